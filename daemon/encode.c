@@ -1,0 +1,72 @@
+#include "daemon/encode.h"
+
+#include "proto/text.h"
+
+#include <inttypes.h>
+
+static json_t *address_of(uint64_t address) {
+    return json_sprintf("0x%" PRIx64, address);
+}
+
+json_t *encode_texts(const hotpatch_text *texts) {
+    json_t *list = json_array();
+    for (; texts; texts = texts->next)
+        json_array_append_new(list, proto_string(texts->text));
+    return list;
+}
+
+json_t *encode_sites(const hotpatch_site *sites) {
+    json_t *list = json_array();
+    for (const hotpatch_site *site = sites; site; site = site->next)
+        json_array_append_new(
+            list, json_pack("{s:o,s:s,s:o*,s:o*,s:s*,s:o*,s:o*,s:s*,s:s*}", "place",
+                            proto_string(site->place), "kind", site->kind, "address",
+                            site->address ? address_of(site->address) : NULL, "value",
+                            proto_string(site->value), "sequence", site->sequence, "before",
+                            proto_string(site->before), "after", proto_string(site->after),
+                            "beforeBytes", site->before_bytes, "afterBytes", site->after_bytes));
+    return list;
+}
+
+json_t *encode_patch(const hotpatch_patch *patch) {
+    json_t *differences = json_array();
+    for (const hotpatch_difference *one = patch->differences; one; one = one->next)
+        json_array_append_new(differences,
+                              json_pack("{s:o,s:o,s:s,s:s}", "place", proto_string(one->place),
+                                        "address", address_of(one->address), "expected",
+                                        one->expected, "found", one->found));
+    return json_pack(
+        "{s:o,s:o,s:s,s:s*,s:o*,s:o,s:o,s:o}", "name", proto_string(patch->name), "description",
+        proto_string(patch->description), "hash", patch->hash, "state", patch->state, "appliedAt",
+        patch->state ? json_integer(patch->applied_at) : NULL, "sites", encode_sites(patch->sites),
+        "differences", differences, "imports", encode_texts(patch->imports));
+}
+
+json_t *encode_process(pid_t pid, const char *command, const hotpatch_patch *patches) {
+    json_t *list = json_array();
+    for (; patches; patches = patches->next)
+        json_array_append_new(list, encode_patch(patches));
+    return json_pack("{s:i,s:o,s:o}", "pid", pid, "command", proto_string(command), "patches",
+                     list);
+}
+
+json_t *encode_symbols(const hotpatch_symbol *symbols) {
+    json_t *list = json_array();
+    for (const hotpatch_symbol *one = symbols; one; one = one->next)
+        json_array_append_new(
+            list, json_pack("{s:o,s:o,s:o,s:s,s:o,s:I}", "place", proto_string(one->place), "name",
+                            proto_string(one->name), "module", proto_string(one->module), "kind",
+                            one->kind, "address", address_of(one->address), "size",
+                            (json_int_t)one->size));
+    return list;
+}
+
+json_t *encode_change(pid_t pid, const char *command, bool dry_run, const hotpatch_report *report) {
+    return json_pack("{s:i,s:o,s:o,s:s*,s:b,s:b,s:b,s:I,s:I,s:I,s:I,s:o}", "pid", pid, "command",
+                     proto_string(command), "name", proto_string(report->name), "hash",
+                     report->hash, "changed", report->changed, "dryRun", dry_run, "threadsStopped",
+                     report->threads_stopped, "threads", (json_int_t)report->threads, "attempts",
+                     (json_int_t)report->attempts, "pauseMicroseconds",
+                     (json_int_t)(report->pause_ns / 1000), "windowMicroseconds",
+                     (json_int_t)(report->window_ns / 1000), "sites", encode_sites(report->sites));
+}

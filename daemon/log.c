@@ -1,0 +1,61 @@
+#include "daemon/log.h"
+
+#include "proto/text.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <systemd/sd-journal.h>
+
+static bool to_journal;
+
+void log_open(bool is_private) {
+    to_journal = is_private || getenv("JOURNAL_STREAM");
+}
+
+void log_message(int priority, const char *format, ...) {
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    char *escaped = proto_escape(text, NULL);
+    if (escaped && to_journal)
+        sd_journal_print(priority, "%s", escaped);
+    else if (escaped)
+        fprintf(stderr, "hotpatchd: %s\n", escaped);
+    free(escaped);
+}
+
+static char *field(const char *text) {
+    return proto_escape(text ? text : "", NULL);
+}
+
+void log_outcome(int priority, const log_request *request) {
+    const access_caller *caller = request->caller;
+    char *command = field(request->command);
+    char *patch = field(request->patch);
+    char *detail = field(request->detail);
+    const char *hash = request->hash ? request->hash : "";
+    char *line = NULL;
+    if (command && patch && detail &&
+        asprintf(&line,
+                 "%s %s: patch=\"%s\" hash=%s target=%d (%s) caller=%d uid=%u pause=%" PRIu64
+                 "us%s%s",
+                 request->method, request->result, patch, hash, request->target, command,
+                 caller->pid, caller->user, request->pause_us, *detail ? ": " : "", detail) >= 0) {
+        if (to_journal)
+            sd_journal_send(
+                "MESSAGE=%s", line, "PRIORITY=%d", priority, "HOTPATCH_METHOD=%s", request->method,
+                "HOTPATCH_RESULT=%s", request->result, "HOTPATCH_CALLER_PID=%d", caller->pid,
+                "HOTPATCH_CALLER_UID=%u", caller->user, "HOTPATCH_TARGET_PID=%d", request->target,
+                "HOTPATCH_TARGET_COMMAND=%s", command, "HOTPATCH_PATCH=%s", patch,
+                "HOTPATCH_HASH=%s", hash, "HOTPATCH_PAUSE_USEC=%" PRIu64, request->pause_us, NULL);
+        else
+            fprintf(stderr, "hotpatchd: %s\n", line);
+        free(line);
+    }
+    free(command);
+    free(patch);
+    free(detail);
+}

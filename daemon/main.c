@@ -1,0 +1,149 @@
+/* hotpatchd: finds its socket, and runs the event loop. */
+#include "daemon/log.h"
+#include "daemon/server.h"
+#include "proto/varlink.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <grp.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <syslog.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: hotpatchd [--socket PATH]\n"
+    "Serves the Varlink interface " PROTO_INTERFACE ", which hotpatchctl calls.\n\n"
+    "  --socket PATH  listen there, not on " PROTO_DEFAULT_SOCKET " or systemd's socket\n"
+    "  --private      serve the one connection on standard input, then exit\n"
+    "  --help, --version\n";
+
+/* A socket that nobody answers on was left by a daemon that died. */
+static bool is_abandoned(const struct sockaddr_un *address) {
+    struct stat file;
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool abandoned = probe >= 0 && lstat(address->sun_path, &file) == 0 && S_ISSOCK(file.st_mode) &&
+                     connect(probe, (const struct sockaddr *)address, sizeof *address) != 0 &&
+                     errno == ECONNREFUSED;
+    if (probe >= 0)
+        close(probe);
+    return abandoned;
+}
+
+static int open_socket(const char *path) {
+    struct sockaddr_un address;
+    if (!proto_socket_address(path, &address))
+        return -errno;
+    struct sockaddr_un parent = address;
+    mkdir(dirname(parent.sun_path), 0755);
+    if (is_abandoned(&address))
+        unlink(path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -errno;
+    const struct group *group = geteuid() == 0 ? getgrnam(ACCESS_GROUP) : NULL;
+    mode_t mask = umask(0117);
+    bool is_listening = bind(fd, (const struct sockaddr *)&address, sizeof address) == 0 &&
+                        (!group || lchown(path, 0, group->gr_gid) == 0) &&
+                        listen(fd, SOMAXCONN) == 0;
+    int status = is_listening ? fd : -errno;
+    umask(mask);
+    if (!is_listening)
+        close(fd);
+    return status;
+}
+
+static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *signal,
+                          void *context) {
+    (void)source, (void)signal;
+    sd_notify(false, "STOPPING=1");
+    server_stop(context);
+    return 0;
+}
+
+static int run(sd_event *event, server *self, const char *path, bool is_private) {
+    bool is_activated = !is_private && !path && sd_listen_fds(true) > 0;
+    const char *own_socket = path ? path : PROTO_DEFAULT_SOCKET;
+    int fd = is_private ? STDIN_FILENO : SD_LISTEN_FDS_START;
+    if (!is_private && !is_activated)
+        fd = open_socket(own_socket);
+    int status = fd;
+    if (fd >= 0) {
+        fcntl(fd, F_SETFL, O_NONBLOCK);
+        status = is_private ? server_add_connection(self, fd) : server_listen(self, fd);
+    }
+    if (status < 0) {
+        log_open(false);
+        log_message(LOG_ERR, "cannot serve on %s: %s", is_private ? "standard input" : own_socket,
+                    strerror(-status));
+        return status;
+    }
+    sd_event_add_signal(event, NULL, SIGTERM, on_stop_signal, self);
+    sd_event_add_signal(event, NULL, SIGINT, on_stop_signal, self);
+    if (!is_private) {
+        sd_event_set_watchdog(event, true);
+        log_message(LOG_INFO, "listening on %s",
+                    is_activated ? "the socket from systemd" : own_socket);
+        sd_notify(false, "READY=1");
+    }
+    status = sd_event_loop(event);
+    if (!is_private && !is_activated)
+        unlink(own_socket);
+    return status;
+}
+
+static void prepare_process(void) {
+    sigset_t handled;
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGTERM);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGCHLD);
+    sigprocmask(SIG_SETMASK, &handled, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGALRM, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    /* Each connection may bring descriptors of its own. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+int main(int argc, char **argv) {
+    static const struct option options[] = {{"socket", required_argument, NULL, 's'},
+                                            {"private", no_argument, NULL, 'p'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'v'},
+                                            {0}};
+    const char *path = NULL;
+    bool is_private = false;
+    for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (option == 's') {
+            path = optarg;
+        } else if (option == 'p') {
+            is_private = true;
+        } else {
+            fputs(option == 'v' ? "hotpatchd " HOTPATCH_VERSION "\n" : usage,
+                  option == '?' ? stderr : stdout);
+            return option == '?' ? EXIT_USAGE : EXIT_DONE;
+        }
+    }
+    if (optind < argc) {
+        fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+    prepare_process();
+    log_open(is_private);
+    sd_event *event = NULL;
+    server *self = sd_event_new(&event) >= 0 ? server_new(event) : NULL;
+    int status = self ? run(event, self, path, is_private) : -ENOMEM;
+    server_free(self);
+    sd_event_unref(event);
+    return status < 0 ? EXIT_FAILED : EXIT_DONE;
+}

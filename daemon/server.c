@@ -1,0 +1,224 @@
+#include "daemon/server.h"
+
+#include "daemon/log.h"
+#include "daemon/worker.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <syslog.h>
+#include <unistd.h>
+
+enum {
+    MAX_CONNECTIONS = 768,
+    MAX_CONNECTIONS_PER_USER = 512,
+    MAX_WORKERS = 256
+};
+#define MAX_BUFFERED ((size_t)512 << 20)
+#define MESSAGE_PATIENCE_US UINT64_C(60000000)
+
+typedef struct connection {
+    LIST_ENTRY(connection) siblings;
+    server *server;
+    int fd;
+    access_caller caller;
+    proto_inbox inbox;
+    sd_event_source *input, *timer, *worker;
+} connection;
+
+struct server {
+    sd_event *event;
+    sd_event_source *listener;
+    LIST_HEAD(, connection) connections;
+    size_t workers;
+    bool is_stopping;
+};
+
+static void close_connection(connection *peer) {
+    server *self = peer->server;
+    LIST_REMOVE(peer, siblings);
+    sd_event_source_disable_unref(peer->input);
+    sd_event_source_disable_unref(peer->timer);
+    sd_event_source_disable_unref(peer->worker);
+    proto_inbox_clear(&peer->inbox);
+    close(peer->fd);
+    free(peer);
+    if (!self->listener && LIST_EMPTY(&self->connections))
+        sd_event_exit(self->event, 0);
+}
+
+static void send_refusal(int fd, int code, const char *message) {
+    json_t *reply = proto_error(code, message);
+    log_message(LOG_WARNING, "%s", message);
+    proto_send(fd, reply, NULL, 0, 0);
+    json_decref(reply);
+}
+
+static void refuse(connection *peer, int code, const char *message) {
+    send_refusal(peer->fd, code, message);
+    close_connection(peer);
+}
+
+static int on_silence(sd_event_source *source, uint64_t now, void *context) {
+    (void)source, (void)now;
+    refuse(context, EXIT_REFUSED, "a message stayed unfinished for 60 s");
+    return 0;
+}
+
+static void serve_next(connection *peer);
+
+static int on_worker_exit(sd_event_source *source, const siginfo_t *status, void *context) {
+    (void)source;
+    connection *peer = context;
+    peer->server->workers--;
+    peer->worker = sd_event_source_disable_unref(peer->worker);
+    if (status->si_code != CLD_EXITED) {
+        char message[256];
+        snprintf(message, sizeof message,
+                 "the worker %s (%s); `hotpatchctl verify` tells what state the process is in",
+                 status->si_status == SIGALRM ? "passed its deadline" : "was killed",
+                 strsignal(status->si_status));
+        refuse(peer, EXIT_FAILED, message);
+    } else if (status->si_status != 0 || peer->server->is_stopping) {
+        close_connection(peer);
+    } else {
+        serve_next(peer);
+    }
+    return 0;
+}
+
+/* Nothing is read while a worker runs: that keeps replies in call order. */
+static void start_worker(connection *peer) {
+    server *self = peer->server;
+    if (self->workers == MAX_WORKERS) {
+        refuse(peer, EXIT_BUSY, "the daemon already runs its limit of 256 workers");
+        return;
+    }
+    pid_t pid = fork();
+    if (pid == 0)
+        worker_run(peer->fd, &peer->caller, &peer->inbox);
+    proto_consume(&peer->inbox);
+    if (pid < 0 ||
+        sd_event_add_child(self->event, &peer->worker, pid, WEXITED, on_worker_exit, peer) < 0) {
+        if (pid > 0 && kill(pid, SIGKILL) == 0)
+            waitpid(pid, NULL, 0);
+        refuse(peer, EXIT_FAILED, "the daemon cannot start a worker");
+        return;
+    }
+    self->workers++;
+    sd_event_source_set_enabled(peer->input, SD_EVENT_OFF);
+}
+
+static size_t buffered(const server *self) {
+    size_t total = 0;
+    const connection *peer = NULL;
+    LIST_FOREACH(peer, &self->connections, siblings)
+    total += peer->inbox.size;
+    return total;
+}
+
+static void serve_next(connection *peer) {
+    const size_t ordinary_size = 65536;
+    bool is_whole = proto_peek(&peer->inbox);
+    if (peer->inbox.searched > PROTO_MAX_CALL) {
+        refuse(peer, EXIT_REFUSED, "a message is larger than 48 MiB");
+    } else if (is_whole) {
+        peer->timer = sd_event_source_disable_unref(peer->timer);
+        start_worker(peer);
+    } else if (peer->inbox.size > ordinary_size && buffered(peer->server) > MAX_BUFFERED) {
+        refuse(peer, EXIT_BUSY, "the daemon already holds 512 MiB of unfinished messages");
+    } else {
+        sd_event_source_set_enabled(peer->input, SD_EVENT_ON);
+        if (peer->inbox.size && !peer->timer)
+            sd_event_add_time_relative(peer->server->event, &peer->timer, CLOCK_MONOTONIC,
+                                       MESSAGE_PATIENCE_US, 0, on_silence, peer);
+    }
+}
+
+static int on_input(sd_event_source *source, int fd, uint32_t events, void *context) {
+    (void)source, (void)events;
+    connection *peer = context;
+    ssize_t count = proto_receive(fd, &peer->inbox);
+    if (count > 0)
+        serve_next(peer);
+    else if (count == 0 && peer->inbox.size)
+        refuse(peer, EXIT_REFUSED, "a message is malformed: it does not end with a NUL byte");
+    else if (count == 0 || (errno != EAGAIN && errno != EINTR))
+        close_connection(peer);
+    return 0;
+}
+
+static bool has_room_for(const server *self, uid_t user) {
+    size_t all = 0;
+    size_t theirs = 0;
+    const connection *peer = NULL;
+    LIST_FOREACH(peer, &self->connections, siblings) {
+        all++;
+        theirs += peer->caller.user == user;
+    }
+    return all < MAX_CONNECTIONS && theirs < MAX_CONNECTIONS_PER_USER;
+}
+
+int server_add_connection(server *self, int fd) {
+    connection *peer = calloc(1, sizeof *peer);
+    int status = peer && access_identify(fd, &peer->caller) ? 0 : -errno;
+    if (peer && status == 0 && !has_room_for(self, peer->caller.user)) {
+        send_refusal(fd, EXIT_BUSY,
+                     "the daemon already has its limit of connections (512 a user, 768 in all)");
+        status = -EMFILE;
+    }
+    if (peer && status == 0)
+        status = sd_event_add_io(self->event, &peer->input, fd, EPOLLIN, on_input, peer);
+    if (!peer || status < 0) {
+        free(peer);
+        close(fd);
+        return status;
+    }
+    peer->server = self;
+    peer->fd = fd;
+    LIST_INSERT_HEAD(&self->connections, peer, siblings);
+    return 0;
+}
+
+static int on_caller(sd_event_source *source, int fd, uint32_t events, void *context) {
+    (void)source, (void)events;
+    int accepted = accept4(fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (accepted >= 0)
+        server_add_connection(context, accepted);
+    return 0;
+}
+
+int server_listen(server *self, int fd) {
+    int status = sd_event_add_io(self->event, &self->listener, fd, EPOLLIN, on_caller, self);
+    if (status < 0)
+        close(fd);
+    return status < 0 ? status : sd_event_source_set_io_fd_own(self->listener, true);
+}
+
+void server_stop(server *self) {
+    self->is_stopping = true;
+    self->listener = sd_event_source_disable_unref(self->listener);
+    if (LIST_EMPTY(&self->connections))
+        sd_event_exit(self->event, 0);
+    for (connection *peer = LIST_FIRST(&self->connections), *next = NULL; peer; peer = next) {
+        next = LIST_NEXT(peer, siblings);
+        if (!peer->worker)
+            close_connection(peer);
+    }
+}
+
+server *server_new(sd_event *event) {
+    server *self = calloc(1, sizeof *self);
+    if (self)
+        self->event = event;
+    return self;
+}
+
+void server_free(server *self) {
+    if (self)
+        server_stop(self);
+    free(self);
+}

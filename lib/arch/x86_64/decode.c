@@ -1,0 +1,257 @@
+/* From capstone's view of an instruction to the engine's. */
+#include "arch/instruction.h"
+
+#include <capstone/capstone.h>
+#include <stdio.h>
+#include <string.h>
+
+struct hp_decoder {
+    csh handle;
+    cs_insn *scratch;
+};
+
+static void close_decoder(void *object) {
+    hp_decoder *decoder = object;
+    if (decoder->scratch)
+        cs_free(decoder->scratch, 1);
+    cs_close(&decoder->handle);
+}
+
+hp_error *hp_decoder_new(hp_arena *arena, hp_decoder **decoder) {
+    hp_decoder *made = NULL;
+    HP_NEW(arena, made, 1);
+    cs_err status = cs_open(CS_ARCH_X86, CS_MODE_64, &made->handle);
+    if (status != CS_ERR_OK)
+        return hp_fail(HOTPATCH_FAILED, "cannot start capstone: %s", cs_strerror(status));
+    HP_TRY(hp_defer(arena, close_decoder, made));
+    cs_option(made->handle, CS_OPT_DETAIL, CS_OPT_ON);
+    made->scratch = cs_malloc(made->handle);
+    if (!made->scratch)
+        return hp_out_of_memory();
+    *decoder = made;
+    return NULL;
+}
+
+static hp_register_set register_bit(unsigned reg) {
+    static const struct {
+        unsigned encoding;
+        x86_reg names[5];
+    } general[] = {
+        {0, {X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH}},
+        {1, {X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH}},
+        {2, {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH}},
+        {6, {X86_REG_RSI, X86_REG_ESI, X86_REG_SI, X86_REG_SIL}},
+        {7, {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL}},
+        {8, {X86_REG_R8, X86_REG_R8D, X86_REG_R8W, X86_REG_R8B}},
+        {9, {X86_REG_R9, X86_REG_R9D, X86_REG_R9W, X86_REG_R9B}},
+        {10, {X86_REG_R10, X86_REG_R10D, X86_REG_R10W, X86_REG_R10B}},
+        {11, {X86_REG_R11, X86_REG_R11D, X86_REG_R11W, X86_REG_R11B}},
+    };
+    static const unsigned vectors[] = {X86_REG_XMM0, X86_REG_YMM0, X86_REG_ZMM0};
+    if (reg == X86_REG_INVALID)
+        return 0;
+    for (size_t i = 0; i < HP_COUNT(vectors); i++)
+        if (reg >= vectors[i] && reg < vectors[i] + 32)
+            return reg < vectors[i] + 16 ? UINT64_C(1) << (16 + reg - vectors[i])
+                                         : HP_UNSAVABLE_SCRATCH;
+    if (reg >= X86_REG_K0 && reg <= X86_REG_K7)
+        return HP_UNSAVABLE_SCRATCH;
+    for (size_t i = 0; i < HP_COUNT(general); i++)
+        for (size_t j = 0; j < HP_COUNT(general[i].names); j++)
+            if (general[i].names[j] == reg)
+                return UINT64_C(1) << general[i].encoding;
+    return 0;
+}
+
+/* Capstone 4's access flags are wrong for common instructions (it has `test` write its operand),
+ * so the role of the first operand is decided here. */
+static bool only_reads_first_operand(const cs_insn *raw) {
+    switch (raw->id) {
+    case X86_INS_CMP:
+    case X86_INS_TEST:
+    case X86_INS_BT:
+    case X86_INS_PUSH:
+    case X86_INS_CALL:
+    case X86_INS_JMP:
+    case X86_INS_MUL:
+    case X86_INS_DIV:
+    case X86_INS_IDIV:
+    case X86_INS_NOP:
+        return true;
+    case X86_INS_IMUL:
+        return raw->detail->x86.op_count == 1;
+    default:
+        return strstr(raw->mnemonic, "comis") || strstr(raw->mnemonic, "test") ||
+               strstr(raw->mnemonic, "str");
+    }
+}
+
+static bool ignores_old_value(const cs_insn *raw) {
+    const cs_x86 *x86 = &raw->detail->x86;
+    const cs_x86_op *last = &x86->operands[x86->op_count - 1];
+    if (x86->operands[0].size < 4)
+        return false;
+    switch (raw->id) {
+    case X86_INS_MOV:
+    case X86_INS_MOVABS:
+    case X86_INS_MOVZX:
+    case X86_INS_MOVSX:
+    case X86_INS_MOVSXD:
+    case X86_INS_LEA:
+    case X86_INS_POP:
+    case X86_INS_MOVD:
+    case X86_INS_MOVQ:
+    case X86_INS_MOVAPS:
+    case X86_INS_MOVAPD:
+    case X86_INS_MOVUPS:
+    case X86_INS_MOVUPD:
+    case X86_INS_MOVDQA:
+    case X86_INS_MOVDQU:
+    case X86_INS_CVTTSD2SI:
+    case X86_INS_CVTTSS2SI:
+        return true;
+    case X86_INS_MOVSD:
+    case X86_INS_MOVSS:
+        return last->type == X86_OP_MEM;
+    case X86_INS_IMUL:
+        return x86->op_count == 3;
+    default:
+        return false;
+    }
+}
+
+static bool zeroes_register(const cs_insn *raw) {
+    const cs_x86 *x86 = &raw->detail->x86;
+    bool same = x86->op_count >= 2 && x86->operands[0].size >= 4;
+    for (size_t i = 0; i < x86->op_count; i++)
+        same = same && x86->operands[i].type == X86_OP_REG &&
+               x86->operands[i].reg == x86->operands[0].reg;
+    return same && strstr(raw->mnemonic, "xor");
+}
+
+static void note_registers(const cs_insn *raw, hp_instruction *out) {
+    const cs_detail *detail = raw->detail;
+    for (size_t i = 0; i < detail->regs_read_count; i++)
+        out->reads |= register_bit(detail->regs_read[i]);
+    for (size_t i = 0; i < detail->regs_write_count; i++)
+        out->writes |= register_bit(detail->regs_write[i]);
+    for (size_t i = 0; i < detail->x86.op_count && !out->is_nop; i++) {
+        const cs_x86_op *operand = &detail->x86.operands[i];
+        if (operand->type == X86_OP_MEM)
+            out->reads |= register_bit(operand->mem.base) | register_bit(operand->mem.index);
+        if (operand->type != X86_OP_REG)
+            continue;
+        hp_register_set bit = register_bit(operand->reg);
+        if (bit & ~HP_GENERAL_SCRATCH)
+            out->vector_size = (uint8_t)hp_max(out->vector_size, operand->size);
+        bool swaps = raw->id == X86_INS_XCHG || raw->id == X86_INS_XADD ||
+                     (raw->id == X86_INS_MULX && i == 1);
+        bool written = swaps || (i == 0 && !only_reads_first_operand(raw));
+        if (written)
+            out->writes |= bit;
+        if (zeroes_register(raw) || (i == 0 && written && ignores_old_value(raw)))
+            out->overwrites |= bit & ~HP_UNSAVABLE_SCRATCH;
+        else
+            out->reads |= bit;
+    }
+    if (raw->id == X86_INS_SYSCALL) {
+        out->reads |= HP_GENERAL_SCRATCH;
+        out->writes |=
+            register_bit(X86_REG_RAX) | register_bit(X86_REG_RCX) | register_bit(X86_REG_R11);
+    } else if (raw->id == X86_INS_CMPXCHG) {
+        out->writes |= register_bit(X86_REG_RAX);
+    } else if (raw->id == X86_INS_CDQ || raw->id == X86_INS_CQO) {
+        out->writes = out->overwrites = register_bit(X86_REG_RDX);
+    } else if (raw->id == X86_INS_VZEROUPPER) {
+        out->writes = 0;
+    }
+}
+
+static hp_flow flow_of(csh handle, const cs_insn *raw) {
+    bool direct = raw->detail->x86.op_count == 1 && raw->detail->x86.operands[0].type == X86_OP_IMM;
+    if (raw->id == X86_INS_CALL || raw->id == X86_INS_LCALL)
+        return direct ? HP_FLOW_CALL : HP_FLOW_INDIRECT_CALL;
+    if (raw->id == X86_INS_JMP || raw->id == X86_INS_LJMP)
+        return direct ? HP_FLOW_JUMP : HP_FLOW_INDIRECT_JUMP;
+    if (direct && (cs_insn_group(handle, raw, CS_GRP_BRANCH_RELATIVE) ||
+                   cs_insn_group(handle, raw, CS_GRP_JUMP)))
+        return HP_FLOW_BRANCH;
+    if (cs_insn_group(handle, raw, CS_GRP_RET))
+        return HP_FLOW_RETURN;
+    if (raw->id == X86_INS_UD2 || raw->id == X86_INS_INT3 || raw->id == X86_INS_HLT)
+        return HP_FLOW_TRAP;
+    return HP_FLOW_NEXT;
+}
+
+/* Capstone 4 misreports a field's size behind a 0x66 or VEX prefix, so the size comes from the room
+ * that is left, and a field counts only if its bytes give the operand's value. */
+static hp_field field_at(const hp_instruction *out, unsigned offset, unsigned end, int64_t value,
+                         size_t value_size) {
+    for (unsigned size = 8; size > 0 && offset > 0; size /= 2) {
+        if (offset + size > end)
+            continue;
+        int64_t stored = hp_load_signed(out->bytes + offset, size);
+        if (hp_load(&stored, value_size) == hp_load(&value, value_size))
+            return (hp_field){(uint8_t)offset, (uint8_t)size, stored};
+        break;
+    }
+    return (hp_field){0};
+}
+
+static void note_operands(const cs_insn *raw, hp_instruction *out) {
+    const cs_x86 *x86 = &raw->detail->x86;
+    unsigned immediate_at = x86->encoding.imm_offset;
+    for (size_t i = 0; i < x86->op_count; i++) {
+        const cs_x86_op *operand = &x86->operands[i];
+        if (operand->type == X86_OP_MEM) {
+            out->pc_relative = operand->mem.base == X86_REG_RIP;
+            if (out->pc_relative)
+                out->target = hp_next_address(out) + (uint64_t)operand->mem.disp;
+            unsigned at = x86->encoding.disp_offset;
+            unsigned end = immediate_at > at ? immediate_at : out->size;
+            /* A trailing byte that capstone folds into the mnemonic is no part of it. */
+            out->displacement =
+                field_at(out, at, end - at == 2 ? end - 1 : end, operand->mem.disp, 8);
+        } else if (operand->type == X86_OP_IMM && out->flow == HP_FLOW_NEXT) {
+            unsigned width = x86->operands[0].size;
+            bool is_count = out->size - immediate_at == 1 && operand->size == 1;
+            out->operand_size = (uint8_t)(is_count || width > 8 || width == 0 ? 1 : width);
+            out->immediate =
+                field_at(out, immediate_at, out->size, operand->imm, out->operand_size);
+        } else if (operand->type == X86_OP_IMM && out->flow != HP_FLOW_RETURN) {
+            out->target = (uint64_t)operand->imm;
+            int64_t distance = (int64_t)(out->target - hp_next_address(out));
+            unsigned size = out->size >= HP_JUMP_SIZE ? 4 : 1;
+            out->relative = field_at(out, out->size - size, out->size, distance, 8);
+        }
+    }
+    if (x86->op_count == 0 || x86->operands[0].type != X86_OP_REG)
+        return;
+    if (out->immediate.size == 8)
+        out->loads_register = (int)x86->operands[0].reg;
+    if (out->flow == HP_FLOW_INDIRECT_CALL || out->flow == HP_FLOW_INDIRECT_JUMP)
+        out->through_register = (int)x86->operands[0].reg;
+}
+
+bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
+               hp_instruction *instruction) {
+    const cs_insn *raw = decoder->scratch;
+    if (!cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->scratch) ||
+        raw->size > HP_INSTRUCTION_MAX)
+        return false;
+    *instruction = (hp_instruction){
+        .address = raw->address,
+        .size = (uint8_t)raw->size,
+        .flow = flow_of(decoder->handle, raw),
+        .is_nop = raw->id == X86_INS_NOP,
+        .is_padding = raw->id == X86_INS_NOP || raw->id == X86_INS_INT3,
+        .is_landing_pad = raw->id == X86_INS_ENDBR64,
+    };
+    memcpy(instruction->bytes, raw->bytes, raw->size);
+    (void)snprintf(instruction->text, sizeof instruction->text, "%.20s%s%.70s", raw->mnemonic,
+                   *raw->op_str ? " " : "", raw->op_str);
+    if (!instruction->is_nop)
+        note_operands(raw, instruction);
+    note_registers(raw, instruction);
+    return true;
+}

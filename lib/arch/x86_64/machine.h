@@ -1,0 +1,38 @@
+/* The types and sizes that differ between architectures. */
+#pragma once
+
+#include <elf.h>
+#include <linux/audit.h>
+#include <sys/user.h>
+
+#define HP_MACHINE EM_X86_64
+#define HP_MACHINE_NAME "x86-64"
+#define HP_AUDIT_ARCH AUDIT_ARCH_X86_64
+#define HP_UNWIND_SECTION_TYPE SHT_X86_64_UNWIND
+
+#define HP_JUMP_SIZE 5U
+#define HP_SHORT_JUMP_SIZE 2U
+#define HP_TRAP_SIZE 2U
+#define HP_VENEER_SIZE 16U
+#define HP_INSTRUCTION_MAX 15U
+#define HP_STACK_ALIGNMENT 16
+#define HP_USER_SPACE_END UINT64_C(0x7ffffffff000)
+
+#define HP_DWARF_FRAME_POINTER 6
+#define HP_DWARF_STACK_POINTER 7
+
+/* Register sets: general registers by their encoding in bits 0 to 15, xmm0 to xmm15 above them, and
+ * one bit for all the AVX-512 state. */
+#define HP_GENERAL_SCRATCH UINT64_C(0x0fc7)
+#define HP_VECTOR_SCRATCH UINT64_C(0xffff0000)
+#define HP_UNSAVABLE_SCRATCH UINT64_C(0x100000000)
+#define HP_ALL_SCRATCH (HP_GENERAL_SCRATCH | HP_VECTOR_SCRATCH | HP_UNSAVABLE_SCRATCH)
+#define HP_ARGUMENT_REGISTERS UINT64_C(0x00ff03c7)
+#define HP_PLT_SCRATCH UINT64_C(0x0800)
+#define HP_INTEGER_RESULT UINT64_C(0x1)
+#define HP_WIDE_INTEGER_RESULT UINT64_C(0x5)
+#define HP_FLOAT_RESULT UINT64_C(0x10000)
+#define HP_RESULT_REGISTERS UINT64_C(0x30005)
+#define HP_MAX_SAVED_VECTOR 32U
+
+typedef struct user_regs_struct hp_registers;

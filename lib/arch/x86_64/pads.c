@@ -1,0 +1,117 @@
+/* Gates, veneers and the other fixed pads. */
+#include "arch/x86_64/opcodes.h"
+
+extern const hp_template hp_template_park, hp_template_decide, hp_template_transparent_call;
+
+void hp_emit_distance(hp_buffer *code, uint64_t target) {
+    hp_put_integer(code, target - hp_here(code) - 4, 4);
+}
+
+void hp_emit_frame(hp_buffer *frames, hp_range range, const uint8_t *program, size_t size) {
+    /* Version 1, no augmentation (so addresses are absolute), factors 1 and -8, return address in
+     * column 16; the frame is at rsp + 8, with the return address just below it. */
+    static const uint8_t common[] = {20, 0,    0, 0, 0,    0, 0, 0, 1, 0, 1, 0x78,
+                                     16, 0x0c, 7, 8, 0x90, 1, 0, 0, 0, 0, 0, 0};
+    if (frames->size == 0)
+        hp_put(frames, common, sizeof common);
+    size_t length = hp_align_up(24 + size, 8);
+    hp_put_integer(frames, length - 4, 4);
+    hp_put_integer(frames, frames->size, 4);
+    hp_put_integer(frames, range.start, 8);
+    hp_put_integer(frames, hp_size(range), 8);
+    hp_put(frames, program, size);
+    hp_put(frames, NULL, length - 24 - size);
+}
+
+uint64_t hp_emit_template(hp_buffer *code, hp_buffer *frames, const hp_template *template,
+                          const uint64_t *constants, size_t count) {
+    uint64_t start = hp_put(code, template->bytes, template->size);
+    hp_put(code, constants, count * sizeof *constants);
+    if (frames)
+        hp_emit_frame(frames, hp_span(start, template->size), template->bytes + template->size,
+                      template->program_size);
+    return start;
+}
+
+uint64_t hp_emit_veneer(hp_buffer *code, uint64_t target) {
+    uint8_t bytes[HP_VENEER_SIZE] = {0xff, 0x25, 2, 0, 0, 0, OP_BREAKPOINT, OP_BREAKPOINT};
+    (void)hp_encode_jump(hp_here(code), target, bytes); /* direct where it reaches */
+    uint64_t start = hp_put(code, bytes, HP_VENEER_SIZE - 8);
+    hp_put_integer(code, target, 8);
+    return start;
+}
+
+uint64_t hp_emit_jump_through(hp_buffer *code, uint64_t slot) {
+    uint64_t start = EMIT(code, 0xff, 0x25);
+    hp_emit_distance(code, slot);
+    return start;
+}
+
+uint64_t hp_emit_return(hp_buffer *code) {
+    return EMIT(code, OP_RETURN);
+}
+
+uint64_t hp_emit_return_constant(hp_buffer *code, int64_t value) {
+    uint64_t start = EMIT(code, 0x48, 0xb8); /* mov rax, value */
+    hp_put_integer(code, (uint64_t)value, 8);
+    hp_emit_return(code);
+    return start;
+}
+
+uint64_t hp_emit_trap(hp_buffer *code) {
+    uint8_t bytes[HP_TRAP_SIZE];
+    hp_encode_trap(bytes);
+    return hp_put(code, bytes, sizeof bytes);
+}
+
+uint64_t hp_emit_tls_lookup(hp_buffer *code, uint64_t dynamic_lookup) {
+    /* cmp qword [rdi], 0; jne dynamic; mov rax, fs:0; add rax, [rdi + 8]; ret */
+    uint64_t start = EMIT(code, 0x48, 0x83, 0x3f, 0x00, 0x75, 14, 0x64, 0x48, 0x8b, 0x04, 0x25, 0,
+                          0, 0, 0, 0x48, 0x03, 0x47, 0x08, OP_RETURN);
+    hp_emit_veneer(code, dynamic_lookup);
+    return start;
+}
+
+hp_gatekeeper hp_emit_gatekeeper(hp_pads *pads, uint64_t hold, uint64_t selector) {
+    hp_gatekeeper keeper;
+    keeper.park = hp_emit_template(pads->code, pads->frames, &hp_template_park, &hold, 1);
+    keeper.decide = hp_emit_template(pads->code, pads->frames, &hp_template_decide, &selector, 1);
+    return keeper;
+}
+
+static void emit_call(hp_buffer *code, uint64_t target) {
+    EMIT(code, OP_CALL);
+    hp_emit_distance(code, target);
+}
+
+uint64_t hp_emit_gate(hp_pads *pads, const hp_gatekeeper *keeper, bool mid_function, uint64_t on,
+                      uint64_t link) {
+    static const uint8_t enter[] = {0x48, 0x8d, 0x64, 0x24, 0x80, 0x9c}; /* rsp -= 128; pushf */
+    static const uint8_t leave[] = {0x9d, 0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0};
+    hp_buffer *code = pads->code;
+    uint64_t start = hp_here(code);
+    size_t leave_size = mid_function ? sizeof leave : 0;
+    if (mid_function)
+        hp_put(code, enter, sizeof enter);
+    else
+        emit_call(code, keeper->park);
+    emit_call(code, keeper->decide);
+    EMIT(code, OP_SHORT_BRANCH | 4, (uint8_t)(leave_size + HP_VENEER_SIZE)); /* jz */
+    hp_put(code, leave, leave_size);
+    hp_emit_veneer(code, on);
+    hp_put(code, leave, leave_size);
+    hp_emit_jump_through(code, link);
+    if (!mid_function)
+        hp_emit_frame(pads->frames, (hp_range){start, hp_here(code)}, NULL, 0);
+    return start;
+}
+
+hp_range hp_gate_parking_spot(uint64_t gate) {
+    return hp_span(gate, HP_JUMP_SIZE);
+}
+
+uint64_t hp_emit_transparent_call(hp_pads *pads, uint64_t function, uint64_t resume) {
+    const uint64_t constants[] = {function, resume};
+    return hp_emit_template(pads->code, pads->frames, &hp_template_transparent_call, constants,
+                            HP_COUNT(constants));
+}

@@ -1,0 +1,265 @@
+/* Code that is copied into targets. It is data here, and never runs in this process.
+ * The constants of a template are appended by the code that copies it, at label 9. */
+#include <sys/syscall.h>
+
+#define SIG_SETMASK 2
+#define FUTEX_WAIT_PRIVATE 128
+#define ETIMEDOUT 110
+#define RED_ZONE 128
+/* x87, SSE, AVX and AVX-512 state, which fits in XSAVE_ROOM. */
+#define XSAVE_PARTS 0xe7
+#define XSAVE_ROOM 3072
+
+    .intel_syntax noprefix
+    .section .rodata
+
+.macro template name
+    .balign 4
+    .globl \name
+    .hidden \name
+\name:
+    .long 9f - 1f, 8f - 9f
+1:
+.endm
+
+/* Call-frame instructions. */
+.macro cfa_advance from, to
+    .byte 0x02, \to - \from
+.endm
+.macro cfa_offset bytes
+    .byte 0x0e
+    .uleb128 \bytes
+.endm
+
+/* Leaves rsp aligned, below the saved state. Clobbers rax and rdx. */
+.macro save_vectors
+    sub rsp, XSAVE_ROOM
+    and rsp, -64
+    xor eax, eax
+    .irp at, 512, 520, 528, 536, 544, 552, 560, 568
+    mov [rsp + \at], rax
+    .endr
+    mov eax, XSAVE_PARTS
+    xor edx, edx
+    xsave64 [rsp]
+    emms
+    cld
+.endm
+
+.macro restore_vectors
+    mov eax, XSAVE_PARTS
+    xor edx, edx
+    xrstor64 [rsp]
+.endm
+
+/* Gives a borrowed thread back. No instruction here changes the flags, and the thread is on its own
+ * stack, so a signal may arrive as soon as the mask is restored. */
+template hp_template_give_back
+    mov eax, SYS_rt_sigprocmask
+    mov edi, SIG_SETMASK
+    lea rsi, [rip + 9f]
+    mov edx, 0
+    mov r10d, 8
+    syscall
+    .globl hp_template_given_back
+    .hidden hp_template_given_back
+hp_template_given_back:
+    .set at, 8
+    .irp reg, rax, rdi, rsi, rdx, r10, r8, r9, rcx, r11
+    mov \reg, [rip + 9f + at]
+    .set at, at + 8
+    .endr
+    jmp [rip + 9f + at]
+9:
+8:
+
+/* The longer stubs start here. Blocking signals keeps a handler on this thread from spinning behind
+ * a self-jump that only this thread can remove. */
+template hp_template_block_signals
+    mov eax, SYS_rt_sigprocmask
+    mov edi, SIG_SETMASK
+    lea rsi, [rip + 2f]
+    xor edx, edx
+    mov r10d, 8
+    syscall
+    jmp 9f
+2:  .quad -1
+9:
+8:
+
+/* Runs the steps at rbx, five words each, up to one of kind 0. The first failure stays in rbp. */
+template hp_template_writer
+    xor ebp, ebp
+    sub rbx, 40
+2:  add rbx, 40
+    mov rax, [rbx]
+    test rax, rax
+    jz 9f
+    cmp eax, 3                  /* clean-up runs in any case */
+    je 5f
+    test rbp, rbp
+    jnz 2b
+    cmp eax, 2
+    je 5f
+    mov rdi, [rbx + 8]          /* word, mask, before, after */
+    mov rax, [rdi]
+3:  mov rdx, rax
+    and rdx, [rbx + 16]
+    cmp rdx, [rbx + 24]
+    jne 4f
+    xor rdx, rax
+    or rdx, [rbx + 32]
+    lock cmpxchg [rdi], rdx
+    jne 3b
+    jmp 2b
+4:  mov ebp, 1
+    jmp 2b
+5:  mov rax, [rbx + 8]          /* number and three arguments */
+    mov rdi, [rbx + 16]
+    mov rsi, [rbx + 24]
+    mov rdx, [rbx + 32]
+    syscall
+    test rbp, rbp
+    cmovz rbp, rax
+    jmp 2b
+9:
+8:
+
+/* Calls [rbx] with [rbx + 8] and [rbx + 16] on the stack at [rbx + 24]; the result goes to rbp.
+ * If [rbx + 32] is __errno_location, errno is kept. */
+template hp_template_call
+    mov rsp, [rbx + 24]
+    save_vectors
+    sub rsp, 16
+    mov rax, [rbx + 32]
+    mov [rsp], rax
+    test rax, rax
+    jz 2f
+    call rax
+    mov [rsp], rax
+    mov eax, [rax]
+    mov [rsp + 8], eax
+2:  mov rdi, [rbx + 8]
+    mov rsi, [rbx + 16]
+    xor eax, eax
+    call [rbx]
+    mov rbp, rax
+    pop rax
+    pop rdx
+    test rax, rax
+    jz 3f
+    mov [rax], edx
+3:  restore_vectors
+9:
+8:
+
+/* Reports rbp in the outcome at r12, and waits for the tracer. sigtimedwait is the one sleep that
+ * leaves alone the kernel's record of how to restart the thread's own interrupted call. Without a
+ * tracer it restores what hp_template_give_back does not, using its constants as a stack. */
+template hp_template_report
+    mov [r12 + 8], rbp
+    mov qword ptr [r12], 1
+    mov eax, SYS_rt_sigtimedwait
+    lea rdi, [rip + 2f]
+    xor esi, esi
+    mov rdx, rdi
+    mov r10d, 8
+    syscall
+    lea rsp, [rip + 9f]
+    popfq
+    pop rbx
+    pop rbp
+    pop r12
+    pop rsp
+    jmp 9f + 40
+2:  .quad 0, 250000000
+9:
+8:
+
+/* Constant: the address of the hold word. The time-out frees threads whose tracer has died. */
+template hp_template_park
+    push rdi
+2:  mov rdi, [rip + 9f]
+    cmp dword ptr [rdi], 1
+    jne 5f
+    sub rsp, 48
+3:  .set at, 0
+    .irp reg, rax, rcx, rdx, rsi, r10, r11
+    mov [rsp + at], \reg
+    .set at, at + 8
+    .endr
+    mov eax, SYS_futex
+    mov esi, FUTEX_WAIT_PRIVATE
+    mov edx, 1
+    lea r10, [rip + 7f]
+    syscall
+    cmp eax, -ETIMEDOUT
+    jne 4f
+    mov dword ptr [rdi], 0
+4:  .set at, 0
+    .irp reg, rax, rcx, rdx, rsi, r10, r11
+    mov \reg, [rsp + at]
+    .set at, at + 8
+    .endr
+    add rsp, 48
+5:  pop rdi
+6:  ret
+7:  .quad 0, 100000000
+9:  cfa_advance 1b, 2b
+    cfa_offset 16
+    cfa_advance 2b, 3b
+    cfa_offset 64
+    cfa_advance 3b, 5b
+    cfa_offset 16
+    cfa_advance 5b, 6b
+    cfa_offset 8
+8:
+
+/* Constant: the address of the pointer to the switch byte. Answers in the zero flag. */
+template hp_template_decide
+    push rax
+2:  mov rax, [rip + 9f]
+    mov rax, [rax]
+    cmp byte ptr [rax], 0
+    pop rax
+3:  ret
+9:  cfa_advance 1b, 2b
+    cfa_offset 16
+    cfa_advance 2b, 3b
+    cfa_offset 8
+8:
+
+/* Constants: the function, and the address to go on at. That address is pushed, so that unwinders
+ * see an ordinary call from the site. */
+template hp_template_transparent_call
+    lea rsp, [rsp - RED_ZONE]
+    push [rip + 9f + 8]
+    push rbp
+    mov rbp, rsp
+2:  pushfq
+    .irp reg, rax, rdx, rcx, rsi, rdi, r8, r9, r10, r11
+    push \reg
+    .endr
+    save_vectors
+    mov rax, [rbp - 16]
+    mov rdx, [rbp - 24]
+    call [rip + 9f]
+    restore_vectors
+    lea rsp, [rbp - 80]
+    .irp reg, r11, r10, r9, r8, rdi, rsi, rcx, rdx, rax
+    pop \reg
+    .endr
+    popfq
+    pop rbp
+3:  lea rsp, [rsp + RED_ZONE + 8]
+    jmp [rip + 9f + 8]
+9:  .byte 0x07, 16              /* no caller is known until the frame is built */
+    cfa_advance 1b, 2b
+    .byte 0x0c, 6               /* the frame is at rbp + ... */
+    .uleb128 RED_ZONE + 16
+    .byte 0x80 + 6, (RED_ZONE + 16) / 8, 0x80 + 16, (RED_ZONE + 8) / 8
+    cfa_advance 2b, 3b
+    .byte 0x07, 16
+8:
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,34 @@
+/* Errors are values: NULL is success, anything else belongs to the receiver. */
+#pragma once
+
+#include <hotpatch/hotpatch.h>
+
+typedef struct hotpatch_error {
+    hotpatch_code code;
+    int errnum;
+    char *message;
+} hp_error;
+
+#define HP_PRINTF(index) __attribute__((format(printf, (index), (index) + 1)))
+#define HP_ERROR __attribute__((returns_nonnull, warn_unused_result))
+
+HP_ERROR HP_PRINTF(2) hp_error *hp_fail(hotpatch_code code, const char *format, ...);
+/* Appends errno's text, and takes the code from it. */
+HP_ERROR HP_PRINTF(1) hp_error *hp_fail_errno(const char *format, ...);
+/* Puts context in front of the message. */
+HP_ERROR HP_PRINTF(2) hp_error *hp_explain(hp_error *error, const char *format, ...);
+HP_ERROR hp_error *hp_out_of_memory(void);
+
+#define hp_refuse(...) hp_fail(HOTPATCH_REFUSED, __VA_ARGS__)
+
+/* Frees the error of a step whose failure is itself an answer. */
+bool hp_succeeded(hp_error *error);
+/* Keeps the first of two errors, as after a clean-up that had to run either way. */
+hp_error *hp_first_error(hp_error *first, hp_error *second);
+
+#define HP_TRY(call)                                                                               \
+    do {                                                                                           \
+        hp_error *failure_ = (call);                                                               \
+        if (failure_)                                                                              \
+            return failure_;                                                                       \
+    } while (0)

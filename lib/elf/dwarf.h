@@ -1,0 +1,35 @@
+/* What debug information says about functions: where they were inlined, and what they return. */
+#pragma once
+
+#include "elf/image.h"
+
+typedef enum {
+    HP_RETURNS_UNKNOWN,
+    HP_RETURNS_NOTHING,
+    HP_RETURNS_INTEGER,
+    HP_RETURNS_WIDE_INTEGER,
+    HP_RETURNS_FLOAT,
+    HP_RETURNS_AGGREGATE,
+} hp_return_kind;
+
+/* One definition, or one inlined copy, of a source function. */
+typedef struct {
+    const char *name; /* as the linker knows it, where that is recorded */
+    const char *file;
+    int line;
+    bool is_inlined;
+    uint64_t address;            /* 0 for a definition without code of its own */
+    bool has_private_convention; /* the compiler changed how it is called */
+    hp_return_kind returns;
+} hp_instance;
+
+typedef HP_VECTOR(hp_instance) hp_instances;
+
+/* All instances of the named functions, sorted by name, in one pass. Sorts `names` too.
+ * `complete` is false if some of the information could not be read. */
+hp_error *hp_find_instances(const hp_image *debug, hp_strings *names, hp_instances *instances,
+                            bool *complete);
+/* From a patch file's own debug information, if it has any. */
+hp_return_kind hp_object_return_kind(const void *file, size_t size, const char *function);
+/* Those of one name. */
+hp_instances hp_instances_named(const hp_instances *all, const char *name);

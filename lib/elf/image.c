@@ -1,0 +1,146 @@
+#include "elf/image.h"
+
+#include "arch/arch.h"
+
+#include <elfutils/libdwelf.h>
+#include <gelf.h>
+#include <string.h>
+#include <zlib.h>
+
+static void end_elf(void *elf) {
+    elf_end(elf);
+}
+
+static void read_soname(hp_image *image, Elf_Scn *section, const GElf_Shdr *header) {
+    Elf_Data *data = elf_getdata(section, NULL);
+    GElf_Dyn entry;
+    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
+        if (entry.d_tag == DT_SONAME)
+            image->soname = elf_strptr(image->elf, header->sh_link, entry.d_un.d_val);
+}
+
+static const char *section_name(const hp_image *image, const GElf_Shdr *header) {
+    size_t names = 0;
+    const char *name = elf_getshdrstrndx(image->elf, &names) == 0
+                           ? elf_strptr(image->elf, names, header->sh_name)
+                           : NULL;
+    return name ? name : "";
+}
+
+static void read_sections(hp_image *image) {
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL;
+         (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);) {
+        const char *name = section_name(image, &header);
+        if (header.sh_type == SHT_DYNAMIC)
+            read_soname(image, section, &header);
+        else if (header.sh_type == SHT_SYMTAB)
+            image->has_symtab = true;
+        else if (header.sh_type == SHT_PROGBITS && strcmp(name, ".debug_info") == 0)
+            image->has_dwarf = true;
+        else if (strcmp(name, ".note.gnu.build-id") == 0)
+            image->build_id_at = hp_span(header.sh_addr, header.sh_size);
+    }
+}
+
+static hp_error *adopt(hp_arena *arena, Elf *elf, hp_image **result) {
+    if (!elf)
+        return hp_refuse("%s", elf_errmsg(-1));
+    HP_TRY(hp_defer(arena, end_elf, elf));
+    GElf_Ehdr header;
+    size_t count = 0;
+    if (!gelf_getehdr(elf, &header) || elf_getphdrnum(elf, &count) != 0)
+        return hp_refuse("it is not an ELF file");
+    if (gelf_getclass(elf) != ELFCLASS64 || header.e_machine != HP_MACHINE)
+        return hp_refuse("it is not " HP_MACHINE_NAME " code");
+
+    hp_image *image = NULL;
+    HP_NEW(arena, image, 1);
+    image->arena = arena;
+    image->elf = elf;
+    image->bytes = (const uint8_t *)elf_rawfile(elf, &image->size);
+    if (!image->bytes)
+        return hp_refuse("%s", elf_errmsg(-1));
+    GElf_Phdr segment;
+    for (int i = 0; (size_t)i < count && gelf_getphdr(elf, i, &segment); i++)
+        HP_PUSH(arena, &image->segments, segment);
+    const void *id = NULL;
+    ssize_t id_size = dwelf_elf_gnu_build_id(elf, &id);
+    image->build_id = id_size > 0 && id_size <= 64 ? hp_hex(arena, id, (size_t)id_size, "") : "";
+    read_sections(image);
+    *result = image;
+    return NULL;
+}
+
+hp_error *hp_image_open(hp_arena *arena, int fd, hp_image **image) {
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    if (elf)
+        elf_cntl(elf, ELF_C_FDDONE);
+    return adopt(arena, elf, image);
+}
+
+hp_error *hp_image_from_memory(hp_arena *arena, void *bytes, size_t size, hp_image **image) {
+    elf_version(EV_CURRENT);
+    return adopt(arena, elf_memory(bytes, size), image);
+}
+
+const Elf64_Phdr *hp_image_segment(const hp_image *image, uint32_t type) {
+    HP_EACH (segment, &image->segments)
+        if (segment->p_type == type)
+            return segment;
+    return NULL;
+}
+
+const uint8_t *hp_image_bytes(const hp_image *image, uint64_t address, size_t *available) {
+    HP_EACH (segment, &image->segments) {
+        if (segment->p_type != PT_LOAD ||
+            !hp_contains(hp_span(segment->p_vaddr, segment->p_filesz), address) ||
+            hp_span(segment->p_offset, segment->p_filesz).end > image->size)
+            continue;
+        *available = segment->p_filesz - (address - segment->p_vaddr);
+        return image->bytes + segment->p_offset + (address - segment->p_vaddr);
+    }
+    return NULL;
+}
+
+hp_range hp_image_section(const hp_image *image, const char *name) {
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL;
+         (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);)
+        if (strcmp(section_name(image, &header), name) == 0)
+            return hp_span(header.sh_addr, header.sh_size);
+    return (hp_range){0};
+}
+
+hp_error *hp_image_code(const hp_image *image, hp_ranges *code) {
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL;
+         (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);)
+        if (header.sh_flags & SHF_EXECINSTR)
+            HP_PUSH(image->arena, code, hp_span(header.sh_addr, header.sh_size));
+    if (code->count)
+        return NULL;
+    HP_EACH (segment, &image->segments)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
+            HP_PUSH(image->arena, code, hp_span(segment->p_vaddr, segment->p_filesz));
+    return NULL;
+}
+
+const char *hp_image_debuglink(const hp_image *image, uint32_t *checksum) {
+    return dwelf_elf_gnu_debuglink(image->elf, checksum);
+}
+
+uint32_t hp_image_checksum(const hp_image *image) {
+    return (uint32_t)crc32_z(0, image->bytes, image->size);
+}
+
+uint64_t hp_image_extent(const hp_image *image) {
+    GElf_Ehdr header;
+    if (!gelf_getehdr(image->elf, &header))
+        return image->size;
+    uint64_t end = hp_span(header.e_shoff, (uint64_t)header.e_shnum * header.e_shentsize).end;
+    HP_EACH (segment, &image->segments)
+        end = hp_max(end, hp_span(segment->p_offset, segment->p_filesz).end);
+    return end;
+}

@@ -1,0 +1,64 @@
+/* The symbols that an image defines, and the slots that the dynamic linker fills for it. */
+#pragma once
+
+#include "arch/relocation.h"
+#include "elf/image.h"
+
+typedef struct {
+    uint64_t address; /* or the offset of a thread-local variable */
+    uint64_t size;
+    const char *name;
+    const char *version; /* or NULL */
+    const char *file;    /* the source of a file-static symbol, or NULL */
+    uint8_t type;
+    bool is_local, is_weak;
+    bool is_exported;
+    bool is_old_version;
+    uint32_t same_hash; /* index of the next in its chain, plus one */
+} hp_symbol;
+
+typedef struct {
+    uint64_t address;
+    const hp_symbol *symbol;
+} hp_symbol_entry;
+
+typedef struct {
+    hp_arena *arena;
+    HP_VECTOR(hp_symbol) symbols;
+    uint32_t *buckets;
+    size_t bucket_count;
+    HP_VECTOR(hp_symbol_entry) by_address; /* filled on first use */
+} hp_symtab;
+
+/* `debug` may be NULL. */
+hp_error *hp_symtab_read(const hp_image *image, const hp_image *debug, hp_symtab *table);
+
+/* Symbols share a family if their names agree up to the first dot: f, f.cold, f.part.0.
+ * Pass NULL for the first of them. */
+const hp_symbol *hp_symtab_family(const hp_symtab *table, const char *name,
+                                  const hp_symbol *previous);
+/* What follows the family's name: "", ".cold", ".part.0". */
+const char *hp_symbol_suffix(const hp_symbol *symbol);
+/* Whether the suffix only makes the name unique, as link-time optimisers do. */
+bool hp_symbol_is_renamed(const hp_symbol *symbol);
+bool hp_symbol_is_code(const hp_symbol *symbol);
+
+/* The entries that start in the range, the best-known name of each address last. */
+const hp_symbol_entry *hp_symtab_within(hp_symtab *table, hp_range range, size_t *count);
+const hp_symbol *hp_symtab_covering(hp_symtab *table, uint64_t address);
+
+/* NULL for a name that is not mangled. */
+const char *hp_demangle(hp_arena *arena, const char *name, bool with_parameters);
+
+typedef struct {
+    uint64_t slot;
+    hp_dynamic_kind kind;
+    const char *name; /* "" if the relocation has no symbol */
+    bool is_defined_here;
+    uint64_t value; /* the symbol's, plus the addend */
+} hp_import;
+
+typedef HP_VECTOR(hp_import) hp_imports;
+
+/* Sorted by slot. */
+hp_error *hp_imports_read(const hp_image *image, hp_imports *imports);

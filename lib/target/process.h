@@ -1,0 +1,78 @@
+/* A target process: its identity, memory, mappings and files. */
+#pragma once
+
+#include "base/range.h"
+
+#include <signal.h>
+
+typedef struct {
+    hp_range range;
+    uint64_t offset;
+    uint64_t inode;
+    int protection;
+    bool is_shared;
+    const char *path; /* "" if anonymous */
+} hp_mapping;
+
+typedef HP_VECTOR(hp_mapping) hp_mappings;
+
+typedef struct {
+    hp_arena *arena;
+    pid_t pid;
+    const hotpatch_owner *owner; /* or NULL */
+    char command[64];
+    int pidfd;
+    pid_t live_thread; /* the main one, or another once that has exited */
+    int directory;     /* its own in /proc */
+    int tasks;
+    int memory; /* bound to this program: it reads as empty after an exec */
+    bool main_thread_gone;
+    bool has_seccomp;
+    bool has_shadow_stack;
+    bool ignore_seccomp;
+    hp_mappings mappings;
+    uint64_t entry_point, vdso, interpreter;
+    bool is_open;
+    sigset_t own_signal_mask;
+    bool took_child_signal;
+} hp_process;
+
+/* Blocks SIGCHLD in this thread, since it tells of stops. */
+hp_error *hp_process_open(hp_arena *arena, pid_t pid, const hotpatch_owner *owner,
+                          hp_process *process);
+/* Fails unless the thread is wholly the owner's: every ID, dumpable, and without capabilities. */
+hp_error *hp_check_owner(const hp_process *process, pid_t thread);
+/* Ends our turn and restores SIGCHLD. Harmless on one that did not open. */
+void hp_process_let_go(hp_process *process);
+/* Whether we now have our turn with this process. */
+bool hp_process_try_lock(const hp_process *process);
+/* Fails if the process has exited or replaced its program. */
+hp_error *hp_process_check(const hp_process *process);
+
+hp_error *hp_read(const hp_process *process, uint64_t address, void *bytes, size_t size);
+/* Reads up to the first byte that is not mapped, and returns how many there were. */
+size_t hp_read_some(const hp_process *process, uint64_t address, void *bytes, size_t size);
+/* Writes, whatever the page's protection, then reads back and compares. Running threads can see it
+ * torn, but if it lies within one page our death cannot split it. */
+hp_error *hp_write_verified(const hp_process *process, uint64_t address, const void *bytes,
+                            size_t size);
+
+/* A file of /proc as text, terminated. */
+hp_error *hp_read_text(hp_arena *arena, int directory, const char *path, char **text, size_t *size);
+/* The rest of the line that starts with this key in a status file, or "". */
+const char *hp_status_field(const char *status, const char *key);
+
+/* Cuts `text` into the mappings' paths. */
+hp_error *hp_parse_mappings(hp_arena *arena, char *text, hp_mappings *mappings);
+hp_error *hp_reload_mappings(hp_process *process);
+const hp_mapping *hp_mapping_at(const hp_process *process, uint64_t address);
+/* The start of unused pages within `window`, close to `near`. */
+bool hp_find_room(const hp_mappings *mappings, const hp_ranges *taken, hp_range window,
+                  uint64_t near, uint64_t size, uint64_t *start);
+
+/* These open regular files only, by name only with the owner's rights, and never follow a link
+ * out of the target's root. -1 on failure. */
+int hp_open_in_root(const hp_process *process, const char *path);
+int hp_open_on_host(const hp_process *process, const char *path);
+/* `certain` tells whether the kernel vouches that this is the mapped file. */
+int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bool *certain);
