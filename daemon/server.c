@@ -32,6 +32,7 @@ typedef struct connection {
 struct server {
     sd_event *event;
     sd_event_source *listener;
+    int listener_fd;
     LIST_HEAD(, connection) connections;
     size_t workers;
     bool is_stopping;
@@ -90,6 +91,19 @@ static int on_worker_exit(sd_event_source *source, const siginfo_t *status, void
     return 0;
 }
 
+/* In a worker: other callers' connections must close when the daemon closes them. */
+static void close_others(const connection *peer) {
+    connection *other = NULL;
+    LIST_FOREACH(other, &peer->server->connections, siblings) {
+        if (other != peer) {
+            close(other->fd);
+            proto_inbox_clear(&other->inbox);
+        }
+    }
+    if (peer->server->listener)
+        close(peer->server->listener_fd);
+}
+
 /* Nothing is read while a worker runs: that keeps replies in call order. */
 static void start_worker(connection *peer) {
     server *self = peer->server;
@@ -98,8 +112,10 @@ static void start_worker(connection *peer) {
         return;
     }
     pid_t pid = fork();
-    if (pid == 0)
+    if (pid == 0) {
+        close_others(peer);
         worker_run(peer->fd, &peer->caller, &peer->inbox);
+    }
     proto_consume(&peer->inbox);
     if (pid < 0 ||
         sd_event_add_child(self->event, &peer->worker, pid, WEXITED, on_worker_exit, peer) < 0) {
@@ -192,6 +208,7 @@ static int on_caller(sd_event_source *source, int fd, uint32_t events, void *con
 }
 
 int server_listen(server *self, int fd) {
+    self->listener_fd = fd;
     int status = sd_event_add_io(self->event, &self->listener, fd, EPOLLIN, on_caller, self);
     if (status < 0)
         close(fd);

@@ -2,6 +2,7 @@
 
 #include "daemon/call.h"
 #include "daemon/log.h"
+#include "daemon/symbol_directory.h"
 #include "proto/text.h"
 
 #include <poll.h>
@@ -85,6 +86,7 @@ static json_t *answer_with_options(client *peer, const call_method *method, call
         .off_stack_count = json_array_size(off_stack),
         .debug_files = peer->inbox->descriptors,
         .debug_file_count = peer->inbox->descriptor_count,
+        .symbol_directory = strcmp(request->method, "Apply") == 0 ? symbol_directory() : NULL,
         .owner = request->options.owner,
         .progress = on_progress,
         .context = peer,
@@ -158,24 +160,8 @@ static json_t *answer(client *peer, json_t *message) {
                    : admit(peer, method, parameters);
 }
 
-/* Other callers' connections must close when the daemon closes them. */
-static void close_inherited(int fd, const proto_inbox *inbox) {
-    for (unsigned first = STDERR_FILENO + 1;;) {
-        unsigned kept = (unsigned)fd >= first ? (unsigned)fd : ~0U;
-        for (size_t i = 0; i < inbox->descriptor_count; i++)
-            if ((unsigned)inbox->descriptors[i] >= first && (unsigned)inbox->descriptors[i] < kept)
-                kept = (unsigned)inbox->descriptors[i];
-        if (kept > first)
-            close_range(first, kept - 1, 0);
-        if (kept == ~0U)
-            return;
-        first = kept + 1;
-    }
-}
-
 void worker_run(int fd, const access_caller *caller, proto_inbox *inbox) {
     client peer = {fd, caller, inbox, .last_progress = 0};
-    close_inherited(fd, inbox);
     alarm(DEADLINE_SECONDS);
     /* Threads that it has released must not keep it from releasing the rest. */
     setpriority(PRIO_PROCESS, 0, -20);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    READ_SIZE = 16384
+    READ_SIZE = 65536
 };
 
 static const char *const error_names[] = {
@@ -65,7 +65,7 @@ ssize_t proto_receive(int fd, proto_inbox *inbox) {
         inbox->capacity = capacity;
     }
     control_message control;
-    struct iovec room = {inbox->bytes + inbox->size, inbox->capacity - inbox->size};
+    struct iovec room = {inbox->bytes + inbox->size, READ_SIZE};
     struct msghdr message = {.msg_iov = &room,
                              .msg_iovlen = 1,
                              .msg_control = &control,

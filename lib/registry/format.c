@@ -9,7 +9,7 @@ static_assert(sizeof(hp_header) == 224, "stored format");
 static_assert(sizeof(hp_site) == 120, "stored format");
 static_assert(sizeof(hp_zone) == 24 && sizeof(hp_sealed) == 24 && sizeof(hp_label) == 24,
               "stored format");
-static_assert(sizeof(hp_control) == 256, "stored format");
+static_assert(sizeof(hp_control) == 512, "stored format");
 
 const char *hp_site_kind_name(hp_site_kind kind) {
     static const char *const names[HP_SITE_KINDS] = {

@@ -119,7 +119,7 @@ typedef struct {
     hp_outcome outcome;
     uint64_t shadow_root;
     uint64_t unwinder_storage[11];
-    uint64_t debugger_storage[16];
+    uint64_t debugger_storage[48];
 } hp_control;
 
 #define HP_CONTROL_FIELD(record, field)                                                            \

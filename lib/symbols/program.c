@@ -130,17 +130,16 @@ hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare) {
     return NULL;
 }
 
-static uint64_t first_link_map(const hp_program *program, const hp_module *executable) {
-    const Elf64_Phdr *dynamic = hp_image_segment(executable->image, PT_DYNAMIC);
+uint64_t hp_debugger_interface(const hp_program *program) {
+    const hp_module *executable = hp_module_at(program, program->process->entry_point);
+    const Elf64_Phdr *dynamic = executable ? hp_image_segment(executable->image, PT_DYNAMIC) : NULL;
     Elf64_Dyn entries[128];
-    struct r_debug debug;
     size_t size = dynamic ? hp_read_some(program->process, executable->bias + dynamic->p_vaddr,
                                          entries, hp_min(sizeof entries, dynamic->p_memsz))
                           : 0;
     for (size_t i = 0; i < size / sizeof *entries; i++)
-        if (entries[i].d_tag == DT_DEBUG && hp_read_some(program->process, entries[i].d_un.d_ptr,
-                                                         &debug, sizeof debug) == sizeof debug)
-            return (uintptr_t)debug.r_map;
+        if (entries[i].d_tag == DT_DEBUG)
+            return entries[i].d_un.d_ptr;
     return 0;
 }
 
@@ -148,9 +147,7 @@ hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
     bool *listed = NULL;
     HP_NEW(program->arena, listed, program->modules.count);
     uint64_t next = 0;
-    HP_EACH (module, &program->modules)
-        if (module->is_executable)
-            next = first_link_map(program, module);
+    hp_read_some(program->process, hp_debugger_interface(program) + offsetof(struct r_debug, r_map), &next, sizeof next);
     struct link_map link;
     for (size_t steps = 0; next && steps < program->process->mappings.count &&
                            hp_read_some(program->process, next, &link, sizeof link) == sizeof link;

@@ -3,6 +3,7 @@
 
 #include "arch/instruction.h"
 #include "elf/frames.h"
+#include "elf/symbol_file.h"
 #include "elf/symtab.h"
 #include "target/process.h"
 
@@ -22,13 +23,6 @@ typedef struct {
     hp_frame_rules *rules;
     hp_imports imports;
 } hp_module;
-
-typedef struct {
-    hp_range range;
-    const char *name;
-} hp_label;
-
-typedef HP_VECTOR(hp_label) hp_labels;
 
 /* The memory of one patch. */
 typedef struct {
@@ -62,6 +56,8 @@ hp_error *hp_program_add_debug_file(hp_program *program, int fd);
 hp_module *hp_module_at(const hp_program *program, uint64_t address);
 /* Executable bytes that the program does not use, the vDSO's first. */
 hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare);
+/* The address of the dynamic linker's struct r_debug, or 0. */
+uint64_t hp_debugger_interface(const hp_program *program);
 /* The modules in the order in which the dynamic linker searches them. */
 typedef HP_VECTOR(hp_module *) hp_module_list;
 hp_error *hp_search_order(hp_program *program, hp_module_list *order);

@@ -95,12 +95,9 @@ hp_error *hp_call_in_target(hp_session *session, const hp_record *record, uint64
     is_runtime(&session->program, process->entry_point); /* sorts the symbols before any stop */
     uint64_t deadline = hp_now() + hp_max(session->options.timeout_ns, HP_SECOND);
     hp_thread thread;
-    HP_TRY(hp_borrow(process, holds_no_runtime_lock, session, deadline, &thread));
-    uint64_t borrowed = hp_now();
+    HP_TRY(hp_session_borrow(session, holds_no_runtime_lock, deadline, &thread));
     hp_error *error =
         hp_run_call(process, &thread, hp_workspace_of(record), &call, deadline + HP_SECOND, result);
-    hp_thread_release(process, &thread, hp_now() + HP_SECOND);
-    hp_session_note_pause(session, thread.was_running ? hp_now() - borrowed : 0,
-                          hp_now() - borrowed);
+    hp_session_give_back(session, &thread);
     return error;
 }

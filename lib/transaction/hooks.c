@@ -84,6 +84,8 @@ hp_error *hp_start_patch(hp_session *session, const hp_plan *plan) {
     if (!record->header.stack_top)
         return NULL;
     HP_TRY(register_frames(session, plan));
+    if (plan->request.object)
+        HP_TRY(hp_announce_to_debuggers(session, record));
     if (plan->request.object && !status->is_prepared) {
         HP_TRY(resolve_ifuncs(session, plan));
         HP_TRY(run_constructors(session, plan));

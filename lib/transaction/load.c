@@ -41,13 +41,10 @@ static hp_error *map_areas(hp_session *session, const hp_plan *plan, int64_t *re
     uint64_t slot = 0;
     hp_thread thread;
     HP_TRY(find_slot(session, &slot));
-    HP_TRY(hp_borrow(&session->process, NULL, NULL, session->deadline, &thread));
-    uint64_t borrowed = hp_now();
+    HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
     hp_error *error =
         hp_run_syscalls(&session->process, &thread, slot, calls.items, calls.count, result);
-    hp_thread_release(&session->process, &thread, session->deadline);
-    hp_session_note_pause(session, thread.was_running ? hp_now() - borrowed : 0,
-                          hp_now() - borrowed);
+    hp_session_give_back(session, &thread);
     return error;
 }
 

@@ -81,3 +81,15 @@ void hp_session_note_pause(hp_session *session, uint64_t pause, uint64_t window)
     session->report.pause_ns = hp_max(session->report.pause_ns, pause);
     session->report.window_ns = hp_max(session->report.window_ns, window);
 }
+
+hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline, hp_thread *thread) {
+    HP_TRY(hp_borrow(&session->process, accept, session, deadline, thread));
+    session->borrowed_at = hp_now();
+    return NULL;
+}
+
+void hp_session_give_back(hp_session *session, hp_thread *thread) {
+    hp_thread_release(&session->process, thread, hp_now() + HP_SECOND);
+    uint64_t held = hp_now() - session->borrowed_at;
+    hp_session_note_pause(session, thread->was_running ? held : 0, held);
+}

@@ -2,8 +2,6 @@
  * a write from outside can tear, and our death behind a self-jump would leave threads spinning. */
 #include "transaction/write.h"
 
-#include "base/clock.h"
-
 #include <linux/membarrier.h>
 #include <sched.h>
 #include <string.h>
@@ -122,13 +120,10 @@ hp_error *hp_write_live(hp_session *session, hp_transition *transition) {
     HP_TRY(hp_adopt_variables(session, transition));
     hp_thread thread;
     int64_t result = 0;
-    HP_TRY(hp_borrow(process, NULL, NULL, session->deadline, &thread));
-    uint64_t borrowed = hp_now();
+    HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
     hp_error *error = hp_write_from_inside(session, &thread, transition->moves.items,
                                            transition->moves.count, &result);
-    hp_thread_release(process, &thread, session->deadline);
-    hp_session_note_pause(session, thread.was_running ? hp_now() - borrowed : 0,
-                          hp_now() - borrowed);
+    hp_session_give_back(session, &thread);
     if (error && error->code == HOTPATCH_REFUSED) {
         transition->why_stop = hp_format(session->arena, "%s", error->message);
         hotpatch_error_free(error);

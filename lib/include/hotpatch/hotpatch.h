@@ -121,6 +121,8 @@ typedef struct {
     size_t off_stack_count;
     const int *debug_files; /* descriptors of debug files or unstripped copies */
     size_t debug_file_count;
+    /* An absolute path, where files are left that let debuggers name the patches' functions. */
+    const char *symbol_directory;
     /* For a privileged caller that acts for a user: the target must be wholly that user's. */
     const hotpatch_owner *owner;
     /* Called between attempts with what is in the way, or with NULL. Return false to cancel. */

@@ -1,0 +1,77 @@
+/* Linked, with --wrap, into a daemon for tests; no release build has it. A worker obeys the file
+ * ./fault, which holds a word and a number, and removes it when the fault happens:
+ *
+ *   kill N      SIGKILL at the Nth ptrace call or write
+ *   fail N      that one fails
+ *   corrupt N   the first write that covers the address N changes a bit there
+ *   bytewise 0  code is stored byte by byte, not by the two sequences */
+#include "arch/sequence.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+long __real_ptrace(enum __ptrace_request request, pid_t pid, void *address, void *data);
+long __wrap_ptrace(enum __ptrace_request request, pid_t pid, void *address, void *data);
+ssize_t __real_pwrite(int fd, const void *bytes, size_t size, off_t offset);
+ssize_t __wrap_pwrite(int fd, const void *bytes, size_t size, off_t offset);
+size_t __real_hp_plan_stores(const hp_write *write, hp_store *stores);
+size_t __wrap_hp_plan_stores(const hp_write *write, hp_store *stores);
+
+static char fault[64];
+static unsigned long long parameter;
+
+static bool is_fault(const char *word) {
+    static bool is_read;
+    FILE *file = is_read ? NULL : fopen("fault", "r");
+    if (file && fgets(fault, sizeof fault, file))
+        parameter = strtoull(fault + strcspn(fault, " "), NULL, 0);
+    if (file)
+        fclose(file);
+    is_read = true;
+    return strncmp(fault, word, strlen(word)) == 0;
+}
+
+static bool must_fail(void) {
+    if ((!is_fault("kill") && !is_fault("fail")) || --parameter != 0)
+        return false;
+    unlink("fault");
+    if (is_fault("kill"))
+        raise(SIGKILL);
+    errno = EIO;
+    return true;
+}
+
+long __wrap_ptrace(enum __ptrace_request request, pid_t pid, void *address, void *data) {
+    return must_fail() ? -1 : __real_ptrace(request, pid, address, data);
+}
+
+ssize_t __wrap_pwrite(int fd, const void *bytes, size_t size, off_t offset) {
+    if (must_fail())
+        return -1;
+    ssize_t count = __real_pwrite(fd, bytes, size, offset);
+    if (is_fault("corrupt") && size > 1 && parameter >= (uint64_t)offset && parameter < (uint64_t)offset + size &&
+        unlink("fault") == 0) {
+        uint8_t changed = ((const uint8_t *)bytes)[parameter - (uint64_t)offset] ^ 0x10;
+        __real_pwrite(fd, &changed, 1, (off_t)parameter);
+    }
+    return count;
+}
+
+size_t __wrap_hp_plan_stores(const hp_write *write, hp_store *stores) {
+    if (!is_fault("bytewise") || !write->is_code)
+        return __real_hp_plan_stores(write, stores);
+    for (size_t i = 0; i < write->size; i++) {
+        hp_write byte = {write->address + i, 1, false, {write->before[i]}, {write->after[i]}};
+        hp_store planned[HP_MAX_STORES];
+        __real_hp_plan_stores(&byte, planned);
+        stores[i] = planned[0];
+    }
+    return write->size;
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

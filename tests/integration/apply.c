@@ -1,0 +1,244 @@
+/* The main job: apply, list, verify, revert. */
+#include "tests/support/product.h"
+
+#include <signal.h>
+
+static const char shop[] = SOURCE(
+    int vat_percent = 20;
+    OPAQUE long price(long net) { return net + vat_percent; }
+    OPAQUE long discount(long net) { return net - 1; }
+    OPAQUE long flat_price(long net) { return 7; }
+    PROBE(price) { return price(x); }
+    PROBE(both) { return price(100) * 1000 + discount(100); }
+    PROBE(drop_page) { return madvise((void *)((uintptr_t)price & -4096), 4096, 4); });
+
+static const char fix[] = SOURCE(
+    extern int vat_percent;
+    static long fixed(long net) { return net * 2 + vat_percent; }
+    HOTPATCH_REPLACE("price", fixed););
+
+static victim start_shop(void) {
+    build_patch("fix", fix);
+    return start_victim(format("#include <sys/mman.h>\n%s", shop));
+}
+
+TEST(revert_restores_every_byte) {
+    victim target = start_shop();
+    assert_answer(&target, "price 100", 120);
+    char *output = ctl(0, "apply", &target, "fix.o");
+    assert_has(output, "fix applied to");
+    assert_has(output, "tied to no build");
+    assert_answer(&target, "price 100", 220);
+    assert_lacks(proc_file(target.pid, "maps"), "rwx");
+    assert_has(ctl(0, "list", &target, " "), "fix    applied");
+    assert_has(ctl(0, "verify", &target, " "), "fix: intact");
+    ctl(0, "revert", &target, "fix");
+    assert_answer(&target, "price 100", 120);
+    assert_has(ctl(0, "list", &target, " "), "has no patches");
+    assert_pristine(target.pid);
+}
+
+TEST(applying_and_reverting_twice_change_nothing) {
+    victim target = start_shop();
+    assert_has(ctl(0, "revert", &target, "fix"), "fix is not applied");
+    ctl(0, "apply", &target, "fix.o");
+    char *maps = proc_file(target.pid, "maps");
+    assert_has(ctl(0, "apply", &target, "fix.o"), "already applied");
+    ck_assert(json_is_false(json_at(ctl_json(0, "apply", &target, "fix.o"), "change.changed")));
+    ck_assert_str_eq(proc_file(target.pid, "maps"), maps);
+    ctl(0, "revert", &target, "fix");
+    assert_answer(&target, "price 100", 120);
+    assert_has(ctl(0, "revert", &target, "--all-patches"), "no patch is applied");
+}
+
+TEST(a_name_is_not_taken_twice) {
+    victim target = start_shop();
+    ctl(0, "apply", &target, "fix.o");
+    build_patch("fix", SOURCE(static long other(long x) { return 1; } HOTPATCH_REPLACE("price", other);));
+    assert_has(ctl(3, "apply", &target, "fix.o"), "taken by a patch with different content");
+    assert_answer(&target, "price 100", 220);
+}
+
+TEST(a_dry_run_shows_the_instructions_and_leaves_no_trace) {
+    victim target = start_shop();
+    char *maps = proc_file(target.pid, "maps");
+    char *output = ctl(0, "apply", &target, "--dry-run fix.o");
+    assert_has(output, "before: ");
+    assert_has(output, "<vat_percent>");
+    assert_has(output, "jmp fixed [fix]");
+    ck_assert_str_eq(proc_file(target.pid, "maps"), maps);
+    assert_answer(&target, "price 100", 120);
+    ctl(0, "apply", &target, "fix.o");
+    assert_has(ctl(0, "revert", &target, "fix --dry-run"), "would be reverted");
+    assert_answer(&target, "price 100", 220);
+}
+
+TEST(a_restarted_daemon_still_lists_and_reverts) {
+    child daemon = start_daemon();
+    victim target = start_shop();
+    ctl(0, "apply", &target, "fix.o");
+    stop_daemon(&daemon, SIGKILL);
+    daemon = start_daemon();
+    ck_assert_str_eq(text_at(ctl_json(0, "list", &target, " "), "processes.0.patches.0.name"), "fix");
+    ctl(0, "revert", &target, "fix");
+    assert_answer(&target, "price 100", 120);
+    stop_daemon(&daemon, SIGTERM);
+    ck_assert_int_ne(access("socket", F_OK), 0);
+}
+
+TEST(a_forked_child_inherits_the_patch_and_reverts_alone) {
+    victim parent = start_shop();
+    ctl(0, "apply", &parent, "fix.o");
+    victim offspring = parent;
+    offspring.pid = (pid_t)ask(&parent, "fork");
+    assert_answer(&offspring, "price 100", 220);
+    assert_has(ctl(0, "verify", &offspring, " "), "fix: intact");
+    ctl(0, "revert", &offspring, "fix");
+    assert_answer(&offspring, "price 100", 120);
+    assert_has(ctl(0, "verify", &parent, " "), "fix: intact");
+}
+
+TEST(the_client_starts_a_private_daemon) {
+    REQUIRE(access(PROTO_DEFAULT_SOCKET, F_OK) != 0, "this machine runs the service");
+    victim target = start_shop();
+    shell(0, "env -u HOTPATCH_SOCKET hotpatchctl apply %d fix.o", target.pid);
+    assert_answer(&target, "price 100", 220);
+    assert_lacks(read_file("daemon.log", NULL), "Apply");
+    assert_has(shell(1, "hotpatchctl --socket nowhere list"), "cannot connect to nowhere");
+}
+
+TEST(verify_shows_the_bytes_that_differ_at_a_site) {
+    victim target = start_shop();
+    ctl(0, "apply", &target, "fix.o");
+    uint64_t site = address_of(&target, "price");
+    poke(target.pid, site, "\xb8\x2a\x00\x00\x00\xc3", 6);
+    assert_has(ctl(6, "verify", &target, " "), "b8 2a 00 00 00");
+    assert_has(ctl(0, "list", &target, " "), "drifted");
+    ctl(6, "apply", &target, "fix.o");
+    assert_has(ctl(6, "revert", &target, "fix"), "--keep-drifted");
+    ctl(0, "revert", &target, "fix --keep-drifted");
+    assert_answer(&target, "price 100", 42);
+}
+
+TEST(verify_shows_the_bytes_that_differ_in_the_patch) {
+    victim target = start_shop();
+    ctl(0, "apply", &target, "fix.o");
+    uint64_t site = address_of(&target, "price");
+    int32_t distance = 0;
+    peek(target.pid, site + 1, &distance, sizeof distance);
+    poke(target.pid, site + 5 + (uint64_t)(int64_t)distance, "\xcc", 1);
+    json_t *difference = json_at(ctl_json(6, "verify", &target, " "), "processes.0.patches.0.differences.0");
+    ck_assert_str_eq(text_at(difference, "place"), "fixed [fix]");
+    ck_assert_str_eq(text_at(difference, "found"), "cc");
+    ctl(0, "revert", &target, "fix");
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "price 100", 220);
+}
+
+TEST(a_page_that_the_program_dropped_shows_as_drift) {
+    victim target = start_shop();
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "drop_page", 0);
+    assert_answer(&target, "price 100", 120);
+    ctl(6, "verify", &target, " ");
+    ctl(0, "revert", &target, "fix");
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "price 100", 220);
+}
+
+static const char two_fixes[] = SOURCE(
+    static long one(long x) { return 1; }
+    static long two(long x) { return 2; }
+    HOTPATCH_REPLACE("price", one);
+    HOTPATCH_REPLACE("discount", two););
+
+TEST(a_write_that_reads_back_wrong_rolls_all_sites_back) {
+    start_faulty_daemon();
+    victim target = start_shop();
+    build_patch("two", two_fixes);
+    const char *fault = format("corrupt %lu", address_of(&target, "discount") + 1);
+    write_file("fault", fault, strlen(fault));
+    assert_has(ctl(1, "apply", &target, "two.o"), "read back changed");
+    assert_answer(&target, "both", 120099);
+    assert_pristine(target.pid);
+    ctl(0, "apply", &target, "two.o");
+    assert_answer(&target, "both", 1002);
+}
+
+TEST(one_bad_site_keeps_all_others_out) {
+    victim target = start_shop();
+    build_patch("bad", format("%s HOTPATCH_REPLACE(\"discuont\", two);", two_fixes));
+    assert_has(ctl(3, "apply", &target, "bad.o"), "victim:discount");
+    assert_answer(&target, "both", 120099);
+}
+
+TEST(redirect_sends_a_function_or_one_call_elsewhere) {
+    victim target = start_shop();
+    const char *call = find_site(&target, "probe_both", "call", "price");
+    ctl(0, "redirect", &target, "%s flat_price --name one-call", call);
+    assert_answer(&target, "both", 7099);
+    assert_answer(&target, "price 100", 120);
+    ctl(0, "redirect", &target, "discount flat_price");
+    assert_answer(&target, "both", 7007);
+    assert_has(ctl(3, "redirect", &target, "flat_price discount"), "circle");
+    assert_has(ctl(3, "redirect", &target, "price price"), "circle");
+    assert_has(ctl(3, "redirect", &target, "price vat_percent"), "not code");
+    ctl(0, "revert", &target, "discount");
+    ctl(0, "revert", &target, "one-call");
+    assert_answer(&target, "both", 120099);
+    assert_pristine(target.pid);
+}
+
+TEST(a_replacement_that_only_calls_itself_is_refused) {
+    victim target = start_shop();
+    build_patch("loop", SOURCE(long price(long); static long more(long x) { return price(x) + 1; }
+                               HOTPATCH_REPLACE("price", more);));
+    assert_has(ctl(3, "apply", &target, "loop.o"), "HOTPATCH_WRAP");
+}
+
+TEST(endbr64_stays_in_place) {
+    build_patch("fix", fix);
+    victim target = start_victim_with("gcc -O2 -fcf-protection", format("#include <sys/mman.h>\n%s", shop), "");
+    ctl(0, "apply", &target, "fix.o");
+    uint8_t bytes[5];
+    peek(target.pid, address_of(&target, "price"), bytes, sizeof bytes);
+    ck_assert_mem_eq(bytes, "\xf3\x0f\x1e\xfa\xe9", sizeof bytes);
+    assert_answer(&target, "price 100", 220);
+}
+
+TEST(generated_code_is_redirected_by_its_address) {
+    victim target = start_victim("#include <sys/mman.h>\n" SOURCE(
+        static char *code;
+        OPAQUE long native(long x) { return 3; }
+        PROBE(generate) {
+            code = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(code, "\x55\xb8\x01\0\0\0\x5d\xc3", 8);
+            memcpy(code + 64, "\xb8\x02\0\0\0\xc3", 6);
+            mprotect(code, 4096, PROT_READ | PROT_EXEC);
+            return (long)code;
+        }
+        PROBE(run) { return ((long (*)(void))code)(); }));
+    long code = ask(&target, "generate");
+    tell(&target, "spin run 4");
+    ctl(0, "redirect", &target, "%#lx %#lx --name generated", code, code + 64);
+    assert_fresh(&target, "2");
+    ctl(0, "redirect", &target, "%#lx native --name far --immediate", code + 64);
+    assert_fresh(&target, "3");
+    ctl(0, "revert", &target, "--all-patches");
+    assert_fresh(&target, "1");
+}
+
+TEST(inspect_and_symbols_describe_without_changing) {
+    victim target = start_shop();
+    build_patch("named", format("%s HOTPATCH_INFO(\"vat-2\", \"Doubles it\");", fix));
+    char *output = shell(0, "hotpatchctl inspect named.o");
+    assert_has(output, "vat-2");
+    assert_has(output, "Doubles it");
+    assert_has(output, "vat_percent");
+    assert_has(output, "price  entry  fixed");
+    assert_has(output, strtok(shell(0, "sha256sum named.o"), " "));
+    output = ctl(0, "symbols", &target, "'*price'");
+    assert_has(output, "victim:flat_price");
+    assert_lacks(output, "discount");
+    assert_has(ctl(0, "apply", &target, "named.o"), "vat-2 applied");
+}

@@ -1,0 +1,86 @@
+/* One patch, on the same program from every compiler, linker and set of flags. */
+#include "tests/support/product.h"
+
+static const char program[] = SOURCE(
+    static volatile long rate = 3;
+    NOINLINE static long helper(long x) { if (x == 99) harness_wait(); return x * rate; }
+    NOINLINE static long price(long x) { return helper(x) + helper(x + 1) + 1; }
+    long (*volatile exported[])(long) = {price, helper};
+    PROBE(price) { return price(x) + (exported[0] == 0); });
+
+static const char fix[] = SOURCE(
+    extern volatile long rate;
+    static long (*old)(long);
+    static long fixed(long x) { char text[32]; return old(x) + rate * 100 + snprintf(text, sizeof text, "%ld", x) * 1000; }
+    HOTPATCH_WRAP("price", fixed, old););
+
+static const char *const compilers[] = {"gcc", "clang"};
+static const char *const linkers[] = {"bfd", "gold", "lld", "mold"};
+static const char *const levels[] = {"-O0", "-O1", "-O2 -g", "-O3", "-Os"};
+static const char *const others[] = {
+    "gcc -O2 -flto -g",
+    "gcc -O2 -flto -flto-partition=max",
+    "clang -O2 -flto -fuse-ld=lld",
+    "clang -O2 -flto=thin -fuse-ld=lld -g",
+    "gcc -O2 -fcf-protection",
+    "clang -O2 -fcf-protection",
+    "gcc -O2 -fpatchable-function-entry=5",
+    "gcc -O2 -fpatchable-function-entry=16,14 -fcf-protection",
+    "clang -O2 -fpatchable-function-entry=5",
+    "gcc -O2 -no-pie -fno-pic",
+    "gcc -O2 -static",
+    "gcc -O2 -static-pie",
+    "clang -O2 -static -fuse-ld=lld",
+    "gcc -O2 -fno-omit-frame-pointer -fno-plt -Wl,-z,now,-z,noseparate-code",
+    "gcc -O2 -g -gz -gdwarf-4",
+    "gcc -O2 -gsplit-dwarf -g",
+    "musl-gcc -O2",
+    "musl-gcc -O2 -static",
+};
+
+static void patch_program_built_by(const char *compiler) {
+    victim target = start_victim_with(compiler, program, "");
+    build_patch_with("fix", strstr(compiler, "clang") ? "clang -O2 -fPIC" : "gcc -O2 -fPIC", fix);
+    assert_answer(&target, "price 1", 10);
+    tell(&target, "start price 99");
+    assert_has(ctl(4, "apply", &target, "fix.o --timeout 0"), "stayed in use");
+    tell(&target, "release");
+    tell(&target, "spin price 2 1");
+    for (int round = 0; round < 2; round++) {
+        ctl(0, "apply", &target, "fix.o --timeout 60 %s", round ? "--immediate" : "");
+        assert_fresh(&target, "1310");
+        ctl(0, "revert", &target, "fix --timeout 60 %s", round ? "--immediate" : "");
+        assert_fresh(&target, "10");
+    }
+    assert_pristine(target.pid);
+}
+
+REGISTER(every_compiler_linker_and_level_is_patched, COUNT(compilers) * COUNT(linkers) * COUNT(levels), false) {
+    size_t row = (size_t)_i;
+    patch_program_built_by(format("%s -fuse-ld=%s %s", compilers[row % COUNT(compilers)],
+                                  linkers[row / COUNT(compilers) % COUNT(linkers)],
+                                  levels[row / COUNT(compilers) / COUNT(linkers)]));
+}
+
+TEST_EACH(every_other_kind_of_build_is_patched, others) {
+    patch_program_built_by(others[_i]);
+}
+
+TEST(a_c_abi_function_in_a_rust_program_is_patched) {
+    const char *source = SOURCE(
+        extern "C" { fn harness_main() -> i32; fn harness_register(name: *const u8, probe: extern "C" fn(i64) -> i64); })
+        "#[no_mangle] #[inline(never)]" SOURCE(pub extern "C" fn price(x: i64) -> i64 { x * 3 + 1 }
+        extern "C" fn probe(x: i64) -> i64 { price(x) + 1 }
+        fn main() { unsafe { harness_register(b"price\0".as_ptr(), probe); harness_main(); } });
+    write_file("victim.rs", source, strlen(source));
+    shell(0, "rustc -O -g victim.rs -C link-arg=%s/tests/harness.o -C link-arg=-lc", build_directory);
+    start_daemon();
+    victim target = run_victim("./victim");
+    build_patch("fix", SOURCE(static long fixed(long x) { return x * 4; } HOTPATCH_REPLACE("price", fixed);));
+    tell(&target, "spin price 2 5");
+    ctl(0, "apply", &target, "fix.o");
+    assert_fresh(&target, "21");
+    assert_has(ctl(0, "symbols", &target, "'victim::probe*'"), "function");
+    ctl(0, "revert", &target, "fix");
+    assert_fresh(&target, "17");
+}

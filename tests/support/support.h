@@ -1,0 +1,83 @@
+/* What tests share. Each test runs in a process of its own, with a scratch directory as its working
+ * directory; whatever it starts ends with it, and nothing that it allocates needs freeing. */
+#pragma once
+
+#include <check.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PRINTF(index) __attribute__((format(printf, (index), (index) + 1)))
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* C or C++ source, written as such. */
+#define SOURCE(...) #__VA_ARGS__
+
+/* A test runs once for each _i below `rows`. A long one runs only when it is asked for by name. */
+void support_register(const char *file, const TTest *const *test, size_t rows, bool is_long);
+#define REGISTER(name, rows, is_long)                                                              \
+    static void name##_body(int _i);                                                               \
+    START_TEST(name) {                                                                             \
+        name##_body(_i);                                                                           \
+    }                                                                                              \
+    __attribute__((constructor)) static void name##_register(void) {                               \
+        support_register(__FILE__, &(name), rows, is_long);                                        \
+    }                                                                                              \
+    static void name##_body(__attribute__((unused)) int _i)
+#define TEST(name) REGISTER(name, 1, false)
+#define TEST_EACH(name, table) REGISTER(name, COUNT(table), false)
+#define LONG_TEST(name) REGISTER(name, 1, true)
+
+void support_skip(const char *reason);
+#define REQUIRE(condition, reason)                                                                 \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            support_skip(reason);                                                                  \
+            return;                                                                                \
+        }                                                                                          \
+    } while (0)
+#define REQUIRE_ROOT() REQUIRE(geteuid() == 0, "it needs root")
+
+/* Absolute. */
+extern const char *source_directory, *build_directory;
+
+/* A sanitized daemon is several times slower, and repetition shows a sanitizer nothing new. */
+#ifdef __SANITIZE_ADDRESS__
+#define ROUNDS(count) ((count) / 10)
+#else
+#define ROUNDS(count) (count)
+#endif
+
+PRINTF(1) char *format(const char *pattern, ...);
+void write_file(const char *path, const void *bytes, size_t size);
+char *read_file(const char *path, size_t *size);
+size_t count_of(const char *text, const char *part);
+/* Repeatable: the same state gives the same numbers. */
+uint64_t next_random(uint64_t *state);
+
+#define assert_has(text, part) assert_has_at(__FILE__, __LINE__, text, part, true)
+#define assert_lacks(text, part) assert_has_at(__FILE__, __LINE__, text, part, false)
+void assert_has_at(const char *file, int line, const char *text, const char *part, bool wanted);
+
+/* Waits for something that another process does, and that nothing announces. */
+#define AWAIT(condition)                                                                           \
+    for (int tries_ = 0; !(condition); tries_++) {                                                 \
+        ck_assert_msg(tries_ < 30000, "never came true: %s", #condition);                          \
+        usleep(1000);                                                                              \
+    }
+
+typedef struct {
+    pid_t pid;
+    FILE *input, *output;
+} child;
+
+/* These take a shell command. A child's stderr goes to its output if the command says so. */
+PRINTF(1) child spawn(const char *command, ...);
+/* Its exit code, or 128 and its signal. `output` may be NULL. */
+int finish(child *process, char **output);
+/* Its output and errors; the test fails on any other exit code. */
+#define shell(code, ...) shell_at(__FILE__, __LINE__, code, __VA_ARGS__)
+PRINTF(4) char *shell_at(const char *file, int line, int code, const char *command, ...);

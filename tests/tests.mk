@@ -1,0 +1,54 @@
+TEST_OBJECTS := $(call objects,tests/support tests/unit tests/integration)
+TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,run hotpatchd-faulty harness.o)
+C_FILES = $(shell find lib proto daemon client examples tests -name '*.[ch]')
+PRODUCT_SOURCES = $(filter-out tests/% examples/%,$(filter %.c,$(C_FILES)))
+# It asks for C11's Annex K functions, which glibc does not have.
+ANALYZER_EXCEPTIONS := -clang-analyzer-security.insecureAPI.DeprecatedOrUnsafeBufferHandling
+QUIET_MAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
+
+.PHONY: test test-programs soak lint format
+
+$(BUILD)/tests/run: $(TEST_OBJECTS) $(PROTO_OBJECTS) $(BUILD)/obj/client/command.c.o \
+		$(BUILD)/obj/client/help.c.o $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(LIBRARY_LIBS) $(PROTO_LIBS) $(shell pkg-config --libs check)
+
+$(BUILD)/tests/hotpatchd-faulty: $(DAEMON_OBJECTS) $(call objects,tests/faults) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) -Wl,--wrap=ptrace,--wrap=pwrite,--wrap=hp_plan_stores -o $@ $^ $(DAEMON_LIBS)
+
+# Victims are never sanitized: they stand for other people's programs.
+$(BUILD)/tests/harness.o: tests/victims/harness.c tests/victims/harness.h
+	@mkdir -p $(@D)
+	$(CC) -std=c17 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fPIC -c -o $@ $<
+
+test-programs: all $(TEST_PROGRAMS)
+
+# ONLY=WORD runs the tests whose name or file contains the word.
+test:
+	@.ci/packages test
+	@$(QUIET_MAKE) test-programs
+	@$(BUILD)/tests/run $(ONLY)
+
+soak:
+	@$(QUIET_MAKE) test ONLY='ten_thousand_random_kills ten_thousand_cycles'
+
+format:
+	clang-format -i $(C_FILES)
+
+tidy = printf '%s\n' $1 | xargs -P$$(nproc) -I{} clang-tidy --quiet $2 {} -- \
+	-std=c17 $(INCLUDES) -fno-caret-diagnostics
+
+lint:
+	@.ci/packages lint
+	@$(QUIET_MAKE) lint-format lint-tests lint-product
+
+.PHONY: lint-format lint-tests lint-product
+lint-format:
+	clang-format --dry-run -Werror $(C_FILES)
+
+lint-tests: lint-format
+	$(call tidy,$(filter-out $(PRODUCT_SOURCES),$(filter %.c,$(C_FILES))))
+
+lint-product: lint-tests
+	$(call tidy,$(PRODUCT_SOURCES),--checks='clang-analyzer-*$(comma)$(ANALYZER_EXCEPTIONS)')

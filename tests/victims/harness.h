@@ -1,0 +1,49 @@
+/* What a test's victim is made of: probes, which the test runs by name through a pipe. */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+void harness_register(const char *name, long (*probe)(long));
+/* Tells the test that a started probe has got this far, then blocks until it says `release`. */
+void harness_wait(void);
+/* Only the first half of that. */
+void harness_arrive(void);
+int harness_main(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* No caller may know anything about such a function. */
+#ifdef __clang__
+#define OPAQUE __attribute__((noinline, weak))
+#else
+#define OPAQUE __attribute__((noipa))
+#endif
+#define NOINLINE __attribute__((noinline))
+
+#define PROBE(name)                                                                                \
+    static long probe_##name(long x);                                                              \
+    __attribute__((constructor)) static void register_##name(void) {                               \
+        harness_register(#name, probe_##name);                                                     \
+    }                                                                                              \
+    NOINLINE static long probe_##name(__attribute__((unused)) long x)
+
+/* A function in assembly, and a label within one. */
+#define ASSEMBLY(name, body)                                                                       \
+    __asm__(".text; .p2align 4; .intel_syntax noprefix\n" FUNCTION(name, body) ".att_syntax");    \
+    long name(long)
+#define FUNCTION(name, body)                                                                       \
+    ".globl " #name "; .type " #name ", @function\n" #name ": .cfi_startproc\n" body               \
+    "\n.cfi_endproc; .size " #name ", . - " #name "\n"
