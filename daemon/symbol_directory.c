@@ -15,9 +15,10 @@ const char *symbol_directory(void) {
     if (service)
         snprintf(path, sizeof path, "%s", service);
     else
-        snprintf(path, sizeof path, "%s/hotpatch-symbols-%u", session ? session : "/tmp", geteuid());
+        snprintf(path, sizeof path, "%s/hotpatch-symbols-%u", session ? session : "/tmp",
+                 geteuid());
     mkdir(path, 0711);
-    bool is_ours = lstat(path, &found) == 0 && S_ISDIR(found.st_mode) && found.st_uid == geteuid() &&
-                   !(found.st_mode & (S_IWGRP | S_IWOTH));
+    bool is_ours = lstat(path, &found) == 0 && S_ISDIR(found.st_mode) &&
+                   found.st_uid == geteuid() && !(found.st_mode & (S_IWGRP | S_IWOTH));
     return is_ours ? path : NULL;
 }

@@ -59,7 +59,7 @@ static void lay_out_data(hp_plan *plan, hp_header *header) {
     *data = (hp_buffer){.arena = plan->arena, .address = header->region.start};
     hp_put(data, &control, sizeof control);
     HP_EACH (planned, &plan->sites)
-        planned->site.link = planned->has_gate ? hp_put(data, NULL, sizeof(uint64_t)) : 0;
+        planned->site.links = planned->has_gate ? hp_put(data, NULL, 2 * sizeof(uint64_t)) : 0;
     if (plan->request.object) {
         hp_pad_to(data, link->data_alignment);
         link->region = header->region.start;

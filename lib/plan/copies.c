@@ -112,6 +112,41 @@ static hp_error *check_inlining(hp_plan *plan, hp_planned *planned, const hp_ins
     return NULL;
 }
 
+static bool is_covered_by_plan(const hp_plan *plan, const hp_record *record, uint64_t function) {
+    HP_EACH (site, &record->sites)
+        HP_EACH (planned, &plan->sites)
+            if (site->destination == function && site->address == planned->site.address)
+                return true;
+    return false;
+}
+
+/* An earlier patch that calls its own replacement directly would never reach the new one. */
+static hp_error *check_earlier_patch(hp_plan *plan, const hp_record *record, uint64_t replacement, findings *kept) {
+    HP_EACH (function, &record->functions) {
+        HP_SCRATCH(scratch);
+        hp_instructions body = {0};
+        HP_TRY(hp_decode_range(plan->program, &scratch, function->range, &body, NULL));
+        HP_EACH (one, &body)
+            if (one->relative.size && one->target == replacement && !strstr(function->name, ".cold") &&
+                !is_covered_by_plan(plan, record, function->range.start))
+                add_finding(plan->arena, kept,
+                            hp_format(plan->arena, "%s, called directly from %s", hp_describe(plan->program, replacement),
+                                      hp_describe(plan->program, one->address)));
+    }
+    return NULL;
+}
+
+static hp_error *check_earlier_patches(hp_plan *plan, const hp_planned *planned, findings *kept) {
+    if (plan->options->replace || !hp_is_patched(plan->program, planned->site.address))
+        return NULL;
+    HP_EACH (record, plan->records)
+        HP_EACH (site, &(*record)->sites)
+            if ((*record)->is_on && site->address == planned->site.address &&
+                hp_contains((*record)->header.region, site->destination))
+                HP_TRY(check_earlier_patch(plan, *record, site->destination, kept));
+    return NULL;
+}
+
 static bool is_named_by_plan(const hp_plan *plan, const hp_symbol *symbol) {
     HP_EACH (named, &plan->named)
         if (*named == symbol)
@@ -130,6 +165,9 @@ static bool is_folded(hp_arena *arena, const hp_symbol *symbol, const hp_symbol 
         return false;
     if (has_dwarf)
         return hp_instances_named(all, name).count && hp_instances_named(all, other_name).count;
+    /* A versioned export is usually defined under a longer, local name. */
+    if (symbol->version && other->is_local && strstr(other_name, name))
+        return false;
     bool is_internal = (name[0] == '_' && !plain) || (other_name[0] == '_' && !other_plain);
     return !is_internal && ((plain && other_plain) || (!symbol->is_weak && !other->is_weak));
 }
@@ -186,22 +224,28 @@ static bool is_entry_in(const hp_planned *planned, const hp_module *module) {
     return planned->site.kind == HP_SITE_ENTRY && planned->function.module == module;
 }
 
-static hp_error *check_entry(hp_plan *plan, hp_planned *planned, const hp_instances *all,
-                             bool has_dwarf) {
+static hp_error *find_compilers_copies(hp_plan *plan, hp_planned *planned, const hp_instances *all, findings *kept) {
     const char *name = planned->edit->place;
     const hp_symbol *symbol = symbol_of(planned);
-    findings kept = {"", 0};
-    HP_TRY(check_sharing(plan, planned, all, has_dwarf));
-    if (!symbol)
-        return NULL;
     if (strstr(hp_symbol_suffix(symbol), ".cold"))
         return hp_refuse("%s is a piece of another function, and is never called", name);
     if (hp_symbol_suffix(symbol)[0] && hp_symbol_suffix(symbol)[1] != '.' &&
         !hp_symbol_is_renamed(symbol))
         hp_notice(plan->program,
                   "%s is the compiler's clone: its arguments may differ from the source's", name);
-    HP_TRY(check_clones(plan, planned, false, &kept));
-    HP_TRY(check_inlining(plan, planned, all, &kept));
+    HP_TRY(check_clones(plan, planned, false, kept));
+    HP_TRY(check_inlining(plan, planned, all, kept));
+    return NULL;
+}
+
+static hp_error *check_entry(hp_plan *plan, hp_planned *planned, const hp_instances *all,
+                             bool has_dwarf) {
+    const char *name = planned->edit->place;
+    findings kept = {"", 0};
+    HP_TRY(check_sharing(plan, planned, all, has_dwarf));
+    HP_TRY(check_earlier_patches(plan, planned, &kept));
+    if (symbol_of(planned))
+        HP_TRY(find_compilers_copies(plan, planned, all, &kept));
     if (planned->edit->action == HP_RETURN && planned->returns > HP_RETURNS_INTEGER)
         return hp_refuse("%s does not return an integer or a pointer; replace it with a function",
                          name);

@@ -71,12 +71,14 @@ static hp_error *encode_gated(hp_plan *plan, hp_planned *planned, hp_pads *pads,
     hp_action action = planned->edit->action;
     uint64_t destination = emit_destination(plan, planned, pads);
     HP_TRY(emit_fallback(plan, planned));
-    site->gate = hp_emit_gate(pads, keeper, site->kind == HP_SITE_NOP, destination, site->link);
-    hp_put_at(&plan->data, site->link, &site->fallback, sizeof site->fallback);
+    site->gate = hp_emit_gate(pads, keeper, site->kind == HP_SITE_NOP, destination, HP_GATE_LINK(site));
+    site->entrance = destination;
+    hp_put_at(&plan->data, HP_GATE_LINK(site), &site->fallback, sizeof site->fallback);
+    hp_put_at(&plan->data, HP_WRAPPER_LINK(site), &site->fallback, sizeof site->fallback);
     if (site->kind == HP_SITE_ENTRY)
         HP_PUSH(plan->arena, &plan->parking_spots, hp_gate_parking_spot(site->gate));
     if (action == HP_WRAP)
-        planned->old_code = hp_emit_jump_through(pads->code, site->link);
+        planned->old_code = hp_emit_jump_through(pads->code, HP_WRAPPER_LINK(site));
     HP_TRY(lead_to(plan, planned, site->gate, site->gated));
     memcpy(site->patched, site->original, site->size);
     if (action == HP_SKIP)

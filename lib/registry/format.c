@@ -6,7 +6,7 @@
 #include <string.h>
 
 static_assert(sizeof(hp_header) == 224, "stored format");
-static_assert(sizeof(hp_site) == 120, "stored format");
+static_assert(sizeof(hp_site) == 128, "stored format");
 static_assert(sizeof(hp_zone) == 24 && sizeof(hp_sealed) == 24 && sizeof(hp_label) == 24,
               "stored format");
 static_assert(sizeof(hp_control) == 512, "stored format");
@@ -89,7 +89,7 @@ static const char *heap_at(reader *from, uint64_t offset, uint64_t size) {
 static bool is_sound_site(const hp_header *header, const hp_site *site) {
     return site->size > 0 && site->size <= HP_SITE_MAX && site->kind > HP_SITE_ANY &&
            site->kind < HP_SITE_KINDS && site->address < HP_USER_SPACE_END &&
-           (!site->gate || (site->link % 8 == 0 && hp_contains(header->region, site->link)));
+           (!site->gate || (site->links % 8 == 0 && hp_contains(header->region, site->links)));
 }
 
 hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8_t *body,

@@ -51,13 +51,17 @@ typedef struct {
     uint64_t address;
     uint64_t inode;       /* of the file that was mapped there */
     uint64_t gate;        /* 0 if it has none */
-    uint64_t link;        /* the slot that says where the gate, or a wrapper, goes on to */
+    uint64_t entrance; /* where the gate goes while the switch is on */
+    uint64_t links;    /* two slots: where it goes while that is off, and what a wrapper calls */
     uint64_t fallback;    /* code that does what the original did; 0 if there can be none */
     uint64_t destination; /* of a call or jump */
     hp_stored_text place, value;
     uint8_t original[HP_SITE_MAX], patched[HP_SITE_MAX], gated[HP_SITE_MAX];
     uint8_t size, kind, flags, reserved[5];
 } hp_site;
+
+#define HP_GATE_LINK(site) ((site)->links)
+#define HP_WRAPPER_LINK(site) ((site)->links + sizeof(uint64_t))
 
 enum {
     HP_ZONE_APPLY = 1,

@@ -147,7 +147,8 @@ hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
     bool *listed = NULL;
     HP_NEW(program->arena, listed, program->modules.count);
     uint64_t next = 0;
-    hp_read_some(program->process, hp_debugger_interface(program) + offsetof(struct r_debug, r_map), &next, sizeof next);
+    hp_read_some(program->process, hp_debugger_interface(program) + offsetof(struct r_debug, r_map),
+                 &next, sizeof next);
     struct link_map link;
     for (size_t steps = 0; next && steps < program->process->mappings.count &&
                            hp_read_some(program->process, next, &link, sizeof link) == sizeof link;

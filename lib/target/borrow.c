@@ -6,9 +6,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-/* For a stub that waits for nothing but a processor. */
-#define STUB_PATIENCE (10 * HP_SECOND)
-
 enum {
     CANDIDATES = 64
 };
@@ -155,13 +152,30 @@ static hp_error *take_back(hp_process *process, hp_thread *thread, const hp_thre
 }
 
 static hp_error *await_held(hp_process *process, hp_thread *thread) {
-    HP_TRY(hp_thread_await(process, thread, hp_now() + STUB_PATIENCE));
+    HP_TRY(hp_thread_await(process, thread, hp_now() + process->patience));
     if (thread->phase == HP_THREAD_HELD)
         return NULL;
     HP_TRY(hp_process_check(process));
     if (thread->phase == HP_THREAD_GONE)
         return hp_fail(HOTPATCH_FAILED, "the process is exiting, or calling exec");
     return hp_thread_would_not_stop(process, thread);
+}
+
+/* In a frozen cgroup a thread stops for us, but does not run. One that has not begun its stub is
+ * put back, so that nothing happens when it thaws. */
+static hp_error *give_up(hp_process *process, hp_thread *thread, const hp_thread_state *state,
+                         const hp_buffer *code, const hp_stub *stub, hp_error *error) {
+    if (error->code != HOTPATCH_BUSY)
+        return error;
+    thread->phase = HP_THREAD_RESUMED;
+    if (!hp_succeeded(hp_thread_interrupt(process, thread)) ||
+        !hp_succeeded(hp_thread_await(process, thread, hp_now() + 100 * HP_MS)) ||
+        thread->phase != HP_THREAD_HELD || hp_pc(&thread->registers) != hp_pc(&stub->start))
+        return error;
+    hotpatch_error_free(error);
+    HP_TRY(take_back(process, thread, state, code));
+    return hp_fail(HOTPATCH_BUSY, "thread %d does not run: its cgroup is frozen, or it gets no processor time",
+                   thread->id);
 }
 
 static hp_error *run_one_syscall(hp_process *process, hp_thread *thread) {
@@ -185,7 +199,9 @@ hp_error *hp_run_syscalls(hp_process *process, hp_thread *thread, uint64_t slot,
         hp_load_syscall(&stub.start, &calls[i]);
         HP_TRY(i ? hp_thread_set_registers(thread, &stub.start)
                  : enter(process, thread, &code, &stub.start));
-        HP_TRY(run_one_syscall(process, thread));
+        hp_error *error = run_one_syscall(process, thread);
+        if (error)
+            return give_up(process, thread, &state, &code, &stub, error);
         if (hp_syscall_result(&thread->registers) < 0)
             *result = hp_syscall_result(&thread->registers);
     }
@@ -225,7 +241,9 @@ static hp_error *run_long_stub(hp_process *process, hp_thread *thread, hp_worksp
     HP_TRY(hp_write_verified(process, workspace.outcome, &outcome, sizeof outcome));
     HP_TRY(enter(process, thread, code, &stub->start));
     HP_TRY(hp_thread_resume(thread));
-    HP_TRY(await_outcome(process, thread, workspace.outcome, deadline, &outcome));
+    hp_error *error = await_outcome(process, thread, workspace.outcome, deadline, &outcome);
+    if (error)
+        return give_up(process, thread, state, code, stub, error);
     HP_TRY(hp_thread_interrupt(process, thread));
     HP_TRY(await_held(process, thread));
     *result = outcome.result;
@@ -249,7 +267,7 @@ hp_error *hp_run_writer(hp_process *process, hp_thread *thread, hp_workspace wor
     HP_TRY(save(process, thread, &state));
     hp_buffer code = {.arena = &scratch, .address = workspace.code.start};
     hp_stub stub = hp_emit_writer_stub(&code, &state, steps, count, workspace.outcome);
-    return run_long_stub(process, thread, workspace, &state, &code, &stub, hp_now() + STUB_PATIENCE,
+    return run_long_stub(process, thread, workspace, &state, &code, &stub, hp_now() + process->patience,
                          result);
 }
 

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
+#include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -58,6 +60,12 @@ int hp_open_on_host(const hp_process *process, const char *path) {
     return open_as_owner(process, path, false);
 }
 
+const char *hp_path_in_root(const hp_process *process, const char *path) {
+    char root[PATH_MAX];
+    ssize_t length = readlinkat(process->directory, "root", root, sizeof root);
+    return length > 1 && strncmp(path, root, (size_t)length) == 0 && path[length] == '/' ? path + length : path;
+}
+
 int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bool *certain) {
     char name[64];
     (void)snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, mapping->range.start,
@@ -69,6 +77,6 @@ int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bo
         fd = reopen_if_regular(openat(process->directory, "exe", O_PATH | O_CLOEXEC),
                                mapping->inode);
     if (fd < 0)
-        fd = reopen_if_regular(locate_in_root(process, mapping->path), mapping->inode);
+        fd = reopen_if_regular(locate_in_root(process, hp_path_in_root(process, mapping->path)), mapping->inode);
     return fd;
 }

@@ -30,6 +30,7 @@ typedef struct {
     bool has_seccomp;
     bool has_shadow_stack;
     bool ignore_seccomp;
+    uint64_t patience; /* with a stub that waits for nothing but a processor */
     hp_mappings mappings;
     uint64_t entry_point, vdso, interpreter;
     bool is_open;
@@ -74,5 +75,7 @@ bool hp_find_room(const hp_mappings *mappings, const hp_ranges *taken, hp_range 
  * out of the target's root. -1 on failure. */
 int hp_open_in_root(const hp_process *process, const char *path);
 int hp_open_on_host(const hp_process *process, const char *path);
+/* A mapping's path as the target would spell it: under chroot the kernel shows us ours. */
+const char *hp_path_in_root(const hp_process *process, const char *path);
 /* `certain` tells whether the kernel vouches that this is the mapped file. */
 int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bool *certain);

@@ -15,7 +15,9 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_NAMESPACES = 4096 };
+enum {
+    MAX_NAMESPACES = 4096
+};
 
 /* As struct r_debug_extended and the public part of struct link_map, with the target's pointers. */
 typedef struct {
@@ -42,6 +44,10 @@ static void remove_files_of_the_dead(const char *directory) {
 static hp_error *write_file(const hp_session *session, const hp_record *record, const char *path) {
     const hotpatch_owner *owner = session->options.owner;
     const hp_sealed *code = &record->sealed.items[0];
+    hp_labels labels = {0};
+    HP_EACH (function, &record->functions)
+        HP_PUSH(session->arena, &labels, *function);
+    HP_PUSH(session->arena, &labels, (hp_label){record->header.pads, "hotpatch_pads"});
     remove_files_of_the_dead(session->options.symbol_directory);
     unlink(path);
     /* It shows the patch's code and the process's layout, so it is for the caller alone. */
@@ -50,7 +56,8 @@ static hp_error *write_file(const hp_session *session, const hp_record *record, 
         return hp_fail_errno("cannot create %s", path);
     hp_error *error = owner && fchown(fd, owner->user, owner->group) != 0
                           ? hp_fail_errno("cannot hand over %s", path)
-                          : hp_write_symbol_file(fd, code->copy.bytes, code->range, record->header.frames, &record->functions);
+                          : hp_write_symbol_file(fd, code->copy.bytes, code->range,
+                                                 record->header.frames, &labels);
     close(fd);
     return error;
 }
@@ -83,7 +90,8 @@ static hp_error *join_chain(hp_session *session, const hp_record *record, uint64
     if (last == own)
         return NULL;
     HP_TRY(hp_session_borrow(session, NULL, hp_now() + HP_SECOND, &thread));
-    hp_error *error = hp_run_writer(process, &thread, hp_workspace_of(record), steps, HP_COUNT(steps), &result);
+    hp_error *error =
+        hp_run_writer(process, &thread, hp_workspace_of(record), steps, HP_COUNT(steps), &result);
     hp_session_give_back(session, &thread);
     if (!error && result)
         error = hp_refuse("the process was changing its namespaces");
@@ -102,11 +110,17 @@ hp_error *hp_announce_to_debuggers(hp_session *session, hp_record *record) {
     uint64_t own = HP_CONTROL_FIELD(record, debugger_storage);
     announcement entry;
     HP_TRY(hp_read(&session->process, first, &entry, offsetof(announcement, bias)));
-    entry = (announcement){2, own + offsetof(announcement, bias), entry.breakpoint, RT_CONSISTENT, entry.interpreter,
+    entry = (announcement){2,
+                           own + offsetof(announcement, bias),
+                           entry.breakpoint,
+                           RT_CONSISTENT,
+                           entry.interpreter,
                            .name = own + offsetof(announcement, path)};
-    const char *path = hp_format(session->arena, "%s/%d-%" PRIx64 ".hotpatch", directory, session->process.pid, own);
-    hp_error *error = memccpy(entry.path, path, 0, sizeof entry.path) ? write_file(session, record, path)
-                                                                     : hp_refuse("%s is too long", path);
+    const char *path = hp_format(session->arena, "%s/%d-%" PRIx64 ".hotpatch", directory,
+                                 session->process.pid, own);
+    hp_error *error = memccpy(entry.path, path, 0, sizeof entry.path)
+                          ? write_file(session, record, path)
+                          : hp_refuse("%s is too long", path);
     if (error)
         return do_without(session, error);
     /* Noted first: once in the chain, the entry is never written again. */

@@ -25,6 +25,7 @@ hp_error *hp_session_open(hp_session *session, pid_t pid, bool exclusive) {
     session->program = (hp_program){.arena = session->arena, .process = &session->process};
     HP_TRY(hp_process_open(session->arena, pid, session->options.owner, &session->process));
     session->process.ignore_seccomp = session->options.ignore_seccomp;
+    session->process.patience = hp_max(session->options.timeout_ns, HP_SECOND);
     if (exclusive)
         HP_TRY(hp_session_take_turn(session));
     return hp_session_refresh(session);
@@ -82,7 +83,8 @@ void hp_session_note_pause(hp_session *session, uint64_t pause, uint64_t window)
     session->report.window_ns = hp_max(session->report.window_ns, window);
 }
 
-hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline, hp_thread *thread) {
+hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline,
+                            hp_thread *thread) {
     HP_TRY(hp_borrow(&session->process, accept, session, deadline, thread));
     session->borrowed_at = hp_now();
     return NULL;

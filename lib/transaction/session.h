@@ -28,6 +28,7 @@ hp_error *hp_session_load_unwinder(hp_session *session);
 /* Passes on what is in the way, which may be NULL, and fails if the caller has cancelled. */
 hp_error *hp_session_progress(hp_session *session, const char *obstacle);
 /* A borrowed thread counts towards the reported pause. `accept` is given the session. */
-hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline, hp_thread *thread);
+hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline,
+                            hp_thread *thread);
 void hp_session_give_back(hp_session *session, hp_thread *thread);
 void hp_session_note_pause(hp_session *session, uint64_t pause, uint64_t window);

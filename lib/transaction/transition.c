@@ -50,26 +50,33 @@ static hp_move site_move(const hp_layer *layer, hp_phase phase, const uint8_t *b
     return move;
 }
 
-/* Each gate goes on to the newest older one that counts, or to the original code. */
-static uint64_t link_of(const hp_layers *stack, const hp_layer *layer, bool counting_old) {
-    hp_layers below = {stack->items, (size_t)(layer - stack->items), 0};
-    const hp_layer *next = hp_top_layer(&below, counting_old, true);
-    return next ? next->site->gate : layer->site->fallback;
+static hp_error *move_link(planner *plan, hp_phase phase, const hp_layer *layer, uint64_t slot, uint64_t target) {
+    uint64_t link = layer->site->fallback; /* in a dry run there is nothing to read */
+    hp_read_some(&plan->session->process, slot, &link, sizeof link);
+    return move_word(plan, phase, layer->record, slot, sizeof link, &link, target);
 }
 
+/* A gate that is off, and a wrapper, go on to the gate beneath. But where one patch takes another's
+ * place, each leads straight into the other: a thread that read the switch twice, before and after
+ * the flip, would pass both. */
 static hp_error *plan_links(planner *plan, const hp_layers *stack) {
+    const hp_layer *before = hp_top_layer(stack, true, false);
+    const hp_layer *after = hp_top_layer(stack, false, true);
+    bool is_swap = before && after && !before->record->is_wanted && !after->record->is_on;
     HP_EACH (layer, stack) {
         const hp_site *site = layer->site;
-        uint64_t link = site->fallback; /* in a dry run there is nothing to read */
-        if (!site->gate)
-            continue;
-        hp_read_some(&plan->session->process, site->link, &link, sizeof link);
-        if (layer->record->is_wanted && !layer->record->is_on)
-            HP_TRY(move_word(plan, HP_LINK, layer->record, site->link, sizeof link, &link,
-                             link_of(stack, layer, true)));
-        if (layer->record->is_wanted)
-            HP_TRY(move_word(plan, HP_TIDY, layer->record, site->link, sizeof link, &link,
-                             link_of(stack, layer, false)));
+        const hp_record *record = layer->record;
+        hp_layers below = {stack->items, (size_t)(layer - stack->items), 0};
+        const hp_layer *under = hp_top_layer(&below, true, false);
+        const hp_layer *staying = hp_top_layer(&below, false, true);
+        uint64_t otherwise = under ? under->site->gate : site->fallback;
+        if (is_swap)
+            otherwise = (layer == after ? before : after)->site->entrance;
+        if (site->gate && record->is_on != record->is_wanted)
+            HP_TRY(move_link(plan, HP_LINK, layer, HP_GATE_LINK(site), otherwise));
+        if (site->gate && record->is_wanted)
+            HP_TRY(move_link(plan, record->is_on ? HP_TIDY : HP_LINK, layer, HP_WRAPPER_LINK(site),
+                             staying ? staying->site->gate : site->fallback));
     }
     return NULL;
 }

@@ -30,7 +30,7 @@ static const char *const clones[][3] = {
                "+ usleep(sink) + usleep(sink) + usleep(sink) + usleep(sink); } return 1; }"
                "long (*volatile pointer)(long, long) = f;"
                "OPAQUE long caller(long x) { return f(x, 3) * f(x + sink, 3); }", "-O2"},
-    {"f.isra", "struct pair { long a, b; };"
+    {".isra", "struct pair { long a, b; };"
                "NOINLINE static long f(struct pair *p, long y) { return p->a * sink + 1; }"
                "long (*volatile pointer)(long, long);"
                "OPAQUE long caller(long x) { struct pair p = {x, x}; return f(&p, x); }", "-O2"},

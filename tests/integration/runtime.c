@@ -5,12 +5,12 @@ static const char throwing[] = "#include <stdexcept>\n" SOURCE(
     struct Own : std::runtime_error { Own() : runtime_error("own") {} };
     inline long &shared_count() { static long count; return count; }
     extern "C" OPAQUE long thrower(long x) { if (x == 1) throw Own(); return shared_count() += 100; }
-    extern "C" OPAQUE long f(long x) { return x + 1000; }
+    extern "C" OPAQUE long f(long x) { return thrower(x) + 1000; }
     PROBE(f) { try { return f(x) + 0; } catch (const Own &) { return -1; } catch (const std::exception &) { return -2; } }
     PROBE(count) { return thrower(0); });
 
 static const char *const cxx_builds[][2] = {{"g++ -O2", "g++ -O2 -fPIC"}, {"g++ -O2", "clang++ -O2 -fPIC"},
-                                            {"g++ -O2 -static", "g++ -O2 -fPIC"}, {"g++ -O0 -no-pie", "g++ -O0"}};
+                                            {"g++ -O2 -static", "g++ -O2 -fPIC"}, {"g++ -O0 -no-pie", "g++ -O0 -fPIC"}};
 
 TEST_EACH(a_patch_throws_catches_and_lets_exceptions_pass, cxx_builds) {
     victim target = start_victim_with(cxx_builds[_i][0], throwing, "");
@@ -85,7 +85,9 @@ TEST(gdb_shows_the_patchs_function_names) {
     ctl(0, "apply", &target, "second.o");
     tell(&target, "start g");
     char *trace = shell(0, "gdb -nx -batch -p %d -ex 'thread apply 2 bt' | grep '^#' | sed 's/.* in //; s/ .*//' | tr '\\n' ' '", target.pid);
-    assert_has(trace, "first_fix second_fix probe_g ");
+    assert_has(trace, "harness_wait first_fix second_fix ");
+    assert_has(trace, "probe_g harness_run_once");
+    assert_lacks(trace, "??");
     assert_answer(&target, "release", 8);
 }
 
@@ -176,6 +178,7 @@ TEST(shadow_fields_outlive_the_patch_that_attached_them) {
 static const char *const strict_compilers[] = {"gcc -std=c11", "clang -std=c11", "g++ -std=c++11", "clang++ -std=c++11"};
 
 TEST_EACH(the_headers_compile_without_warnings, strict_compilers) {
+    start_daemon();
     build_patch_with("fix", format("%s -O2 -Wall -Wextra -Wpedantic -Wconversion -Werror", strict_compilers[_i]),
                      "#include <hotpatch/shadow.h>\n#include <hotpatch/hotpatch.h>\n" SOURCE(
         static long (*old)(long); static long fixed(long x) { return old(x); }

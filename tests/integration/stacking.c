@@ -67,15 +67,17 @@ TEST(a_call_from_one_patch_reaches_the_newest_version) {
     assert_answer(&target, "f", 102);
 }
 
-TEST(a_call_within_one_patch_reaches_the_newest_version) {
+TEST(a_patch_that_calls_its_own_replacement_is_not_covered_silently) {
     victim target = start_victim(program);
     build_patch("a", SOURCE(OPAQUE long g(long x) { return 1; } static long fixed(long x) { return g(x) + 100; }
                             HOTPATCH_REPLACE("f", fixed); HOTPATCH_REPLACE("g", g);));
     build_constant("b", 2, "g");
     ctl(0, "apply", &target, "a.o");
-    assert_answer(&target, "f", 101);
-    ctl(0, "apply", &target, "b.o");
-    assert_answer(&target, "f", 102);
+    assert_has(ctl(3, "apply", &target, "b.o"), "g [a], called directly from fixed+0x");
+    assert_answer(&target, "all", 10119);
+    build_constant("both", 2, "fg");
+    ctl(0, "apply", &target, "both.o");
+    assert_answer(&target, "all", 229);
 }
 
 static const char *const modes[] = {"", "--immediate"};

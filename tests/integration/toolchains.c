@@ -11,7 +11,7 @@ static const char program[] = SOURCE(
 static const char fix[] = SOURCE(
     extern volatile long rate;
     static long (*old)(long);
-    static long fixed(long x) { char text[32]; return old(x) + rate * 100 + snprintf(text, sizeof text, "%ld", x) * 1000; }
+    static long fixed(long x) { return old(x) + rate * 100 + strtol("1000", 0, 10); }
     HOTPATCH_WRAP("price", fixed, old););
 
 static const char *const compilers[] = {"gcc", "clang"};

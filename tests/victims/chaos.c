@@ -1,0 +1,100 @@
+/* Checks its own registers, vector state, flags, red zone, signal mask and signals, and aborts when
+ * any is wrong. Its functions return 1 until they are patched. */
+#include "harness.h"
+
+#include <sys/syscall.h>
+
+OPAQUE long callee(long x) {
+    return x * 0 + 1;
+}
+
+OPAQUE long other_callee(long x) {
+    return x * 0 + 2;
+}
+
+/* Single instructions, for the sequences; and several, which need a stop. */
+ASSEMBLY(first, "mov eax, 1; ret");
+__asm__(".text; .p2align 4; .skip 6, 0xcc; .intel_syntax noprefix\n" FUNCTION(second, "mov eax, 1; ret") ".att_syntax");
+long second(long);
+ASSEMBLY(split, "push rbx; .cfi_def_cfa_offset 16; xor eax, eax; inc eax; pop rbx; .cfi_def_cfa_offset 8; ret");
+ASSEMBLY(calls, "push rbx; .cfi_def_cfa_offset 16; mov ebx, 0; call callee; pop rbx; .cfi_def_cfa_offset 8; ret");
+ASSEMBLY(constant, "mov eax, 1; ret");
+
+/* Fills everything with patterns, then sleeps 200 us if x is set or else spins, and compares.
+ * Returns 0, or the number of the first check that fails. */
+ASSEMBLY(hold_state,
+         ".irp r, rbx, rbp, r12, r13, r14, r15; push \\r; .cfi_adjust_cfa_offset 8; .endr;"
+         ".cfi_offset 3, -16; .cfi_offset 6, -24;"
+         "mov rcx, rdi; .set n, 1;"
+         ".irp r, rbx, rbp, r12, r13, r14, r15, rdx, r8, r9, r10; mov \\r, 0x1111111 * n;"
+         "mov [rsp - 128 + 8 * n], \\r; .set n, n + 1; .endr;"
+         ".irp v, 0, 1, 7, 8, 15; movq xmm\\v, r12; punpcklqdq xmm\\v, xmm\\v; .endr;"
+         "mov qword ptr [rsp - 16], 0; mov qword ptr [rsp - 8], 200000; lea rdi, [rsp - 16];"
+         "mov esi, 0; mov r11, 77; stc; jrcxz 1f;"
+         "3: mov eax, 35; syscall; lea rcx, [rax + 4]; jrcxz 3b; mov rcx, rax; jrcxz 2f; mov eax, 1; jmp 9f;"
+         "1: mov ecx, 20000; mov eax, 55; 4: loop 4b; lea rcx, [rax + r11 - 132]; jrcxz 2f; mov eax, 2; jmp 9f;"
+         "2: mov eax, 3; jnc 9f; lea rcx, [rsp - 16]; inc eax; cmp rdi, rcx; jne 9f; inc eax; test rsi, rsi; jne 9f;"
+         ".set n, 1; .irp r, rbx, rbp, r12, r13, r14, r15, rdx, r8, r9, r10; inc eax; cmp \\r, 0x1111111 * n;"
+         "jne 9f; cmp [rsp - 128 + 8 * n], \\r; jne 9f; .set n, n + 1; .endr;"
+         ".irp v, 0, 1, 7, 8, 15; inc eax; psrldq xmm\\v, 8; movq rcx, xmm\\v; cmp rcx, r12; jne 9f; .endr;"
+         "xor eax, eax;"
+         "9: .irp r, r15, r14, r13, r12, rbp, rbx; pop \\r; .cfi_adjust_cfa_offset -8; .endr; ret");
+
+static long signals_received;
+
+static void count_signal(int signal) {
+    (void)signal;
+    __atomic_add_fetch(&signals_received, 1, __ATOMIC_RELAXED);
+}
+
+__attribute__((constructor)) static void catch_signals(void) {
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART}, NULL);
+}
+
+static void require(int holds, const char *what, long detail) {
+    if (holds)
+        return;
+    fprintf(stderr, "victim: wrong %s (%ld)\n", what, detail);
+    abort();
+}
+
+PROBE(check) {
+    long failed = hold_state(x);
+    require(failed == 0, "state", failed);
+    uint64_t mask = 1;
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &mask, sizeof mask);
+    require(mask == 0, "signal mask", (long)mask);
+    return 0;
+}
+
+/* One digit for each site. */
+PROBE(state) {
+    long (*const sites[])(long) = {first, second, split, calls, constant};
+    long digits = 0;
+    for (size_t i = 0; i < sizeof sites / sizeof *sites; i++) {
+        long result = sites[i](0);
+        require(result >= 1 && result <= 3, "result", result);
+        digits = digits * 10 + result;
+    }
+    return digits;
+}
+
+PROBE(work) {
+    for (int i = 0; i < 200; i++)
+        probe_state(0);
+    return probe_check(0);
+}
+
+PROBE(signals) {
+    return __atomic_load_n(&signals_received, __ATOMIC_RELAXED);
+}
+
+/* Stays in a function that is to be replaced, so that threads have to be parked. */
+OPAQUE long slow(long x) {
+    usleep(200);
+    return x * 0 + 1;
+}
+
+PROBE(slow) {
+    return slow(0) * 0;
+}
