@@ -6,7 +6,7 @@ PRODUCT_SOURCES = $(filter-out tests/% examples/%,$(filter %.c,$(C_FILES)))
 ANALYZER_EXCEPTIONS := -clang-analyzer-security.insecureAPI.DeprecatedOrUnsafeBufferHandling
 QUIET_MAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
 
-.PHONY: test test-programs soak lint format
+.PHONY: test test-programs soak fuzz lint format
 
 $(BUILD)/tests/run: $(TEST_OBJECTS) $(PROTO_OBJECTS) $(BUILD)/obj/client/command.c.o \
 		$(BUILD)/obj/client/help.c.o $(LIBRARY)
@@ -32,6 +32,26 @@ test:
 
 soak:
 	@$(QUIET_MAKE) test ONLY='ten_thousand_random_kills ten_thousand_cycles'
+
+FUZZ_SECONDS ?= 600
+FUZZERS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_BUILD := $(BUILD)/fuzz
+
+$(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.c.o $(filter-out %/main.c.o,$(DAEMON_OBJECTS)) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
+
+# Findings land in build/fuzz/.
+fuzz:
+	@.ci/packages fuzz
+	@$(QUIET_MAKE) all
+	@$(QUIET_MAKE) $(FUZZERS:%=$(FUZZ_BUILD)/fuzzers/%) BUILD=$(FUZZ_BUILD) CC=clang SANITIZE=1 \
+		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link'
+	tests/fuzz/seed $(BUILD) $(FUZZ_BUILD)/corpus
+	set -e; for name in $(FUZZERS); do \
+		$(FUZZ_BUILD)/fuzzers/$$name -max_total_time=$(FUZZ_SECONDS) -timeout=5 -verbosity=0 \
+			-print_final_stats=1 -artifact_prefix=$(FUZZ_BUILD)/$$name- $(FUZZ_BUILD)/corpus/$$name; \
+	done
 
 format:
 	clang-format -i $(C_FILES)

@@ -104,10 +104,9 @@ const char *hp_format(hp_arena *arena, const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    if (length >= 0 && hp_succeeded(hp_defer(arena, free, text)))
-        return text;
-    arena->exhausted = true;
-    return "";
+    if (length < 0)
+        arena->exhausted = true;
+    return length < 0 || hp_defer(arena, free, text) ? "" : text;
 }
 
 const char *hp_hex(hp_arena *arena, const void *bytes, size_t size, const char *separator) {

@@ -54,9 +54,11 @@ void *hp_grow(hp_arena *arena, void *items, size_t *capacity, size_t needed, siz
         (vector)->items[(vector)->count++] = __VA_ARGS__;                                          \
     } while (0)
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name
 #define HP_EACH(item, vector)                                                                      \
     for (__typeof__(*(vector)->items) *item = (vector)->items;                                     \
          item && item < (vector)->items + (vector)->count; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 void hp_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
 #define HP_SORT(vector, compare)                                                                   \

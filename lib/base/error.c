@@ -9,7 +9,7 @@
 static char no_memory_text[] = "out of memory";
 static hp_error no_memory = {HOTPATCH_FAILED, ENOMEM, no_memory_text};
 
-hp_error *hp_out_of_memory(void) {
+hp_error *(hp_out_of_memory)(void) {
     return &no_memory;
 }
 
@@ -30,7 +30,7 @@ compose(hotpatch_code code, int errnum, const char *cause, const char *format, v
     return error;
 }
 
-hp_error *hp_fail(hotpatch_code code, const char *format, ...) {
+hp_error *(hp_fail)(hotpatch_code code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     hp_error *error = compose(code, 0, "", format, arguments);
@@ -38,7 +38,7 @@ hp_error *hp_fail(hotpatch_code code, const char *format, ...) {
     return error;
 }
 
-hp_error *hp_fail_errno(const char *format, ...) {
+hp_error *(hp_fail_errno)(const char *format, ...) {
     int errnum = errno;
     hotpatch_code code = errnum == EPERM || errnum == EACCES ? HOTPATCH_DENIED : HOTPATCH_FAILED;
     va_list arguments;
@@ -48,7 +48,7 @@ hp_error *hp_fail_errno(const char *format, ...) {
     return error;
 }
 
-hp_error *hp_explain(hp_error *error, const char *format, ...) {
+hp_error *(hp_explain)(hp_error *error, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     hp_error *outer = compose(error->code, error->errnum, error->message, format, arguments);

@@ -19,6 +19,19 @@ HP_ERROR HP_PRINTF(1) hp_error *hp_fail_errno(const char *format, ...);
 HP_ERROR HP_PRINTF(2) hp_error *hp_explain(hp_error *error, const char *format, ...);
 HP_ERROR hp_error *hp_out_of_memory(void);
 
+/* Version 14 of the analyser does not read returns_nonnull. */
+#ifdef __clang_analyzer__
+static inline hp_error *hp_never_null(hp_error *error) {
+    if (!error)
+        __builtin_unreachable();
+    return error;
+}
+#define hp_fail(...) hp_never_null(hp_fail(__VA_ARGS__))
+#define hp_fail_errno(...) hp_never_null(hp_fail_errno(__VA_ARGS__))
+#define hp_explain(...) hp_never_null(hp_explain(__VA_ARGS__))
+#define hp_out_of_memory() hp_never_null(hp_out_of_memory())
+#endif
+
 #define hp_refuse(...) hp_fail(HOTPATCH_REFUSED, __VA_ARGS__)
 
 /* Frees the error of a step whose failure is itself an answer. */

@@ -54,8 +54,21 @@ static hp_error *read_version_names(const hp_image *image, hp_strings *names) {
     return NULL;
 }
 
+/* Go and Rust have dots in ordinary names, so only the compilers' own words count. */
 static size_t family_length(const char *name) {
-    return *name ? 1 + strcspn(name + 1, ".") : 0;
+    static const char *const marks[] = {"cold",      "part",        "__part",    "isra",
+                                        "constprop", "specialized", "argprom",   "argelim",
+                                        "lto_priv",  "llvm",        "localalias"};
+    for (const char *dot = name; (dot = strchr(dot, '.')); dot++) {
+        size_t length = strcspn(dot + 1, ".");
+        bool is_mark = length && strspn(dot + 1, "0123456789") == length;
+        for (size_t i = 0; i < HP_COUNT(marks); i++)
+            is_mark =
+                is_mark || (strlen(marks[i]) == length && strncmp(dot + 1, marks[i], length) == 0);
+        if (is_mark && dot > name)
+            return (size_t)(dot - name);
+    }
+    return strlen(name);
 }
 
 static uint32_t *bucket_of(const hp_symtab *table, const char *name) {

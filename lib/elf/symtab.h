@@ -33,8 +33,8 @@ typedef struct {
 /* `debug` may be NULL. */
 hp_error *hp_symtab_read(const hp_image *image, const hp_image *debug, hp_symtab *table);
 
-/* Symbols share a family if their names agree up to the first dot: f, f.cold, f.part.0.
- * Pass NULL for the first of them. */
+/* Symbols share a family if their names agree but for what a compiler appended: f, f.cold,
+ * f.part.0. Pass NULL for the first of them. */
 const hp_symbol *hp_symtab_family(const hp_symtab *table, const char *name,
                                   const hp_symbol *previous);
 /* What follows the family's name: "", ".cold", ".part.0". */

@@ -28,7 +28,7 @@ static const char *family_name(hp_arena *arena, const hp_symbol *symbol) {
 bool hp_is_clone_of(const hp_symbol *clone, const hp_symbol *original) {
     const char *suffix = hp_symbol_suffix(clone);
     return clone->address != original->address && hp_symbol_is_code(clone) && *suffix &&
-           suffix[1] != '.' && !hp_symbol_is_renamed(clone) && !strstr(suffix, ".cold") &&
+           !hp_symbol_is_renamed(clone) && !strstr(suffix, ".cold") &&
            (!clone->file || !original->file || strcmp(clone->file, original->file) == 0);
 }
 
@@ -121,16 +121,19 @@ static bool is_covered_by_plan(const hp_plan *plan, const hp_record *record, uin
 }
 
 /* An earlier patch that calls its own replacement directly would never reach the new one. */
-static hp_error *check_earlier_patch(hp_plan *plan, const hp_record *record, uint64_t replacement, findings *kept) {
+static hp_error *check_earlier_patch(hp_plan *plan, const hp_record *record, uint64_t replacement,
+                                     findings *kept) {
     HP_EACH (function, &record->functions) {
         HP_SCRATCH(scratch);
         hp_instructions body = {0};
         HP_TRY(hp_decode_range(plan->program, &scratch, function->range, &body, NULL));
         HP_EACH (one, &body)
-            if (one->relative.size && one->target == replacement && !strstr(function->name, ".cold") &&
+            if (one->relative.size && one->target == replacement &&
+                !strstr(function->name, ".cold") &&
                 !is_covered_by_plan(plan, record, function->range.start))
                 add_finding(plan->arena, kept,
-                            hp_format(plan->arena, "%s, called directly from %s", hp_describe(plan->program, replacement),
+                            hp_format(plan->arena, "%s, called directly from %s",
+                                      hp_describe(plan->program, replacement),
                                       hp_describe(plan->program, one->address)));
     }
     return NULL;
@@ -224,13 +227,13 @@ static bool is_entry_in(const hp_planned *planned, const hp_module *module) {
     return planned->site.kind == HP_SITE_ENTRY && planned->function.module == module;
 }
 
-static hp_error *find_compilers_copies(hp_plan *plan, hp_planned *planned, const hp_instances *all, findings *kept) {
+static hp_error *find_compilers_copies(hp_plan *plan, hp_planned *planned, const hp_instances *all,
+                                       findings *kept) {
     const char *name = planned->edit->place;
     const hp_symbol *symbol = symbol_of(planned);
     if (strstr(hp_symbol_suffix(symbol), ".cold"))
         return hp_refuse("%s is a piece of another function, and is never called", name);
-    if (hp_symbol_suffix(symbol)[0] && hp_symbol_suffix(symbol)[1] != '.' &&
-        !hp_symbol_is_renamed(symbol))
+    if (*hp_symbol_suffix(symbol) && !hp_symbol_is_renamed(symbol))
         hp_notice(plan->program,
                   "%s is the compiler's clone: its arguments may differ from the source's", name);
     HP_TRY(check_clones(plan, planned, false, kept));

@@ -51,9 +51,9 @@ static bool take_kind(const char *word, hp_edit *edit) {
 
 hp_error *hp_edit_at(hp_arena *arena, const char *site, hp_edit *edit) {
     char *place = hp_trimmed(arena, site, strlen(site));
+    *edit = (hp_edit){.place = ""};
     if (!place)
         return hp_out_of_memory();
-    *edit = (hp_edit){0};
     char *slash = strrchr(place, '/');
     if (slash && take_kind(slash + 1, edit))
         *slash = 0;

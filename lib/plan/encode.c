@@ -71,7 +71,8 @@ static hp_error *encode_gated(hp_plan *plan, hp_planned *planned, hp_pads *pads,
     hp_action action = planned->edit->action;
     uint64_t destination = emit_destination(plan, planned, pads);
     HP_TRY(emit_fallback(plan, planned));
-    site->gate = hp_emit_gate(pads, keeper, site->kind == HP_SITE_NOP, destination, HP_GATE_LINK(site));
+    site->gate =
+        hp_emit_gate(pads, keeper, site->kind == HP_SITE_NOP, destination, HP_GATE_LINK(site));
     site->entrance = destination;
     hp_put_at(&plan->data, HP_GATE_LINK(site), &site->fallback, sizeof site->fallback);
     hp_put_at(&plan->data, HP_WRAPPER_LINK(site), &site->fallback, sizeof site->fallback);

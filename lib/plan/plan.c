@@ -118,7 +118,7 @@ static hp_error *check_overlaps(const claims *all) {
                           a->range.end == b->range.end && a->site->kind == b->site->kind;
             if (!own->planned || stacks)
                 continue;
-            if (other->owner)
+            if (!other->planned)
                 return hp_refuse(
                     "%s overlaps %s, which the patch %s has changed; revert that first",
                     own->planned->edit->place, other->site->place.text, other->owner);

@@ -51,8 +51,8 @@ typedef struct {
     uint64_t address;
     uint64_t inode;       /* of the file that was mapped there */
     uint64_t gate;        /* 0 if it has none */
-    uint64_t entrance; /* where the gate goes while the switch is on */
-    uint64_t links;    /* two slots: where it goes while that is off, and what a wrapper calls */
+    uint64_t entrance;    /* where the gate goes while the switch is on */
+    uint64_t links;       /* two slots: where it goes while that is off, and what a wrapper calls */
     uint64_t fallback;    /* code that does what the original did; 0 if there can be none */
     uint64_t destination; /* of a call or jump */
     hp_stored_text place, value;

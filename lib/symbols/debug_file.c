@@ -49,9 +49,8 @@ static hp_image *find_installed(const hp_program *program, const hp_module *modu
     uint32_t checksum = 0;
     const char *link = hp_image_debuglink(module->image, &checksum);
     for (size_t i = 0; link && !found && i < HP_COUNT(places); i++) {
-        const char *path =
-            hp_format(program->arena, "%s%.*s%s%s", places[i][0],
-                      (int)(module->name - own), own, places[i][1], link);
+        const char *path = hp_format(program->arena, "%s%.*s%s%s", places[i][0],
+                                     (int)(module->name - own), own, places[i][1], link);
         if (strcmp(path, own) != 0)
             found = if_it_matches(module, hp_open_in_root(program->process, path), checksum);
     }

@@ -117,7 +117,7 @@ static size_t remoteness(const char *typed, hp_match match) {
         strstr(typed, "::") || strchr(typed, '(') ? hp_demangle(&scratch, known, false) : NULL;
     known = plain ? plain : known;
     size_t typed_length = strcspn(typed, "(");
-    size_t known_length = strcspn(known, ".");
+    size_t known_length = plain ? strlen(plain) : (size_t)(hp_symbol_suffix(match.symbol) - known);
     size_t allowed = 1 + typed_length / 4;
     size_t distance = SIZE_MAX;
     if (typed_length <= MAX_COMPARED && known_length <= typed_length + allowed &&

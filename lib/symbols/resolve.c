@@ -39,7 +39,9 @@ hp_error *hp_match_name(hp_program *program, hp_module *module, const char *name
                         hp_matches *matches) {
     const hp_symtab *table = hp_module_symtab(program, module);
     for (const hp_symbol *symbol = NULL; (symbol = hp_symtab_family(table, name, symbol));)
-        if (strcmp(symbol->name, name) == 0 || (!strchr(name, '.') && hp_symbol_is_renamed(symbol)))
+        if (strcmp(symbol->name, name) == 0 ||
+            (hp_symbol_is_renamed(symbol) &&
+             hp_symbol_suffix(symbol) == symbol->name + strlen(name)))
             HP_PUSH(program->arena, matches, (hp_match){module, symbol});
     return NULL;
 }
@@ -96,9 +98,8 @@ static hp_error *match_demangled(hp_program *program, hp_module *module, const c
     const char *word = telltale(program->arena, name);
     HP_EACH (symbol, &hp_module_symtab(program, module)->symbols) {
         const char *suffix = symbol->name[0] == '_' ? hp_symbol_suffix(symbol) : NULL;
-        /* Rust writes :: as two dots. */
-        if (suffix && (!*suffix || suffix[1] == '.' || hp_symbol_is_renamed(symbol)) &&
-            strstr(symbol->name, word) && demangles_to(symbol->name, name))
+        if (suffix && (!*suffix || hp_symbol_is_renamed(symbol)) && strstr(symbol->name, word) &&
+            demangles_to(symbol->name, name))
             HP_PUSH(program->arena, matches, (hp_match){module, symbol});
     }
     return NULL;

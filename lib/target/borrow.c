@@ -174,7 +174,8 @@ static hp_error *give_up(hp_process *process, hp_thread *thread, const hp_thread
         return error;
     hotpatch_error_free(error);
     HP_TRY(take_back(process, thread, state, code));
-    return hp_fail(HOTPATCH_BUSY, "thread %d does not run: its cgroup is frozen, or it gets no processor time",
+    return hp_fail(HOTPATCH_BUSY,
+                   "thread %d does not run: its cgroup is frozen, or it gets no processor time",
                    thread->id);
 }
 
@@ -247,9 +248,11 @@ static hp_error *run_long_stub(hp_process *process, hp_thread *thread, hp_worksp
     HP_TRY(hp_thread_interrupt(process, thread));
     HP_TRY(await_held(process, thread));
     *result = outcome.result;
-    /* If we were slow, the thread has gone back by itself, and the stub stays as a stale one. */
+    /* The stub then stays as a stale one, and its memory must not be used again yet. */
     if (!hp_contains(stub->owned, hp_pc(&thread->registers)))
-        return NULL;
+        return hp_fail(HOTPATCH_BUSY,
+                       "the machine is too busy: thread %d finished before we were back",
+                       thread->id);
     return take_back(process, thread, state, code);
 }
 
@@ -267,8 +270,8 @@ hp_error *hp_run_writer(hp_process *process, hp_thread *thread, hp_workspace wor
     HP_TRY(save(process, thread, &state));
     hp_buffer code = {.arena = &scratch, .address = workspace.code.start};
     hp_stub stub = hp_emit_writer_stub(&code, &state, steps, count, workspace.outcome);
-    return run_long_stub(process, thread, workspace, &state, &code, &stub, hp_now() + process->patience,
-                         result);
+    return run_long_stub(process, thread, workspace, &state, &code, &stub,
+                         hp_now() + process->patience, result);
 }
 
 hp_error *hp_run_call(hp_process *process, hp_thread *thread, hp_workspace workspace,

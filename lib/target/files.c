@@ -3,8 +3,8 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
@@ -63,7 +63,9 @@ int hp_open_on_host(const hp_process *process, const char *path) {
 const char *hp_path_in_root(const hp_process *process, const char *path) {
     char root[PATH_MAX];
     ssize_t length = readlinkat(process->directory, "root", root, sizeof root);
-    return length > 1 && strncmp(path, root, (size_t)length) == 0 && path[length] == '/' ? path + length : path;
+    return length > 1 && strncmp(path, root, (size_t)length) == 0 && path[length] == '/'
+               ? path + length
+               : path;
 }
 
 int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bool *certain) {
@@ -77,6 +79,7 @@ int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bo
         fd = reopen_if_regular(openat(process->directory, "exe", O_PATH | O_CLOEXEC),
                                mapping->inode);
     if (fd < 0)
-        fd = reopen_if_regular(locate_in_root(process, hp_path_in_root(process, mapping->path)), mapping->inode);
+        fd = reopen_if_regular(locate_in_root(process, hp_path_in_root(process, mapping->path)),
+                               mapping->inode);
     return fd;
 }

@@ -165,7 +165,7 @@ hp_error *hp_attempt_until_done(hp_session *session, hp_purpose purpose) {
         HP_SCRATCH(scratch);
         attempt turn = {session,
                         {.purpose = purpose, .wants_gates = round > 0},
-                        .patience = (200 * HP_US) << hp_min(2 * round, 20)};
+                        .patience = (200 * HP_US) << hp_min(2 * (uint64_t)round, 20)};
         session->report.attempts += purpose == HP_CHANGING;
         HP_TRY(make_attempt(&turn, &scratch));
         if (turn.is_done)

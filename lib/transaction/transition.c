@@ -50,7 +50,8 @@ static hp_move site_move(const hp_layer *layer, hp_phase phase, const uint8_t *b
     return move;
 }
 
-static hp_error *move_link(planner *plan, hp_phase phase, const hp_layer *layer, uint64_t slot, uint64_t target) {
+static hp_error *move_link(planner *plan, hp_phase phase, const hp_layer *layer, uint64_t slot,
+                           uint64_t target) {
     uint64_t link = layer->site->fallback; /* in a dry run there is nothing to read */
     hp_read_some(&plan->session->process, slot, &link, sizeof link);
     return move_word(plan, phase, layer->record, slot, sizeof link, &link, target);

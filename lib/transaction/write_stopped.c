@@ -45,6 +45,7 @@ hp_error *hp_adopt_variables(hp_session *session, hp_transition *transition) {
 }
 
 static hp_error *write_straddler(hp_session *session, hp_world *world, const hp_move *move) {
+    const char *place = move->site ? move->site->place.text : "the patch's control data";
     for (int running = 0; running < 2; running++) {
         HP_EACH (member, &world->members) {
             bool ready = false;
@@ -58,12 +59,10 @@ static hp_error *write_straddler(hp_session *session, hp_world *world, const hp_
             if (result == 0)
                 return NULL;
             return hp_refuse("%s lies across two pages, and cannot be written from inside: %s",
-                             move->site->place.text,
-                             result < 0 ? strerror((int)-result) : "its bytes have changed");
+                             place, result < 0 ? strerror((int)-result) : "its bytes have changed");
         }
     }
-    return hp_fail(HOTPATCH_BUSY, "no thread could be borrowed to write %s",
-                   move->site->place.text);
+    return hp_fail(HOTPATCH_BUSY, "no thread could be borrowed to write %s", place);
 }
 
 /* Moves of one phase in one page share a write. Not so in writable memory of the program's, where
@@ -81,7 +80,7 @@ static size_t batch_size(const hp_move *moves, size_t count) {
 
 static hp_error *write_batch(hp_session *session, hp_world *world, const hp_move *moves,
                              size_t count) {
-    uint8_t bytes[HP_PAGE + 2 * HP_SITE_MAX];
+    uint8_t bytes[HP_SITE_MAX + HP_PAGE + HP_SITE_MAX];
     const hp_write *last = &moves[count - 1].write;
     hp_range span = {moves->write.address, last->address + last->size};
     hp_range changed = {hp_changed_bytes(&moves->write).start, hp_changed_bytes(last).end};

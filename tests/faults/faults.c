@@ -55,8 +55,8 @@ ssize_t __wrap_pwrite(int fd, const void *bytes, size_t size, off_t offset) {
     if (must_fail())
         return -1;
     ssize_t count = __real_pwrite(fd, bytes, size, offset);
-    if (is_fault("corrupt") && size > 1 && parameter >= (uint64_t)offset && parameter < (uint64_t)offset + size &&
-        unlink("fault") == 0) {
+    if (is_fault("corrupt") && size > 1 && parameter >= (uint64_t)offset &&
+        parameter < (uint64_t)offset + size && unlink("fault") == 0) {
         uint8_t changed = ((const uint8_t *)bytes)[parameter - (uint64_t)offset] ^ 0x10;
         __real_pwrite(fd, &changed, 1, (off_t)parameter);
     }

@@ -5,10 +5,13 @@
 #include <sys/stat.h>
 
 static const char program[] = "#include <sys/prctl.h>\n" SOURCE(
-    OPAQUE long f(long x) { if (x) harness_wait(); return 1; }
-    OPAQUE long g(long x) { return 2; }
-    PROBE(f) { return f(x); }
-    PROBE(hide) { return prctl(PR_SET_DUMPABLE, 0); });
+    OPAQUE long f(long x) {
+        if (x)
+            harness_wait();
+        return 1;
+    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); } PROBE(hide) {
+        return prctl(PR_SET_DUMPABLE, 0);
+    });
 
 #define MEMBER "setpriv --reuid 60001 --regid 60001 --groups 60000 "
 #define STRANGER "setpriv --reuid 60001 --regid 60001 --clear-groups "
@@ -24,14 +27,16 @@ TEST(a_member_patches_a_process_that_is_wholly_theirs) {
     REQUIRE_ROOT();
     start_service();
     struct stat file;
-    ck_assert(stat("socket", &file) == 0 && file.st_uid == 0 && file.st_gid == 60000 && (file.st_mode & 0777) == 0660);
+    ck_assert(stat("socket", &file) == 0 && file.st_uid == 0 && file.st_gid == 60000 &&
+              (file.st_mode & 0777) == 0660);
     victim target = run_victim(MEMBER "./victim");
     shell(0, MEMBER "./hotpatchctl redirect %d f g", target.pid);
     assert_answer(&target, "f", 2);
     assert_has(shell(5, STRANGER "./hotpatchctl revert %d f", target.pid), "Permission denied");
     /* The daemon does not count on its socket's mode. */
     chmod("socket", 0666);
-    assert_has(shell(5, STRANGER "./hotpatchctl revert %d f", target.pid), "only root and the group hotpatch");
+    assert_has(shell(5, STRANGER "./hotpatchctl revert %d f", target.pid),
+               "only root and the group hotpatch");
     assert_has(read_file("daemon.log", NULL), "Revert denied: patch=\"f\"");
     assert_answer(&target, "f", 2);
 }
@@ -39,9 +44,12 @@ TEST(a_member_patches_a_process_that_is_wholly_theirs) {
 static const char *const foreigners[][3] = {
     {"./victim", "f", "another user's ID"},
     {"setpriv --reuid 60002 --regid 60001 --clear-groups ./victim", "f", "another user's ID"},
-    {"setpriv --ruid 60002 --euid 60001 --regid 60001 --clear-groups ./victim", "f", "another user's ID"},
-    {"setpriv --reuid 60001 --regid 60002 --clear-groups ./victim", "f", "a group that you are not in"},
-    {"setpriv --reuid 60001 --regid 60001 --groups 60000,6 ./victim", "f", "a group that you are not in"},
+    {"setpriv --ruid 60002 --euid 60001 --regid 60001 --clear-groups ./victim", "f",
+     "another user's ID"},
+    {"setpriv --reuid 60001 --regid 60002 --clear-groups ./victim", "f",
+     "a group that you are not in"},
+    {"setpriv --reuid 60001 --regid 60001 --groups 60000,6 ./victim", "f",
+     "a group that you are not in"},
     {MEMBER "--inh-caps +net_raw --ambient-caps +net_raw ./victim", "f", "capabilities"},
     {MEMBER "./victim", "hide", "not dumpable"},
 };
@@ -51,9 +59,12 @@ TEST_EACH(a_member_may_neither_patch_nor_see_other_processes, foreigners) {
     start_service();
     victim target = run_victim(foreigners[_i][0]);
     tell(&target, "%s", foreigners[_i][1]);
-    static const char *const commands[][2] = {{"redirect", "f g"}, {"symbols", ""}, {"sites", "f"}, {"list", ""}, {"verify", ""}};
+    static const char *const commands[][2] = {
+        {"redirect", "f g"}, {"symbols", ""}, {"sites", "f"}, {"list", ""}, {"verify", ""}};
     for (size_t i = 0; i < COUNT(commands); i++)
-        assert_has(shell(5, MEMBER "./hotpatchctl %s %d %s", commands[i][0], target.pid, commands[i][1]), foreigners[_i][2]);
+        assert_has(
+            shell(5, MEMBER "./hotpatchctl %s %d %s", commands[i][0], target.pid, commands[i][1]),
+            foreigners[_i][2]);
     assert_answer(&target, "f", 1);
     ctl(0, "redirect", &target, "f g");
     assert_answer(&target, "f", 2);
@@ -64,7 +75,8 @@ TEST(ownership_is_checked_again_once_attached) {
     start_service();
     victim target = run_victim(MEMBER "./victim");
     tell(&target, "start f 1");
-    child client = spawn("exec " MEMBER "./hotpatchctl redirect %d f g --timeout 100 2>&1", target.pid);
+    child client =
+        spawn("exec " MEMBER "./hotpatchctl redirect %d f g --timeout 100 2>&1", target.pid);
     AWAIT(strstr(proc_file(target.pid, "maps"), " r-xp 00000000 00:00 0 \n"));
     tell(&target, "hide");
     tell(&target, "release");
@@ -79,17 +91,20 @@ TEST(a_daemon_that_is_not_root_serves_only_its_own_user) {
     chmod("socket", 0666);
     build_victim("gcc -O2", program, "");
     victim target = run_victim(STRANGER "./victim");
-    assert_has(shell(5, "setpriv --reuid 60002 ./hotpatchctl redirect %d f g", target.pid), "its own user");
+    assert_has(shell(5, "setpriv --reuid 60002 ./hotpatchctl redirect %d f g", target.pid),
+               "its own user");
     shell(0, STRANGER "./hotpatchctl redirect %d f g", target.pid);
     assert_answer(&target, "f", 2);
     victim roots = run_victim("./victim");
-    assert_has(shell(5, STRANGER "./hotpatchctl redirect %d f g", roots.pid), "not permitted to trace it");
+    assert_has(shell(5, STRANGER "./hotpatchctl redirect %d f g", roots.pid),
+               "not permitted to trace it");
 }
 
 TEST(a_caller_in_another_pid_namespace_is_denied) {
     REQUIRE_ROOT();
     victim target = start_victim(program);
-    assert_has(shell(5, "unshare --pid --fork hotpatchctl redirect %d f g", target.pid), "another PID namespace");
+    assert_has(shell(5, "unshare --pid --fork hotpatchctl redirect %d f g", target.pid),
+               "another PID namespace");
     assert_answer(&target, "f", 1);
 }
 
@@ -97,8 +112,10 @@ TEST(a_targets_fifo_and_symlinks_are_not_followed) {
     REQUIRE_ROOT();
     start_daemon();
     build_victim("gcc -O2 -g -static", program, "");
-    shell(0, "objcopy --only-keep-debug victim victim.debug && mkdir -p root/.debug && objcopy -S --add-gnu-debuglink=victim.debug victim root/victim"
-             " && mkfifo root/victim.debug && ln -s $PWD/victim.debug root/.debug/victim.debug && mkdir -p root/usr/lib/debug"
+    shell(0, "objcopy --only-keep-debug victim victim.debug && mkdir -p root/.debug && objcopy -S "
+             "--add-gnu-debuglink=victim.debug victim root/victim"
+             " && mkfifo root/victim.debug && ln -s $PWD/victim.debug root/.debug/victim.debug && "
+             "mkdir -p root/usr/lib/debug"
              " && ln -s ../../../../victim.debug root/usr/lib/debug/victim.debug");
     victim target = run_victim("chroot root /victim");
     assert_has(ctl(3, "redirect", &target, "f g"), "victim is stripped");
@@ -128,7 +145,8 @@ TEST(a_forged_record_costs_no_worker) {
     int noticed = 0;
     for (int round = 0; round < 200; round++) {
         uint64_t noise = next_random(&seed);
-        uint64_t at = round % 2 ? address + next_random(&seed) % sizeof header : header.body.start + next_random(&seed) % 200;
+        uint64_t at = round % 2 ? address + next_random(&seed) % sizeof header
+                                : header.body.start + next_random(&seed) % 200;
         poke(target.pid, at, &noise, 1 + next_random(&seed) % 8);
         char *output = shell(0, "hotpatchctl revert %d f --dry-run; echo \"exit $?\"", target.pid);
         assert_lacks(output, "was killed");
@@ -143,10 +161,14 @@ TEST(a_forged_record_costs_no_worker) {
 TEST(control_characters_in_a_targets_names_are_escaped) {
     start_daemon();
     build_victim("gcc -O2", program, "");
-    shell(0, "objcopy --redefine-sym \"g=$(printf 'g\\033[2J\\377')\" victim \"$(printf 'v\\033[1m')\"");
+    shell(
+        0,
+        "objcopy --redefine-sym \"g=$(printf 'g\\033[2J\\377')\" victim \"$(printf 'v\\033[1m')\"");
     victim target = run_victim("./v?\\[1m");
-    const char *outputs[] = {ctl(0, "symbols", &target, "'g?[[]*'"), ctl(0, "set", &target, "f return"), ctl(3, "set", &target, "zzz return"),
-                             ctl(0, "symbols", &target, "'g?[[]*' --json"), read_file("daemon.log", NULL)};
+    const char *outputs[] = {
+        ctl(0, "symbols", &target, "'g?[[]*'"), ctl(0, "set", &target, "f return"),
+        ctl(3, "set", &target, "zzz return"), ctl(0, "symbols", &target, "'g?[[]*' --json"),
+        read_file("daemon.log", NULL)};
     assert_has(outputs[0], "v\\x1b[1m:g\\x1b[2J\\xff");
     assert_has(outputs[4], "(v\\x1b[1m)");
     for (size_t i = 0; i < COUNT(outputs); i++)

@@ -5,17 +5,15 @@
 
 static const char shop[] = SOURCE(
     int vat_percent = 20;
-    OPAQUE long price(long net) { return net + vat_percent; }
-    OPAQUE long discount(long net) { return net - 1; }
-    OPAQUE long flat_price(long net) { return 7; }
-    PROBE(price) { return price(x); }
-    PROBE(both) { return price(100) * 1000 + discount(100); }
-    PROBE(drop_page) { return madvise((void *)((uintptr_t)price & -4096), 4096, 4); });
+    OPAQUE long price(long net) { return net + vat_percent; } OPAQUE long discount(long net) {
+        return net - 1;
+    } OPAQUE long flat_price(long net) { return 7; } PROBE(price) { return price(x); } PROBE(both) {
+        return price(100) * 1000 + discount(100);
+    } PROBE(drop_page) { return madvise((void *)((uintptr_t)price & -4096), 4096, 4); });
 
-static const char fix[] = SOURCE(
-    extern int vat_percent;
-    static long fixed(long net) { return net * 2 + vat_percent; }
-    HOTPATCH_REPLACE("price", fixed););
+static const char fix[] = SOURCE(extern int vat_percent; static long fixed(long net) {
+    return net * 2 + vat_percent;
+} HOTPATCH_REPLACE("price", fixed););
 
 static victim start_shop(void) {
     build_patch("fix", fix);
@@ -54,7 +52,8 @@ TEST(applying_and_reverting_twice_change_nothing) {
 TEST(a_name_is_not_taken_twice) {
     victim target = start_shop();
     ctl(0, "apply", &target, "fix.o");
-    build_patch("fix", SOURCE(static long other(long x) { return 1; } HOTPATCH_REPLACE("price", other);));
+    build_patch("fix",
+                SOURCE(static long other(long x) { return 1; } HOTPATCH_REPLACE("price", other);));
     assert_has(ctl(3, "apply", &target, "fix.o"), "taken by a patch with different content");
     assert_answer(&target, "price 100", 220);
 }
@@ -79,7 +78,8 @@ TEST(a_restarted_daemon_still_lists_and_reverts) {
     ctl(0, "apply", &target, "fix.o");
     stop_daemon(&daemon, SIGKILL);
     daemon = start_daemon();
-    ck_assert_str_eq(text_at(ctl_json(0, "list", &target, " "), "processes.0.patches.0.name"), "fix");
+    ck_assert_str_eq(text_at(ctl_json(0, "list", &target, " "), "processes.0.patches.0.name"),
+                     "fix");
     ctl(0, "revert", &target, "fix");
     assert_answer(&target, "price 100", 120);
     stop_daemon(&daemon, SIGTERM);
@@ -127,7 +127,8 @@ TEST(verify_shows_the_bytes_that_differ_in_the_patch) {
     int32_t distance = 0;
     peek(target.pid, site + 1, &distance, sizeof distance);
     poke(target.pid, site + 5 + (uint64_t)(int64_t)distance, "\xcc", 1);
-    json_t *difference = json_at(ctl_json(6, "verify", &target, " "), "processes.0.patches.0.differences.0");
+    json_t *difference =
+        json_at(ctl_json(6, "verify", &target, " "), "processes.0.patches.0.differences.0");
     ck_assert_str_eq(text_at(difference, "place"), "fixed [fix]");
     ck_assert_str_eq(text_at(difference, "found"), "cc");
     ctl(0, "revert", &target, "fix");
@@ -147,9 +148,9 @@ TEST(a_page_that_the_program_dropped_shows_as_drift) {
 }
 
 static const char two_fixes[] = SOURCE(
-    static long one(long x) { return 1; }
-    static long two(long x) { return 2; }
-    HOTPATCH_REPLACE("price", one);
+    static long one(long x) { return 1; } static long two(long x) {
+        return 2;
+    } HOTPATCH_REPLACE("price", one);
     HOTPATCH_REPLACE("discount", two););
 
 TEST(a_write_that_reads_back_wrong_rolls_all_sites_back) {
@@ -191,14 +192,16 @@ TEST(redirect_sends_a_function_or_one_call_elsewhere) {
 
 TEST(a_replacement_that_only_calls_itself_is_refused) {
     victim target = start_shop();
-    build_patch("loop", SOURCE(long price(long); static long more(long x) { return price(x) + 1; }
-                               HOTPATCH_REPLACE("price", more);));
+    build_patch("loop", SOURCE(long price(long); static long more(long x) {
+                    return price(x) + 1;
+                } HOTPATCH_REPLACE("price", more);));
     assert_has(ctl(3, "apply", &target, "loop.o"), "HOTPATCH_WRAP");
 }
 
 TEST(endbr64_stays_in_place) {
     build_patch("fix", fix);
-    victim target = start_victim_with("gcc -O2 -fcf-protection", format("#include <sys/mman.h>\n%s", shop), "");
+    victim target =
+        start_victim_with("gcc -O2 -fcf-protection", format("#include <sys/mman.h>\n%s", shop), "");
     ctl(0, "apply", &target, "fix.o");
     uint8_t bytes[5];
     peek(target.pid, address_of(&target, "price"), bytes, sizeof bytes);
@@ -208,16 +211,13 @@ TEST(endbr64_stays_in_place) {
 
 TEST(generated_code_is_redirected_by_its_address) {
     victim target = start_victim("#include <sys/mman.h>\n" SOURCE(
-        static char *code;
-        OPAQUE long native(long x) { return 3; }
-        PROBE(generate) {
+        static char *code; OPAQUE long native(long x) { return 3; } PROBE(generate) {
             code = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             memcpy(code, "\x55\xb8\x01\0\0\0\x5d\xc3", 8);
             memcpy(code + 64, "\xb8\x02\0\0\0\xc3", 6);
             mprotect(code, 4096, PROT_READ | PROT_EXEC);
             return (long)code;
-        }
-        PROBE(run) { return ((long (*)(void))code)(); }));
+        } PROBE(run) { return ((long (*)(void))code)(); }));
     long code = ask(&target, "generate");
     tell(&target, "spin run 4");
     ctl(0, "redirect", &target, "%#lx %#lx --name generated", code, code + 64);

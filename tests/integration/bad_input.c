@@ -2,10 +2,11 @@
 #include "tests/support/product.h"
 
 static const char program[] = SOURCE(
-    OPAQUE long price(long x) { return x + 1; }
-    OPAQUE long other(long x) { return x + 2; }
-    PROBE(price) { return price(x); });
-static const char fix[] = SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("price", fixed););
+    OPAQUE long price(long x) { return x + 1; } OPAQUE long other(long x) {
+        return x + 2;
+    } PROBE(price) { return price(x); });
+static const char fix[] =
+    SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("price", fixed););
 
 static void assert_both_carry_on(victim *target) {
     assert_answer(target, "price 1", 2);
@@ -23,7 +24,8 @@ static const struct {
     {": >bad.o", 3, "empty"},
     {"head -c 40 fix.o >bad.o", 3, "truncated"},
     {"head -c 900 fix.o >bad.o", 3, "truncated"},
-    {"echo 'int f;' | clang -target aarch64-linux-gnu -xc -c - -o bad.o", 3, "another architecture"},
+    {"echo 'int f;' | clang -target aarch64-linux-gnu -xc -c - -o bad.o", 3,
+     "another architecture"},
     {"echo 'int f;' | clang -m32 -xc -c - -o bad.o", 3, "another architecture"},
     {"cp victim bad.o", 3, "not a relocatable object"},
     {"echo 'int f;' | gcc -xc -c - -o bad.o", 3, "names no site"},
@@ -41,14 +43,17 @@ TEST_EACH(a_bad_patch_file_is_refused_with_its_cause, bad_files) {
     build_patch("fix", fix);
     shell(0, "%s", bad_files[_i].making);
     assert_has(ctl(bad_files[_i].code, "apply", &target, "bad.o"), bad_files[_i].cause);
-    assert_has(text_at(ctl_json(bad_files[_i].code, "apply", &target, "bad.o"), "message"), bad_files[_i].cause);
+    assert_has(text_at(ctl_json(bad_files[_i].code, "apply", &target, "bad.o"), "message"),
+               bad_files[_i].cause);
     assert_has(shell(bad_files[_i].code, "hotpatchctl inspect bad.o"), bad_files[_i].cause);
     assert_both_carry_on(&target);
 }
 
 TEST(an_unresolved_symbol_is_named_with_its_nearest_match) {
     victim target = start_victim(program);
-    build_patch("fix", SOURCE(long othre(long); static long fixed(long x) { return othre(x); } HOTPATCH_REPLACE("price", fixed);));
+    build_patch("fix", SOURCE(long othre(long); static long fixed(long x) {
+                    return othre(x);
+                } HOTPATCH_REPLACE("price", fixed);));
     char *output = ctl(3, "apply", &target, "fix.o");
     assert_has(output, "unresolved symbol: the process has no symbol othre");
     assert_has(output, "victim:other");
@@ -82,23 +87,33 @@ static const char *const bad_commands[][2] = {
 
 TEST_EACH(a_bad_command_line_is_a_usage_error, bad_commands) {
     assert_has(shell(2, "hotpatchctl %s", bad_commands[_i][0]), bad_commands[_i][1]);
-    assert_has(text_at(json_loads(shell(2, "hotpatchctl --json %s", bad_commands[_i][0]), 0, NULL), "parameters.message"),
+    assert_has(text_at(json_loads(shell(2, "hotpatchctl --json %s", bad_commands[_i][0]), 0, NULL),
+                       "parameters.message"),
                bad_commands[_i][1]);
 }
 
 TEST(every_command_has_help) {
-    static const char *const verbs[] = {"apply", "redirect", "set", "revert", "list", "verify", "symbols", "sites", "inspect"};
+    static const char *const verbs[] = {"apply",  "redirect", "set",   "revert", "list",
+                                        "verify", "symbols",  "sites", "inspect"};
     for (size_t i = 0; i < COUNT(verbs); i++)
-        assert_has(shell(0, "hotpatchctl %s --help", verbs[i]), format("Usage: hotpatchctl %s", verbs[i]));
+        assert_has(shell(0, "hotpatchctl %s --help", verbs[i]),
+                   format("Usage: hotpatchctl %s", verbs[i]));
 }
 
 static const char *const spellings[] = {
-    "' price '", "'price()'", "'<price>'", "victim:price", "./victim:price", "$PWD/victim:price", "\"$(printf 'price\\r')\"",
+    "' price '",
+    "'price()'",
+    "'<price>'",
+    "victim:price",
+    "./victim:price",
+    "$PWD/victim:price",
+    "\"$(printf 'price\\r')\"",
 };
 
 TEST_EACH(a_place_is_understood_as_people_type_it, spellings) {
     victim target = start_victim(program);
-    shell(0, "hotpatchctl --timeout='2 s' redirect ' %d' %s other --max-pause 1.5S", target.pid, spellings[_i]);
+    shell(0, "hotpatchctl --timeout='2 s' redirect ' %d' %s other --max-pause 1.5S", target.pid,
+          spellings[_i]);
     assert_answer(&target, "price 1", 3);
 }
 
@@ -112,10 +127,16 @@ static const char *const bad_messages[][2] = {
     {"{\"method\":\"io.hotpatch.Verify\"}", "\"parameter\": \"pid\""},
     {"{\"method\":\"io.hotpatch.Verify\",\"parameters\":7}", "\"parameter\": \"parameters\""},
     {"{\"method\":\"io.hotpatch.Verify\",\"parameters\":{\"pid\":-1}}", "\"parameter\": \"pid\""},
-    {"{\"method\":\"io.hotpatch.Verify\",\"parameters\":{\"pid\":4294967297}}", "\"parameter\": \"pid\""},
-    {"{\"method\":\"io.hotpatch.Verify\",\"parameters\":{\"pid\":2147483647,\"options\":{\"dryrun\":true}}}", "dryrun"},
-    {"{\"method\":\"io.hotpatch.Set\",\"parameters\":{\"pid\":2147483647,\"edits\":[{\"site\":\"f\"}]}}", "\"parameter\": \"value\""},
-    {"{\"method\":\"io.hotpatch.Inspect\",\"parameters\":{\"patch\":\"/etc/passwd!\"}}", "\"parameter\": \"patch\""},
+    {"{\"method\":\"io.hotpatch.Verify\",\"parameters\":{\"pid\":4294967297}}",
+     "\"parameter\": \"pid\""},
+    {"{\"method\":\"io.hotpatch.Verify\",\"parameters\":{\"pid\":2147483647,\"options\":{"
+     "\"dryrun\":true}}}",
+     "dryrun"},
+    {"{\"method\":\"io.hotpatch.Set\",\"parameters\":{\"pid\":2147483647,\"edits\":[{\"site\":"
+     "\"f\"}]}}",
+     "\"parameter\": \"value\""},
+    {"{\"method\":\"io.hotpatch.Inspect\",\"parameters\":{\"patch\":\"/etc/passwd!\"}}",
+     "\"parameter\": \"patch\""},
 };
 
 TEST(a_malformed_message_is_answered_and_the_connection_goes_on) {

@@ -7,17 +7,21 @@
 #include <sys/stat.h>
 
 static const char program[] = SOURCE(
-    OPAQUE long f(long x) { if (x) harness_wait(); return 1; }
-    OPAQUE long g(long x) { return 2; }
-    PROBE(f) { return f(x); });
+    OPAQUE long f(long x) {
+        if (x)
+            harness_wait();
+        return 1;
+    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); });
 static const char get_info[] = "{\"method\":\"org.varlink.service.GetInfo\"}";
 
 TEST(the_daemon_describes_its_interface) {
     start_daemon();
     varlink link = varlink_connect();
-    ck_assert_str_eq(text_at(varlink_call(&link, get_info), "parameters.interfaces.1"), "io.hotpatch");
-    json_t *reply = varlink_call(&link, "{\"method\":\"org.varlink.service.GetInterfaceDescription\","
-                                        "\"parameters\":{\"interface\":\"io.hotpatch\"}}");
+    ck_assert_str_eq(text_at(varlink_call(&link, get_info), "parameters.interfaces.1"),
+                     "io.hotpatch");
+    json_t *reply =
+        varlink_call(&link, "{\"method\":\"org.varlink.service.GetInterfaceDescription\","
+                            "\"parameters\":{\"interface\":\"io.hotpatch\"}}");
     ck_assert_str_eq(text_at(reply, "parameters.description"),
                      read_file(format("%s/proto/io.hotpatch.varlink", source_directory), NULL));
     struct stat file;
@@ -27,9 +31,12 @@ TEST(the_daemon_describes_its_interface) {
 TEST(replies_come_in_call_order_and_a_oneway_call_has_none) {
     victim target = start_victim(program);
     varlink link = varlink_connect();
-    dprintf(link.fd, "{\"method\":\"io.hotpatch.Redirect\",\"oneway\":true,\"parameters\":{\"pid\":%d,\"edits\":"
-                     "[{\"site\":\"f\",\"value\":\"g\"}]}}%c{\"method\":\"io.hotpatch.List\",\"parameters\":{\"pid\":%d}}%c%s%c",
-            target.pid, 0, target.pid, 0, get_info, 0);
+    dprintf(
+        link.fd,
+        "{\"method\":\"io.hotpatch.Redirect\",\"oneway\":true,\"parameters\":{\"pid\":%d,\"edits\":"
+        "[{\"site\":\"f\",\"value\":\"g\"}]}}%c{\"method\":\"io.hotpatch.List\",\"parameters\":{"
+        "\"pid\":%d}}%c%s%c",
+        target.pid, 0, target.pid, 0, get_info, 0);
     shutdown(link.fd, SHUT_WR);
     ck_assert_str_eq(text_at(varlink_receive(&link), "parameters.processes.0.patches.0.name"), "f");
     ck_assert_str_eq(text_at(varlink_receive(&link), "parameters.product"), "hotpatchd");
@@ -40,7 +47,8 @@ TEST(replies_come_in_call_order_and_a_oneway_call_has_none) {
 static int bound_socket(const char *path, int type) {
     struct sockaddr_un address;
     int fd = socket(AF_UNIX, type, 0);
-    ck_assert(proto_socket_address(path, &address) && bind(fd, (struct sockaddr *)&address, sizeof address) == 0);
+    ck_assert(proto_socket_address(path, &address) &&
+              bind(fd, (struct sockaddr *)&address, sizeof address) == 0);
     return fd;
 }
 
@@ -49,7 +57,8 @@ TEST(the_daemon_takes_systemds_socket_and_says_when_it_is_ready) {
     int notifications = bound_socket("notify", SOCK_DGRAM);
     ck_assert(listen(listener, 8) == 0 && dup2(listener, 9) == 9);
     varlink early = varlink_connect();
-    child daemon = spawn("LISTEN_PID=$$ LISTEN_FDS=1 NOTIFY_SOCKET=$PWD/notify exec hotpatchd 3<&9 2>daemon.log");
+    child daemon = spawn(
+        "LISTEN_PID=$$ LISTEN_FDS=1 NOTIFY_SOCKET=$PWD/notify exec hotpatchd 3<&9 2>daemon.log");
     char state[64] = "";
     ck_assert_int_gt(read(notifications, state, sizeof state - 1), 0);
     ck_assert_str_eq(state, "READY=1");
@@ -66,17 +75,23 @@ TEST(a_second_daemon_leaves_the_first_its_socket) {
 }
 
 TEST(install_honours_destdir_and_prefix) {
-    const char *make = format("MAKEFLAGS= make -s -C %s BUILD=%s DESTDIR=$PWD/root PREFIX=/opt/hp -o all", source_directory, build_directory);
+    const char *make =
+        format("MAKEFLAGS= make -s -C %s BUILD=%s DESTDIR=$PWD/root PREFIX=/opt/hp -o all",
+               source_directory, build_directory);
     shell(0, "%s install", make);
     assert_has(shell(0, "root/opt/hp/bin/hotpatchctl --version"), HOTPATCH_VERSION);
-    assert_has(read_file("root/opt/hp/lib/systemd/system/hotpatchd.service", NULL), "ExecStart=/opt/hp/bin/hotpatchd");
-    shell(0, "cc -Wall -Wextra -Wpedantic -Werror -Iroot/opt/hp/include -c %s/examples/fix-vat.c", source_directory);
+    assert_has(read_file("root/opt/hp/lib/systemd/system/hotpatchd.service", NULL),
+               "ExecStart=/opt/hp/bin/hotpatchd");
+    shell(0, "cc -Wall -Wextra -Wpedantic -Werror -Iroot/opt/hp/include -c %s/examples/fix-vat.c",
+          source_directory);
     ck_assert_str_eq(shell(0, "%s uninstall && find root -type f", make), "");
 }
 
 TEST(the_demo_fixes_its_service) {
     start_daemon();
-    char *output = shell(0, "here=$PWD; mkdir bin && cp %s/bin/hotpatchctl bin && cd %s && HOTPATCH_SOCKET=$here/socket examples/demo $here",
+    char *output = shell(0,
+                         "here=$PWD; mkdir bin && cp %s/bin/hotpatchctl bin && cd %s && "
+                         "HOTPATCH_SOCKET=$here/socket examples/demo $here",
                          build_directory, source_directory);
     assert_has(output, "request 2: 1318");
     assert_has(output, "request 3: 1299");
@@ -90,7 +105,8 @@ TEST(each_change_and_refusal_is_one_escaped_log_line) {
     char *listing = ctl(0, "list", &target, " ");
     char *log = read_file("daemon.log", NULL);
     assert_has(listing, "a\\x1b[2Jb\\x0ac\\xc2\\x9b");
-    assert_has(log, format("Redirect done: patch=\"a\\x1b[2Jb\\x0ac\\xc2\\x9b\" hash=%s target=%d (victim) caller=",
+    assert_has(log, format("Redirect done: patch=\"a\\x1b[2Jb\\x0ac\\xc2\\x9b\" hash=%s target=%d "
+                           "(victim) caller=",
                            text_at(reply, "change.hash"), target.pid));
     assert_has(log, "Redirect refused: patch=\"missing\"");
     ck_assert_uint_eq(count_of(log, "\n"), 3);
@@ -102,7 +118,8 @@ TEST(the_journal_gets_an_entry_with_fields) {
     REQUIRE_ROOT();
     shell(0, "mkdir -p run/systemd/journal");
     int journal = bound_socket("run/systemd/journal/socket", SOCK_DGRAM);
-    start_daemon_as("env JOURNAL_STREAM=1:1 unshare -m sh -c 'mount --bind run /run && exec hotpatchd \"$@\"' -");
+    start_daemon_as("env JOURNAL_STREAM=1:1 unshare -m sh -c 'mount --bind run /run && exec "
+                    "hotpatchd \"$@\"' -");
     victim target = start_victim(program);
     ctl(0, "redirect", &target, "f g");
     char entry[4096] = "";
@@ -110,7 +127,8 @@ TEST(the_journal_gets_an_entry_with_fields) {
         memset(entry, 0, sizeof entry);
         ck_assert_int_gt(read(journal, entry, sizeof entry - 1), 0);
     }
-    static const char *const fields[] = {"HOTPATCH_CALLER_UID=0\n", "HOTPATCH_PATCH=f\n", "HOTPATCH_RESULT=done\n",
+    static const char *const fields[] = {"HOTPATCH_CALLER_UID=0\n", "HOTPATCH_PATCH=f\n",
+                                         "HOTPATCH_RESULT=done\n",
                                          "HOTPATCH_HASH=", "HOTPATCH_PAUSE_USEC="};
     for (size_t i = 0; i < COUNT(fields); i++)
         assert_has(entry, fields[i]);
@@ -120,7 +138,8 @@ TEST(the_journal_gets_an_entry_with_fields) {
 
 TEST(stuck_clients_do_not_keep_others_from_being_served) {
     victim target = start_victim(program);
-    const char *large_reply = format("{\"method\":\"io.hotpatch.Symbols\",\"parameters\":{\"pid\":%d}}", target.pid);
+    const char *large_reply =
+        format("{\"method\":\"io.hotpatch.Symbols\",\"parameters\":{\"pid\":%d}}", target.pid);
     for (int i = 0; i < 200; i++) {
         varlink stuck = varlink_connect();
         if (i % 10 == 0)
@@ -150,16 +169,20 @@ TEST(past_its_limits_the_daemon_refuses) {
 }
 
 TEST(requests_for_one_process_take_turns) {
-    enum { CLIENTS = 12 };
+    enum {
+        CLIENTS = 12
+    };
     victim target = start_victim(program);
     child clients[CLIENTS];
     for (int i = 0; i < CLIENTS; i++)
-        clients[i] = spawn("exec hotpatchctl set %d f 'return %d' --name p%d --timeout 100 2>&1", target.pid, i + 10, i + 10);
+        clients[i] = spawn("exec hotpatchctl set %d f 'return %d' --name p%d --timeout 100 2>&1",
+                           target.pid, i + 10, i + 10);
     for (int i = 0; i < CLIENTS; i++)
         ck_assert_int_eq(finish(&clients[i], NULL), 0);
     json_t *patches = json_at(ctl_json(0, "verify", &target, " "), "processes.0.patches");
     ck_assert_uint_eq(json_array_size(patches), CLIENTS);
-    ck_assert_str_eq(format("p%s", tell(&target, "f")), text_at(json_array_get(patches, CLIENTS - 1), "name"));
+    ck_assert_str_eq(format("p%s", tell(&target, "f")),
+                     text_at(json_array_get(patches, CLIENTS - 1), "name"));
 }
 
 TEST(a_stopping_daemon_lets_its_worker_finish) {
@@ -167,8 +190,12 @@ TEST(a_stopping_daemon_lets_its_worker_finish) {
     victim target = start_victim(program);
     tell(&target, "start f 1");
     varlink link = varlink_connect();
-    json_t *reply = varlink_call(&link, format("{\"method\":\"io.hotpatch.Redirect\",\"more\":true,\"parameters\":{\"pid\":%d,"
-        "\"edits\":[{\"site\":\"f\",\"value\":\"g\"}],\"options\":{\"timeoutSeconds\":100}}}", target.pid));
+    json_t *reply = varlink_call(
+        &link,
+        format(
+            "{\"method\":\"io.hotpatch.Redirect\",\"more\":true,\"parameters\":{\"pid\":%d,"
+            "\"edits\":[{\"site\":\"f\",\"value\":\"g\"}],\"options\":{\"timeoutSeconds\":100}}}",
+            target.pid));
     kill(daemon.pid, SIGTERM);
     tell(&target, "release");
     while (json_is_true(json_at(reply, "continues")))

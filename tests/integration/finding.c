@@ -2,15 +2,20 @@
 #include "tests/support/product.h"
 
 static const char program[] = SOURCE(
-    static volatile long rate = 3;
-    OPAQUE static long price(long x) { if (x == 99) harness_wait(); return x + rate; }
-    PROBE(price) { return price(x) + 0; });
-static const char fix[] = SOURCE(extern long rate; static long fixed(long x) { return x * rate; } HOTPATCH_REPLACE("price", fixed););
+    static volatile long rate = 3; OPAQUE static long price(long x) {
+        if (x == 99)
+            harness_wait();
+        return x + rate;
+    } PROBE(price) { return price(x) + 0; });
+static const char fix[] = SOURCE(extern long rate; static long fixed(long x) {
+    return x * rate;
+} HOTPATCH_REPLACE("price", fixed););
 
 static char *build_stripped(const char *flags) {
     build_victim(format("gcc -O2 -g %s", flags), program, "");
     build_patch("fix", fix);
-    shell(0, "mkdir elsewhere && cp victim elsewhere/full && objcopy --only-keep-debug victim elsewhere/victim.debug && strip victim");
+    shell(0, "mkdir elsewhere && cp victim elsewhere/full && objcopy --only-keep-debug victim "
+             "elsewhere/victim.debug && strip victim");
     return strtok(shell(0, "readelf -n victim | sed -n 's/.*Build ID: //p'; echo none"), "\n");
 }
 
@@ -18,7 +23,10 @@ static const char *const debug_files[][3] = {
     {"", "true", "--debug-file elsewhere/full"},
     {"", "true", "--debug-file elsewhere/victim.debug"},
     {"", "cp elsewhere/victim.debug . && objcopy --add-gnu-debuglink=victim.debug victim", ""},
-    {"-Wl,--build-id=none", "mkdir .debug && cp elsewhere/victim.debug .debug && objcopy --add-gnu-debuglink=.debug/victim.debug victim", ""},
+    {"-Wl,--build-id=none",
+     "mkdir .debug && cp elsewhere/victim.debug .debug && objcopy "
+     "--add-gnu-debuglink=.debug/victim.debug victim",
+     ""},
 };
 
 TEST_EACH(a_stripped_program_is_patched_through_its_debug_file, debug_files) {
@@ -36,7 +44,10 @@ TEST(a_debug_file_is_found_by_build_id_in_the_targets_own_root) {
     REQUIRE_ROOT();
     start_daemon();
     const char *id = build_stripped("-static");
-    shell(0, "mkdir -p usr/lib/debug/.build-id/%.2s && cp elsewhere/victim.debug usr/lib/debug/.build-id/%.2s/%s.debug", id, id, id + 2);
+    shell(0,
+          "mkdir -p usr/lib/debug/.build-id/%.2s && cp elsewhere/victim.debug "
+          "usr/lib/debug/.build-id/%.2s/%s.debug",
+          id, id, id + 2);
     victim target = run_victim("chroot . /victim");
     ctl(0, "apply", &target, "fix.o");
     assert_answer(&target, "price 5", 15);
@@ -48,16 +59,21 @@ TEST(a_debug_file_is_fetched_from_a_configured_debuginfod) {
     victim target = run_victim("./victim");
     /* The client library takes file: URLs, laid out as a server's. */
     const char *id = strtok(shell(0, "readelf -n victim | sed -n 's/.*Build ID: //p'"), "\n");
-    shell(0, "mkdir -p server/buildid/%s && cp elsewhere/victim.debug server/buildid/%s/debuginfo", id, id);
+    shell(0, "mkdir -p server/buildid/%s && cp elsewhere/victim.debug server/buildid/%s/debuginfo",
+          id, id);
     assert_has(ctl(3, "apply", &target, "fix.o"), "victim is stripped");
-    shell(0, "DEBUGINFOD_URLS=file://$PWD/server DEBUGINFOD_CACHE_PATH=$PWD/cache hotpatchctl apply %d fix.o", target.pid);
+    shell(0,
+          "DEBUGINFOD_URLS=file://$PWD/server DEBUGINFOD_CACHE_PATH=$PWD/cache hotpatchctl apply "
+          "%d fix.o",
+          target.pid);
     assert_answer(&target, "price 5", 15);
 }
 
 TEST(the_debug_file_of_another_build_is_not_believed) {
     start_daemon();
     build_stripped("");
-    shell(0, "mv victim stripped && cp elsewhere/victim.debug . && objcopy --add-gnu-debuglink=victim.debug stripped");
+    shell(0, "mv victim stripped && cp elsewhere/victim.debug . && objcopy "
+             "--add-gnu-debuglink=victim.debug stripped");
     build_victim("gcc -O0 -g", program, "");
     shell(0, "cp victim victim.debug");
     victim target = run_victim("./stripped");
@@ -71,9 +87,13 @@ TEST(an_address_gets_its_bounds_from_the_unwind_tables) {
     build_stripped("");
     unsigned long address = strtoul(shell(0, "nm elsewhere/full | grep ' price$'"), NULL, 16);
     victim target = run_victim("./victim");
-    build_patch("fix", format("static long fixed(long x) { return 1; } HOTPATCH_REPLACE(\"victim:%#lx\", fixed);", address));
+    build_patch(
+        "fix",
+        format("static long fixed(long x) { return 1; } HOTPATCH_REPLACE(\"victim:%#lx\", fixed);",
+               address));
     tell(&target, "start price 99");
-    assert_has(ctl(4, "apply", &target, "fix.o --timeout 0"), format("victim:%#lx stayed in use", address));
+    assert_has(ctl(4, "apply", &target, "fix.o --timeout 0"),
+               format("victim:%#lx stayed in use", address));
     tell(&target, "release");
     assert_has(ctl(0, "apply", &target, "fix.o"), "inlining could not be checked");
     assert_answer(&target, "price 5", 1);
@@ -94,13 +114,14 @@ TEST_EACH(a_program_is_patched_after_its_file_has_gone, upgrades) {
 }
 
 static victim start_with_plugin(void) {
-    build_library("plugin", "gcc -O2", SOURCE(long rate = 3; long price(long x) { return x + rate; }));
+    build_library("plugin", "gcc -O2",
+                  SOURCE(long rate = 3; long price(long x) { return x + rate; }));
     build_patch("fix", fix);
     victim target = start_victim("#include <dlfcn.h>\n" SOURCE(
         static void *plugin;
-        PROBE(open) { return (plugin = dlopen("./plugin.so", RTLD_NOW)) != 0; }
-        PROBE(close) { return dlclose(plugin); }
-        PROBE(price) { return ((long (*)(long))dlsym(plugin, "price"))(x); }));
+        PROBE(open) { return (plugin = dlopen("./plugin.so", RTLD_NOW)) != 0; } PROBE(close) {
+            return dlclose(plugin);
+        } PROBE(price) { return ((long (*)(long))dlsym(plugin, "price"))(x); }));
     assert_answer(&target, "open", 1);
     return target;
 }
@@ -134,33 +155,43 @@ TEST(a_library_is_patched_after_dlopen_and_may_be_unloaded) {
 }
 
 /* Each of the candidates in a refusal, pasted back. */
-static void assert_candidates_work(victim *target, const char *name, const char *probe, const char *answers) {
+static void assert_candidates_work(victim *target, const char *name, const char *probe,
+                                   const char *answers) {
     char *message = strdup(text_at(ctl_json(3, "set", target, "'%s' 'return 0'", name), "message"));
     assert_has(strsep(&message, "\n"), "is ambiguous");
     size_t count = 0;
     for (const char *candidate = NULL; (candidate = strsep(&message, "\n")); count++) {
         ctl(0, "set", target, "'%s' 'return 0' --name one", candidate);
         assert_has(answers, format("[%s]", tell(target, "%s", probe)));
-        answers = format("%s", shell(0, "printf %%s '%s' | sed 's/\\[%s\\]//'", answers, tell(target, "%s", probe)));
+        answers = format("%s", shell(0, "printf %%s '%s' | sed 's/\\[%s\\]//'", answers,
+                                     tell(target, "%s", probe)));
         ctl(0, "revert", target, "one");
     }
     ck_assert_msg(count > 1 && !*answers, "no candidate gave %s", answers);
 }
 
 TEST(statics_of_one_name_are_told_apart) {
-    const char *unit = "static volatile long count = %d; __attribute__((noipa)) static long parse(void) { return count; }"
+    const char *unit = "static volatile long count = %d; __attribute__((noipa)) static long "
+                       "parse(void) { return count; }"
                        "long %s(void) { return parse(); }";
     shell(0, "mkdir sub");
-    static const char *const files[][2] = {{"a.c", "a"}, {"b.c", "b"}, {"c.c", "c"}, {"sub/c.c", "d"}};
+    static const char *const files[][2] = {
+        {"a.c", "a"}, {"b.c", "b"}, {"c.c", "c"}, {"sub/c.c", "d"}};
     for (int i = 0, weight = 1; i < 4; i++, weight *= 10)
         shell(0, "printf '%s' %d %s >%s", unit, weight, files[i][1], files[i][0]);
-    victim target = start_victim_with("gcc -O2 -g", "long a(void), b(void), c(void), d(void); PROBE(all) { return a() + b() + c() + d(); }",
-                                      "a.c b.c c.c sub/c.c");
+    victim target = start_victim_with(
+        "gcc -O2 -g",
+        "long a(void), b(void), c(void), d(void); PROBE(all) { return a() + b() + c() + d(); }",
+        "a.c b.c c.c sub/c.c");
     assert_candidates_work(&target, "parse", "all", "[1110][1101][1011][111]");
-    build_patch("own", SOURCE(extern long count; static long fixed(void) { return count * 2; } HOTPATCH_REPLACE("b.c:parse", fixed);));
+    build_patch("own", SOURCE(extern long count; static long fixed(void) {
+                    return count * 2;
+                } HOTPATCH_REPLACE("b.c:parse", fixed);));
     ctl(0, "apply", &target, "own.o");
     assert_answer(&target, "all", 1121);
-    const char *outside = SOURCE(extern long count; static long fixed(void) { return count * 3; } HOTPATCH_REPLACE("c", fixed););
+    const char *outside = SOURCE(extern long count; static long fixed(void) {
+        return count * 3;
+    } HOTPATCH_REPLACE("c", fixed););
     build_patch("other", outside);
     assert_has(ctl(3, "apply", &target, "other.o"), "victim:b.c:count");
     build_patch("other", format("%s HOTPATCH_BIND(count, \"a.c:count\");", outside));
@@ -169,17 +200,36 @@ TEST(statics_of_one_name_are_told_apart) {
 }
 
 TEST(cxx_names_are_demangled_and_overloads_told_apart) {
-    victim target = start_victim_with("g++ -O2 -g", "#include <string>\n" SOURCE(
-        namespace shop { struct Cart {
-            OPAQUE long total(int) const { return 1; }
-            OPAQUE long total(const std::string &, double) { return 10; }
-            OPAQUE long count() { return 100; }
-        }; }
-        namespace { OPAQUE long hidden(long) { return 1000; } }
-        PROBE(all) { shop::Cart cart; return cart.total(1) + cart.total("a", 1) + cart.count() + hidden(0); }), "");
+    victim target = start_victim_with("g++ -O2 -g",
+                                      "#include <string>\n" SOURCE(
+                                          namespace shop {
+                                              struct Cart {
+                                                  OPAQUE long total(int) const {
+                                                      return 1;
+                                                  }
+                                                  OPAQUE long total(const std::string &, double) {
+                                                      return 10;
+                                                  }
+                                                  OPAQUE long count() {
+                                                      return 100;
+                                                  }
+                                              };
+                                          } namespace {
+                                              OPAQUE long hidden(long) {
+                                                  return 1000;
+                                              }
+                                          } PROBE(all) {
+                                              shop::Cart cart;
+                                              return cart.total(1) + cart.total("a", 1) +
+                                                     cart.count() + hidden(0);
+                                          }),
+                                      "");
     assert_candidates_work(&target, "shop::Cart::total", "all", "[1110][1101]");
-    static const char *const names[][2] = {{"shop::Cart::count", "1011"}, {"shop::Cart::count(void)", "1011"}, {"_ZN4shop4Cart5countEv", "1011"},
-                                           {"victim:shop::Cart::total( int )const", "1110"}, {"hidden", "111"}};
+    static const char *const names[][2] = {{"shop::Cart::count", "1011"},
+                                           {"shop::Cart::count(void)", "1011"},
+                                           {"_ZN4shop4Cart5countEv", "1011"},
+                                           {"victim:shop::Cart::total( int )const", "1110"},
+                                           {"hidden", "111"}};
     for (size_t i = 0; i < COUNT(names); i++) {
         ctl(0, "set", &target, "'%s' return --name one", names[i][0]);
         ck_assert_str_eq(tell(&target, "all"), names[i][1]);
@@ -190,11 +240,15 @@ TEST(cxx_names_are_demangled_and_overloads_told_apart) {
 
 TEST(symbol_versions_are_told_apart) {
     shell(0, "echo 'V1 { global: f; local: *; }; V2 { global: f; } V1;' >versions");
-    build_library("libv", "gcc -O2 -Wl,--version-script=versions", SOURCE(
-        __attribute__((symver("f@V1"))) long f_old(void) { return 1; }
-        __attribute__((symver("f@@V2"))) long f_new(void) { return 10; }));
-    victim target = start_victim_with("gcc -O2", SOURCE(
-        long f(void), first(void); __asm__(".symver first, f@V1"); PROBE(all) { return f() + first(); }), "-L. -lv");
+    build_library("libv", "gcc -O2 -Wl,--version-script=versions",
+                  SOURCE(
+                      __attribute__((symver("f@V1"))) long f_old(void) { return 1; }
+                      __attribute__((symver("f@@V2"))) long f_new(void) { return 10; }));
+    victim target = start_victim_with("gcc -O2",
+                                      SOURCE(
+                                          long f(void), first(void); __asm__(".symver first, f@V1");
+                                          PROBE(all) { return f() + first(); }),
+                                      "-L. -lv");
     ctl(0, "set", &target, "f 'return 20'");
     assert_answer(&target, "all", 21);
     ctl(0, "set", &target, "f@V1 'return 2'");
@@ -203,14 +257,22 @@ TEST(symbol_versions_are_told_apart) {
 }
 
 TEST(an_ifunc_is_replaced_at_the_implementation_in_use) {
-    victim target = start_victim_with("gcc -O2 -fno-builtin", SOURCE(
-        OPAQUE static long slow(long x) { return 1; }
-        OPAQUE static long fast(long x) { return 2; }
-        static void *choose(void) { return (long)slow & 1 ? (void *)slow : (void *)fast; }
-        long own(long) __attribute__((ifunc("choose")));
-        PROBE(own) { return own(0); }
-        PROBE(span) { return (long)strpbrk("abc", "x"); }
-        PROBE(copy) { char a[8] = "a", b[8]; memcpy(b, a, 2); memmove(b, a, 2); return b[0]; }), "");
+    victim target =
+        start_victim_with("gcc -O2 -fno-builtin",
+                          SOURCE(
+                              OPAQUE static long slow(long x) { return 1; } OPAQUE static long fast(
+                                  long x) { return 2; } static void *choose(void) {
+                                  return (long)slow & 1 ? (void *)slow : (void *)fast;
+                              } long own(long) __attribute__((ifunc("choose")));
+                              PROBE(own) { return own(0); } PROBE(span) {
+                                  return (long)strpbrk("abc", "x");
+                              } PROBE(copy) {
+                                  char a[8] = "a", b[8];
+                                  memcpy(b, a, 2);
+                                  memmove(b, a, 2);
+                                  return b[0];
+                              }),
+                          "");
     ctl(0, "set", &target, "own 'return 7'");
     assert_answer(&target, "own", 7);
     assert_answer(&target, "span", 0);
@@ -221,14 +283,18 @@ TEST(an_ifunc_is_replaced_at_the_implementation_in_use) {
     assert_has(ctl(3, "set", &target, "time return --dry-run"), "time");
 }
 
-static const char *const foldings[] = {"gcc -O2 -g -ffunction-sections -fno-ipa-icf -fuse-ld=gold -Wl,--icf=all",
-                                       "clang -O2 -ffunction-sections -fuse-ld=lld -Wl,--icf=all"};
+static const char *const foldings[] = {
+    "gcc -O2 -g -ffunction-sections -fno-ipa-icf -fuse-ld=gold -Wl,--icf=all",
+    "clang -O2 -ffunction-sections -fuse-ld=lld -Wl,--icf=all"};
 
 TEST_EACH(functions_folded_to_one_address_are_not_changed_unasked, foldings) {
-    victim target = start_victim_with(foldings[_i], SOURCE(
-        NOINLINE long is_admin(long x) { return x * 77 + 1; }
-        NOINLINE long is_guest(long x) { return x * 77 + 1; }
-        PROBE(both) { return is_admin(x) * 10 + is_guest(x); }), "");
+    victim target = start_victim_with(
+        foldings[_i],
+        SOURCE(
+            NOINLINE long is_admin(long x) { return x * 77 + 1; } NOINLINE long is_guest(long x) {
+                return x * 77 + 1;
+            } PROBE(both) { return is_admin(x) * 10 + is_guest(x); }),
+        "");
     ck_assert_uint_eq(address_of(&target, "is_admin"), address_of(&target, "is_guest"));
     assert_has(ctl(3, "set", &target, "is_admin 'return 2'"), "victim:is_guest");
     assert_has(ctl(3, "set", &target, "is_admin 'return 2' is_guest 'return 3'"), "same site");
@@ -242,6 +308,7 @@ TEST(an_alias_changes_with_its_function) {
     victim target = start_victim(SOURCE(
         OPAQUE long first(long x) { return 1; } long second(long) __attribute__((alias("first")));
         PROBE(both) { return first(x) * 10 + second(x); }));
-    assert_has(ctl(0, "set", &target, "second 'return 2'"), "other names, which change with it: first");
+    assert_has(ctl(0, "set", &target, "second 'return 2'"),
+               "other names, which change with it: first");
     assert_answer(&target, "both", 22);
 }

@@ -1,10 +1,12 @@
-/* Whenever we die or fail, the target neither crashes nor hangs, and is wholly old or wholly new. */
+/* Whenever we die or fail, the target neither crashes nor hangs, and is wholly old or wholly new.
+ */
 #include "tests/support/product.h"
 
 #include <signal.h>
 #include <sys/socket.h>
 
-/* The digits are those of the victim's `state`. The last site has no gate, and is whole by itself. */
+/* The digits are those of the victim's `state`. The last site has no gate, and is whole by itself.
+ */
 typedef struct {
     const char *preparation, *command;
     const char *old, *new;
@@ -25,19 +27,30 @@ static const scenario scenarios[] = {
 };
 
 static void build_patches(void) {
-    const char *common = SOURCE(__attribute__((used)) static long two(long x) { return 2; }
-                                __attribute__((used)) static long three(long x) { return 3; });
-    const char *live = SOURCE(HOTPATCH_REPLACE("first", two); HOTPATCH_REPLACE("second", two); HOTPATCH_CALL("calls+6", two);
-                              HOTPATCH_IMMEDIATE("constant+0", 2););
+    const char *common = SOURCE(
+        __attribute__((used)) static long two(long x) { return 2; }
+        __attribute__((used)) static long three(long x) { return 3; });
+    const char *live = SOURCE(HOTPATCH_REPLACE("first", two); HOTPATCH_REPLACE("second", two);
+                              HOTPATCH_CALL("calls+6", two); HOTPATCH_IMMEDIATE("constant+0", 2););
     build_patch("live", format("%s %s", common, live));
-    build_patch("all", format("%s %s %s", common, live, SOURCE(
-        HOTPATCH_REPLACE("split", two);
-        static int load(void) { char text[32]; return snprintf(text, sizeof text, "%f", 1.5) < 0; }
-        static void unload(void) { __asm__ volatile("pxor %%xmm15, %%xmm15" ::: "xmm15"); }
-        HOTPATCH_ON_LOAD(load); HOTPATCH_ON_UNLOAD(unload);)));
-    build_patch("next", format("%s %s", common, SOURCE(HOTPATCH_REPLACE("first", three); HOTPATCH_REPLACE("split", three);)));
-    build_patch("parked", format("%s %s", common, SOURCE(HOTPATCH_REPLACE("first", two); HOTPATCH_REPLACE("second", two);
-                                                         static long nap(long x) { usleep(200); return 2; } HOTPATCH_REPLACE("slow", nap);)));
+    build_patch("all", format("%s %s %s", common, live,
+                              SOURCE(
+                                  HOTPATCH_REPLACE("split", two); static int load(void) {
+                                      char text[32];
+                                      return snprintf(text, sizeof text, "%f", 1.5) < 0;
+                                  } static void unload(void) {
+                                      __asm__ volatile("pxor %%xmm15, %%xmm15" ::: "xmm15");
+                                  } HOTPATCH_ON_LOAD(load);
+                                  HOTPATCH_ON_UNLOAD(unload);)));
+    build_patch("next", format("%s %s", common,
+                               SOURCE(HOTPATCH_REPLACE("first", three);
+                                      HOTPATCH_REPLACE("split", three);)));
+    build_patch("parked", format("%s %s", common,
+                                 SOURCE(HOTPATCH_REPLACE("first", two);
+                                        HOTPATCH_REPLACE("second", two); static long nap(long x) {
+                                            usleep(200);
+                                            return 2;
+                                        } HOTPATCH_REPLACE("slow", nap);)));
 }
 
 typedef struct {
@@ -55,7 +68,8 @@ static subject start_subject(bool has_sleeper) {
 
 static child start_command(subject *target, const char *command) {
     int verb = (int)strcspn(command, " ");
-    child client = spawn("exec hotpatchctl %.*s %d %s 2>&1", verb, command, target->process.pid, command + verb);
+    child client = spawn("exec hotpatchctl %.*s %d %s 2>&1", verb, command, target->process.pid,
+                         command + verb);
     for (int i = 0; i < 20; i++, target->signals_sent++)
         ck_assert_int_eq(sigqueue(target->process.pid, SIGRTMIN, (union sigval){0}), 0);
     return client;
@@ -77,12 +91,15 @@ static bool assert_unharmed(subject *target, const scenario *plan, const char *w
     const char *state = tell(process, "state");
     if (strncmp(state, plan->old, 4) != 0 && strncmp(state, plan->new, 4) != 0)
         state = tell(process, "state");
-    ck_assert_msg(strncmp(state, plan->old, 4) == 0 || strncmp(state, plan->new, 4) == 0, "%s, %s: state %s", plan->command, when, state);
+    ck_assert_msg(strncmp(state, plan->old, 4) == 0 || strncmp(state, plan->new, 4) == 0,
+                  "%s, %s: state %s", plan->command, when, state);
 
-    json_t *patches = json_at(ctl_json(0, "verify", process, "--timeout 60"), "processes.0.patches");
+    json_t *patches =
+        json_at(ctl_json(0, "verify", process, "--timeout 60"), "processes.0.patches");
     state = tell(process, "state");
     bool is_new = strcmp(state, plan->new) == 0;
-    ck_assert_msg(is_new || strcmp(state, plan->old) == 0, "%s, %s: settled on %s", plan->command, when, state);
+    ck_assert_msg(is_new || strcmp(state, plan->old) == 0, "%s, %s: settled on %s", plan->command,
+                  when, state);
     ck_assert_uint_eq(json_array_size(patches), strcmp(state, "11111") != 0);
     if (strstr(plan->command, "next"))
         ck_assert_str_eq(text_at(patches, "0.name"), is_new ? "next" : "all");
@@ -116,7 +133,8 @@ static void fault_every_step(const scenario *plan, const char *fault, bool has_s
         bool is_new = assert_unharmed(&target, plan, order);
         /* Only a killed worker leaves the outcome open. */
         if (!strstr(output, "was killed") && !strstr(output, "could not be tidied"))
-            ck_assert_msg(is_new == (code == 0), "%s, %s: exit %d\n%s", plan->command, order, code, output);
+            ck_assert_msg(is_new == (code == 0), "%s, %s: exit %d\n%s", plan->command, order, code,
+                          output);
         end_subject(&target);
     }
     ck_assert_int_gt(step, 10);
@@ -188,10 +206,15 @@ LONG_TEST(ten_thousand_random_kills) {
 }
 
 static const char waiting[] = SOURCE(
-    OPAQUE long f(long x) { if (x) harness_wait(); return 1; }
-    OPAQUE long g(long x) { return 2; }
-    PROBE(f) { return f(x); }
-    PROBE(exec) { puts(""); fflush(stdout); return execl("/bin/cat", "cat", (char *)0); });
+    OPAQUE long f(long x) {
+        if (x)
+            harness_wait();
+        return 1;
+    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); } PROBE(exec) {
+        puts("");
+        fflush(stdout);
+        return execl("/bin/cat", "cat", (char *)0);
+    });
 
 /* Returns once the command waits for a safe point. */
 static child start_blocked_command(victim *target) {
@@ -212,7 +235,8 @@ TEST(ctrl_c_cancels_cleanly) {
     assert_has(output, "cancelled");
     assert_pristine(target.pid);
     tell(&target, "release");
-    ck_assert_str_eq(ctl(0, "list", &target, " "), format("%d (victim) has no patches\n", target.pid));
+    ck_assert_str_eq(ctl(0, "list", &target, " "),
+                     format("%d (victim) has no patches\n", target.pid));
     assert_answer(&target, "f", 1);
 }
 
@@ -240,7 +264,8 @@ TEST(a_target_that_calls_exec_midway_is_a_clear_error) {
 TEST(a_reused_process_id_is_never_touched) {
     REQUIRE_ROOT();
     build_victim("gcc -O2", waiting, "");
-    /* In a PID namespace of our own the next ID can be chosen. The worker sleeps through the swap. */
+    /* In a PID namespace of our own the next ID can be chosen. The worker sleeps through the swap.
+     */
     const char *script =
         "mkfifo old new; hotpatchd --socket socket 2>daemon.log & daemon=$!\n"
         "./victim <old >old.out & victim=$!; exec 3>old; echo 'start f 1' >&3\n"
@@ -248,12 +273,14 @@ TEST(a_reused_process_id_is_never_touched) {
         "hotpatchctl redirect $victim f g --timeout 200 3>&- & client=$!\n"
         "until grep -q ' r-xp 00000000 00:00 0 $' /proc/$victim/maps; do sleep 0.01; done\n"
         "worker=$(cat /proc/$daemon/task/$daemon/children)\n"
-        "until kill -STOP $worker; ! grep -q 'TracerPid:.[1-9]' /proc/$victim/task/*/status; do kill -CONT $worker; done\n"
+        "until kill -STOP $worker; ! grep -q 'TracerPid:.[1-9]' /proc/$victim/task/*/status; do "
+        "kill -CONT $worker; done\n"
         "kill -KILL $victim; wait $victim; echo $((victim - 1)) >/proc/sys/kernel/ns_last_pid\n"
         "./victim <new >new.out & [ $! = $victim ] || exit 9; exec 4>new\n"
         "kill -CONT $worker; wait $client; echo \"exit $?\"\n"
         "grep -c ' r-xp 00000000 00:00 0 $' /proc/$victim/maps; echo f >&4\n"
-        "until [ $(wc -l <new.out) = 2 ]; do sleep 0.01; done; echo \"f gives $(tail -n 1 new.out)\"\n";
+        "until [ $(wc -l <new.out) = 2 ]; do sleep 0.01; done; echo \"f gives $(tail -n 1 "
+        "new.out)\"\n";
     write_file("script", script, strlen(script));
     char *output = shell(0, "unshare --pid --fork --kill-child --mount-proc sh script");
     assert_has(output, "the process has exited\n");
@@ -265,7 +292,8 @@ static long resident_pages(pid_t pid) {
 }
 
 static void cycle(int cycles) {
-    child daemon = start_daemon_as("env ASAN_OPTIONS=quarantine_size_mb=0:thread_local_quarantine_size_kb=0 hotpatchd");
+    child daemon = start_daemon_as(
+        "env ASAN_OPTIONS=quarantine_size_mb=0:thread_local_quarantine_size_kb=0 hotpatchd");
     build_victim("gcc -O2", victim_source("chaos.c"), "");
     build_patches();
     victim target = run_victim("./victim");
@@ -277,18 +305,24 @@ static void cycle(int cycles) {
     for (int round = 0; round < cycles; round++) {
         varlink link = varlink_connect();
         const char *options = round % 2 ? "{\"immediate\":true}" : "{}";
-        char *calls[] = {
-            format("{\"method\":\"io.hotpatch.Apply\",\"parameters\":{\"pid\":%d,\"patch\":\"%s\",\"options\":%s}}", target.pid, patch, options),
-            format("{\"method\":\"io.hotpatch.Revert\",\"parameters\":{\"pid\":%d,\"allPatches\":true,\"options\":%s}}", target.pid, options)};
+        char *calls[] = {format("{\"method\":\"io.hotpatch.Apply\",\"parameters\":{\"pid\":%d,"
+                                "\"patch\":\"%s\",\"options\":%s}}",
+                                target.pid, patch, options),
+                         format("{\"method\":\"io.hotpatch.Revert\",\"parameters\":{\"pid\":%d,"
+                                "\"allPatches\":true,\"options\":%s}}",
+                                target.pid, options)};
         for (size_t i = 0; i < COUNT(calls); i++) {
-            ck_assert(json_is_true(json_at(varlink_call(&link, calls[i]), "parameters.change.changed")));
+            json_t *reply = varlink_call(&link, calls[i]);
+            ck_assert_msg(json_is_true(json_at(reply, "parameters.change.changed")), "round %d: %s",
+                          round, json_dumps(reply, 0));
+            json_decref(reply);
             assert_answer(&target, "state", i ? 11111 : 22222);
             free(calls[i]);
         }
         shutdown(link.fd, SHUT_WR);
         ck_assert_ptr_null(varlink_receive(&link));
         close(link.fd);
-        if (round > 0)
+        if (round > 1) /* the first write from inside splits the text's mapping */
             continue;
         maps = proc_file(target.pid, "maps");
         descriptors = shell(0, "ls /proc/%d/fd", daemon.pid);

@@ -12,7 +12,8 @@ typedef struct {
 
 typedef struct {
     HP_VECTOR(line) lines;
-    size_t functions, instructions, sites, disagreements, undecoded_functions, unreached, unlisted_fields;
+    size_t functions, instructions, sites, disagreements, undecoded_functions, unreached,
+        unlisted_fields;
 } comparison;
 
 static void disassemble(const char *path, comparison *all) {
@@ -52,8 +53,8 @@ static bool mentions(const char *text, const char *word) {
     return memmem(text, strcspn(text, "<"), word, strlen(word)) != NULL;
 }
 
-static bool agrees(const hp_program *program, const hp_instruction *one, size_t rest, const char *text, uint64_t bias,
-                   comparison *all) {
+static bool agrees(const hp_program *program, const hp_instruction *one, size_t rest,
+                   const char *text, uint64_t bias, comparison *all) {
     hp_site_kind kinds[2] = {HP_SITE_ANY, HP_SITE_ANY};
     size_t count = hp_site_kinds_of(program, one, rest, kinds);
     all->sites += count;
@@ -62,11 +63,13 @@ static bool agrees(const hp_program *program, const hp_instruction *one, size_t 
     if (mentions(text, "nop") || mentions(text, "xchg   %ax,%ax"))
         return one->is_nop && count == (one->size >= 5);
     if (objdump_target(text, &target))
-        return count == 1 && one->target == bias + target && (kinds[0] == HP_SITE_CALL) == mentions(text, "call") &&
+        return count == 1 && one->target == bias + target &&
+               (kinds[0] == HP_SITE_CALL) == mentions(text, "call") &&
                (kinds[0] == HP_SITE_JUMP) == mentions(text, "jmp");
     const char *dollar = strchr(text, '$');
     bool has_immediate = kinds[0] == HP_SITE_IMMEDIATE || kinds[0] == HP_SITE_FAR;
-    bool has_displacement = kinds[0] == HP_SITE_DISPLACEMENT || kinds[1] == HP_SITE_DISPLACEMENT || kinds[0] == HP_SITE_IMPORT;
+    bool has_displacement = kinds[0] == HP_SITE_DISPLACEMENT || kinds[1] == HP_SITE_DISPLACEMENT ||
+                            kinds[0] == HP_SITE_IMPORT;
     bool shows_displacement = objdump_displacement(text, &displacement);
     uint64_t immediate = dollar ? strtoull(dollar + 1, NULL, 16) : 0;
     /* EVEX scales a one-byte displacement, so its field does not hold the value. */
@@ -80,7 +83,8 @@ static bool agrees(const hp_program *program, const hp_instruction *one, size_t 
            (!shows_displacement || displacement == one->displacement.value);
 }
 
-static void compare_function(hp_program *program, const hp_function *function, size_t *at, comparison *all) {
+static void compare_function(hp_program *program, const hp_function *function, size_t *at,
+                             comparison *all) {
     HP_SCRATCH(scratch);
     hp_instructions body = {0};
     uint64_t end = 0;
@@ -89,7 +93,8 @@ static void compare_function(hp_program *program, const hp_function *function, s
     all->functions++;
     all->undecoded_functions += end != function->range.end;
     size_t index = 0;
-    for (; *at < all->lines.count && bias + all->lines.items[*at].address < function->range.end; ++*at) {
+    for (; *at < all->lines.count && bias + all->lines.items[*at].address < function->range.end;
+         ++*at) {
         const line *theirs = &all->lines.items[*at];
         all->instructions++;
         if (bias + theirs->address >= end) {
@@ -99,9 +104,11 @@ static void compare_function(hp_program *program, const hp_function *function, s
         while (index + 1 < body.count && body.items[index].address < bias + theirs->address)
             index++;
         const hp_instruction *ours = &body.items[index];
-        if ((ours->address != bias + theirs->address || !agrees(program, ours, body.count - index - 1, theirs->text, bias, all)) &&
+        if ((ours->address != bias + theirs->address ||
+             !agrees(program, ours, body.count - index - 1, theirs->text, bias, all)) &&
             all->disagreements++ < 20)
-            printf("%#lx: objdump has \"%s\", and we \"%s\"\n", theirs->address, theirs->text, ours->text);
+            printf("%#lx: objdump has \"%s\", and we \"%s\"\n", theirs->address, theirs->text,
+                   ours->text);
     }
 }
 
@@ -121,15 +128,18 @@ TEST_EACH(sites_agree_with_objdump, modules) {
         for (size_t at = 0; at < all.lines.count;) {
             hp_function function;
             uint64_t address = module->bias + all.lines.items[at].address;
-            if (hp_function_at(&session.program, address, &function) && function.range.start == address)
+            if (hp_function_at(&session.program, address, &function) &&
+                function.range.start == address)
                 compare_function(&session.program, &function, &at, &all);
             else
                 at++;
         }
     }
-    printf("%s: %zu functions, %zu instructions, %zu sites, %zu disagreements; capstone stops early in %zu "
+    printf("%s: %zu functions, %zu instructions, %zu sites, %zu disagreements; capstone stops "
+           "early in %zu "
            "functions, before %zu instructions; %zu scaled displacements are not listed\n",
-           modules[_i], all.functions, all.instructions, all.sites, all.disagreements, all.undecoded_functions, all.unreached, all.unlisted_fields);
+           modules[_i], all.functions, all.instructions, all.sites, all.disagreements,
+           all.undecoded_functions, all.unreached, all.unlisted_fields);
     fflush(stdout);
     ck_assert_uint_eq(all.disagreements, 0);
     ck_assert_uint_gt(all.sites, 100000);

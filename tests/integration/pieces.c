@@ -2,10 +2,15 @@
 #include "tests/support/product.h"
 
 static const char with_cold_piece[] = SOURCE(
-    __attribute__((cold)) OPAQUE void rarely(void) { harness_wait(); }
-    OPAQUE long other(long x) { return x; }
-    OPAQUE long f(long x) { if (x == 99) { rarely(); x = other(x + 3); } return other(x) + 1; }
-    PROBE(f) { return f(x) + 0; });
+    __attribute__((cold)) OPAQUE void rarely(void) { harness_wait(); } OPAQUE long other(long x) {
+        return x;
+    } OPAQUE long f(long x) {
+        if (x == 99) {
+            rarely();
+            x = other(x + 3);
+        }
+        return other(x) + 1;
+    } PROBE(f) { return f(x) + 0; });
 
 static const char *const strippings[] = {"true", "strip -K f victim"};
 
@@ -22,23 +27,32 @@ TEST_EACH(a_cold_piece_counts_as_part_of_its_function, strippings) {
 }
 
 static const char *const clones[][3] = {
-    {"f.constprop", "NOINLINE static long f(long x, long y) { for (long i = 0; i < y; i++) x = x * x + sink; return x + 1; }"
-                    "long (*volatile pointer)(long, long) = f;"
-                    "OPAQUE long caller(long x) { return f(x, 3) + f(x + 0 * sink, 3) * 0; }", "-O3"},
-    {"f.part", "static long f(long x, long y) { if (__builtin_expect(x > 50, 1)) return 0;"
-               "for (int i = 0; i < 3; i++) { fprintf(stderr, \"%.0s\", \"\"); sink += usleep(sink) + usleep(sink) + usleep(sink) + usleep(sink)"
-               "+ usleep(sink) + usleep(sink) + usleep(sink) + usleep(sink); } return 1; }"
-               "long (*volatile pointer)(long, long) = f;"
-               "OPAQUE long caller(long x) { return f(x, 3) * f(x + sink, 3); }", "-O2"},
-    {".isra", "struct pair { long a, b; };"
-               "NOINLINE static long f(struct pair *p, long y) { return p->a * sink + 1; }"
-               "long (*volatile pointer)(long, long);"
-               "OPAQUE long caller(long x) { struct pair p = {x, x}; return f(&p, x); }", "-O2"},
+    {"f.constprop",
+     "NOINLINE static long f(long x, long y) { for (long i = 0; i < y; i++) x = x * x + sink; "
+     "return x + 1; }"
+     "long (*volatile pointer)(long, long) = f;"
+     "OPAQUE long caller(long x) { return f(x, 3) + f(x + 0 * sink, 3) * 0; }",
+     "-O3"},
+    {"f.part",
+     "static long f(long x, long y) { if (__builtin_expect(x > 50, 1)) return 0;"
+     "for (int i = 0; i < 3; i++) { fprintf(stderr, \"%.0s\", \"\"); sink += usleep(sink) + "
+     "usleep(sink) + usleep(sink) + usleep(sink)"
+     "+ usleep(sink) + usleep(sink) + usleep(sink) + usleep(sink); } return 1; }"
+     "long (*volatile pointer)(long, long) = f;"
+     "OPAQUE long caller(long x) { return f(x, 3) * f(x + sink, 3); }",
+     "-O2"},
+    {".isra",
+     "struct pair { long a, b; };"
+     "NOINLINE static long f(struct pair *p, long y) { return p->a * sink + 1; }"
+     "long (*volatile pointer)(long, long);"
+     "OPAQUE long caller(long x) { struct pair p = {x, x}; return f(&p, x); }",
+     "-O2"},
 };
 
 TEST_EACH(a_clone_that_would_keep_the_old_code_is_named, clones) {
-    victim target = start_victim_with(format("gcc %s", clones[_i][2]),
-                                      format("volatile long sink; %s PROBE(caller) { return caller(x); }", clones[_i][1]), "");
+    victim target = start_victim_with(
+        format("gcc %s", clones[_i][2]),
+        format("volatile long sink; %s PROBE(caller) { return caller(x); }", clones[_i][1]), "");
     long before = ask(&target, "caller");
     char *output = ctl(3, "set", &target, "f 'return 5'");
     assert_has(output, clones[_i][0]);
@@ -53,13 +67,13 @@ TEST_EACH(a_clone_that_would_keep_the_old_code_is_named, clones) {
 }
 
 static const char with_inlining[] = SOURCE(
-    volatile long sink;
-    long f(long x) { return x * sink + 1; }
-    long (*volatile pointer)(long) = f;
-    OPAQUE long caller(long x) { return f(x) + 10; }
-    PROBE(both) { return caller(x) * 100 + pointer(x); });
+    volatile long sink; long f(long x) { return x * sink + 1; } long (*volatile pointer)(long) = f;
+    OPAQUE long caller(long x) { return f(x) + 10; } PROBE(both) {
+        return caller(x) * 100 + pointer(x);
+    });
 
-static const char *const inliners[] = {"gcc -O2 -g", "clang -O2 -g", "gcc -O2 -g -flto", "g++ -O2 -g"};
+static const char *const inliners[] = {"gcc -O2 -g", "clang -O2 -g", "gcc -O2 -g -flto",
+                                       "g++ -O2 -g"};
 
 TEST_EACH(an_inlined_copy_is_named_and_refused_unless_covered, inliners) {
     victim target = start_victim_with(inliners[_i], with_inlining, "");

@@ -16,7 +16,8 @@ static bool has_two_processors(void) {
 
 static bool has_died(const victim *target) {
     siginfo_t status = {0};
-    return waitid(P_PID, (id_t)target->pid, &status, WEXITED | WNOHANG | WNOWAIT) == 0 && status.si_pid;
+    return waitid(P_PID, (id_t)target->pid, &status, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           status.si_pid;
 }
 
 static void count_reply(json_t *reply, tally *counts) {
@@ -44,10 +45,14 @@ static tally rewrite(victim *target, int rewrites) {
     for (long index = 0; index < sites && !counts.is_harmed; index++) {
         long site = ask(target, "choose %ld", index);
         const char *calls[] = {
-            format("{\"method\":\"io.hotpatch.Redirect\",\"parameters\":{\"pid\":%d,\"edits\":[{\"site\":\"%#lx\","
-                   "\"value\":\"%#lx\"}],\"options\":{\"immediate\":true}}}", target->pid, site, destination),
-            format("{\"method\":\"io.hotpatch.Revert\",\"parameters\":{\"pid\":%d,\"allPatches\":true,"
-                   "\"options\":{\"immediate\":true}}}", target->pid)};
+            format("{\"method\":\"io.hotpatch.Redirect\",\"parameters\":{\"pid\":%d,\"edits\":[{"
+                   "\"site\":\"%#lx\","
+                   "\"value\":\"%#lx\"}],\"options\":{\"immediate\":true}}}",
+                   target->pid, site, destination),
+            format(
+                "{\"method\":\"io.hotpatch.Revert\",\"parameters\":{\"pid\":%d,\"allPatches\":true,"
+                "\"options\":{\"immediate\":true}}}",
+                target->pid)};
         for (long round = 0; round < (rewrites / sites / 2 + 1) * 2 && !counts.is_harmed; round++)
             count_reply(varlink_call(&link, calls[round % 2]), &counts);
         counts.is_harmed = counts.is_harmed || has_died(target);

@@ -10,7 +10,8 @@ static int free_port(void) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     socklen_t size = sizeof address;
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert(bind(fd, (struct sockaddr *)&address, size) == 0 && getsockname(fd, (struct sockaddr *)&address, &size) == 0);
+    ck_assert(bind(fd, (struct sockaddr *)&address, size) == 0 &&
+              getsockname(fd, (struct sockaddr *)&address, &size) == 0);
     close(fd);
     return ntohs(address.sin_port);
 }
@@ -27,10 +28,14 @@ static victim start_redis(void) {
     start_daemon();
     port = free_port();
     /* Where Yama is on, the preloaded library lets a user who is not root attach. */
-    build_library("libopen", "gcc", "#include <sys/prctl.h>\n" SOURCE(
-        __attribute__((constructor)) static void open_up(void) { prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); }));
+    build_library(
+        "libopen", "gcc",
+        "#include <sys/prctl.h>\n" SOURCE(__attribute__((constructor)) static void open_up(void) {
+            prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+        }));
     bool needs_opening = geteuid() != 0 && access("/proc/sys/kernel/yama", F_OK) == 0;
-    victim server = spawn("%s exec redis-server --bind 127.0.0.1 --port %d --save '' --enable-debug-command yes >redis.log",
+    victim server = spawn("%s exec redis-server --bind 127.0.0.1 --port %d --save '' "
+                          "--enable-debug-command yes >redis.log",
                           needs_opening ? "LD_PRELOAD=$PWD/libopen.so" : "", port);
     AWAIT(strstr(redis("ping"), "PONG"));
     redis("debug populate 10000");
@@ -39,12 +44,16 @@ static victim start_redis(void) {
 
 /* Each of the benchmark's requests adds one to the counter, so a lost one shows. */
 static void patch_under_load(const char *question, const char *before, const char *after) {
-    enum { REQUESTS = 100000 };
+    enum {
+        REQUESTS = 100000
+    };
     victim server = start_redis();
     char *digest = redis("debug digest");
     int cycles = 0;
     for (long expected = REQUESTS; cycles < 10; expected += REQUESTS) {
-        child load = spawn("exec redis-benchmark -h 127.0.0.1 -p %d -q -c 20 -n %d incr counter 2>&1", port, REQUESTS);
+        child load =
+            spawn("exec redis-benchmark -h 127.0.0.1 -p %d -q -c 20 -n %d incr counter 2>&1", port,
+                  REQUESTS);
         AWAIT(counter() > expected - REQUESTS);
         for (; counter() < expected; cycles++) {
             const char *mode = cycles % 2 ? "--immediate" : "";
@@ -68,28 +77,34 @@ static void patch_under_load(const char *question, const char *before, const cha
 
 TEST(a_redis_command_is_patched_under_load) {
     build_patch("fix", SOURCE(
-        void addReplyBulkCString(void *client, const char *text);
-        void incrDecrCommand(void *client, long long step);
-        static void echo(void *client) { addReplyBulkCString(client, "patched"); }
-        static void increment(void *client) { incrDecrCommand(client, 1); }
-        HOTPATCH_REPLACE("echoCommand", echo);
-        HOTPATCH_REPLACE("incrCommand", increment);));
+                           void addReplyBulkCString(void *client, const char *text);
+                           void incrDecrCommand(void *client, long long step);
+                           static void echo(void *client) {
+                               addReplyBulkCString(client, "patched");
+                           } static void increment(void *client) {
+                               incrDecrCommand(client, 1);
+                           } HOTPATCH_REPLACE("echoCommand", echo);
+                           HOTPATCH_REPLACE("incrCommand", increment);));
     patch_under_load("echo stock", "stock", "patched");
 }
 
 TEST(a_libc_function_is_patched_in_redis_under_load) {
     /* Every reply goes through write, and INFO shows what getrusage says. */
     build_patch("fix", "#include <sys/resource.h>\n#include <sys/syscall.h>\n" SOURCE(
-        static int usage(int who, struct rusage *out) { *out = (struct rusage){.ru_stime.tv_sec = 4242}; return 0; }
-        static ssize_t plain_write(int fd, const void *bytes, size_t size) { return syscall(SYS_write, fd, bytes, size); }
-        HOTPATCH_REPLACE("libc.so.6:getrusage", usage);
-        HOTPATCH_REPLACE("libc.so.6:write", plain_write);));
+                           static int usage(int who, struct rusage *out) {
+                               *out = (struct rusage){.ru_stime.tv_sec = 4242};
+                               return 0;
+                           } static ssize_t plain_write(int fd, const void *bytes, size_t size) {
+                               return syscall(SYS_write, fd, bytes, size);
+                           } HOTPATCH_REPLACE("libc.so.6:getrusage", usage);
+                           HOTPATCH_REPLACE("libc.so.6:write", plain_write);));
     patch_under_load("info cpu", "used_cpu_sys_children:0.0", "used_cpu_sys_children:4242.0");
 }
 
 /* The first line of the reply to one inline command, of which this much arrives without its end. */
 static char *long_inline_request(size_t size, const char *end) {
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port),
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     ck_assert_int_eq(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
     dprintf(fd, "append key %0*d", (int)size, 0);

@@ -9,42 +9,68 @@ static const char throwing[] = "#include <stdexcept>\n" SOURCE(
     PROBE(f) { try { return f(x) + 0; } catch (const Own &) { return -1; } catch (const std::exception &) { return -2; } }
     PROBE(count) { return thrower(0); });
 
-static const char *const cxx_builds[][2] = {{"g++ -O2", "g++ -O2 -fPIC"}, {"g++ -O2", "clang++ -O2 -fPIC"},
-                                            {"g++ -O2 -static", "g++ -O2 -fPIC"}, {"g++ -O0 -no-pie", "g++ -O0 -fPIC"}};
+static const char *const cxx_builds[][2] = {{"g++ -O2", "g++ -O2 -fPIC"},
+                                            {"g++ -O2", "clang++ -O2 -fPIC"},
+                                            {"g++ -O2 -static", "g++ -O2 -fPIC"},
+                                            {"g++ -O0 -no-pie", "g++ -O0 -fPIC"}};
 
 TEST_EACH(a_patch_throws_catches_and_lets_exceptions_pass, cxx_builds) {
     victim target = start_victim_with(cxx_builds[_i][0], throwing, "");
     build_patch_with("fix", cxx_builds[_i][1], "#include <stdexcept>\n#include <string>\n" SOURCE(
         struct Own : std::runtime_error { Own() : runtime_error("own") {} };
-        inline long &shared_count() { static long count; return count; }
+        inline long &shared_count() {
+        static long count;
+        return count; }
         extern "C" long thrower(long);
         static std::string greeting(getpid() ? "constructed" : "");
-        struct Guard { ~Guard() { shared_count()++; } };
-        static long fixed(long x) {
-            Guard guard;
-            if (x == 2) throw std::runtime_error("patch");
-            if (x == 3) throw Own();
-            if (x == 4) try { thrower(1); } catch (const Own &) { return (long)greeting.size(); }
-            return thrower(x);
+        struct Guard { ~Guard() { shared_count()++;
+}
+}
+;
+static long fixed(long x) {
+    Guard guard;
+    if (x == 2)
+        throw std::runtime_error("patch");
+    if (x == 3)
+        throw Own();
+    if (x == 4)
+        try {
+            thrower(1);
+        } catch (const Own &) {
+            return (long)greeting.size();
         }
-        HOTPATCH_REPLACE("f", fixed);));
-    ctl(0, "apply", &target, "fix.o");
-    assert_answer(&target, "f 1", -1);
-    assert_answer(&target, "f 2", -2);
-    assert_answer(&target, "f 3", -1);
-    assert_answer(&target, "f 4", 11);
-    assert_answer(&target, "count", 104);
-    ctl(0, "revert", &target, "fix");
-    ctl(0, "apply", &target, "fix.o");
-    assert_answer(&target, "f 3", -1);
+    return thrower(x);
+}
+HOTPATCH_REPLACE("f", fixed);));
+ctl(0, "apply", &target, "fix.o");
+assert_answer(&target, "f 1", -1);
+assert_answer(&target, "f 2", -2);
+assert_answer(&target, "f 3", -1);
+assert_answer(&target, "f 4", 11);
+assert_answer(&target, "count", 104);
+ctl(0, "revert", &target, "fix");
+ctl(0, "apply", &target, "fix.o");
+assert_answer(&target, "f 3", -1);
 }
 
 TEST(an_exception_passes_a_wrapper_and_the_displaced_call_beneath_it) {
-    victim target = start_victim_with("g++ -O2", SOURCE(
-        extern "C" OPAQUE long thrower(long x) { throw x; }
-        extern "C" { ASSEMBLY(f, "push rbx; .cfi_def_cfa_offset 16; .cfi_offset 3, -16; call thrower; pop rbx; .cfi_def_cfa_offset 8; ret"); }
-        PROBE(f) { try { return f(x); } catch (long thrown) { return -thrown; } }), "");
-    build_patch("fix", SOURCE(static long (*old)(long); static long more(long x) { return old(x + 1) + 1; } HOTPATCH_WRAP("f", more, old);));
+    victim target = start_victim_with(
+        "g++ -O2",
+        SOURCE(
+            extern "C" OPAQUE long thrower(long x) { throw x; } extern "C" {
+                ASSEMBLY(f, "push rbx; .cfi_def_cfa_offset 16; .cfi_offset 3, -16; call thrower; "
+                            "pop rbx; .cfi_def_cfa_offset 8; ret");
+            } PROBE(f) {
+                try {
+                    return f(x);
+                } catch (long thrown) {
+                    return -thrown;
+                }
+            }),
+        "");
+    build_patch("fix", SOURCE(static long (*old)(long); static long more(long x) {
+                    return old(x + 1) + 1;
+                } HOTPATCH_WRAP("f", more, old);));
     ctl(0, "apply", &target, "fix.o");
     assert_answer(&target, "f 5", -6);
 }
@@ -52,39 +78,68 @@ TEST(an_exception_passes_a_wrapper_and_the_displaced_call_beneath_it) {
 static const char *const cancel_builds[] = {"gcc -O2", "g++ -O2"};
 
 TEST_EACH(a_thread_is_cancelled_inside_a_patch, cancel_builds) {
-    victim target = start_victim_with(cancel_builds[_i], SOURCE(
-        static long cleaned;
-        OPAQUE long f(long x) { if (x < 0) pause(); return 0; }
-        static void clean(void *unused) { cleaned++; }
-        static void *run(void *unused) { pthread_cleanup_push(clean, 0); f(0); pthread_cleanup_pop(0); return 0; }
-        PROBE(cancel) {
-            pthread_t thread; void *result;
-            pthread_create(&thread, 0, run, 0); pthread_cancel(thread); pthread_join(thread, &result);
-            return cleaned * 10 + (result == PTHREAD_CANCELED); }), "");
-    build_patch("fix", SOURCE(static long fixed(long x) { for (;;) pause(); } HOTPATCH_REPLACE("f", fixed);));
+    victim target = start_victim_with(
+        cancel_builds[_i],
+        SOURCE(
+            static long cleaned; OPAQUE long f(long x) {
+                if (x < 0)
+                    pause();
+                return 0;
+            } static void clean(void *unused) { cleaned++; } static void *run(void *unused) {
+                pthread_cleanup_push(clean, 0);
+                f(0);
+                pthread_cleanup_pop(0);
+                return 0;
+            } PROBE(cancel) {
+                pthread_t thread;
+                void *result;
+                pthread_create(&thread, 0, run, 0);
+                pthread_cancel(thread);
+                pthread_join(thread, &result);
+                return cleaned * 10 + (result == PTHREAD_CANCELED);
+            }),
+        "");
+    build_patch("fix", SOURCE(static long fixed(long x) {
+                    for (;;)
+                        pause();
+                } HOTPATCH_REPLACE("f", fixed);));
     ctl(0, "apply", &target, "fix.o");
     assert_answer(&target, "cancel", 11);
 }
 
 TEST(backtrace_walks_through_a_patch) {
     victim target = start_victim("#include <execinfo.h>\n" SOURCE(
-        OPAQUE long depth(void) { void *frames[64]; return backtrace(frames, 64); }
-        OPAQUE long f(long x) { return depth() + 1000; }
-        PROBE(f) { return f(x) + 0; }));
+        OPAQUE long depth(void) {
+            void *frames[64];
+            return backtrace(frames, 64);
+        } OPAQUE long f(long x) { return depth() + 1000; } PROBE(f) { return f(x) + 0; }));
     victim unpatched = run_victim("./victim");
-    build_patch("fix", SOURCE(long depth(void); static long fixed(long x) { return depth() + 2000; } HOTPATCH_REPLACE("f", fixed);));
+    build_patch("fix", SOURCE(long depth(void); static long fixed(long x) {
+                    return depth() + 2000;
+                } HOTPATCH_REPLACE("f", fixed);));
     ctl(0, "apply", &target, "fix.o");
     assert_answer(&target, "f", ask(&unpatched, "f") + 1000);
 }
 
 TEST(gdb_shows_the_patchs_function_names) {
-    victim target = start_victim(SOURCE(OPAQUE long f(long x) { return 1; } OPAQUE long g(long x) { return f(x) + 1; } PROBE(g) { return g(x) + 1; }));
-    build_patch("first", SOURCE(static long first_fix(long x) { harness_wait(); return 2; } HOTPATCH_REPLACE("f", first_fix);));
-    build_patch("second", SOURCE(long f(long); static long second_fix(long x) { return f(x) + 5; } HOTPATCH_REPLACE("g", second_fix);));
+    victim target = start_victim(SOURCE(
+        OPAQUE long f(long x) { return 1; } OPAQUE long g(long x) { return f(x) + 1; } PROBE(g) {
+            return g(x) + 1;
+        }));
+    build_patch("first", SOURCE(static long first_fix(long x) {
+                    harness_wait();
+                    return 2;
+                } HOTPATCH_REPLACE("f", first_fix);));
+    build_patch("second", SOURCE(long f(long); static long second_fix(long x) {
+                    return f(x) + 5;
+                } HOTPATCH_REPLACE("g", second_fix);));
     ctl(0, "apply", &target, "first.o");
     ctl(0, "apply", &target, "second.o");
     tell(&target, "start g");
-    char *trace = shell(0, "gdb -nx -batch -p %d -ex 'thread apply 2 bt' | grep '^#' | sed 's/.* in //; s/ .*//' | tr '\\n' ' '", target.pid);
+    char *trace = shell(0,
+                        "gdb -nx -batch -p %d -ex 'thread apply 2 bt' | grep '^#' | sed 's/.* in "
+                        "//; s/ .*//' | tr '\\n' ' '",
+                        target.pid);
     assert_has(trace, "harness_wait first_fix second_fix ");
     assert_has(trace, "probe_g harness_run_once");
     assert_lacks(trace, "??");
@@ -92,25 +147,38 @@ TEST(gdb_shows_the_patchs_function_names) {
 }
 
 static const char hooked[] = SOURCE(
-    long log_of_hooks, verdict;
-    OPAQUE long f(long x) { if (x) harness_wait(); return 1; }
-    PROBE(f) { return f(x); }
-    PROBE(log) { return log_of_hooks; }
-    PROBE(verdict) { return verdict = x; }
-    PROBE(churn) { void *blocks[8]; errno = 5;
-        for (int i = 0; i < 8; i++) blocks[i] = malloc(2000 + 900 * i);
-        for (int i = 0; i < 8; i++) { __asm__ volatile("" :: "r"(blocks[i])); free(blocks[i]); }
-        for (int i = 0; i < 30; i++) __asm__ volatile("");
-        return errno; });
+    long log_of_hooks, verdict; OPAQUE long f(long x) {
+        if (x)
+            harness_wait();
+        return 1;
+    } PROBE(f) { return f(x); } PROBE(log) { return log_of_hooks; } PROBE(verdict) {
+        return verdict = x;
+    } PROBE(churn) {
+        void *blocks[8];
+        errno = 5;
+        for (int i = 0; i < 8; i++)
+            blocks[i] = malloc(2000 + 900 * i);
+        for (int i = 0; i < 8; i++) {
+            __asm__ volatile("" ::"r"(blocks[i]));
+            free(blocks[i]);
+        }
+        for (int i = 0; i < 30; i++)
+            __asm__ volatile("");
+        return errno;
+    });
 
 static const char with_hooks[] = SOURCE(
-    extern long log_of_hooks, verdict;
-    long f(long);
-    static long *state;
-    static int load(void) { log_of_hooks = log_of_hooks * 10 + f(0); state = malloc(5000); *state = 2; errno = 77; return (int)verdict; }
-    static void unload(void) { log_of_hooks = log_of_hooks * 10 + 2 + f(0); free(state); }
-    static long fixed(long x) { return *state; }
-    HOTPATCH_REPLACE("f", fixed); HOTPATCH_ON_LOAD(load); HOTPATCH_ON_UNLOAD(unload););
+    extern long log_of_hooks, verdict; long f(long); static long *state; static int load(void) {
+        log_of_hooks = log_of_hooks * 10 + f(0);
+        state = malloc(5000);
+        *state = 2;
+        errno = 77;
+        return (int)verdict;
+    } static void unload(void) {
+        log_of_hooks = log_of_hooks * 10 + 2 + f(0);
+        free(state);
+    } static long fixed(long x) { return *state; } HOTPATCH_REPLACE("f", fixed);
+    HOTPATCH_ON_LOAD(load); HOTPATCH_ON_UNLOAD(unload););
 
 TEST(hooks_run_before_the_commit_and_after_the_revert) {
     victim target = start_victim(hooked);
@@ -154,17 +222,15 @@ TEST(hooks_may_allocate_in_a_process_that_is_busy_in_malloc) {
 TEST(shadow_fields_outlive_the_patch_that_attached_them) {
     victim target = start_victim(SOURCE(
         static char objects[1000];
-        OPAQUE long visit(char *object) { return 0; }
-        PROBE(visit) { return visit(&objects[x]); }));
-    build_patch("first", "#include <hotpatch/shadow.h>\n" SOURCE(
-        static long count(char *object) { return ++*(long *)hotpatch_shadow_attach(object, 1, sizeof(long)); }
-        HOTPATCH_REPLACE("visit", count);));
-    build_patch("second", "#include <hotpatch/shadow.h>\n" SOURCE(
-        static long take(char *object) {
-            long *field = hotpatch_shadow_find(object, 1), value = field ? *field : -1;
-            hotpatch_shadow_detach(object, 1);
-            return hotpatch_shadow_find(object, 2) ? 99 : value; }
-        HOTPATCH_REPLACE("visit", take);));
+        OPAQUE long visit(char *object) { return 0; } PROBE(visit) { return visit(&objects[x]); }));
+    build_patch("first", "#include <hotpatch/shadow.h>\n" SOURCE(static long count(char *object) {
+                    return ++*(long *)hotpatch_shadow_attach(object, 1, sizeof(long));
+                } HOTPATCH_REPLACE("visit", count);));
+    build_patch("second", "#include <hotpatch/shadow.h>\n" SOURCE(static long take(char *object) {
+                    long *field = hotpatch_shadow_find(object, 1), value = field ? *field : -1;
+                    hotpatch_shadow_detach(object, 1);
+                    return hotpatch_shadow_find(object, 2) ? 99 : value;
+                } HOTPATCH_REPLACE("visit", take);));
     ctl(0, "apply", &target, "first.o");
     assert_answer(&target, "visit 1", 1);
     assert_answer(&target, "visit 1", 2);
@@ -175,13 +241,20 @@ TEST(shadow_fields_outlive_the_patch_that_attached_them) {
     assert_answer(&target, "visit 2", 1);
 }
 
-static const char *const strict_compilers[] = {"gcc -std=c11", "clang -std=c11", "g++ -std=c++11", "clang++ -std=c++11"};
+static const char *const strict_compilers[] = {"gcc -std=c11", "clang -std=c11", "g++ -std=c++11",
+                                               "clang++ -std=c++11"};
 
 TEST_EACH(the_headers_compile_without_warnings, strict_compilers) {
     start_daemon();
-    build_patch_with("fix", format("%s -O2 -Wall -Wextra -Wpedantic -Wconversion -Werror", strict_compilers[_i]),
-                     "#include <hotpatch/shadow.h>\n#include <hotpatch/hotpatch.h>\n" SOURCE(
-        static long (*old)(long); static long fixed(long x) { return old(x); }
-        HOTPATCH_INFO("a", "b"); HOTPATCH_WRAP("f", fixed, old); HOTPATCH_DATA("v", -1); HOTPATCH_PAIR("p", &old, fixed);));
-    ck_assert_uint_eq(json_array_size(json_at(json_loads(shell(0, "hotpatchctl inspect --json fix.o"), 0, NULL), "parameters.patch.sites")), 3);
+    build_patch_with(
+        "fix", format("%s -O2 -Wall -Wextra -Wpedantic -Wconversion -Werror", strict_compilers[_i]),
+        "#include <hotpatch/shadow.h>\n#include <hotpatch/hotpatch.h>\n" SOURCE(
+            static long (*old)(long);
+            static long fixed(long x) { return old(x); } HOTPATCH_INFO("a", "b");
+            HOTPATCH_WRAP("f", fixed, old); HOTPATCH_DATA("v", -1);
+            HOTPATCH_PAIR("p", &old, fixed);));
+    ck_assert_uint_eq(
+        json_array_size(json_at(json_loads(shell(0, "hotpatchctl inspect --json fix.o"), 0, NULL),
+                                "parameters.patch.sites")),
+        3);
 }

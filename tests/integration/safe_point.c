@@ -2,21 +2,26 @@
 #include "tests/support/product.h"
 
 static const char blocking[] = SOURCE(
-    OPAQUE long load_rates(long x) { harness_wait(); return x; }
-    OPAQUE long price(long x) { return x ? load_rates(x) + 1 : 1; }
-    OPAQUE long other(long x) { return 10 * x + 1; }
-    OPAQUE long for_ever(long x) { harness_arrive(); for (;;) __asm__ volatile(""); }
-    PROBE(price) { return price(x); }
-    PROBE(other) { return other(x); }
-    PROBE(for_ever) { return for_ever(x); });
+    OPAQUE long load_rates(long x) {
+        harness_wait();
+        return x;
+    } OPAQUE long price(long x) { return x ? load_rates(x) + 1 : 1; } OPAQUE long other(long x) {
+        return 10 * x + 1;
+    } OPAQUE long for_ever(long x) {
+        harness_arrive();
+        for (;;)
+            __asm__ volatile("");
+    } PROBE(price) { return price(x); } PROBE(other) { return other(x); } PROBE(for_ever) {
+        return for_ever(x);
+    });
 
-static const char new_price[] = SOURCE(
-    long load_rates(long);
-    static long fixed(long x) { return x ? load_rates(x) + 2 : 2; }
-    HOTPATCH_REPLACE("price", fixed););
+static const char new_price[] = SOURCE(long load_rates(long); static long fixed(long x) {
+    return x ? load_rates(x) + 2 : 2;
+} HOTPATCH_REPLACE("price", fixed););
 
 /* A plain walk; a static program, which has no search table; no unwind tables at all. */
-static const char *const builds[] = {"gcc -O2", "gcc -O2 -static", "gcc -O2 -fno-asynchronous-unwind-tables"};
+static const char *const builds[] = {"gcc -O2", "gcc -O2 -static",
+                                     "gcc -O2 -fno-asynchronous-unwind-tables"};
 
 TEST_EACH(a_timeout_names_thread_function_and_backtrace, builds) {
     victim target = start_victim_with(builds[_i], blocking, "");
@@ -40,9 +45,10 @@ TEST(a_blocked_attempt_releases_the_process_and_retries) {
     build_patch("fix", new_price);
     tell(&target, "start price 5");
     varlink link = varlink_connect();
-    json_t *reply = varlink_call(&link, format("{\"method\":\"io.hotpatch.Apply\",\"more\":true,\"parameters\":{\"pid\":%d,"
-                                               "\"patch\":\"%s\",\"options\":{\"timeoutSeconds\":100}}}",
-                                               target.pid, shell(0, "base64 -w0 fix.o")));
+    json_t *reply = varlink_call(
+        &link, format("{\"method\":\"io.hotpatch.Apply\",\"more\":true,\"parameters\":{\"pid\":%d,"
+                      "\"patch\":\"%s\",\"options\":{\"timeoutSeconds\":100}}}",
+                      target.pid, shell(0, "base64 -w0 fix.o")));
     assert_has(text_at(reply, "parameters.waiting"), "price stayed in use");
     assert_answer(&target, "price", 1);
     assert_answer(&target, "release", 6);
@@ -55,7 +61,8 @@ TEST(a_blocked_attempt_releases_the_process_and_retries) {
 TEST(a_function_that_never_returns_blocks_only_itself) {
     victim target = start_victim(blocking);
     tell(&target, "start for_ever");
-    assert_has(ctl(4, "redirect", &target, "for_ever other --timeout 300ms"), "for_ever stayed in use");
+    assert_has(ctl(4, "redirect", &target, "for_ever other --timeout 300ms"),
+               "for_ever stayed in use");
     assert_pristine(target.pid);
     ctl(0, "redirect", &target, "price other");
     assert_answer(&target, "price 4", 41);
@@ -94,16 +101,19 @@ TEST(a_call_site_blocks_only_on_its_own_bytes) {
 
 TEST(a_patch_may_name_further_functions_to_be_off_every_stack) {
     victim target = start_victim(blocking);
-    build_patch("fix", SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("other", fixed);
-                              HOTPATCH_OFF_STACK("load_rates");));
+    build_patch("fix",
+                SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("other", fixed);
+                       HOTPATCH_OFF_STACK("load_rates");));
     tell(&target, "start price 5");
-    assert_has(ctl(4, "apply", &target, "fix.o --immediate --timeout 100ms"), "load_rates stayed in use");
+    assert_has(ctl(4, "apply", &target, "fix.o --immediate --timeout 100ms"),
+               "load_rates stayed in use");
     tell(&target, "release");
     ctl(0, "apply", &target, "fix.o");
     assert_answer(&target, "other", 9);
 }
 
-/* How long a call lasts: next to nothing; far longer than the loop around it; asleep; and nested. */
+/* How long a call lasts: next to nothing; far longer than the loop around it; asleep; and nested.
+ */
 static const char *const busy_bodies[] = {
     "",
     "for (int i = 0; i < 20000; i++) __asm__ volatile(\"\");",
@@ -112,10 +122,15 @@ static const char *const busy_bodies[] = {
 };
 
 TEST_EACH(a_function_that_64_threads_call_all_the_time_is_patched, busy_bodies) {
-    victim target = start_victim(format("OPAQUE long hot(long x) { %s return 1; } PROBE(hot) { return hot(0); }", busy_bodies[_i]));
-    build_patch("fix", format("long hot(long); static long fixed(long x) { %s return 2; } HOTPATCH_REPLACE(\"hot\", fixed);", busy_bodies[_i]));
+    victim target = start_victim(format(
+        "OPAQUE long hot(long x) { %s return 1; } PROBE(hot) { return hot(0); }", busy_bodies[_i]));
+    build_patch("fix", format("long hot(long); static long fixed(long x) { %s return 2; } "
+                              "HOTPATCH_REPLACE(\"hot\", fixed);",
+                              busy_bodies[_i]));
     tell(&target, "spin hot 64");
-    ck_assert_int_eq(json_integer_value(json_at(ctl_json(0, "apply", &target, "fix.o --timeout 60"), "change.threads")), 65);
+    ck_assert_int_eq(json_integer_value(json_at(ctl_json(0, "apply", &target, "fix.o --timeout 60"),
+                                                "change.threads")),
+                     65);
     assert_fresh(&target, "2");
     ctl(0, "revert", &target, "fix --timeout 60");
     assert_fresh(&target, "1");
@@ -124,14 +139,16 @@ TEST_EACH(a_function_that_64_threads_call_all_the_time_is_patched, busy_bodies) 
 
 TEST(no_call_sees_half_a_patch) {
     victim target = start_victim(SOURCE(
-        OPAQUE long inner(long x) { return x + 1; }
-        OPAQUE long outer(long x) { return inner(10) + inner(100); }
-        PROBE(outer) { return outer(0); }));
+        OPAQUE long inner(long x) { return x + 1; } OPAQUE long outer(long x) {
+            return inner(10) + inner(100);
+        } PROBE(outer) { return outer(0); }));
     build_patch("fix", SOURCE(
-        long inner(long);
-        static long new_inner(long x) { return x + 2; }
-        static long new_outer(long x) { return inner(20) + inner(200); }
-        HOTPATCH_REPLACE("inner", new_inner); HOTPATCH_REPLACE("outer", new_outer);));
+                           long inner(long); static long new_inner(long x) {
+                               return x + 2;
+                           } static long new_outer(long x) {
+                               return inner(20) + inner(200);
+                           } HOTPATCH_REPLACE("inner", new_inner);
+                           HOTPATCH_REPLACE("outer", new_outer);));
     tell(&target, "spin outer 4");
     for (int round = 0; round < 25; round++) {
         ctl(0, "apply", &target, "fix.o --timeout 60");
@@ -144,32 +161,46 @@ TEST(no_call_sees_half_a_patch) {
 
 TEST(a_stale_return_address_does_not_block) {
     victim target = start_victim(SOURCE(
-        OPAQUE long leaf(long x) { return (long)__builtin_return_address(0); }
-        OPAQUE long f(long x) { return leaf(x) + x; }
-        OPAQUE long g(long x) { return 5; }
-        PROBE(stale) { volatile long kept = f(0); harness_wait(); return kept != 0; }
-        PROBE(f) { return f(0); }));
+        OPAQUE long leaf(long x) { return (long)__builtin_return_address(0); } OPAQUE long f(
+            long x) { return leaf(x) + x; } OPAQUE long g(long x) { return 5; } PROBE(stale) {
+            volatile long kept = f(0);
+            harness_wait();
+            return kept != 0;
+        } PROBE(f) { return f(0); }));
     tell(&target, "start stale");
     ctl(0, "redirect", &target, "f g --timeout 1");
     assert_answer(&target, "f", 5);
 }
 
 static const char *const handler_stacks[][2] = {
-    {"gcc -O2", "0"}, {"gcc -O2", "SA_ONSTACK"}, {"gcc -O2 -fno-asynchronous-unwind-tables", "SA_ONSTACK"}};
+    {"gcc -O2", "0"},
+    {"gcc -O2", "SA_ONSTACK"},
+    {"gcc -O2 -fno-asynchronous-unwind-tables", "SA_ONSTACK"}};
 
 TEST_EACH(the_old_function_beneath_a_signal_handler_blocks, handler_stacks) {
-    victim target = start_victim_with(handler_stacks[_i][0], format("#include <sys/mman.h>\n#define FLAGS %s\n%s", handler_stacks[_i][1], SOURCE(
-        static void handle(int signal) { harness_wait(); __asm__ volatile(""); }
-        OPAQUE long f(long x) { if (x) raise(SIGUSR1); return 1; }
-        OPAQUE long g(long x) { return 2; }
-        PROBE(f) {
-            stack_t stack = {.ss_sp = mmap(0, 65536, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), .ss_size = 65536};
-            mprotect((char *)stack.ss_sp + 61440, 4096, 0);
-            stack.ss_size -= 4096;
-            sigaltstack(&stack, 0);
-            sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handle, .sa_flags = FLAGS}, 0);
-            return f(x) + 0;
-        })), "");
+    victim target = start_victim_with(
+        handler_stacks[_i][0],
+        format("#include <sys/mman.h>\n#define FLAGS %s\n%s", handler_stacks[_i][1],
+               SOURCE(
+                   static void handle(int signal) {
+                       harness_wait();
+                       __asm__ volatile("");
+                   } OPAQUE long f(long x) {
+                       if (x)
+                           raise(SIGUSR1);
+                       return 1;
+                   } OPAQUE long g(long x) { return 2; } PROBE(f) {
+                       stack_t stack = {.ss_sp =
+                                            mmap(0, 65536, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                                        .ss_size = 65536};
+                       mprotect((char *)stack.ss_sp + 61440, 4096, 0);
+                       stack.ss_size -= 4096;
+                       sigaltstack(&stack, 0);
+                       sigaction(SIGUSR1,
+                                 &(struct sigaction){.sa_handler = handle, .sa_flags = FLAGS}, 0);
+                       return f(x) + 0;
+                   })),
+        "");
     tell(&target, "start f 1");
     assert_has(ctl(4, "redirect", &target, "f g --timeout 100ms"), "f stayed in use");
     assert_answer(&target, "release", 1);
@@ -185,18 +216,16 @@ TEST(the_old_function_beneath_generated_code_blocks) {
             mprotect(code, 4096, 5);
             ((void (*)(void (*)(void)))code)(harness_wait);
             return 1;
-        }
-        OPAQUE long g(long x) { return 2; }
-        PROBE(f) { return f(x); }));
+        } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); }));
     tell(&target, "start f");
     assert_has(ctl(4, "redirect", &target, "f g --timeout 100ms"), "found by a scan");
 }
 
 TEST(immediate_waits_for_a_thread_within_the_overwritten_bytes) {
     victim target = start_victim(SOURCE(
-        ASSEMBLY(f, "push rbx; .cfi_def_cfa_offset 16; call rdi; pop rbx; .cfi_def_cfa_offset 8; mov eax, 1; ret");
-        OPAQUE long g(long x) { return 2; }
-        PROBE(f) { return f((long)harness_wait); }));
+        ASSEMBLY(f, "push rbx; .cfi_def_cfa_offset 16; call rdi; pop rbx; .cfi_def_cfa_offset 8; "
+                    "mov eax, 1; ret");
+        OPAQUE long g(long x) { return 2; } PROBE(f) { return f((long)harness_wait); }));
     tell(&target, "start f");
     assert_has(ctl(4, "redirect", &target, "f g --immediate --timeout 100ms"), "f+0x3");
     assert_answer(&target, "release", 1);

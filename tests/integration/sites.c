@@ -17,44 +17,66 @@ typedef struct {
 
 static const site_case cases[] = {
     {"calls", "calls+6 two", "HOTPATCH_CALL(\"calls+6\", two)", "1", "2", false},
-    {"calls", "calls+6 libc.so.6:getpagesize", "HOTPATCH_CALL(\"calls+6\", getpagesize)", "1", "4096", false},
+    {"calls", "calls+6 libc.so.6:getpagesize", "HOTPATCH_CALL(\"calls+6\", getpagesize)", "1",
+     "4096", false},
     {"calls", "calls+6 nop", "HOTPATCH_SKIP_CALL(\"calls+6\")", "1", "3", false},
-    {"short_jump", "short_jump+2 short_jump_third", "HOTPATCH_JUMP(\"short_jump+2\", \"short_jump_third\")", "1", "3", false},
-    {"long_jump", "long_jump+2 long_jump_third", "HOTPATCH_JUMP(\"long_jump+2\", \"long_jump_third\")", "1", "3", false},
-    {"long_jump", "long_jump+2 libc.so.6:getpagesize", "HOTPATCH_JUMP(\"long_jump+2\", \"getpagesize\")", "1", "4096", false},
+    {"short_jump", "short_jump+2 short_jump_third",
+     "HOTPATCH_JUMP(\"short_jump+2\", \"short_jump_third\")", "1", "3", false},
+    {"long_jump", "long_jump+2 long_jump_third",
+     "HOTPATCH_JUMP(\"long_jump+2\", \"long_jump_third\")", "1", "3", false},
+    {"long_jump", "long_jump+2 libc.so.6:getpagesize",
+     "HOTPATCH_JUMP(\"long_jump+2\", \"getpagesize\")", "1", "4096", false},
     {"long_jump", "long_jump+2 never", "HOTPATCH_NEVER(\"long_jump+2\")", "1", "2", false},
-    {"short_branch", "short_branch+2 short_branch_third", "HOTPATCH_JUMP(\"short_branch+2\", \"short_branch_third\")", "1", "3", false},
-    {"long_branch", "long_branch+2 long_branch_third", "HOTPATCH_JUMP(\"long_branch+2\", \"long_branch_third\")", "1", "3", false},
+    {"short_branch", "short_branch+2 short_branch_third",
+     "HOTPATCH_JUMP(\"short_branch+2\", \"short_branch_third\")", "1", "3", false},
+    {"long_branch", "long_branch+2 long_branch_third",
+     "HOTPATCH_JUMP(\"long_branch+2\", \"long_branch_third\")", "1", "3", false},
     {"short_branch", "short_branch+2 never", "HOTPATCH_NEVER(\"short_branch+2\")", "1", "2", false},
     {"long_branch", "long_branch+2 never", "HOTPATCH_NEVER(\"long_branch+2\")", "1", "2", false},
-    {"short_untaken", "short_untaken+2 always", "HOTPATCH_ALWAYS(\"short_untaken+2\")", "2", "1", false},
-    {"long_untaken", "long_untaken+2 always", "HOTPATCH_ALWAYS(\"long_untaken+2\")", "2", "1", false},
-    {"far_call", "far_call+1 libc.so.6:getpagesize", "HOTPATCH_FAR(\"far_call+1\", getpagesize)", "1", "4096", false},
+    {"short_untaken", "short_untaken+2 always", "HOTPATCH_ALWAYS(\"short_untaken+2\")", "2", "1",
+     false},
+    {"long_untaken", "long_untaken+2 always", "HOTPATCH_ALWAYS(\"long_untaken+2\")", "2", "1",
+     false},
+    {"far_call", "far_call+1 libc.so.6:getpagesize", "HOTPATCH_FAR(\"far_call+1\", getpagesize)",
+     "1", "4096", false},
     {"far_jump", "far_jump+0 two", "HOTPATCH_FAR(\"far_jump+0\", own_two)", "1", "2", false},
     {"calls_import", "labs@got two", "HOTPATCH_IMPORT(\"victim:labs\", own_two)", "1", "2", false},
-    {"immediate8", "immediate8+2 -128", "HOTPATCH_IMMEDIATE(\"immediate8+2\", -128)", "1", "-128", false},
-    {"immediate32", "immediate32+0 0xffffffff", "HOTPATCH_IMMEDIATE(\"immediate32+0\", 0xffffffff)", "1", "4294967295", false},
-    {"immediate64", "immediate64+0 -2_000_000_000_000", "HOTPATCH_IMMEDIATE(\"immediate64+0\", -2000000000000)", "1", "-2000000000000", false},
-    {"limit", "limit+2 100000 --expect 1000", "HOTPATCH_IMMEDIATE(\"limit+2\", 100000)", "0", "1", false},
+    {"immediate8", "immediate8+2 -128", "HOTPATCH_IMMEDIATE(\"immediate8+2\", -128)", "1", "-128",
+     false},
+    {"immediate32", "immediate32+0 0xffffffff", "HOTPATCH_IMMEDIATE(\"immediate32+0\", 0xffffffff)",
+     "1", "4294967295", false},
+    {"immediate64", "immediate64+0 -2_000_000_000_000",
+     "HOTPATCH_IMMEDIATE(\"immediate64+0\", -2000000000000)", "1", "-2000000000000", false},
+    {"limit", "limit+2 100000 --expect 1000", "HOTPATCH_IMMEDIATE(\"limit+2\", 100000)", "0", "1",
+     false},
     {"store", "store+9/immediate 5", "HOTPATCH_IMMEDIATE(\"store+9\", 5)", "1", "5", false},
     {"store", "store+18 -16", "HOTPATCH_DISPLACEMENT(\"store+18\", -16)", "1", "7", false},
     {"load8", "load8+9 0", "HOTPATCH_DISPLACEMENT(\"load8+9\", 0)", "1", "2", false},
     {"load32", "load32+9 320", "HOTPATCH_DISPLACEMENT(\"load32+9\", 320)", "3", "4", false},
     {"load_sib", "load_sib+9 -8", "HOTPATCH_DISPLACEMENT(\"load_sib+9\", -8)", "3", "1", false},
     {"load_sse", "load_sse+9 -8", "HOTPATCH_DISPLACEMENT(\"load_sse+9\", -8)", "3", "1", false},
-    {"load_word", "load_word+14 -8", "HOTPATCH_DISPLACEMENT(\"load_word+14\", -8)", "3", "1", false},
+    {"load_word", "load_word+14 -8", "HOTPATCH_DISPLACEMENT(\"load_word+14\", -8)", "3", "1",
+     false},
     {"load_vex", "load_vex+9 -8", "HOTPATCH_DISPLACEMENT(\"load_vex+9\", -8)", "3", "1", false},
-    {"add_offset", "add_offset+9 100", "HOTPATCH_DISPLACEMENT(\"add_offset+9\", 100)", "1", "100", false},
-    {"load_global", "load_global+0 other_field", "HOTPATCH_REFERENCE(\"load_global+0\", &own_field)", "1", "2", false},
-    {"compare_global", "compare_global+2 fields+8", "HOTPATCH_REFERENCE(\"compare_global+2\", &other_field)", "1", "0", false},
-    {"switched", "switched+0 'jump switched_on'", "HOTPATCH_NOP_TO_JUMP(\"switched+0\", \"switched_on\")", "1", "2", false},
+    {"add_offset", "add_offset+9 100", "HOTPATCH_DISPLACEMENT(\"add_offset+9\", 100)", "1", "100",
+     false},
+    {"load_global", "load_global+0 other_field",
+     "HOTPATCH_REFERENCE(\"load_global+0\", &own_field)", "1", "2", false},
+    {"compare_global", "compare_global+2 fields+8",
+     "HOTPATCH_REFERENCE(\"compare_global+2\", &other_field)", "1", "0", false},
+    {"switched", "switched+0 'jump switched_on'",
+     "HOTPATCH_NOP_TO_JUMP(\"switched+0\", \"switched_on\")", "1", "2", false},
     {"small", "small -3", "HOTPATCH_DATA(\"small\", -3)", "1", "-3", false},
-    {"variable", "variable 70000 --expect 1", "HOTPATCH_DATA(\"variable\", 70000)", "1", "70000", false},
+    {"variable", "variable 70000 --expect 1", "HOTPATCH_DATA(\"variable\", 70000)", "1", "70000",
+     false},
     {"wide", "wide 0x100000000", "HOTPATCH_DATA(\"wide\", 1L << 32)", "1", "4294967296", false},
-    {"literal", "literal/double 2.5", "HOTPATCH_DATA(\"literal\", 0x4004000000000000)", "10", "25", false},
-    {"vtable", "vtable+8 two --expect one", "HOTPATCH_POINTER(\"vtable+8\", own_two)", "1", "2", false},
+    {"literal", "literal/double 2.5", "HOTPATCH_DATA(\"literal\", 0x4004000000000000)", "10", "25",
+     false},
+    {"vtable", "vtable+8 two --expect one", "HOTPATCH_POINTER(\"vtable+8\", own_two)", "1", "2",
+     false},
     {"callback", "callback two", "HOTPATCH_POINTER(\"callback\", two)", "1", "2", false},
-    {"dispatch", "jump_table+4/relative dispatch_two", "HOTPATCH_POINTER(\"jump_table+4/relative\", dispatch_two)", "1", "2", false},
+    {"dispatch", "jump_table+4/relative dispatch_two",
+     "HOTPATCH_POINTER(\"jump_table+4/relative\", dispatch_two)", "1", "2", false},
     {"read_cache", "cache/pair 2,two --reader read_cache --expect 1,one",
      "HOTPATCH_PAIR(\"cache\", 2, own_two); HOTPATCH_OFF_STACK(\"read_cache\")", "11", "22", true},
     {"one", "one 'return -5'", "HOTPATCH_RETURN(\"one\", -5)", "1", "-5", false},
@@ -63,8 +85,7 @@ static const site_case cases[] = {
 };
 
 static const char declarations[] = SOURCE(
-    long two(long), dispatch_two(long), count_barrier(long);
-    extern long other_field;
+    long two(long), dispatch_two(long), count_barrier(long); extern long other_field;
     __attribute__((used)) static long own_field = 2;
     __attribute__((used)) static long own_two(long x) { return 2; });
 
@@ -81,10 +102,12 @@ TEST_EACH(each_kind_of_site_changes_under_running_threads, cases) {
     tell(&target, "spin %s 2", site->probe);
     for (int round = 0; round < 4; round++) {
         const char *mode = round % 2 ? "--immediate" : "";
-        json_t *reply = round < 2 ? ctl_json(0, "set", &target, "%s --name edit %s", site->edit, mode)
-                                  : ctl_json(0, "apply", &target, "edit.o %s", mode);
+        json_t *reply = round < 2
+                            ? ctl_json(0, "set", &target, "%s --name edit %s", site->edit, mode)
+                            : ctl_json(0, "apply", &target, "edit.o %s", mode);
         bool stopped = json_is_true(json_at(reply, "change.threadsStopped"));
-        ck_assert_msg(stopped == (!*mode || site->must_stop), "%s: %s", site->edit, json_dumps(reply, 0));
+        ck_assert_msg(stopped == (!*mode || site->must_stop), "%s: %s", site->edit,
+                      json_dumps(reply, 0));
         if (*mode && stopped)
             assert_has(json_dumps(reply, 0), "threads are stopped for the write, because");
         assert_only_seen(&target, site);
@@ -106,8 +129,10 @@ TEST_EACH(a_no_op_calls_c_and_disturbs_nothing, modes) {
     ctl(0, "set", &target, "%s 'call count_barrier' %s", site, modes[_i]);
     ck_assert_str_eq(tell(&target, "seen"), "211 1211");
     ctl(0, "revert", &target, "%s %s", site, modes[_i]);
-    build_patch("edit", format("%s static void mark(void) { extern long barrier_hits; barrier_hits = 2; } "
-                               "HOTPATCH_NOP_TO_CALL(\"%s\", mark);", declarations, site));
+    build_patch("edit",
+                format("%s static void mark(void) { extern long barrier_hits; barrier_hits = 2; } "
+                       "HOTPATCH_NOP_TO_CALL(\"%s\", mark);",
+                       declarations, site));
     ctl(0, "apply", &target, "edit.o %s", modes[_i]);
     ck_assert_str_eq(tell(&target, "seen"), "1211 2211");
 }
@@ -119,8 +144,10 @@ TEST_EACH(a_group_of_no_ops_flips_together, modes) {
         /* A call that straddles the flip may pass the first site old and the second new. Never the
          * reverse, in whichever order the sites are given. */
         assert_fresh(&target, "0");
-        ctl(0, "set", &target, "%s --name group %s", round % 2 ? "group+2 jump:group_first group+7 jump:group_second"
-                                                               : "group+7 jump:group_second group+2 jump:group_first", modes[_i]);
+        ctl(0, "set", &target, "%s --name group %s",
+            round % 2 ? "group+2 jump:group_first group+7 jump:group_second"
+                      : "group+7 jump:group_second group+2 jump:group_first",
+            modes[_i]);
         const char *seen = tell(&target, "seen");
         ck_assert_msg(strcmp(seen, "0 11") == 0 || strcmp(seen, "0 10 11") == 0, "%s", seen);
         assert_fresh(&target, "11");
@@ -130,7 +157,8 @@ TEST_EACH(a_group_of_no_ops_flips_together, modes) {
     }
 }
 
-static const char *const traps[][2] = {{"set", "one trap"}, {"set", "one trap --immediate"}, {"apply", "edit.o"}};
+static const char *const traps[][2] = {
+    {"set", "one trap"}, {"set", "one trap --immediate"}, {"apply", "edit.o"}};
 
 TEST_EACH(a_function_is_made_to_trap, traps) {
     victim target = start_sites();
@@ -143,19 +171,24 @@ TEST_EACH(a_function_is_made_to_trap, traps) {
     ck_assert_int_eq(finish(&target, NULL), 128 + SIGILL);
 }
 
-static const char *const bindings[] = {"-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-fno-plt", "-Wl,-z,lazy -fcf-protection -Wl,-z,ibtplt"};
+static const char *const bindings[] = {"-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-fno-plt",
+                                       "-Wl,-z,lazy -fcf-protection -Wl,-z,ibtplt"};
 
 TEST_EACH(one_modules_import_is_rebound_and_others_are_left_alone, bindings) {
     build_library("libother", "gcc -O2", "long in_library(long x) { return getpagesize(); }");
-    victim target = start_victim_with(format("gcc -O2 %s", bindings[_i]), SOURCE(
-        long in_library(long);
-        OPAQUE int two(void) { return 2; }
-        PROBE(own) { return getpagesize() + 0; }
-        PROBE(library) { return in_library(0); }), "-L. -lother");
+    victim target =
+        start_victim_with(format("gcc -O2 %s", bindings[_i]),
+                          SOURCE(
+                              long in_library(long); OPAQUE int two(void) { return 2; } PROBE(own) {
+                                  return getpagesize() + 0;
+                              } PROBE(library) { return in_library(0); }),
+                          "-L. -lother");
     for (int round = 0; round < 2; round++) { /* unbound, then bound */
-        json_t *reply = ctl_json(0, "set", &target, "getpagesize@got two --immediate --expect libc.so.6:getpagesize");
+        json_t *reply = ctl_json(0, "set", &target,
+                                 "getpagesize@got two --immediate --expect libc.so.6:getpagesize");
         ck_assert_str_eq(text_at(reply, "change.sites.0.sequence"), "atomic-word");
-        ck_assert(json_is_true(json_at(reply, "change.threadsStopped")) == (round == 0 && strstr(bindings[_i], "lazy")));
+        ck_assert(json_is_true(json_at(reply, "change.threadsStopped")) ==
+                  (round == 0 && strstr(bindings[_i], "lazy")));
         assert_answer(&target, "own", 2);
         assert_answer(&target, "library", 4096);
         ctl(0, "revert", &target, "getpagesize@got");
@@ -185,7 +218,8 @@ TEST(sites_lists_a_function_and_what_refers_to_a_symbol) {
     ctl(0, "set", &target, "calls+6 two");
     assert_has(ctl(0, "sites", &target, "calls"), "call two");
     char *referrers = ctl(0, "sites", &target, "--to one");
-    static const char *const places[] = {"victim:calls+0x6 ", "victim:far_call+0x1 ", "vtable+0x8 ", "callback ", "cache+0x8 "};
+    static const char *const places[] = {"victim:calls+0x6 ", "victim:far_call+0x1 ", "vtable+0x8 ",
+                                         "callback ", "cache+0x8 "};
     for (size_t i = 0; i < COUNT(places); i++)
         assert_has(referrers, places[i]);
     assert_has(ctl(0, "sites", &target, "--to fields"), "victim:load_global+0 ");
@@ -193,9 +227,10 @@ TEST(sites_lists_a_function_and_what_refers_to_a_symbol) {
 
 TEST(a_patch_file_mixes_edits_with_replacements) {
     victim target = start_sites();
-    build_patch("mix", format("%s %s", declarations, SOURCE(
-        HOTPATCH_REPLACE("one", own_two); HOTPATCH_IMMEDIATE("limit+2", 9000); HOTPATCH_DATA("variable", 8);
-        HOTPATCH_NEVER("long_jump+2");)));
+    build_patch("mix",
+                format("%s %s", declarations,
+                       SOURCE(HOTPATCH_REPLACE("one", own_two); HOTPATCH_IMMEDIATE("limit+2", 9000);
+                              HOTPATCH_DATA("variable", 8); HOTPATCH_NEVER("long_jump+2");)));
     char *table = shell(0, "hotpatchctl inspect mix.o");
     assert_has(table, "limit+2      immediate  9000");
     assert_has(table, "long_jump+2  jump       never");
@@ -302,13 +337,18 @@ static const char *const beginnings[] = {
 };
 
 TEST_EACH(a_wrapper_calls_the_code_that_it_replaced, beginnings) {
-    victim target = start_victim(format("ASSEMBLY(f, \"%s\"); %s", beginnings[_i], SOURCE(
-        long five = 5;
-        OPAQUE long add_five(long x) { return x + 5; }
-        long (*pointer)(long) = add_five;
-        PROBE(f) { long (*volatile call)(long) = f; return call(0) * 1000 + call(1); })));
-    build_patch("wrap", SOURCE(static long (*old)(long); static long wrapper(long x) { return old(x) + 10; }
-                               HOTPATCH_WRAP("f", wrapper, old);));
+    victim target = start_victim(format("ASSEMBLY(f, \"%s\"); %s", beginnings[_i],
+                                        SOURCE(
+                                            long five = 5; OPAQUE long add_five(long x) {
+                                                return x + 5;
+                                            } long (*pointer)(long) = add_five;
+                                            PROBE(f) {
+                                                long (*volatile call)(long) = f;
+                                                return call(0) * 1000 + call(1);
+                                            })));
+    build_patch("wrap", SOURCE(static long (*old)(long); static long wrapper(long x) {
+                    return old(x) + 10;
+                } HOTPATCH_WRAP("f", wrapper, old);));
     ctl(0, "apply", &target, "wrap.o");
     assert_answer(&target, "f", 15016);
     ctl(0, "revert", &target, "wrap");

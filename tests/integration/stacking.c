@@ -2,13 +2,17 @@
 #include "tests/support/product.h"
 
 static const char program[] = SOURCE(
-    OPAQUE long f(long x) { if (x) harness_wait(); return 9; }
-    OPAQUE long g(long x) { return 9; }
-    OPAQUE long h(long x) { if (x) harness_wait(); return 9; }
-    PROBE(f) { return f(x); }
-    PROBE(g) { return g(x); }
-    PROBE(h) { return h(x); }
-    PROBE(all) { return f(0) * 100 + g(0) * 10 + h(0); });
+    OPAQUE long f(long x) {
+        if (x)
+            harness_wait();
+        return 9;
+    } OPAQUE long g(long x) { return 9; } OPAQUE long h(long x) {
+        if (x)
+            harness_wait();
+        return 9;
+    } PROBE(f) { return f(x); } PROBE(g) { return g(x); } PROBE(h) { return h(x); } PROBE(all) {
+        return f(0) * 100 + g(0) * 10 + h(0);
+    });
 
 static const char *const orders[] = {"123", "132", "213", "231", "312", "321"};
 
@@ -18,8 +22,11 @@ TEST_EACH(wrappers_stack_and_revert_in_any_order, orders) {
     char expected[] = "9123";
     tell(&target, "spin f 2");
     for (int digit = 1; digit <= 3; digit++) {
-        build_patch(format("p%d", digit), format("static long (*old)(long); static long more(long x) { return old(x) * 10 + %d; }"
-                                                 "HOTPATCH_WRAP(\"f\", more, old);", digit));
+        build_patch(
+            format("p%d", digit),
+            format("static long (*old)(long); static long more(long x) { return old(x) * 10 + %d; }"
+                   "HOTPATCH_WRAP(\"f\", more, old);",
+                   digit));
         ctl(0, "apply", &target, "p%d.o %s", digit, mode);
     }
     assert_fresh(&target, expected);
@@ -60,7 +67,9 @@ TEST(the_newest_patch_shows_and_the_one_beneath_returns) {
 
 TEST(a_call_from_one_patch_reaches_the_newest_version) {
     victim target = start_victim(program);
-    build_patch("a", SOURCE(long g(long); static long fixed(long x) { return g(x) + 100; } HOTPATCH_REPLACE("f", fixed);));
+    build_patch("a", SOURCE(long g(long); static long fixed(long x) {
+                    return g(x) + 100;
+                } HOTPATCH_REPLACE("f", fixed);));
     build_constant("b", 2, "g");
     ctl(0, "apply", &target, "a.o");
     ctl(0, "apply", &target, "b.o");
@@ -69,8 +78,11 @@ TEST(a_call_from_one_patch_reaches_the_newest_version) {
 
 TEST(a_patch_that_calls_its_own_replacement_is_not_covered_silently) {
     victim target = start_victim(program);
-    build_patch("a", SOURCE(OPAQUE long g(long x) { return 1; } static long fixed(long x) { return g(x) + 100; }
-                            HOTPATCH_REPLACE("f", fixed); HOTPATCH_REPLACE("g", g);));
+    build_patch("a", SOURCE(
+                         OPAQUE long g(long x) { return 1; } static long fixed(long x) {
+                             return g(x) + 100;
+                         } HOTPATCH_REPLACE("f", fixed);
+                         HOTPATCH_REPLACE("g", g);));
     build_constant("b", 2, "g");
     ctl(0, "apply", &target, "a.o");
     assert_has(ctl(3, "apply", &target, "b.o"), "g [a], called directly from fixed+0x");
@@ -93,7 +105,9 @@ TEST_EACH(replace_swaps_all_patches_with_no_moment_unpatched, modes) {
         ctl(0, "apply", &target, "b.o");
         ctl(0, "apply", &target, "all.o --replace %s", modes[_i]);
         assert_answer(&target, "all", 292);
-        ck_assert_uint_eq(json_array_size(json_at(ctl_json(0, "verify", &target, " "), "processes.0.patches")), 1);
+        ck_assert_uint_eq(
+            json_array_size(json_at(ctl_json(0, "verify", &target, " "), "processes.0.patches")),
+            1);
         ctl(0, "apply", &target, "a.o --replace %s", modes[_i]);
         assert_answer(&target, "all", 199);
     }
@@ -122,7 +136,10 @@ TEST(when_replace_fails_the_earlier_patches_stay) {
 
 TEST(a_new_patch_waits_for_threads_in_the_one_that_it_covers) {
     victim target = start_victim(program);
-    build_patch("a", SOURCE(static long fixed(long x) { harness_wait(); return 1; } HOTPATCH_REPLACE("g", fixed);));
+    build_patch("a", SOURCE(static long fixed(long x) {
+                    harness_wait();
+                    return 1;
+                } HOTPATCH_REPLACE("g", fixed);));
     build_constant("b", 2, "g");
     ctl(0, "apply", &target, "a.o");
     tell(&target, "start g");

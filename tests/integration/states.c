@@ -8,7 +8,8 @@
 #include <sys/stat.h>
 
 static const char base[] = SOURCE(ASSEMBLY(f, "mov eax, 1; ret"); PROBE(f) { return f(0); });
-static const char fix[] = SOURCE(static long fixed(long x) { return 2; } HOTPATCH_REPLACE("f", fixed););
+static const char fix[] =
+    SOURCE(static long fixed(long x) { return 2; } HOTPATCH_REPLACE("f", fixed););
 
 static victim start_with(const char *more) {
     build_patch("fix", fix);
@@ -28,16 +29,41 @@ static void patch_in_both_modes(victim *target, int rounds, bool can_answer) {
 }
 
 static const char *const activities[] = {
-    SOURCE(static void *brief(void *unused) { return (void *)f(0); }
-           PROBE(busy) { pthread_t threads[4]; for (int i = 0; i < 4; i++) if (pthread_create(&threads[i], 0, brief, 0)) abort();
-                         for (int i = 0; i < 4; i++) pthread_join(threads[i], 0); return 0; }),
-    SOURCE(PROBE(busy) { void *volatile block = malloc(300000); free(block); block = malloc(100); free(block); return f(0) * 0; }),
-    "#include <dlfcn.h>\n" SOURCE(PROBE(busy) { void *library = dlopen("libm.so.6", RTLD_NOW); return !library || dlclose(library); }),
-    "#include <sys/wait.h>\n" SOURCE(PROBE(busy) { int status; pid_t child = fork(); if (!child) _exit(f(0) > 2);
-                                                  return waitpid(child, &status, 0) != child || status; }),
-    "#include <spawn.h>\n#include <sys/wait.h>\n" SOURCE(
-        PROBE(busy) { int status; pid_t child; char *arguments[] = {"true", 0};
-                      return posix_spawn(&child, "/bin/true", 0, 0, arguments, arguments + 1) || waitpid(child, &status, 0) != child || status; }),
+    SOURCE(
+        static void *brief(void *unused) { return (void *)f(0); } PROBE(busy) {
+            pthread_t threads[4];
+            for (int i = 0; i < 4; i++)
+                if (pthread_create(&threads[i], 0, brief, 0))
+                    abort();
+            for (int i = 0; i < 4; i++)
+                pthread_join(threads[i], 0);
+            return 0;
+        }),
+    SOURCE(PROBE(busy) {
+        void *volatile block = malloc(300000);
+        free(block);
+        block = malloc(100);
+        free(block);
+        return f(0) * 0;
+    }),
+    "#include <dlfcn.h>\n" SOURCE(PROBE(busy) {
+        void *library = dlopen("libm.so.6", RTLD_NOW);
+        return !library || dlclose(library);
+    }),
+    "#include <sys/wait.h>\n" SOURCE(PROBE(busy) {
+        int status;
+        pid_t child = fork();
+        if (!child)
+            _exit(f(0) > 2);
+        return waitpid(child, &status, 0) != child || status;
+    }),
+    "#include <spawn.h>\n#include <sys/wait.h>\n" SOURCE(PROBE(busy) {
+        int status;
+        pid_t child;
+        char *arguments[] = {"true", 0};
+        return posix_spawn(&child, "/bin/true", 0, 0, arguments, arguments + 1) ||
+               waitpid(child, &status, 0) != child || status;
+    }),
 };
 
 TEST_EACH(a_process_busy_with_threads_malloc_dlopen_or_fork_is_patched, activities) {
@@ -73,7 +99,13 @@ TEST(a_process_stopped_by_job_control_stays_stopped) {
 }
 
 TEST(a_vfork_parent_is_refused_and_released) {
-    victim target = start_with(SOURCE(PROBE(vfork) { if (vfork() == 0) { harness_wait(); _exit(0); } return 7; }));
+    victim target = start_with(SOURCE(PROBE(vfork) {
+        if (vfork() == 0) {
+            harness_wait();
+            _exit(0);
+        }
+        return 7;
+    }));
     tell(&target, "start vfork");
     assert_has(ctl(4, "apply", &target, "fix.o --timeout 300ms"), "waits for a vfork child");
     assert_answer(&target, "f", 1);
@@ -81,7 +113,8 @@ TEST(a_vfork_parent_is_refused_and_released) {
     patch_in_both_modes(&target, 1, true);
 }
 
-/* Under cgroup 1 a frozen thread cannot stop for a tracer; under cgroup 2 it can, but cannot run. */
+/* Under cgroup 1 a frozen thread cannot stop for a tracer; under cgroup 2 it can, but cannot run.
+ */
 static const char *const freezers[][4] = {
     {"/sys/fs/cgroup/freezer", "freezer.state", "FROZEN", "THAWED"},
     {"/sys/fs/cgroup/unified", "cgroup.freeze", "1", "0"},
@@ -97,9 +130,13 @@ TEST(a_frozen_process_is_refused_and_stays_frozen) {
         if (access(format("%s/cgroup.procs", freezers[i][0]), W_OK) != 0 || mkdir(group, 0755) != 0)
             continue;
         tried++;
-        char *output = shell(0, "cd %s; echo %d >cgroup.procs; echo %s >%s; until grep -qsx -e FROZEN -e 'frozen 1' freezer.state cgroup.events; do :; done;"
-                                "(cd $OLDPWD; hotpatchctl apply %d fix.o --timeout 300ms; echo \"exit $?\"); echo %s >%s; echo %d >../cgroup.procs; rmdir $PWD",
-                             group, target.pid, freezers[i][2], freezers[i][1], target.pid, freezers[i][3], freezers[i][1], target.pid);
+        char *output = shell(0,
+                             "cd %s; echo %d >cgroup.procs; echo %s >%s; until grep -qsx -e FROZEN "
+                             "-e 'frozen 1' freezer.state cgroup.events; do :; done;"
+                             "(cd $OLDPWD; hotpatchctl apply %d fix.o --timeout 300ms; echo \"exit "
+                             "$?\"); echo %s >%s; echo %d >../cgroup.procs; rmdir $PWD",
+                             group, target.pid, freezers[i][2], freezers[i][1], target.pid,
+                             freezers[i][3], freezers[i][1], target.pid);
         assert_has(output, "frozen");
         assert_has(output, "exit 4");
         assert_answer(&target, "f", 1);
@@ -116,16 +153,21 @@ TEST(a_traced_process_is_refused_with_its_tracers_name) {
 }
 
 TEST(no_signal_of_a_storm_is_lost) {
-    enum { SIGNALS = 100000 };
-    build_patch("fix", SOURCE(static long two(long x) { return 2; } HOTPATCH_REPLACE("second", two);));
+    enum {
+        SIGNALS = 100000
+    };
+    build_patch("fix",
+                SOURCE(static long two(long x) { return 2; } HOTPATCH_REPLACE("second", two);));
     victim target = start_victim(victim_source("chaos.c"));
     tell(&target, "spin work 1");
     tell(&target, "spin check 1 1");
     long sent = 0;
     for (int round = 0; round < 20 || sent < SIGNALS; round++) {
-        child client = spawn("exec hotpatchctl %s %d %s --timeout 60 %s 2>&1", round % 2 ? "revert" : "apply", target.pid,
-                             round % 2 ? "fix" : "fix.o", round % 4 < 2 ? "" : "--immediate");
-        for (int i = 0; poll(&(struct pollfd){fileno(client.output), POLLIN, 0}, 1, i % 64 == 63) == 0; i++)
+        child client =
+            spawn("exec hotpatchctl %s %d %s --timeout 60 %s 2>&1", round % 2 ? "revert" : "apply",
+                  target.pid, round % 2 ? "fix" : "fix.o", round % 4 < 2 ? "" : "--immediate");
+        for (int i = 0;
+             poll(&(struct pollfd){fileno(client.output), POLLIN, 0}, 1, i % 64 == 63) == 0; i++)
             sent += sigqueue(target.pid, SIGRTMIN, (union sigval){0}) == 0;
         ck_assert_int_eq(finish(&client, NULL), 0);
         assert_answer(&target, "state", round % 2 ? 11111 : 12111);
@@ -150,37 +192,47 @@ REGISTER(a_blocked_call_sees_no_spurious_eintr_but_a_real_one, 13, false) {
 }
 
 TEST(a_go_program_with_small_stacks_is_patched) {
-    const char *source = "package main\nimport (\"bufio\"; \"fmt\"; \"os\"; \"runtime\"; \"syscall\")\n"
-                         "//go:noinline\nfunc price(x int) int { return x*3 + 1000 }\n"
-                         "//go:noinline\nfunc fixed(x int) int { return x*3 + 2000 }\n"
-                         "func work(depth int) { if depth > 0 { work(depth - 1); return }\n"
-                         "  if p := price(1); p != 1003 && p != 2003 { panic(p) }; runtime.Gosched() }\n"
-                         "func main() { syscall.RawSyscall(syscall.SYS_PRCTL, 0x59616d61, ^uintptr(0), 0)\n"
-                         "  for i := 0; i < 50; i++ { go func(n int) { for { work(n) } }(i) }\n"
-                         "  fmt.Println(); for in := bufio.NewScanner(os.Stdin); in.Scan(); { runtime.GC(); fixed(0); fmt.Println(price(0)) } }\n";
+    const char *source =
+        "package main\nimport (\"bufio\"; \"fmt\"; \"os\"; \"runtime\"; \"syscall\")\n"
+        "//go:noinline\nfunc price(x int) int { return x*3 + 1000 }\n"
+        "//go:noinline\nfunc fixed(x int) int { return x*3 + 2000 }\n"
+        "func work(depth int) { if depth > 0 { work(depth - 1); return }\n"
+        "  if p := price(1); p != 1003 && p != 2003 { panic(p) }; runtime.Gosched() }\n"
+        "func main() { syscall.RawSyscall(syscall.SYS_PRCTL, 0x59616d61, ^uintptr(0), 0)\n"
+        "  for i := 0; i < 50; i++ { go func(n int) { for { work(n) } }(i) }\n"
+        "  fmt.Println(); for in := bufio.NewScanner(os.Stdin); in.Scan(); { runtime.GC(); "
+        "fixed(0); fmt.Println(price(0)) } }\n";
     write_file("victim.go", source, strlen(source));
     shell(0, "GOCACHE=$PWD/cache CGO_ENABLED=0 go build victim.go");
     start_daemon();
     victim target = run_victim("./victim");
     for (int round = 0; round < 20; round++) {
         const char *mode = round % 2 ? "--immediate" : "";
-        ctl(0, "redirect", &target, "main.price main.fixed --timeout 60 %s", mode);
+        ctl(0, "redirect", &target, "main.price main.fixed --timeout 20 %s", mode);
         assert_answer(&target, "price", 2000);
-        ctl(0, "revert", &target, "main.price --timeout 60 %s", mode);
+        ctl(0, "revert", &target, "main.price --timeout 20 %s", mode);
         assert_answer(&target, "price", 1000);
     }
 }
 
-static const char filtered[] = "#include <linux/filter.h>\n#include <linux/seccomp.h>\n#include <sys/prctl.h>\n#include <sys/syscall.h>\n" SOURCE(
-    /* Kills for the call x & 0xfff, if its third argument has all the bits of x >> 12. */
-    PROBE(forbid) {
-        struct sock_filter code[] = {
-            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, x & 0xfff, 0, 4),
-            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 32), BPF_STMT(BPF_ALU | BPF_AND, x >> 12), BPF_JUMP(BPF_JMP | BPF_JEQ, x >> 12, 0, 1),
-            BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
-        return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){7, code}); }
-    PROBE(sleep) { harness_arrive(); return nanosleep(&(struct timespec){1000, 0}, 0); }
-    PROBE(mdwe) { return prctl(65, 1, 0, 0, 0); });
+static const char filtered[] =
+    "#include <linux/filter.h>\n#include <linux/seccomp.h>\n#include <sys/prctl.h>\n#include "
+    "<sys/syscall.h>\n" SOURCE(
+        /* Kills for the call x & 0xfff, if its third argument has all the bits of x >> 12. */
+        PROBE(forbid) {
+            struct sock_filter code[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                         BPF_JUMP(BPF_JMP | BPF_JEQ, x & 0xfff, 0, 4),
+                                         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 32),
+                                         BPF_STMT(BPF_ALU | BPF_AND, x >> 12),
+                                         BPF_JUMP(BPF_JMP | BPF_JEQ, x >> 12, 0, 1),
+                                         BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+                                         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+            return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+                   prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){7, code});
+        } PROBE(sleep) {
+            harness_arrive();
+            return nanosleep(&(struct timespec){1000, 0}, 0);
+        } PROBE(mdwe) { return prctl(65, 1, 0, 0, 0); });
 
 static const struct {
     long rule;
@@ -194,7 +246,8 @@ static const struct {
 };
 
 TEST_EACH(a_seccomp_filter_is_asked_first, filters) {
-    REQUIRE(geteuid() == 0 && strstr(proc_file(getpid(), "status"), "Seccomp:\t0"), "reading filters needs an unfiltered root");
+    REQUIRE(geteuid() == 0 && strstr(proc_file(getpid(), "status"), "Seccomp:\t0"),
+            "reading filters needs an unfiltered root");
     victim target = start_with(filtered);
     ck_assert_int_eq(ask(&target, "forbid %ld", filters[_i].rule), 0);
     tell(&target, "start sleep");
@@ -204,7 +257,8 @@ TEST_EACH(a_seccomp_filter_is_asked_first, filters) {
         return;
     }
     patch_in_both_modes(&target, 1, true);
-    assert_has(ctl(0, "apply", &target, "fix.o --immediate"), filters[_i].why_stopped ? filters[_i].why_stopped : "threads not stopped");
+    assert_has(ctl(0, "apply", &target, "fix.o --immediate"),
+               filters[_i].why_stopped ? filters[_i].why_stopped : "threads not stopped");
 }
 
 TEST(a_filter_that_cannot_be_read_is_refused_unless_overridden) {
@@ -228,7 +282,8 @@ TEST(under_mdwe_immediate_stops_the_threads) {
 
 TEST(real_time_threads_are_stopped_for_a_spinlock_jump) {
     victim target = start_victim(victim_source("chaos.c"));
-    REQUIRE(!*shell(0, "chrt -f -p 1 %d || true", target.pid), "real-time scheduling is not permitted here");
+    REQUIRE(!*shell(0, "chrt -f -p 1 %d || true", target.pid),
+            "real-time scheduling is not permitted here");
     assert_has(ctl(0, "redirect", &target, "second other_callee --immediate"), "real-time threads");
     assert_answer(&target, "state", 12111);
 }
@@ -237,7 +292,8 @@ TEST(yama_is_named_where_it_forbids_the_attach) {
     REQUIRE(geteuid() != 0 && access("/proc/sys/kernel/yama/ptrace_scope", R_OK) == 0 &&
                 *read_file("/proc/sys/kernel/yama/ptrace_scope", NULL) == '1',
             "it needs a user who is not root, and kernel.yama.ptrace_scope=1");
-    victim target = start_with("#include <sys/prctl.h>\nPROBE(close) { return prctl(PR_SET_PTRACER, 0); }");
+    victim target =
+        start_with("#include <sys/prctl.h>\nPROBE(close) { return prctl(PR_SET_PTRACER, 0); }");
     assert_answer(&target, "close", 0);
     assert_has(ctl(5, "apply", &target, "fix.o"), "ptrace_scope");
     assert_answer(&target, "f", 1);
@@ -245,18 +301,21 @@ TEST(yama_is_named_where_it_forbids_the_attach) {
 
 /* The second is PID 1 of its namespace. */
 static const char *const confinements[] = {
-    "unshare --user --map-root-user --mount --fork --kill-child sh -c 'mkdir m && mount -t tmpfs m m && cp victim m && exec m/victim'",
+    "unshare --user --map-root-user --mount --fork --kill-child sh -c 'mkdir m && mount -t tmpfs m "
+    "m && cp victim m && exec m/victim'",
     "unshare --user --map-root-user --mount --pid --fork --kill-child --mount-proc ./victim",
     "unshare --user --map-root-user --fork --kill-child chroot . /victim",
 };
 
 TEST_EACH(a_process_in_its_own_namespaces_or_root_is_patched, confinements) {
-    REQUIRE(!*shell(0, "unshare --user --map-root-user true || true"), "user namespaces are not permitted here");
+    REQUIRE(!*shell(0, "unshare --user --map-root-user true || true"),
+            "user namespaces are not permitted here");
     start_daemon();
     build_patch("fix", fix);
     build_victim(strstr(confinements[_i], "chroot") ? "gcc -O2 -static" : "gcc -O2", base, "");
     victim target = run_victim(confinements[_i]);
-    target.pid = (pid_t)strtol(proc_file(target.pid, format("task/%d/children", target.pid)), NULL, 10);
+    target.pid =
+        (pid_t)strtol(proc_file(target.pid, format("task/%d/children", target.pid)), NULL, 10);
     tell(&target, "spin f 1");
     patch_in_both_modes(&target, 1, true);
 }
@@ -266,7 +325,8 @@ TEST(pid_1_is_patched) {
     build_patch("fix", fix);
     build_victim("gcc -O2", base, "");
     victim target = run_victim("unshare --pid --fork --kill-child --mount-proc ./victim");
-    const char *inside = format("nsenter -t %s --pid --mount --wd", proc_file(target.pid, format("task/%d/children", target.pid)));
+    const char *inside = format("nsenter -t %s --pid --mount --wd",
+                                proc_file(target.pid, format("task/%d/children", target.pid)));
     start_daemon_as(format("%s hotpatchd", inside));
     shell(0, "%s hotpatchctl apply 1 fix.o", inside);
     assert_answer(&target, "f", 2);
@@ -277,12 +337,14 @@ TEST(pid_1_is_patched) {
 }
 
 TEST(a_32_bit_process_is_refused) {
-    const char *source = ".globl _start; _start: mov $172, %eax; mov $0x59616d61, %ebx; mov $-1, %ecx; int $0x80;"
-                         "mov $4, %eax; mov $1, %ebx; push $10; mov %esp, %ecx; mov $1, %edx; int $0x80;"
-                         "mov $3, %eax; xor %ebx, %ebx; int $0x80; mov $1, %eax; int $0x80\n";
+    const char *source =
+        ".globl _start; _start: mov $172, %eax; mov $0x59616d61, %ebx; mov $-1, %ecx; int $0x80;"
+        "mov $4, %eax; mov $1, %ebx; push $10; mov %esp, %ecx; mov $1, %edx; int $0x80;"
+        "mov $3, %eax; xor %ebx, %ebx; int $0x80; mov $1, %eax; int $0x80\n";
     write_file("victim.s", source, strlen(source));
     shell(0, "as --32 victim.s -o victim.o && ld -m elf_i386 victim.o -o victim");
-    REQUIRE(strcmp(shell(0, "./victim </dev/null || true"), "\n") == 0, "this kernel runs no 32-bit programs");
+    REQUIRE(strcmp(shell(0, "./victim </dev/null || true"), "\n") == 0,
+            "this kernel runs no 32-bit programs");
     start_daemon();
     build_patch("fix", fix);
     victim target = run_victim("./victim");
@@ -300,11 +362,17 @@ TEST(a_thread_in_a_restartable_sequence_is_not_borrowed) {
     /* The only way out of the sequence is its abort handler; one that is moved out of it and back
      * loses that, and falls through to the trap. */
     victim target = start_with("#include <sys/rseq.h>\n" SOURCE(
-        ASSEMBLY(sequence, "lea rax, [rip + 3f]; mov [rdi + 8], rax; 1: mov ecx, 3000; 5: cmp qword ptr [rdi + 8], 0; je 6f; loop 5b; 2: xor eax, eax; ret;"
-                           "6: mov eax, 1; ret; .long 0x53053053; 4: xor eax, eax; ret;"
-                           ".pushsection .data; .p2align 5; 3: .long 0, 0; .quad 1b, 2b - 1b, 4b; .popsection");
-        PROBE(registered) { return __rseq_size > 0; }
-        PROBE(sequence) { if (sequence((long)__builtin_thread_pointer() + __rseq_offset)) abort(); return 0; }));
+        ASSEMBLY(
+            sequence,
+            "lea rax, [rip + 3f]; mov [rdi + 8], rax; 1: mov ecx, 3000; 5: cmp qword ptr [rdi + "
+            "8], 0; je 6f; loop 5b; 2: xor eax, eax; ret;"
+            "6: mov eax, 1; ret; .long 0x53053053; 4: xor eax, eax; ret;"
+            ".pushsection .data; .p2align 5; 3: .long 0, 0; .quad 1b, 2b - 1b, 4b; .popsection");
+        PROBE(registered) { return __rseq_size > 0; } PROBE(sequence) {
+            if (sequence((long)__builtin_thread_pointer() + __rseq_offset))
+                abort();
+            return 0;
+        }));
     REQUIRE(ask(&target, "registered"), "this C library or kernel has no rseq");
     tell(&target, "linger sequence");
     patch_in_both_modes(&target, 15, true);

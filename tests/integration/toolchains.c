@@ -2,17 +2,19 @@
 #include "tests/support/product.h"
 
 static const char program[] = SOURCE(
-    static volatile long rate = 3;
-    NOINLINE static long helper(long x) { if (x == 99) harness_wait(); return x * rate; }
-    NOINLINE static long price(long x) { return helper(x) + helper(x + 1) + 1; }
-    long (*volatile exported[])(long) = {price, helper};
+    static volatile long rate = 3; NOINLINE static long helper(long x) {
+        if (x == 99)
+            harness_wait();
+        return x * rate;
+    } NOINLINE static long price(long x) {
+        return helper(x) + helper(x + 1) + 1;
+    } long (*volatile exported[])(long) = {price, helper};
     PROBE(price) { return price(x) + (exported[0] == 0); });
 
-static const char fix[] = SOURCE(
-    extern volatile long rate;
-    static long (*old)(long);
-    static long fixed(long x) { return old(x) + rate * 100 + strtol("1000", 0, 10); }
-    HOTPATCH_WRAP("price", fixed, old););
+static const char fix[] =
+    SOURCE(extern volatile long rate; static long (*old)(long); static long fixed(long x) {
+        return old(x) + rate * 100 + strtol("1000", 0, 10);
+    } HOTPATCH_WRAP("price", fixed, old););
 
 static const char *const compilers[] = {"gcc", "clang"};
 static const char *const linkers[] = {"bfd", "gold", "lld", "mold"};
@@ -55,7 +57,8 @@ static void patch_program_built_by(const char *compiler) {
     assert_pristine(target.pid);
 }
 
-REGISTER(every_compiler_linker_and_level_is_patched, COUNT(compilers) * COUNT(linkers) * COUNT(levels), false) {
+REGISTER(every_compiler_linker_and_level_is_patched,
+         COUNT(compilers) * COUNT(linkers) * COUNT(levels), false) {
     size_t row = (size_t)_i;
     patch_program_built_by(format("%s -fuse-ld=%s %s", compilers[row % COUNT(compilers)],
                                   linkers[row / COUNT(compilers) % COUNT(linkers)],
@@ -68,19 +71,25 @@ TEST_EACH(every_other_kind_of_build_is_patched, others) {
 
 TEST(a_c_abi_function_in_a_rust_program_is_patched) {
     const char *source = SOURCE(
-        extern "C" { fn harness_main() -> i32; fn harness_register(name: *const u8, probe: extern "C" fn(i64) -> i64); })
-        "#[no_mangle] #[inline(never)]" SOURCE(pub extern "C" fn price(x: i64) -> i64 { x * 3 + 1 }
+        extern "C" {
+        fn harness_main()->i32;
+        fn harness_register(name : *const u8, probe : extern "C" fn(i64)->i64); })
+        "#[no_mangle] #[inline(never)]" SOURCE(pub extern "C" fn price(x: i64) -> i64 {
+        x * 3 + 1 }
         extern "C" fn probe(x: i64) -> i64 { price(x) + 1 }
-        fn main() { unsafe { harness_register(b"price\0".as_ptr(), probe); harness_main(); } });
-    write_file("victim.rs", source, strlen(source));
-    shell(0, "rustc -O -g victim.rs -C link-arg=%s/tests/harness.o -C link-arg=-lc", build_directory);
-    start_daemon();
-    victim target = run_victim("./victim");
-    build_patch("fix", SOURCE(static long fixed(long x) { return x * 4; } HOTPATCH_REPLACE("price", fixed);));
-    tell(&target, "spin price 2 5");
-    ctl(0, "apply", &target, "fix.o");
-    assert_fresh(&target, "21");
-    assert_has(ctl(0, "symbols", &target, "'victim::probe*'"), "function");
-    ctl(0, "revert", &target, "fix");
-    assert_fresh(&target, "17");
+        fn main() { unsafe { harness_register(b"price\0".as_ptr(), probe); harness_main();
+}
+});
+write_file("victim.rs", source, strlen(source));
+shell(0, "rustc -O -g victim.rs -C link-arg=%s/tests/harness.o -C link-arg=-lc", build_directory);
+start_daemon();
+victim target = run_victim("./victim");
+build_patch("fix",
+            SOURCE(static long fixed(long x) { return x * 4; } HOTPATCH_REPLACE("price", fixed);));
+tell(&target, "spin price 2 5");
+ctl(0, "apply", &target, "fix.o");
+assert_fresh(&target, "21");
+assert_has(ctl(0, "symbols", &target, "'victim::probe*'"), "function");
+ctl(0, "revert", &target, "fix");
+assert_fresh(&target, "17");
 }

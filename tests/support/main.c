@@ -6,7 +6,11 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-enum { MAX_TESTS = 512, PATIENCE_SECONDS = 300, LONG_PATIENCE_SECONDS = 7200 };
+enum {
+    MAX_TESTS = 512,
+    PATIENCE_SECONDS = 300,
+    LONG_PATIENCE_SECONDS = 7200
+};
 
 const char *source_directory, *build_directory;
 
@@ -53,7 +57,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 static bool is_selected(size_t index, int argc, char **argv) {
     const char *name = (*tests[index].test)->name;
     for (int at = 1; at < argc; at++)
-        if (tests[index].is_long ? strcmp(name, argv[at]) == 0 : strstr(name, argv[at]) || strstr(tests[index].file, argv[at]))
+        if (tests[index].is_long ? strcmp(name, argv[at]) == 0
+                                 : strstr(name, argv[at]) || strstr(tests[index].file, argv[at]))
             return true;
     return argc == 1 && !tests[index].is_long;
 }
@@ -81,7 +86,8 @@ static void set_environment(void) {
 static int show(const char *pattern, const char *counted) {
     char *text = NULL;
     size_t size = 0;
-    FILE *files = popen(format("cat %s/%s 2>/dev/null", scratch_root, pattern), "r"); // NOLINT(cert-env33-c)
+    FILE *files =
+        popen(format("cat %s/%s 2>/dev/null", scratch_root, pattern), "r"); // NOLINT(cert-env33-c)
     int count = 0;
     while (files && getline(&text, &size, files) > 0) {
         fputs(text, stdout);

@@ -37,7 +37,8 @@ void stop_daemon(child *daemon, int signal) {
 }
 
 /* The name of the file that now holds the source. */
-static const char *write_source(const char *name, const char *compiler, const char *header, const char *source) {
+static const char *write_source(const char *name, const char *compiler, const char *header,
+                                const char *source) {
     const char *path = format("%s.%s", name, strstr(compiler, "++") ? "cc" : "c");
     const char *text = format("#include <%s>\n%s\n", header, source);
     write_file(path, text, strlen(text));
@@ -45,22 +46,25 @@ static const char *write_source(const char *name, const char *compiler, const ch
 }
 
 void build_victim(const char *compiler, const char *source, const char *more_inputs) {
-    const char *harness = strstr(compiler, "musl") ? format("%s/tests/victims/harness.c", source_directory)
-                                                   : format("%s/tests/harness.o", build_directory);
-    shell(0, "%s -D_GNU_SOURCE -pthread -I%s/tests/victims %s %s %s -o victim", compiler, source_directory,
-          write_source("victim", compiler, "harness.h", source), harness, more_inputs);
+    const char *harness = strstr(compiler, "musl")
+                              ? format("%s/tests/victims/harness.c", source_directory)
+                              : format("%s/tests/harness.o", build_directory);
+    shell(0, "%s -D_GNU_SOURCE -pthread -I%s/tests/victims %s %s %s -o victim", compiler,
+          source_directory, write_source("victim", compiler, "harness.h", source), harness,
+          more_inputs);
 }
 
 void build_library(const char *name, const char *compiler, const char *source) {
-    shell(0, "%s -D_GNU_SOURCE -fPIC -shared -I%s/tests/victims %s -o %s.so", compiler, source_directory,
-          write_source(name, compiler, "harness.h", source), name);
+    shell(0, "%s -D_GNU_SOURCE -fPIC -shared -I%s/tests/victims %s -o %s.so", compiler,
+          source_directory, write_source(name, compiler, "harness.h", source), name);
 }
 
 static char *read_answer(victim *target, const char *command) {
     char *line = NULL;
     size_t size = 0;
     if (getline(&line, &size, target->output) <= 0)
-        ck_abort_msg("the victim ended with %d, and did not answer \"%s\"", finish(target, NULL), command);
+        ck_abort_msg("the victim ended with %d, and did not answer \"%s\"", finish(target, NULL),
+                     command);
     line[strcspn(line, "\n")] = 0;
     return line;
 }
@@ -98,8 +102,10 @@ char *tell(victim *target, const char *command, ...) {
 }
 
 void build_patch_with(const char *name, const char *compiler, const char *source) {
-    shell(0, "%s -D_GNU_SOURCE -I%s/lib/include -I%s/tests/victims -include harness.h -c %s -o %s.o", compiler,
-          source_directory, source_directory, write_source(name, compiler, "hotpatch/patch.h", source), name);
+    shell(0,
+          "%s -D_GNU_SOURCE -I%s/lib/include -I%s/tests/victims -include harness.h -c %s -o %s.o",
+          compiler, source_directory, source_directory,
+          write_source(name, compiler, "hotpatch/patch.h", source), name);
 }
 
 void build_patch(const char *name, const char *source) {
@@ -109,7 +115,8 @@ void build_patch(const char *name, const char *source) {
 json_t *json_at(json_t *value, const char *path) {
     char *rest = strdup(path);
     for (const char *key = NULL; (key = strsep(&rest, "."));)
-        value = json_is_array(value) ? json_array_get(value, strtoul(key, NULL, 10)) : json_object_get(value, key);
+        value = json_is_array(value) ? json_array_get(value, strtoul(key, NULL, 10))
+                                     : json_object_get(value, key);
     return value;
 }
 
@@ -119,19 +126,22 @@ const char *text_at(json_t *value, const char *path) {
     return text;
 }
 
-const char *find_site(const victim *target, const char *function, const char *kind, const char *text) {
+const char *find_site(const victim *target, const char *function, const char *kind,
+                      const char *text) {
     json_t *sites = json_at(ctl_json(0, "sites", target, "'%s'", function), "sites");
     for (size_t i = 0; i < json_array_size(sites); i++) {
         json_t *site = json_array_get(sites, i);
         if (strcmp(text_at(site, "kind"), kind) == 0 && strstr(text_at(site, "before"), text))
             return text_at(site, "place");
     }
-    ck_abort_msg("no %s with \"%s\" in:\n%.4000s", kind, text, ctl(0, "sites", target, "'%s'", function));
+    ck_abort_msg("no %s with \"%s\" in:\n%.4000s", kind, text,
+                 ctl(0, "sites", target, "'%s'", function));
     return NULL;
 }
 
 uint64_t address_of(const victim *target, const char *symbol) {
-    return strtoull(text_at(ctl_json(0, "symbols", target, "'%s'", symbol), "symbols.0.address"), NULL, 16);
+    return strtoull(text_at(ctl_json(0, "symbols", target, "'%s'", symbol), "symbols.0.address"),
+                    NULL, 16);
 }
 
 void peek(pid_t pid, uint64_t address, void *bytes, size_t size) {
@@ -160,7 +170,8 @@ static void assert_equals_file(pid_t pid, char *line) {
     size_t size = end - start < file_size - offset ? end - start : file_size - offset;
     char *memory = malloc(size);
     peek(pid, start, memory, size);
-    ck_assert_msg(memcmp(memory, file + offset, size) == 0, "the text of %s differs from its file", path);
+    ck_assert_msg(memcmp(memory, file + offset, size) == 0, "the text of %s differs from its file",
+                  path);
     free(memory);
     free(file);
 }

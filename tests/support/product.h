@@ -26,7 +26,8 @@ const char *victim_source(const char *name);
 
 PRINTF(2) char *tell(victim *target, const char *command, ...);
 #define ask(target, ...) strtol(tell(target, __VA_ARGS__), NULL, 10)
-#define assert_answer(target, command, expected) ck_assert_int_eq(ask(target, "%s", command), expected)
+#define assert_answer(target, command, expected)                                                   \
+    ck_assert_int_eq(ask(target, "%s", command), expected)
 #define assert_fresh(target, expected) ck_assert_str_eq(tell(target, "fresh"), expected)
 
 /* Each builds ./NAME.o. */
@@ -34,16 +35,19 @@ void build_patch(const char *name, const char *source);
 void build_patch_with(const char *name, const char *compiler, const char *source);
 
 /* Runs `hotpatchctl VERB PID ARGUMENTS`, as in ctl(0, "apply", &target, "fix.o"). */
-#define ctl(code, verb, target, ...) shell(code, "hotpatchctl %s %d %s", verb, (target)->pid, format(__VA_ARGS__))
+#define ctl(code, verb, target, ...)                                                               \
+    shell(code, "hotpatchctl %s %d %s", verb, (target)->pid, format(__VA_ARGS__))
 /* The parameters of its --json reply. */
 #define ctl_json(code, verb, target, ...)                                                          \
-    json_object_get(json_loads(ctl(code, verb " --json", target, __VA_ARGS__), 0, NULL), "parameters")
+    json_object_get(json_loads(ctl(code, verb " --json", target, __VA_ARGS__), 0, NULL),           \
+                    "parameters")
 /* Follows a path such as "change.sites.0.sequence". */
 json_t *json_at(json_t *value, const char *path);
 const char *text_at(json_t *value, const char *path);
 
 /* The place of the function's first site of this kind whose instruction holds the text. */
-const char *find_site(const victim *target, const char *function, const char *kind, const char *text);
+const char *find_site(const victim *target, const char *function, const char *kind,
+                      const char *text);
 uint64_t address_of(const victim *target, const char *symbol);
 void peek(pid_t pid, uint64_t address, void *bytes, size_t size);
 void poke(pid_t pid, uint64_t address, const void *bytes, size_t size);

@@ -6,9 +6,12 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { MAX_SHOWN = 3000 };
+enum {
+    MAX_SHOWN = 3000
+};
 
-__attribute__((format(printf, 1, 0))) static char *format_list(const char *pattern, va_list arguments) {
+__attribute__((format(printf, 1, 0))) static char *format_list(const char *pattern,
+                                                               va_list arguments) {
     char *text = NULL;
     if (vasprintf(&text, pattern, arguments) < 0)
         abort();
@@ -25,7 +28,8 @@ char *format(const char *pattern, ...) {
 
 void write_file(const char *path, const void *bytes, size_t size) {
     FILE *file = fopen(path, "wb");
-    ck_assert_msg(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0, "cannot write %s", path);
+    ck_assert_msg(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0,
+                  "cannot write %s", path);
 }
 
 static char *read_rest(FILE *file, size_t *size) {
@@ -61,8 +65,9 @@ uint64_t next_random(uint64_t *state) {
 }
 
 void assert_has_at(const char *file, int line, const char *text, const char *part, bool wanted) {
-    ck_assert_msg(text && (strstr(text, part) != NULL) == wanted, "%s:%d: \"%s\" is %s:\n%.*s", file, line, part,
-                  wanted ? "missing from" : "present in", MAX_SHOWN, text ? text : "(nothing)");
+    ck_assert_msg(text && (strstr(text, part) != NULL) == wanted, "%s:%d: \"%s\" is %s:\n%.*s",
+                  file, line, part, wanted ? "missing from" : "present in", MAX_SHOWN,
+                  text ? text : "(nothing)");
 }
 
 child spawn(const char *command, ...) {
@@ -110,6 +115,7 @@ char *shell_at(const char *file, int line, int code, const char *command, ...) {
     char *output = NULL;
     child process = spawn("exec 2>&1; %s", text);
     int found = finish(&process, &output);
-    ck_assert_msg(found == code, "%s:%d: exit %d, not %d, from: %.500s\n%.*s", file, line, found, code, text, MAX_SHOWN, output);
+    ck_assert_msg(found == code, "%s:%d: exit %d, not %d, from: %.500s\n%.*s", file, line, found,
+                  code, text, MAX_SHOWN, output);
     return output;
 }

@@ -16,7 +16,13 @@ static const char *const places[][2] = {
     {"libstdc++.so.6:a::operator+(int)+4", "libstdc++.so.6,|a::operator+(int)||+4"},
     {"name[abi:cxx11]()", "|name[abi:cxx11]()||"},
     {"shop:0x1130+0", "shop,|0x1130||+0"},
-    {"", NULL}, {"a:", NULL}, {":f", NULL}, {"a:b:c:d", NULL}, {"1130", NULL}, {"f+2c", NULL}, {"0x", NULL},
+    {"", NULL},
+    {"a:", NULL},
+    {":f", NULL},
+    {"a:b:c:d", NULL},
+    {"1130", NULL},
+    {"f+2c", NULL},
+    {"0x", NULL},
     {"0x10000000000000000", NULL},
 };
 
@@ -32,16 +38,20 @@ TEST_EACH(a_place_parses_or_is_refused, places) {
     const char *qualifiers = "";
     for (size_t i = 0; i < name.qualifier_count; i++)
         qualifiers = format("%s%s,", qualifiers, name.qualifiers[i]);
-    ck_assert_str_eq(format("%s|%s|%s|%s", qualifiers, name.symbol ? name.symbol : format("%#lx", name.address),
-                            name.version ? name.version : "", name.has_offset ? format("+%lu", name.offset) : ""),
+    ck_assert_str_eq(format("%s|%s|%s|%s", qualifiers,
+                            name.symbol ? name.symbol : format("%#lx", name.address),
+                            name.version ? name.version : "",
+                            name.has_offset ? format("+%lu", name.offset) : ""),
                      places[_i][1]);
 }
 
 static const struct {
     const char *text;
     double seconds; /* negative if it is no duration */
-} durations[] = {{"5", 5}, {"1.5s", 1.5}, {".5", 0.5}, {"100ms", 0.1}, {" 100 MS ", 0.1}, {"250us", 0.00025}, {"2min", 120},
-                 {"0", 0}, {"", -1}, {"s", -1}, {"1,5", -1}, {"1e3", -1}, {"0x10", -1}, {"nan", -1}, {"5 s x", -1}, {"25h", -1}};
+} durations[] = {{"5", 5},          {"1.5s", 1.5},      {".5", 0.5},   {"100ms", 0.1},
+                 {" 100 MS ", 0.1}, {"250us", 0.00025}, {"2min", 120}, {"0", 0},
+                 {"", -1},          {"s", -1},          {"1,5", -1},   {"1e3", -1},
+                 {"0x10", -1},      {"nan", -1},        {"5 s x", -1}, {"25h", -1}};
 
 TEST_EACH(a_duration_parses_or_is_refused, durations) {
     double seconds = -1;
@@ -54,9 +64,12 @@ TEST(room_is_found_below_the_site_and_never_under_the_stack) {
     HP_SCRATCH(arena);
     hp_mappings mappings;
     uint64_t start = 0;
-    ck_assert_ptr_null(hp_parse_mappings(&arena, format("00400000-00500000 r-xp 00000000 fe:00 12   /a b (deleted)\n"
-                                                        "7f0000000000-7f0000100000 rw-p 00000000 00:00 0 \n"
-                                                        "7ffd00000000-7ffd00021000 rw-p 00000000 00:00 0   [stack]\n"), &mappings));
+    ck_assert_ptr_null(
+        hp_parse_mappings(&arena,
+                          format("00400000-00500000 r-xp 00000000 fe:00 12   /a b (deleted)\n"
+                                 "7f0000000000-7f0000100000 rw-p 00000000 00:00 0 \n"
+                                 "7ffd00000000-7ffd00021000 rw-p 00000000 00:00 0   [stack]\n"),
+                          &mappings));
     ck_assert_str_eq(mappings.items[0].path, "/a b (deleted)");
     hp_ranges taken = {0};
     ck_assert(hp_find_room(&mappings, &taken, hp_reach(0x401000), 0x401000, 0x10000, &start));
@@ -64,12 +77,15 @@ TEST(room_is_found_below_the_site_and_never_under_the_stack) {
     /* Too large for the gap below: as far above the heap as it can be. */
     ck_assert(hp_find_room(&mappings, &taken, hp_reach(0x401000), 0x401000, 0x400000, &start));
     ck_assert_uint_eq(start + 0x400000, hp_reach(0x401000).end);
-    ck_assert(!hp_find_room(&mappings, &taken, hp_reach(0x7ffd00000000), 0x7ffd00000000, 0x1000, &start));
+    ck_assert(
+        !hp_find_room(&mappings, &taken, hp_reach(0x7ffd00000000), 0x7ffd00000000, 0x1000, &start));
 }
 
 TEST(a_damaged_patch_file_is_read_or_refused) {
-    build_patch("fix", SOURCE(long g(long); static long (*old)(long); static long f(long x) { return g(x) + old(x); }
-                              HOTPATCH_WRAP("f", f, old); HOTPATCH_INFO("a", "b"); HOTPATCH_BIND(g, "a.c:g");));
+    build_patch("fix", SOURCE(long g(long); static long (*old)(long); static long f(long x) {
+                    return g(x) + old(x);
+                } HOTPATCH_WRAP("f", f, old);
+                              HOTPATCH_INFO("a", "b"); HOTPATCH_BIND(g, "a.c:g");));
     size_t size = 0;
     const char *sound = read_file("fix.o", &size);
     char *copy = malloc(size);

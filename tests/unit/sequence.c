@@ -1,16 +1,26 @@
-/* Whatever a running thread fetches during a write is the old instruction, the new, or a self-jump. */
-#include "arch/instruction.h"
+/* Whatever a running thread fetches during a write is the old instruction, the new, or a self-jump.
+ */
 #include "arch/sequence.h"
+#include "arch/instruction.h"
 #include "tests/support/support.h"
 
-typedef enum { TARGET, NOP, ALWAYS, IMMEDIATE, DISPLACEMENT, JUMP, TRAP } edit_kind;
+typedef enum {
+    TARGET,
+    NOP,
+    ALWAYS,
+    IMMEDIATE,
+    DISPLACEMENT,
+    JUMP,
+    TRAP
+} edit_kind;
 
 static const struct {
     const char *bytes;
     size_t size;
     edit_kind edit;
 } samples[] = {
-#define SAMPLE(bytes, edit) {bytes, sizeof(bytes) - 1, edit}
+#define SAMPLE(bytes, edit)                                                                        \
+    { bytes, sizeof(bytes) - 1, edit }
     SAMPLE("\xe8\x10\x20\x30\x00", TARGET),
     SAMPLE("\xe8\x10\x20\x30\x00", NOP),
     SAMPLE("\xe9\x10\x20\x30\x00", TARGET),
@@ -43,17 +53,21 @@ static int64_t random_of_size(uint64_t *seed, size_t size) {
 }
 
 /* Makes the edit, and checks by decoding that it means what was asked. */
-static void edit(hp_decoder *decoder, const hp_instruction *old, edit_kind kind, uint64_t *seed, uint8_t *out) {
+static void edit(hp_decoder *decoder, const hp_instruction *old, edit_kind kind, uint64_t *seed,
+                 uint8_t *out) {
     hp_field field = kind == IMMEDIATE ? old->immediate : old->displacement;
-    int64_t value = random_of_size(seed, kind == IMMEDIATE || kind == DISPLACEMENT ? field.size : 1 + 3U * (old->size > 2));
-    uint64_t target = (kind == JUMP ? old->address + HP_JUMP_SIZE : hp_next_address(old)) + (uint64_t)value;
+    int64_t value = random_of_size(
+        seed, kind == IMMEDIATE || kind == DISPLACEMENT ? field.size : 1 + 3U * (old->size > 2));
+    uint64_t target =
+        (kind == JUMP ? old->address + HP_JUMP_SIZE : hp_next_address(old)) + (uint64_t)value;
     memcpy(out, old->bytes, old->size);
     if (kind == NOP)
         hp_encode_nop(old->size, out);
     else if (kind == TRAP)
         hp_encode_trap(out);
     else
-        ck_assert((kind == TARGET && hp_encode_target(old, target, out)) || (kind == ALWAYS && hp_encode_always(old, out)) ||
+        ck_assert((kind == TARGET && hp_encode_target(old, target, out)) ||
+                  (kind == ALWAYS && hp_encode_always(old, out)) ||
                   (kind == IMMEDIATE && hp_encode_immediate(old, value, out)) ||
                   (kind == DISPLACEMENT && hp_encode_displacement(old, value, out)) ||
                   (kind == JUMP && hp_encode_jump(old->address, target, out)));
@@ -66,14 +80,17 @@ static void edit(hp_decoder *decoder, const hp_instruction *old, edit_kind kind,
                           [DISPLACEMENT] = made.displacement.value == value,
                           [JUMP] = made.flow == HP_FLOW_JUMP && made.target == target,
                           [TRAP] = made.flow == HP_FLOW_TRAP};
-    ck_assert_msg(meant[kind] && (made.size == old->size || kind >= JUMP), "%s became %s", old->text, made.text);
+    ck_assert_msg(meant[kind] && (made.size == old->size || kind >= JUMP), "%s became %s",
+                  old->text, made.text);
 }
 
-static bool same_instruction(hp_decoder *decoder, uint64_t address, const uint8_t *a, const uint8_t *b, size_t size) {
+static bool same_instruction(hp_decoder *decoder, uint64_t address, const uint8_t *a,
+                             const uint8_t *b, size_t size) {
     hp_instruction first;
     hp_instruction second;
-    return hp_decode(decoder, a, size, address, &first) && hp_decode(decoder, b, size, address, &second) &&
-           first.size == second.size && strcmp(first.text, second.text) == 0;
+    return hp_decode(decoder, a, size, address, &first) &&
+           hp_decode(decoder, b, size, address, &second) && first.size == second.size &&
+           strcmp(first.text, second.text) == 0;
 }
 
 static void check_states(hp_decoder *decoder, const hp_write *write) {
@@ -94,7 +111,8 @@ static void check_states(hp_decoder *decoder, const hp_write *write) {
                     same_instruction(decoder, write->address, site, write->before, write->size) ||
                     same_instruction(decoder, write->address, site, write->after, write->size));
         if (!is_sound)
-            ck_abort_msg("store %zu of %zu at offset %lu is not sound", i, count, write->address % 8);
+            ck_abort_msg("store %zu of %zu at offset %lu is not sound", i, count,
+                         write->address % 8);
     }
     if (count)
         ck_assert_mem_eq(site, write->after, write->size);
@@ -109,9 +127,12 @@ TEST_EACH(every_state_of_a_write_decodes_to_old_new_or_self_jump, samples) {
     ck_assert_ptr_null(hp_decoder_new(&arena, &decoder));
     for (uint64_t round = 0; round < 800; round++) {
         hp_instruction old;
-        hp_write write = {.address = 0x7f0000001000 + round % 16, .size = (uint8_t)samples[_i].size, .is_code = true};
+        hp_write write = {.address = 0x7f0000001000 + round % 16,
+                          .size = (uint8_t)samples[_i].size,
+                          .is_code = true};
         memcpy(write.before, samples[_i].bytes, write.size);
-        ck_assert(hp_decode(decoder, write.before, write.size, write.address, &old) && old.size == write.size);
+        ck_assert(hp_decode(decoder, write.before, write.size, write.address, &old) &&
+                  old.size == write.size);
         edit(decoder, &old, samples[_i].edit, &seed, write.after);
         check_states(decoder, &write);
         hp_write back = write;
@@ -132,6 +153,7 @@ TEST(a_data_slot_takes_one_store_or_none) {
         size_t count = hp_plan_stores(&write, stores);
         ck_assert_uint_le(count, 1);
         if (write.address % write.size == 0)
-            ck_assert(count == 1 && stores[0].after >> write.address % 8 * 8 == hp_load(write.after, write.size));
+            ck_assert(count == 1 &&
+                      stores[0].after >> write.address % 8 * 8 == hp_load(write.after, write.size));
     }
 }

@@ -14,10 +14,14 @@ OPAQUE long other_callee(long x) {
 
 /* Single instructions, for the sequences; and several, which need a stop. */
 ASSEMBLY(first, "mov eax, 1; ret");
-__asm__(".text; .p2align 4; .skip 6, 0xcc; .intel_syntax noprefix\n" FUNCTION(second, "mov eax, 1; ret") ".att_syntax");
+__asm__(".text; .p2align 4; .skip 6, 0xcc; .intel_syntax noprefix\n" FUNCTION(
+    second, "mov eax, 1; ret") ".att_syntax");
 long second(long);
-ASSEMBLY(split, "push rbx; .cfi_def_cfa_offset 16; xor eax, eax; inc eax; pop rbx; .cfi_def_cfa_offset 8; ret");
-ASSEMBLY(calls, "push rbx; .cfi_def_cfa_offset 16; mov ebx, 0; call callee; pop rbx; .cfi_def_cfa_offset 8; ret");
+ASSEMBLY(
+    split,
+    "push rbx; .cfi_def_cfa_offset 16; xor eax, eax; inc eax; pop rbx; .cfi_def_cfa_offset 8; ret");
+ASSEMBLY(calls, "push rbx; .cfi_def_cfa_offset 16; mov ebx, 0; call callee; pop rbx; "
+                ".cfi_def_cfa_offset 8; ret");
 ASSEMBLY(constant, "mov eax, 1; ret");
 
 /* Fills everything with patterns, then sleeps 200 us if x is set or else spins, and compares.
@@ -31,12 +35,17 @@ ASSEMBLY(hold_state,
          ".irp v, 0, 1, 7, 8, 15; movq xmm\\v, r12; punpcklqdq xmm\\v, xmm\\v; .endr;"
          "mov qword ptr [rsp - 16], 0; mov qword ptr [rsp - 8], 200000; lea rdi, [rsp - 16];"
          "mov esi, 0; mov r11, 77; stc; jrcxz 1f;"
-         "3: mov eax, 35; syscall; lea rcx, [rax + 4]; jrcxz 3b; mov rcx, rax; jrcxz 2f; mov eax, 1; jmp 9f;"
-         "1: mov ecx, 20000; mov eax, 55; 4: loop 4b; lea rcx, [rax + r11 - 132]; jrcxz 2f; mov eax, 2; jmp 9f;"
-         "2: mov eax, 3; jnc 9f; lea rcx, [rsp - 16]; inc eax; cmp rdi, rcx; jne 9f; inc eax; test rsi, rsi; jne 9f;"
-         ".set n, 1; .irp r, rbx, rbp, r12, r13, r14, r15, rdx, r8, r9, r10; inc eax; cmp \\r, 0x1111111 * n;"
+         "3: mov eax, 35; syscall; lea rcx, [rax + 4]; jrcxz 3b; mov rcx, rax; jrcxz 2f; mov eax, "
+         "1; jmp 9f;"
+         "1: mov ecx, 20000; mov eax, 55; 4: loop 4b; lea rcx, [rax + r11 - 132]; jrcxz 2f; mov "
+         "eax, 2; jmp 9f;"
+         "2: mov eax, 3; jnc 9f; lea rcx, [rsp - 16]; inc eax; cmp rdi, rcx; jne 9f; inc eax; test "
+         "rsi, rsi; jne 9f;"
+         ".set n, 1; .irp r, rbx, rbp, r12, r13, r14, r15, rdx, r8, r9, r10; inc eax; cmp \\r, "
+         "0x1111111 * n;"
          "jne 9f; cmp [rsp - 128 + 8 * n], \\r; jne 9f; .set n, n + 1; .endr;"
-         ".irp v, 0, 1, 7, 8, 15; inc eax; psrldq xmm\\v, 8; movq rcx, xmm\\v; cmp rcx, r12; jne 9f; .endr;"
+         ".irp v, 0, 1, 7, 8, 15; inc eax; psrldq xmm\\v, 8; movq rcx, xmm\\v; cmp rcx, r12; jne "
+         "9f; .endr;"
          "xor eax, eax;"
          "9: .irp r, r15, r14, r13, r12, rbp, rbx; pop \\r; .cfi_adjust_cfa_offset -8; .endr; ret");
 
@@ -48,7 +57,8 @@ static void count_signal(int signal) {
 }
 
 __attribute__((constructor)) static void catch_signals(void) {
-    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART}, NULL);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART},
+              NULL);
 }
 
 static void require(int holds, const char *what, long detail) {

@@ -16,7 +16,11 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { MAX_PROBES = 64, MAX_THREADS = 1100, MAX_SEEN = 16 };
+enum {
+    MAX_PROBES = 64,
+    MAX_THREADS = 1100,
+    MAX_SEEN = 16
+};
 
 typedef long (*probe_function)(long);
 
@@ -74,7 +78,8 @@ static void harness_note(long result) {
     while (at < harness_seen_count && harness_seen[at] < result)
         at++;
     if (harness_seen_count < MAX_SEEN && (at == harness_seen_count || harness_seen[at] != result)) {
-        memmove(harness_seen + at + 1, harness_seen + at, (harness_seen_count++ - at) * sizeof result);
+        memmove(harness_seen + at + 1, harness_seen + at,
+                (harness_seen_count++ - at) * sizeof result);
         harness_seen[at] = result;
     }
     pthread_mutex_unlock(&harness_lock);

@@ -42,7 +42,7 @@ int harness_main(void);
 
 /* A function in assembly, and a label within one. */
 #define ASSEMBLY(name, body)                                                                       \
-    __asm__(".text; .p2align 4; .intel_syntax noprefix\n" FUNCTION(name, body) ".att_syntax");    \
+    __asm__(".text; .p2align 4; .intel_syntax noprefix\n" FUNCTION(name, body) ".att_syntax");     \
     long name(long)
 #define FUNCTION(name, body)                                                                       \
     ".globl " #name "; .type " #name ", @function\n" #name ": .cfi_startproc\n" body               \

@@ -5,7 +5,13 @@
 #include <sched.h>
 #include <sys/mman.h>
 
-enum { PAGE = 4096, FIRST_OFFSET = 52, OFFSETS = 16, STRADDLERS = 7, SITES = 2 * (OFFSETS + STRADDLERS) };
+enum {
+    PAGE = 4096,
+    FIRST_OFFSET = 52,
+    OFFSETS = 16,
+    STRADDLERS = 7,
+    SITES = 2 * (OFFSETS + STRADDLERS)
+};
 
 typedef long (*function)(void);
 

@@ -59,11 +59,12 @@ ASSEMBLY(barrier, "mov qword ptr [rsp - 128], 10; mov r8d, 100; movq xmm1, r8; s
 /* 0 with neither no-op taken, 11 with both. */
 ASSEMBLY(group, "xor eax, eax; " NOP5 "1: " NOP5 "ret; .globl group_first; group_first: add eax, 1;"
                 "jmp 1b; .globl group_second; group_second: add eax, 10; ret");
-ASSEMBLY(dispatch, "lea rdx, [rip + jump_table]; movsxd rax, dword ptr [rdx + 4]; add rax, rdx; jmp rax;"
-                   "dispatch_one: mov eax, 1; ret; .globl dispatch_two; dispatch_two: mov eax, 2; ret;"
-                   ".pushsection .rodata; .p2align 2; .type jump_table, @object; jump_table:"
-                   ".long dispatch_two - jump_table, dispatch_one - jump_table; .size jump_table, 8;"
-                   ".popsection");
+ASSEMBLY(dispatch,
+         "lea rdx, [rip + jump_table]; movsxd rax, dword ptr [rdx + 4]; add rax, rdx; jmp rax;"
+         "dispatch_one: mov eax, 1; ret; .globl dispatch_two; dispatch_two: mov eax, 2; ret;"
+         ".pushsection .rodata; .p2align 2; .type jump_table, @object; jump_table:"
+         ".long dispatch_two - jump_table, dispatch_one - jump_table; .size jump_table, 8;"
+         ".popsection");
 
 volatile int8_t small = 1;
 volatile int variable = 1;
@@ -110,4 +111,4 @@ GIVES(vtable, READ(vtable[1])(0))
 GIVES(callback, callback(0))
 GIVES(assign, variable = (int)x)
 GIVES(count, __atomic_add_fetch(&wide, 1, __ATOMIC_RELAXED) > 1000000000000)
-// clang-format on
+    // clang-format on

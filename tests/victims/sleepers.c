@@ -53,9 +53,12 @@ static long block_in(long which) {
     case 3:
         return wait_for_semaphore();
     case 4:
-        return syscall(SYS_io_setup, 1, &context) != 0 ? -1 : syscall(SYS_io_getevents, context, 1, 1, buffer, NULL);
+        return syscall(SYS_io_setup, 1, &context) != 0
+                   ? -1
+                   : syscall(SYS_io_getevents, context, 1, 1, buffer, NULL);
     case 5:
-        return syscall(SYS_io_uring_enter, syscall(SYS_io_uring_setup, 1, &ring), 0, 1, IORING_ENTER_GETEVENTS, NULL, 0);
+        return syscall(SYS_io_uring_enter, syscall(SYS_io_uring_setup, 1, &ring), 0, 1,
+                       IORING_ENTER_GETEVENTS, NULL, 0);
     case 6:
         return recv(timed_socket(SO_RCVTIMEO), buffer, 1, 0);
     case 7:
