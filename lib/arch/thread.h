@@ -11,7 +11,6 @@ uint64_t hp_sp(const hp_registers *registers);
 /* The system call that the thread is in or has just left, or -1. */
 long hp_syscall_number(const hp_registers *registers);
 int64_t hp_syscall_result(const hp_registers *registers);
-uint64_t hp_syscall_argument(const hp_registers *registers, size_t index);
 void hp_set_syscall_result(hp_registers *registers, int64_t result);
 /* Where the thread goes on: before its system call, if the kernel is going to restart that. */
 uint64_t hp_resume_pc(const hp_registers *registers);

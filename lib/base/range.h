@@ -59,7 +59,9 @@ int hp_compare_starts(const void *a, const void *b);
 /* How many items of a sorted array start at or before the address. */
 size_t hp_rank(const void *items, size_t count, size_t size, uint64_t address);
 #define HP_RANK(vector, address)                                                                   \
-    hp_rank((vector)->items, (vector)->count, sizeof(__typeof__(*(vector)->items)), address)
+    ((vector)->items ? hp_rank((vector)->items, (vector)->count,                                   \
+                               sizeof(__typeof__(*(vector)->items)), address)                      \
+                     : 0)
 
 /* Sorts the set and joins what overlaps. Needed before hp_ranges_contain. */
 void hp_ranges_merge(hp_ranges *set);

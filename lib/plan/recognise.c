@@ -66,7 +66,7 @@ hp_error *hp_find_instruction(hp_program *program, const hp_place *place, hp_fun
     uint64_t end = 0;
     HP_TRY(hp_decode_range(program, program->arena, range, body, &end));
     size_t rank = HP_RANK(body, place->address);
-    if (end <= place->address || rank == 0 || !body->items)
+    if (end <= place->address || rank == 0)
         return hp_refuse("capstone cannot decode the instruction at %s, so %s cannot be checked%s",
                          hp_describe(program, end), place->text, hp_listing(program, body, rank));
     *index = rank - 1;

@@ -24,15 +24,15 @@ static hp_error *find_modules(hp_program *program, const char *name, hp_module_l
     return NULL;
 }
 
-static hp_error *no_such_module(hp_program *program, const char *name) {
+static const char *no_such_module(hp_program *program, const char *name) {
     const char *list = "";
     HP_EACH (lost, &program->unreadable)
         if (strstr(lost->name, name))
-            return hp_refuse("cannot read %s", lost->name);
+            return hp_format(program->arena, "cannot read %s", lost->name);
     HP_EACH (module, &program->modules)
         if (strlen(list) < 1000)
             list = hp_format(program->arena, "%s %s", list, module->name);
-    return hp_refuse("no module is called %s; the process has:%s", name, list);
+    return hp_format(program->arena, "no module is called %s; the process has:%s", name, list);
 }
 
 hp_error *hp_match_name(hp_program *program, hp_module *module, const char *name,
@@ -167,7 +167,7 @@ hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool re
     HP_TRY(find_modules(program, first, &modules));
     if (first && modules.count == 0) {
         if (file || !strchr(first, '.') || strstr(first, ".so"))
-            return no_such_module(program, first);
+            return hp_refuse("%s", no_such_module(program, first));
         file = first;
         HP_TRY(find_modules(program, NULL, &modules));
     }
@@ -231,7 +231,7 @@ static hp_error *one_module(hp_program *program, const hp_place_name *name, hp_m
     }
     HP_TRY(find_modules(program, name->qualifiers[0], &modules));
     if (modules.count == 0)
-        return no_such_module(program, name->qualifiers[0]);
+        return hp_refuse("%s", no_such_module(program, name->qualifiers[0]));
     if (modules.count > 1)
         return hp_refuse("%s is ambiguous: both %s and %s are loaded", name->qualifiers[0],
                          modules.items[0]->path, modules.items[1]->path);

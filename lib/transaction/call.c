@@ -30,25 +30,18 @@ static bool is_runtime(hp_program *program, uint64_t address) {
     return symbol && matches_any(symbol->name, functions, HP_COUNT(functions));
 }
 
-static bool waits_for_events(const hp_registers *registers) {
-    static const long calls[] = {
-        SYS_read,          SYS_readv,           SYS_poll,
-        SYS_ppoll,         SYS_select,          SYS_pselect6,
-        SYS_epoll_wait,    SYS_epoll_pwait,     SYS_accept,
-        SYS_accept4,       SYS_recvfrom,        SYS_recvmsg,
-        SYS_nanosleep,     SYS_clock_nanosleep, SYS_pause,
-        SYS_rt_sigsuspend, SYS_rt_sigtimedwait, SYS_wait4,
-        SYS_waitid,        SYS_msgrcv,          SYS_semop,
-        SYS_semtimedop,    SYS_restart_syscall, SYS_epoll_pwait2,
-        SYS_io_getevents,  SYS_io_uring_enter,  SYS_sched_yield,
-    };
-    long number = hp_syscall_number(registers);
-    for (size_t i = 0; i < HP_COUNT(calls); i++)
-        if (calls[i] == number)
-            return true;
-    /* Locks use the plain wait; conditions, joins and semaphores the one with a bit set. */
-    const uint64_t wait_bitset = 9;
-    return number == SYS_futex && (hp_syscall_argument(registers, 1) & 0x7f) == wait_bitset;
+/* `depth` is the number of the library's frames. It makes these calls for itself, with locks held;
+ * and deep inside it, even a wait may be one of its own. */
+static bool is_programs_own_call(long number, size_t depth) {
+    static const long internal[] = {SYS_mmap,    SYS_munmap, SYS_mremap, SYS_mprotect,
+                                    SYS_madvise, SYS_brk,    SYS_clone,  SYS_clone3,
+                                    SYS_fork,    SYS_vfork,  SYS_openat, SYS_close};
+    const size_t wrapper_depth = 4;
+    for (size_t i = 0; i < HP_COUNT(internal); i++)
+        if (internal[i] == number)
+            return false;
+    /* Under fgets or getline only that stream is locked. */
+    return number >= 0 && (depth <= wrapper_depth || number == SYS_read);
 }
 
 static bool holds_no_runtime_lock(void *context, const hp_thread *thread) {
@@ -60,7 +53,7 @@ static bool holds_no_runtime_lock(void *context, const hp_thread *thread) {
     size_t end = verdict.frame_count;
     while (at < end && is_runtime(&session->program, verdict.frames[at] - (at > 0)))
         at++;
-    if (at > 0 && !waits_for_events(&thread->registers))
+    if (at > 0 && !is_programs_own_call(hp_syscall_number(&thread->registers), at))
         return false;
     /* The library's frames at the root started the thread. Any others mean a callback or a signal
      * handler, which may have interrupted anything. */

@@ -258,3 +258,26 @@ TEST_EACH(the_headers_compile_without_warnings, strict_compilers) {
                                 "parameters.patch.sites")),
         3);
 }
+
+static const char *const waits[] = {
+    "static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; pthread_mutex_lock(&lock); "
+    "pthread_mutex_lock(&lock);",
+    "static pthread_mutex_t lock; static pthread_cond_t never; pthread_mutex_lock(&lock); "
+    "pthread_cond_wait(&never, &lock);",
+    "int ends[2]; static char full[1 << 20]; if (!pipe(ends)) while (write(ends[1], full, sizeof "
+    "full) > 0) {}",
+    "char line[8]; if (fgets(line, sizeof line, stdin)) abort();",
+    "sleep(1000);",
+};
+
+TEST_EACH(hooks_run_wherever_the_only_thread_waits, waits) {
+    victim target = start_victim(
+        format("%s PROBE(wait) { puts(\"\"); fflush(stdout); %s return 0; }", hooked, waits[_i]));
+    build_patch("fix", with_hooks);
+    tell(&target, "wait");
+    AWAIT(strstr(proc_file(target.pid, "status"), "sleeping"));
+    ctl(0, "apply", &target, "fix.o");
+    long log = 0;
+    peek(target.pid, address_of(&target, "log_of_hooks"), &log, sizeof log);
+    ck_assert_int_eq(log, 1);
+}

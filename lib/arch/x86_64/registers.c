@@ -19,12 +19,6 @@ int64_t hp_syscall_result(const hp_registers *registers) {
     return (int64_t)registers->rax;
 }
 
-uint64_t hp_syscall_argument(const hp_registers *registers, size_t index) {
-    const uint64_t arguments[] = {registers->rdi, registers->rsi, registers->rdx,
-                                  registers->r10, registers->r8,  registers->r9};
-    return arguments[index];
-}
-
 void hp_set_syscall_result(hp_registers *registers, int64_t result) {
     registers->rax = (uint64_t)result;
 }
