@@ -36,6 +36,8 @@ static hp_return_kind return_kind(Dwarf_Die *function) {
     if (!dwarf_formref_die(&attribute, &type) || dwarf_peel_type(&type, &type) != 0)
         return HP_RETURNS_UNKNOWN;
     int tag = dwarf_tag(&type);
+    if (tag == DW_TAG_unspecified_type) /* from an assembler */
+        return HP_RETURNS_UNKNOWN;
     Dwarf_Word encoding = number_of(&type, DW_AT_encoding);
     if (tag == DW_TAG_base_type && encoding == DW_ATE_float)
         return HP_RETURNS_FLOAT;

@@ -166,8 +166,10 @@ static bool is_folded(hp_arena *arena, const hp_symbol *symbol, const hp_symbol 
     const char *other_plain = hp_demangle(arena, other_name, true);
     if (strcmp(plain ? plain : name, other_plain ? other_plain : other_name) == 0)
         return false;
-    if (has_dwarf)
-        return hp_instances_named(all, name).count && hp_instances_named(all, other_name).count;
+    /* An assembler describes every name as a function of its own, but gives none a line. */
+    hp_instances own = hp_instances_named(all, name);
+    if (has_dwarf && (!own.count || own.items[0].line))
+        return own.count && hp_instances_named(all, other_name).count;
     /* A versioned export is usually defined under a longer, local name. */
     if (symbol->version && other->is_local && strstr(other_name, name))
         return false;

@@ -126,7 +126,8 @@ static hp_error *spare_result(inquiry *about) {
     if (returns == HP_RETURNS_UNKNOWN && may_give_float)
         return hp_refuse(
             "cannot tell whether %s returns a floating-point argument unchanged, or its "
-            "callers keep a value in that register; compile the patch with -g",
+            "callers keep a value in that register; compile the patch with -g, or give the "
+            "target's debug file",
             planned->edit->place);
     /* A small struct comes back in two registers of one class, or one of each. */
     if (returns == HP_RETURNS_AGGREGATE && (doubtful & about->effects.mentions))

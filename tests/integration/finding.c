@@ -312,3 +312,9 @@ TEST(an_alias_changes_with_its_function) {
                "other names, which change with it: first");
     assert_answer(&target, "both", 22);
 }
+
+TEST(the_aliases_of_a_system_call_wrapper_are_not_taken_for_folding) {
+    victim target = start_victim("#include <sched.h>\nPROBE(yield) { return sched_yield(); }");
+    ctl(0, "set", &target, "libc.so.6:sched_yield 'return 7'");
+    assert_answer(&target, "yield", 7);
+}
