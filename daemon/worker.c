@@ -46,6 +46,9 @@ static bool has_cancelled(const client *peer) {
 static bool on_progress(void *context, const char *obstacle) {
     client *peer = context;
     struct pollfd writable = {.fd = peer->fd, .events = POLLOUT};
+    /* The threads that we release must not keep us from releasing the rest. Planning, which can
+     * take long, is over by the time that a change reports progress. */
+    setpriority(PRIO_PROCESS, 0, -20);
     if (obstacle && peer->wants_more && peer->last_progress != time(NULL) &&
         poll(&writable, 1, 0) > 0) {
         json_t *reply = json_pack("{s:b,s:{s:o}}", "continues", true, "parameters", "waiting",
@@ -163,8 +166,6 @@ static json_t *answer(client *peer, json_t *message) {
 void worker_run(int fd, const access_caller *caller, proto_inbox *inbox) {
     client peer = {fd, caller, inbox, .last_progress = 0};
     alarm(DEADLINE_SECONDS);
-    /* Threads that it has released must not keep it from releasing the rest. */
-    setpriority(PRIO_PROCESS, 0, -20);
     json_error_t problem;
     json_t *message = json_loads(inbox->bytes, JSON_REJECT_DUPLICATES, &problem);
     json_t *reply = NULL;

@@ -108,17 +108,14 @@ static hp_error *find_arrivals(hp_plan *plan, const hp_planned *planned, const h
     return NULL;
 }
 
-static bool is_free_for(const hp_plan *plan, const hp_planned *planned, hp_range room) {
+static bool is_free(const hp_plan *plan, hp_range room) {
     HP_EACH (other, &plan->sites)
-        if (other != planned && other->site.flags & HP_SITE_IN_PADDING &&
+        if (other->site.flags & HP_SITE_IN_PADDING &&
             hp_overlap(room, hp_span(other->site.address, other->site.size)))
             return false;
-    HP_EACH (record, plan->records)
-        HP_EACH (site, &(*record)->sites)
-            if ((*record)->is_on && hp_overlap(room, hp_span(site->address, site->size)) &&
-                !(site + 1 < (*record)->sites.items + (*record)->sites.count &&
-                  site[1].kind == HP_SITE_HOP && site[1].address == planned->entry))
-                return false;
+    HP_EACH (patched, &plan->program->originals)
+        if (hp_overlap(room, patched->range))
+            return false;
     return true;
 }
 
@@ -126,6 +123,13 @@ static bool is_free_for(const hp_plan *plan, const hp_planned *planned, hp_range
  * function before it the first ones. */
 static uint64_t find_springboard(hp_plan *plan, const hp_planned *planned) {
     hp_range reach = hp_short_reach(planned->entry);
+    /* Patches of one entry share its padding, so that they stack. A hop follows its entry's site.
+     */
+    HP_EACH (record, plan->records)
+        for (size_t i = 1; (*record)->is_on && i < (*record)->sites.count; i++)
+            if ((*record)->sites.items[i].kind == HP_SITE_HOP &&
+                (*record)->sites.items[i].address == planned->entry)
+                return (*record)->sites.items[i - 1].address;
     for (uint64_t at = reach.start; at < reach.end; at++) {
         hp_function neighbour = planned->function;
         if (!hp_contains(neighbour.range, at) && !hp_function_at(plan->program, at, &neighbour))
@@ -136,7 +140,7 @@ static uint64_t find_springboard(hp_plan *plan, const hp_planned *planned) {
         for (uint64_t end = padding.end; end >= padding.start + HP_JUMP_SIZE; end -= HP_JUMP_SIZE) {
             hp_range room = {end - HP_JUMP_SIZE, end};
             if (hp_contains(reach, room.start) && room.start / HP_PAGE == (end - 1) / HP_PAGE &&
-                is_free_for(plan, planned, room))
+                is_free(plan, room))
                 return room.start;
         }
     }

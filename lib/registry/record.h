@@ -94,10 +94,10 @@ typedef struct {
     uint64_t order; /* higher is newer */
     int64_t applied_at;
     uint32_t intent;
-    uint8_t is_prepared;   /* IFUNCs resolved, constructors run */
-    uint8_t is_registered; /* with the target's unwinder */
-    uint8_t has_loaded;    /* its load hooks ran, and its unload hooks have not */
-    uint8_t is_announced;  /* to debuggers */
+    uint8_t is_prepared;  /* IFUNCs resolved, constructors run */
+    uint8_t has_loaded;   /* its load hooks ran, and its unload hooks have not */
+    uint8_t is_announced; /* to debuggers */
+    uint8_t reserved;
 } hp_status;
 
 typedef struct {

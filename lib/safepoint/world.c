@@ -50,6 +50,7 @@ static void check(hp_world *world, hp_member *member) {
     member->in_interior = verdict.in_interior || verdict.is_unknown;
     if (member->is_blocked) {
         world->blocker = member->thread.id;
+        world->blocker_sp = hp_sp(&member->thread.registers);
         world->verdict = verdict;
     }
 }

@@ -16,8 +16,9 @@ typedef struct {
     hp_arena *arena;
     HP_VECTOR(hp_member) members; /* sorted by ID */
     size_t held, blocked, in_interiors;
-    hp_thread late;     /* one that did not stop in time; else its ID is 0 */
-    pid_t blocker;      /* the last that was found in a zone */
+    hp_thread late; /* one that did not stop in time; else its ID is 0 */
+    pid_t blocker;  /* the last that was found in a zone */
+    uint64_t blocker_sp;
     hp_verdict verdict; /* on it */
     uint64_t started, running_stopped, pause, window;
 } hp_world;

@@ -192,12 +192,10 @@ const hp_imports *hp_module_imports(hp_module *module) {
 }
 
 static hp_error *add_once(hp_arena *arena, hp_strings *list, const char *text) {
-    const size_t most = 50;
     HP_EACH (known, list)
         if (strcmp(*known, text) == 0)
             return NULL;
-    if (list->count < most)
-        HP_PUSH(arena, list, hp_format(arena, "%s", text));
+    HP_PUSH(arena, list, hp_format(arena, "%s", text));
     return NULL;
 }
 
@@ -213,7 +211,9 @@ void hp_notice(hp_program *program, const char *format, ...) {
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    hp_succeeded(add_once(program->arena, &program->notices, text));
+    const size_t most = 200;
+    hp_succeeded(add_once(program->arena, &program->notices,
+                          program->notices.count < most ? text : "further notes are left out"));
 }
 
 bool hp_is_patched(const hp_program *program, uint64_t site) {

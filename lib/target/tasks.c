@@ -67,6 +67,14 @@ long hp_thread_sleeping_call(const hp_process *process, pid_t id) {
     return end == text ? -1 : number;
 }
 
+uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id) {
+    /* The last two fields are the stack pointer and the program counter. */
+    char text[256];
+    const char *last = strrchr(read_task_file(process, id, "syscall", text, sizeof text), ' ');
+    const char *field = last ? memrchr(text, ' ', (size_t)(last - text)) : NULL;
+    return field ? strtoull(field, NULL, 16) : 0;
+}
+
 uint64_t hp_thread_sleeps(const hp_process *process, pid_t id) {
     char text[8192];
     read_task_file(process, id, "status", text, sizeof text);

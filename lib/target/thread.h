@@ -34,6 +34,8 @@ size_t hp_count_threads(const hp_process *process);
 char hp_thread_run_state(const hp_process *process, pid_t id);
 /* The call that it sleeps in, or -1. */
 long hp_thread_sleeping_call(const hp_process *process, pid_t id);
+/* Its stack pointer, or 0 while it runs. */
+uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id);
 /* Grows whenever the thread has slept anew. */
 uint64_t hp_thread_sleeps(const hp_process *process, pid_t id);
 const char *hp_thread_name(const hp_process *process, pid_t id);

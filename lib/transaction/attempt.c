@@ -11,6 +11,8 @@
 
 #define DEFAULT_MAX_PAUSE (100 * HP_MS)
 #define PAUSE_PER_THREAD (200 * HP_US)
+#define RELEASE_PATIENCE (500 * HP_MS)
+#define LONGEST_REST HP_SECOND
 
 typedef struct {
     hp_session *session;
@@ -122,7 +124,7 @@ static hp_error *make_attempt(attempt *turn, hp_arena *arena) {
     hp_error *error = hold_and_write(turn);
     if (turn->is_parking)
         error = hp_first_error(error, set_hold(turn, 0));
-    hp_world_release(&turn->world, session->deadline);
+    hp_world_release(&turn->world, hp_max(session->deadline, hp_now() + RELEASE_PATIENCE));
     hp_session_note_pause(session, turn->world.pause, turn->world.window);
     if (error || !turn->is_done)
         return error;
@@ -136,11 +138,12 @@ static hp_error *make_attempt(attempt *turn, hp_arena *arena) {
 }
 
 /* The process runs at least four times as long as it was held. And while the blocker sleeps on in
- * the same place, another stop would find nothing new. */
+ * the same place, another stop is unlikely to find anything new. */
 static hp_error *wait_before_retry(hp_session *session, const hp_world *world,
                                    const char *obstacle) {
     const hp_process *process = &session->process;
     uint64_t earliest = hp_now() + hp_max(4 * world->window, HP_MS);
+    uint64_t latest = hp_now() + LONGEST_REST;
     uint64_t sleeps = 0;
     bool has_moved = false;
     HP_TRY(hp_session_progress(session, obstacle));
@@ -149,9 +152,9 @@ static hp_error *wait_before_retry(hp_session *session, const hp_world *world,
         hp_sleep(nap);
         HP_TRY(hp_session_progress(session, NULL));
         uint64_t earlier = sleeps;
-        char state = hp_thread_run_state(process, world->blocker);
-        sleeps = state == 'S' || state == 'T' ? hp_thread_sleeps(process, world->blocker) : 0;
-        has_moved = has_moved || !sleeps || (earlier && earlier != sleeps);
+        bool is_there = hp_thread_sleeping_sp(process, world->blocker) == world->blocker_sp;
+        sleeps = is_there ? hp_thread_sleeps(process, world->blocker) : 0;
+        has_moved = has_moved || !sleeps || (earlier && earlier != sleeps) || hp_now() > latest;
         if (has_moved && hp_now() >= earliest)
             break;
     }

@@ -51,7 +51,7 @@ static hp_error *load_unwinder(hp_session *session, const hp_plan *plan, uint64_
     if (!backtrace || session->process.has_seccomp || !wants_backtraces(plan))
         return NULL;
     HP_TRY(hp_call_in_target(session, plan->record, backtrace,
-                             HP_CONTROL_FIELD(plan->record, unwinder_storage), 1, &ignored));
+                             HP_CONTROL_FIELD(plan->record, outcome.result), 1, &ignored));
     HP_TRY(hp_reload_mappings(&session->process));
     hp_program now = {.arena = session->arena, .process = &session->process};
     HP_TRY(hp_program_load_modules(&now));
@@ -64,15 +64,13 @@ static hp_error *register_frames(hp_session *session, const hp_plan *plan) {
     hp_record *record = plan->record;
     uint64_t registrar = hp_runtime_function(&session->program, "__register_frame_info");
     int64_t ignored = 0;
-    if (record->header.status.is_registered || !hp_size(record->header.frames))
+    /* The unwinder fills its storage. To hand it over twice would tie its list in a loop. */
+    if (record->control.unwinder_storage[0] || !hp_size(record->header.frames))
         return NULL;
     if (!registrar && plan->request.object)
         HP_TRY(load_unwinder(session, plan, &registrar));
     if (!registrar)
         return NULL;
-    /* Noted first: to register the same storage twice would tie the unwinder's list in a loop. */
-    record->header.status.is_registered = true;
-    HP_TRY(hp_record_write_status(&session->process, record));
     hp_error *error = hp_call_in_target(session, record, registrar, record->header.frames.start,
                                         HP_CONTROL_FIELD(record, unwinder_storage), &ignored);
     return error ? hp_explain(error, "cannot register the patch's unwind tables") : NULL;

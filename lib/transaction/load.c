@@ -75,8 +75,10 @@ hp_error *hp_enlist(hp_session *session, const hp_plan *plan) {
     HP_PUSH(session->arena, records, record);
     record->is_wanted = true;
     memcpy(&record->control, plan->data.bytes, sizeof record->control);
-    if (plan->reused)
+    if (plan->reused) {
         record->header.status = plan->reused->header.status;
+        record->control = plan->reused->control;
+    }
     record->header.status.order = newest + 1;
     record->header.status.applied_at = time(NULL);
     return hp_session_index_records(session);

@@ -247,5 +247,13 @@ TEST_EACH(an_entry_without_room_for_a_jump_is_patched_or_refused, entries) {
         ctl(0, "revert", &target, "--all-patches %s", mode);
         assert_fresh(&target, "37");
     }
+    if (!entries[_i].wrapper_refusal) {
+        ctl(0, "apply", &target, "wrap.o");
+        ctl(0, "apply", &target, "wrap.o --name again");
+        assert_fresh(&target, "57");
+        ctl(0, "revert", &target, "wrap");
+        assert_fresh(&target, "47");
+        ctl(0, "revert", &target, "again");
+    }
     assert_pristine(target.pid);
 }

@@ -281,3 +281,30 @@ TEST_EACH(hooks_run_wherever_the_only_thread_waits, waits) {
     peek(target.pid, address_of(&target, "log_of_hooks"), &log, sizeof log);
     ck_assert_int_eq(log, 1);
 }
+
+TEST(unwind_tables_are_registered_after_an_attempt_that_found_no_thread) {
+    /* Within qsort's callback, the only thread is no place to call the unwinder from. */
+    victim target = start_victim_with("g++ -O2",
+                                      format("%s %s", throwing,
+                                             SOURCE(
+                                                 static int compare(const void *, const void *) {
+                                                     char line[2];
+                                                     puts("");
+                                                     fflush(stdout);
+                                                     return read(0, line, 2) < 0;
+                                                 } PROBE(sort) {
+                                                     char letters[] = "ab";
+                                                     qsort(letters, 2, 1, compare);
+                                                     return 0;
+                                                 })),
+                                      "");
+    build_patch("fix", SOURCE(long thrower(long); static long fixed(long x) {
+                    return thrower(x) + 1;
+                } HOTPATCH_REPLACE("f", fixed);));
+    tell(&target, "sort");
+    assert_has(ctl(4, "apply", &target, "fix.o --timeout 0"),
+               "cannot register the patch's unwind tables");
+    tell(&target, "x");
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "f 1", -1);
+}

@@ -232,3 +232,52 @@ TEST(immediate_waits_for_a_thread_within_the_overwritten_bytes) {
     assert_has(ctl(0, "redirect", &target, "f g --immediate"), "spans several instructions");
     assert_answer(&target, "f", 2);
 }
+
+TEST(a_blocker_that_falls_asleep_elsewhere_is_noticed) {
+    /* It leaves the function as soon as the second attempt, which puts in a gate, has let it go,
+     * and then sleeps for good. */
+    victim target = start_victim(SOURCE(
+        static int is_traced(void) {
+            char status[4096] = "";
+            FILE *file = fopen("/proc/thread-self/status", "r");
+            size_t size = fread(status, 1, sizeof status - 1, file);
+            fclose(file);
+            return size && !strstr(status, "TracerPid:\t0");
+        } OPAQUE long f(long x) {
+            if (x) {
+                harness_arrive();
+                while (*(volatile unsigned char *)f != 0xe9) {
+                }
+                while (is_traced()) {
+                }
+            }
+            return 1;
+        } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); } PROBE(then_sleep) {
+            return f(1) + pause();
+        }));
+    tell(&target, "start then_sleep");
+    ctl(0, "redirect", &target, "f g --timeout 10");
+    assert_answer(&target, "f", 2);
+}
+
+TEST(max_pause_is_kept_and_its_default_suits_many_threads) {
+    victim target = start_victim(format("%s %s", blocking,
+                                        SOURCE(
+                                            static void *idle(void *unused) {
+                                                pause();
+                                                return 0;
+                                            } PROBE(idle) {
+                                                pthread_t thread;
+                                                while (x--)
+                                                    if (pthread_create(&thread, 0, idle, 0))
+                                                        return -1;
+                                                return 0;
+                                            })));
+    assert_answer(&target, "idle 1000", 0);
+    assert_has(ctl(4, "redirect", &target, "price other --max-pause 10us --timeout 100ms"),
+               "--max-pause");
+    assert_lacks(shell(0, "cat /proc/%d/task/*/stat", target.pid), ") t ");
+    assert_answer(&target, "price", 1);
+    assert_has(ctl(0, "redirect", &target, "price other --timeout 60"), "1001 threads stopped");
+    assert_answer(&target, "price 4", 41);
+}
