@@ -49,6 +49,25 @@ static hp_return_kind return_kind(Dwarf_Die *function) {
     return dwarf_bytesize(&type) > 8 ? HP_RETURNS_WIDE_INTEGER : HP_RETURNS_INTEGER;
 }
 
+/* clang drops or rewrites parameters of a static function, and keeps its name. From version 15 it
+ * says so; before that, such a parameter is left without a place. */
+static bool has_private_convention(Dwarf_Die *function) {
+    Dwarf_Die unit;
+    Dwarf_Die child;
+    const char *producer =
+        dwarf_diecu(function, &unit, NULL, NULL) ? string_of(&unit, DW_AT_producer) : NULL;
+    if (number_of(function, DW_AT_calling_convention) == DW_CC_nocall)
+        return true;
+    if (!producer || !strstr(producer, "clang") ||
+        dwarf_hasattr_integrate(function, DW_AT_external))
+        return false;
+    for (int status = dwarf_child(function, &child); status == 0;
+         status = dwarf_siblingof(&child, &child))
+        if (dwarf_tag(&child) == DW_TAG_formal_parameter && !dwarf_hasattr(&child, DW_AT_location))
+            return true;
+    return false;
+}
+
 static hp_error *consider(hp_arena *arena, Dwarf_Die *die, const hp_strings *names,
                           hp_instances *instances) {
     int tag = dwarf_tag(die);
@@ -69,7 +88,7 @@ static hp_error *consider(hp_arena *arena, Dwarf_Die *die, const hp_strings *nam
         .file = hp_format(arena, "%s", file ? basename(file) : ""),
         .line = (int)number_of(die, DW_AT_decl_line),
         .is_inlined = tag == DW_TAG_inlined_subroutine,
-        .has_private_convention = number_of(die, DW_AT_calling_convention) == DW_CC_nocall,
+        .has_private_convention = has_private_convention(die),
         .returns = return_kind(die),
     };
     Dwarf_Addr base = 0;

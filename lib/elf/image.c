@@ -38,6 +38,10 @@ static void read_sections(hp_image *image) {
             image->has_symtab = true;
         else if (header.sh_type == SHT_PROGBITS && strcmp(name, ".debug_info") == 0)
             image->has_dwarf = true;
+        else if (strcmp(name, ".comment") == 0 &&
+                 hp_span(header.sh_offset, header.sh_size).end <= image->size)
+            image->has_clang_code =
+                memmem(image->bytes + header.sh_offset, header.sh_size, "clang", 5) != NULL;
         else if (strcmp(name, ".note.gnu.build-id") == 0)
             image->build_id_at = hp_span(header.sh_addr, header.sh_size);
     }

@@ -18,6 +18,7 @@ typedef struct {
     const char *soname; /* or NULL */
     bool has_symtab;
     bool has_dwarf;
+    bool has_clang_code;
 } hp_image;
 
 /* The descriptor may be closed afterwards. */

@@ -95,8 +95,14 @@ static hp_error *check_inlining(hp_plan *plan, hp_planned *planned, const hp_ins
             own = instance;
     if (own && own->has_private_convention && planned->edit->action <= HP_WRAP)
         return hp_refuse(
-            "the compiler changed how %s is called, so a replacement would misread its "
+            "the compiler may have changed how %s is called, so a replacement would misread its "
             "arguments; replace its callers instead",
+            planned->edit->place);
+    if (!own && module->image->has_clang_code && symbol_of(planned)->is_local &&
+        planned->edit->action <= HP_WRAP)
+        hp_notice(
+            program,
+            "%s is static, and clang may have changed its parameters; debug information would tell",
             planned->edit->place);
     if (own && !*hp_symbol_suffix(symbol_of(planned)))
         planned->returns = own->returns;

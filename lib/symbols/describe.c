@@ -60,7 +60,9 @@ static const char *describe_addition(hp_arena *arena, const hp_addition *additio
     size_t rank = HP_RANK(&addition->functions, address);
     const hp_label *function = rank ? &addition->functions.items[rank - 1] : NULL;
     if (!function || !hp_contains(function->range, address))
-        return hp_format(arena, "[%s]", addition->name);
+        return hp_format(arena, "%s [%s]",
+                         with_offset(arena, "patch", address - addition->range.start),
+                         addition->name);
     const char *plain = hp_demangle(arena, function->name, true);
     return hp_format(
         arena, "%s [%s]",

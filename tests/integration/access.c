@@ -77,7 +77,7 @@ TEST(ownership_is_checked_again_once_attached) {
     tell(&target, "start f 1");
     child client =
         spawn("exec " MEMBER "./hotpatchctl redirect %d f g --timeout 100 2>&1", target.pid);
-    AWAIT(strstr(proc_file(target.pid, "maps"), " r-xp 00000000 00:00 0 \n"));
+    AWAIT(record_address(target.pid));
     tell(&target, "hide");
     tell(&target, "release");
     ck_assert_int_eq(finish(&client, NULL), 5);
@@ -122,14 +122,6 @@ TEST(a_targets_fifo_and_symlinks_are_not_followed) {
     shell(0, "cp --remove-destination victim.debug root/victim.debug");
     ctl(0, "redirect", &target, "f g");
     assert_answer(&target, "f", 2);
-}
-
-static uint64_t record_address(pid_t pid) {
-    char *maps = proc_file(pid, "maps");
-    char *line = strstr(maps, " r-xp 00000000 00:00 0 \n");
-    while (line > maps && line[-1] != '\n')
-        line--;
-    return strtoull(line, NULL, 16);
 }
 
 TEST(a_forged_record_costs_no_worker) {

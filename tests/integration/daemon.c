@@ -2,7 +2,9 @@
 #include "tests/support/product.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -203,4 +205,26 @@ TEST(a_stopping_daemon_lets_its_worker_finish) {
     ck_assert(json_is_true(json_at(reply, "parameters.change.changed")));
     ck_assert_int_eq(finish(&daemon, NULL), 0);
     assert_answer(&target, "f", 2);
+}
+
+TEST(past_the_limits_of_sites_and_workers_it_refuses) {
+    victim target = start_victim(program);
+    assert_has(shell(3, "hotpatchctl set %d $(seq 20001 | sed 's/.*/f 1/')", target.pid),
+               "1 to 20000 sites");
+    /* All these wait for their turn, which the test holds. */
+    ck_assert_int_eq(flock(open(format("/proc/%d/mem", target.pid), O_RDONLY), LOCK_EX), 0);
+    struct pollfd callers[257];
+    for (size_t i = 0; i < COUNT(callers); i++) {
+        callers[i] = (struct pollfd){varlink_connect().fd, POLLIN, 0};
+        dprintf(callers[i].fd,
+                "{\"method\":\"io.hotpatch.Revert\",\"parameters\":{\"pid\":%d,\"name\":\"f\","
+                "\"options\":{\"timeoutSeconds\":200}}}%c",
+                target.pid, 0);
+    }
+    ck_assert_int_eq(poll(callers, COUNT(callers), -1), 1);
+    for (size_t i = 0; i < COUNT(callers); i++)
+        if (callers[i].revents)
+            assert_has(
+                text_at(varlink_receive(&(varlink){.fd = callers[i].fd}), "parameters.message"),
+                "limit of 256 workers");
 }

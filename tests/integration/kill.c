@@ -1,5 +1,6 @@
 /* Whenever we die or fail, the target neither crashes nor hangs, and is wholly old or wholly new.
  */
+#include "registry/record.h"
 #include "tests/support/product.h"
 
 #include <signal.h>
@@ -205,6 +206,24 @@ LONG_TEST(ten_thousand_random_kills) {
     kill_at_random(10000);
 }
 
+TEST(a_child_that_was_born_behind_a_self_jump_is_freed_by_the_next_command) {
+    victim target = start_victim(victim_source("chaos.c"));
+    tell(&target, "spin state 2");
+    ctl(0, "redirect", &target, "second other_callee --immediate");
+    ctl(0, "revert", &target, "second");
+    /* What fork copies in the middle of a spinlock jump, without the thread that would finish it.
+     */
+    poke(target.pid, record_address(target.pid) + offsetof(hp_header, status.intent),
+         &(uint32_t){HP_APPLYING}, sizeof(uint32_t));
+    kill(target.pid, SIGSTOP);
+    AWAIT(count_of(shell(0, "cat /proc/%d/task/*/stat", target.pid), ") T ") == 3);
+    poke(target.pid, address_of(&target, "second"), "\xeb\xfe\x12\x34", 4);
+    kill(target.pid, SIGCONT);
+    assert_has(ctl(0, "verify", &target, " "), "had been cut short; it is now wholly reverted");
+    assert_fresh(&target, "11111");
+    assert_pristine(target.pid);
+}
+
 static const char waiting[] = SOURCE(
     OPAQUE long f(long x) {
         if (x)
@@ -221,7 +240,7 @@ static child start_blocked_command(victim *target) {
     tell(target, "start f 1");
     child client = spawn("exec hotpatchctl redirect %d f g --timeout 200 2>&1", target->pid);
     /* Its memory is mapped before its first attempt. */
-    AWAIT(strstr(proc_file(target->pid, "maps"), " r-xp 00000000 00:00 0 \n"));
+    AWAIT(record_address(target->pid));
     return client;
 }
 

@@ -90,3 +90,26 @@ TEST(without_debug_information_the_unchecked_inlining_is_announced) {
     victim target = start_victim_with("gcc -O2", with_inlining, "");
     assert_has(ctl(0, "set", &target, "f 'return 5'"), "inlining could not be checked");
 }
+
+/* clang changes a static function's parameters, and keeps its name. */
+static const char *const rewritten_signatures[] = {
+    "NOINLINE static long f(long unused, long x) { return x * sink + 1; } PROBE(f) { return f(x + "
+    "5, x) + f(x, sink); }",
+    "NOINLINE static long f(long same, long x) { return x * sink + same; } PROBE(f) { return f(1, "
+    "x) + f(1, sink); }",
+    "NOINLINE static long f(const long *p, long x) { return *p * x + 1; } PROBE(f) { long y = "
+    "sink; return f(&y, x) + f(&x, y); }",
+};
+
+TEST_EACH(a_function_whose_parameters_clang_has_changed_is_refused, rewritten_signatures) {
+    victim target = start_victim_with(
+        "clang -O3 -g", format("volatile long sink; %s", rewritten_signatures[_i]), "");
+    build_patch("fix", SOURCE(static long fixed(long first, long x) {
+                    return x;
+                } HOTPATCH_REPLACE("f", fixed);));
+    assert_has(ctl(3, "apply", &target, "fix.o"), "changed how f is called");
+    assert_answer(&target, "f", 2);
+    shell(0, "strip -g -o bare victim");
+    victim bare = run_victim("./bare");
+    assert_has(ctl(0, "apply", &bare, "fix.o --dry-run"), "clang may have changed");
+}

@@ -160,6 +160,16 @@ char *proc_file(pid_t pid, const char *name) {
     return read_file(format("/proc/%d/%s", pid, name), NULL);
 }
 
+uint64_t record_address(pid_t pid) {
+    char *maps = proc_file(pid, "maps");
+    char *line = strstr(maps, " r-xp 00000000 00:00 0 \n");
+    if (!line)
+        return 0;
+    while (line > maps && line[-1] != '\n')
+        line--;
+    return strtoull(line, NULL, 16);
+}
+
 static void assert_equals_file(pid_t pid, char *line) {
     uint64_t start = strtoull(line, &line, 16);
     uint64_t end = strtoull(line + 1, &line, 16);

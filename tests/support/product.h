@@ -54,6 +54,8 @@ void poke(pid_t pid, uint64_t address, const void *bytes, size_t size);
 /* All code equals its files', nothing is writable and executable, and no tracer is left. */
 void assert_pristine(pid_t pid);
 char *proc_file(pid_t pid, const char *name);
+/* Of the lowest patch record, or 0 while none is mapped. */
+uint64_t record_address(pid_t pid);
 
 typedef struct {
     int fd;
