@@ -144,10 +144,10 @@ TEST_EACH(a_group_of_no_ops_flips_together, modes) {
         /* A call that straddles the flip may pass the first site old and the second new. Never the
          * reverse, in whichever order the sites are given. */
         assert_fresh(&target, "0");
-        ctl(0, "set", &target, "%s --name group %s",
-            round % 2 ? "group+2 jump:group_first group+7 jump:group_second"
-                      : "group+7 jump:group_second group+2 jump:group_first",
-            modes[_i]);
+        const char *edits = round % 2 ? "group+2 jump:group_first group+8 jump:group_second"
+                                      : "group+8 jump:group_second group+2 jump:group_first";
+        assert_has(ctl(0, "set", &target, "%s --name group %s", edits, modes[_i]),
+                   _i ? "threads not stopped" : "threads stopped");
         const char *seen = tell(&target, "seen");
         ck_assert_msg(strcmp(seen, "0 11") == 0 || strcmp(seen, "0 10 11") == 0, "%s", seen);
         assert_fresh(&target, "11");

@@ -57,8 +57,9 @@ ASSEMBLY(switched, NOP5 "mov eax, 1; ret; .globl switched_on; switched_on: mov e
 ASSEMBLY(barrier, "mov qword ptr [rsp - 128], 10; mov r8d, 100; movq xmm1, r8; stc; " NOP5
                   "movq rax, xmm1; adc rax, r8; add rax, [rsp - 128]; ret");
 /* 0 with neither no-op taken, 11 with both. */
-ASSEMBLY(group, "xor eax, eax; " NOP5 "1: " NOP5 "ret; .globl group_first; group_first: add eax, 1;"
-                "jmp 1b; .globl group_second; group_second: add eax, 10; ret");
+ASSEMBLY(group,
+         "xor eax, eax; " NOP5 "1: nop; " NOP5 "ret; .globl group_first; group_first: add eax, 1;"
+         "jmp 1b; .globl group_second; group_second: add eax, 10; ret");
 ASSEMBLY(dispatch,
          "lea rdx, [rip + jump_table]; movsxd rax, dword ptr [rdx + 4]; add rax, rdx; jmp rax;"
          "dispatch_one: mov eax, 1; ret; .globl dispatch_two; dispatch_two: mov eax, 2; ret;"
