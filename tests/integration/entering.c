@@ -138,7 +138,7 @@ static const struct {
          } PROBE(run) { return middle(1000); }),
      SOURCE(static long fixed(void) {
          clobber();
-         return 2;
+         return 2 + (uintptr_t)__builtin_frame_address(0) % 16;
      })},
 };
 
