@@ -59,6 +59,9 @@ static inline bool hp_falls_through(const hp_instruction *instruction) {
            flow != HP_FLOW_TRAP;
 }
 
+/* Go preempts no goroutine within the sequence that this instruction begins. */
+bool hp_is_go_stack_check(const hp_instruction *instruction);
+
 /* Each fills `out` with one instruction of the old one's size, or returns false where the value
  * does not fit. */
 bool hp_encode_target(const hp_instruction *old, uint64_t target, uint8_t *out);

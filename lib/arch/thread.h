@@ -8,6 +8,8 @@
 
 uint64_t hp_pc(const hp_registers *registers);
 uint64_t hp_sp(const hp_registers *registers);
+/* In Go code, the address of the goroutine, which begins with the bounds of its stack. */
+uint64_t hp_goroutine(const hp_registers *registers);
 /* The system call that the thread is in or has just left, or -1. */
 long hp_syscall_number(const hp_registers *registers);
 int64_t hp_syscall_result(const hp_registers *registers);

@@ -42,6 +42,8 @@ static void read_sections(hp_image *image) {
                  hp_span(header.sh_offset, header.sh_size).end <= image->size)
             image->has_clang_code =
                 memmem(image->bytes + header.sh_offset, header.sh_size, "clang", 5) != NULL;
+        else if (strcmp(name, ".go.buildinfo") == 0)
+            image->has_go_code = true;
         else if (strcmp(name, ".note.gnu.build-id") == 0)
             image->build_id_at = hp_span(header.sh_addr, header.sh_size);
     }

@@ -19,6 +19,7 @@ typedef struct {
     bool has_symtab;
     bool has_dwarf;
     bool has_clang_code;
+    bool has_go_code;
 } hp_image;
 
 /* The descriptor may be closed afterwards. */

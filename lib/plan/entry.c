@@ -246,6 +246,14 @@ static hp_error *plan_entry(hp_plan *plan, hp_planned *planned, hp_site *hop) {
         HP_PUSH(plan->arena, &plan->zones, (hp_zone){*piece, HP_ZONE_APPLY});
     }
     HP_TRY(choose_form(plan, planned, &pieces, hop));
+    const hp_module *module = planned->function.module;
+    bool is_split = hop->size || planned->site.flags & HP_SITE_SPLIT;
+    if (module && module->image->has_go_code && is_split &&
+        !(planned->displaced.count && hp_is_go_stack_check(planned->displaced.items) && !hop->size))
+        return hp_refuse(
+            "a preempted goroutine, which no stack shows, could be within the first bytes of %s; "
+            "redirect its call sites instead",
+            planned->edit->place);
     planned->has_gate = true;
     if (planned->why_not_displaced)
         planned->displaced.count = 0;

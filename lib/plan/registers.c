@@ -180,7 +180,7 @@ static hp_error *inquire(inquiry *about) {
     HP_TRY(find_effects(about));
     hp_module *module = planned->function.module;
     /* Go keeps nothing in registers across a call, and its stacks have no room for a thunk. */
-    if (!module || hp_size(hp_image_section(module->image, ".go.buildinfo")))
+    if (!module || module->image->has_go_code)
         return NULL;
     HP_TRY(hp_known_clobbers(program, old, &about->old_clobbers, &about->old_does_nothing));
     if (about->old_clobbers == HP_ALL_SCRATCH ||

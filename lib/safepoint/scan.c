@@ -22,16 +22,17 @@ typedef struct {
     size_t count;
 } stack_list;
 
-static bool add_stack(stack_list *list, uint64_t sp) {
+static bool add_stack(stack_list *list, uint64_t sp, uint64_t top) {
     for (size_t i = 0; i < list->count; i++)
         if (hp_contains(list->stacks[i], sp))
             return true;
     const hp_mapping *mapping = hp_mapping_at(list->process, sp);
     if (!mapping && hp_succeeded(hp_reload_mappings(list->process)))
         mapping = hp_mapping_at(list->process, sp);
-    if (!mapping || list->count == MAX_STACKS || mapping->range.end - sp > MAX_SCANNED_BYTES)
+    if (!mapping || list->count == MAX_STACKS ||
+        hp_min(top, mapping->range.end) - sp > MAX_SCANNED_BYTES)
         return false;
-    list->stacks[list->count++] = (hp_range){hp_align_down(sp, 8), mapping->range.end};
+    list->stacks[list->count++] = (hp_range){hp_align_down(sp, 8), hp_min(top, mapping->range.end)};
     return true;
 }
 
@@ -53,7 +54,7 @@ static void scan_range(stack_list *list, hp_range stack, const hp_zones *zones,
                 continue;
             hp_judge_address(zones, pc, true, verdict);
             /* A stale frame may name a stack that is no more. */
-            if (!add_stack(list, sp) && hp_mapping_at(list->process, sp))
+            if (!add_stack(list, sp, UINT64_MAX) && hp_mapping_at(list->process, sp))
                 verdict->is_unknown = true;
         }
         if (count < CHUNK_WORDS)
@@ -61,9 +62,10 @@ static void scan_range(stack_list *list, hp_range stack, const hp_zones *zones,
     }
 }
 
-void hp_scan_stack(hp_process *process, uint64_t sp, const hp_zones *zones, hp_verdict *verdict) {
+void hp_scan_stack(hp_process *process, uint64_t sp, uint64_t top, const hp_zones *zones,
+                   hp_verdict *verdict) {
     stack_list list = {.process = process};
-    verdict->is_unknown = !add_stack(&list, sp);
+    verdict->is_unknown = !add_stack(&list, sp, top);
     for (size_t i = 0; i < list.count; i++)
         scan_range(&list, list.stacks[i], zones, verdict);
 }

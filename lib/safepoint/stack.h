@@ -37,5 +37,7 @@ void hp_check_stack(hp_unwinder *unwinder, const hp_thread *thread, const hp_zon
 
 /* `exact` is for an interrupted instruction; a return address may lie just past its function. */
 void hp_judge_address(const hp_zones *zones, uint64_t address, bool exact, hp_verdict *verdict);
-/* Takes every word from `sp` up for a return address, and follows signal frames to other stacks. */
-void hp_scan_stack(hp_process *process, uint64_t sp, const hp_zones *zones, hp_verdict *verdict);
+/* Takes every word from `sp` up to `top`, or to the end of its mapping, for a return address.
+ * Follows signal frames to other stacks. */
+void hp_scan_stack(hp_process *process, uint64_t sp, uint64_t top, const hp_zones *zones,
+                   hp_verdict *verdict);

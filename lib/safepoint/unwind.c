@@ -191,6 +191,15 @@ static bool walk(hp_unwinder *unwinder, const hp_zones *zones, hp_verdict *verdi
     return false;
 }
 
+/* Go's stacks lie in its heap, among the stale words of all the others. */
+static uint64_t stack_top(const hp_program *program, const hp_thread *thread, uint64_t sp) {
+    const hp_module *executable = hp_module_at(program, program->process->entry_point);
+    hp_range stack = {0};
+    if (executable && executable->image->has_go_code)
+        hp_read_some(program->process, hp_goroutine(&thread->registers), &stack, sizeof stack);
+    return hp_contains(stack, sp) ? stack.end : UINT64_MAX;
+}
+
 void hp_check_stack(hp_unwinder *unwinder, const hp_thread *thread, const hp_zones *zones,
                     hp_verdict *verdict) {
     *verdict = (hp_verdict){0};
@@ -206,7 +215,8 @@ void hp_check_stack(hp_unwinder *unwinder, const hp_thread *thread, const hp_zon
         return;
     /* A wrong step may have passed over frames, unless the walk ended for want of tables. */
     bool found = verdict->obstacle;
-    hp_scan_stack(unwinder->program->process, unwinder->lost ? sp : hp_sp(&thread->registers),
-                  zones, verdict);
+    sp = unwinder->lost ? sp : hp_sp(&thread->registers);
+    hp_scan_stack(unwinder->program->process, sp, stack_top(unwinder->program, thread, sp), zones,
+                  verdict);
     verdict->was_scanned = !found;
 }

@@ -194,8 +194,9 @@ REGISTER(a_blocked_call_sees_no_spurious_eintr_but_a_real_one, 13, false) {
 TEST(a_go_program_with_small_stacks_is_patched) {
     const char *source =
         "package main\nimport (\"bufio\"; \"fmt\"; \"os\"; \"runtime\"; \"syscall\")\n"
-        "//go:noinline\nfunc price(x int) int { return x*3 + 1000 }\n"
-        "//go:noinline\nfunc fixed(x int) int { return x*3 + 2000 }\n"
+        "//go:noinline\nfunc leaf(x int) int { return x * 3 }\n"
+        "//go:noinline\nfunc price(x int) int { return leaf(x) + 1000 }\n"
+        "//go:noinline\nfunc fixed(x int) int { return leaf(x) + 2000 }\n"
         "func work(depth int) { if depth > 0 { work(depth - 1); return }\n"
         "  if p := price(1); p != 1003 && p != 2003 { panic(p) }; runtime.Gosched() }\n"
         "func main() { syscall.RawSyscall(syscall.SYS_PRCTL, 0x59616d61, ^uintptr(0), 0)\n"
@@ -206,6 +207,7 @@ TEST(a_go_program_with_small_stacks_is_patched) {
     shell(0, "GOCACHE=$PWD/cache CGO_ENABLED=0 go build victim.go");
     start_daemon();
     victim target = run_victim("./victim");
+    assert_has(ctl(3, "redirect", &target, "main.leaf main.fixed"), "preempted goroutine");
     for (int round = 0; round < 20; round++) {
         const char *mode = round % 2 ? "--immediate" : "";
         ctl(0, "redirect", &target, "main.price main.fixed --timeout 20 %s", mode);

@@ -255,3 +255,7 @@ bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t 
     note_registers(raw, instruction);
     return true;
 }
+
+bool hp_is_go_stack_check(const hp_instruction *instruction) {
+    return strcmp(instruction->text, "cmp rsp, qword ptr [r14 + 0x10]") == 0;
+}

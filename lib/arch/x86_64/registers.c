@@ -11,6 +11,10 @@ uint64_t hp_sp(const hp_registers *registers) {
     return registers->rsp;
 }
 
+uint64_t hp_goroutine(const hp_registers *registers) {
+    return registers->r14;
+}
+
 long hp_syscall_number(const hp_registers *registers) {
     return (int)registers->orig_rax < 0 ? -1 : (long)registers->orig_rax;
 }
