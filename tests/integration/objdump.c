@@ -16,15 +16,17 @@ typedef struct {
         unlisted_fields;
 } comparison;
 
-static void disassemble(const char *path, comparison *all) {
-    char *text = shell(0, "objdump -d --no-show-raw-insn '%s'", path);
-    all->lines.items = calloc(count_of(text, "\n"), sizeof(line));
-    for (char *next = NULL; (next = strsep(&text, "\n"));) {
+static hp_error *disassemble(hp_arena *arena, const char *path, comparison *all) {
+    child objdump = spawn("exec objdump -d --no-show-raw-insn '%s'", path);
+    char *next = NULL;
+    for (size_t size = 0; getline(&next, &size, objdump.output) > 0;) {
         char *end = NULL;
         uint64_t address = strtoull(next, &end, 16);
         if (*next == ' ' && strncmp(end, ":\t", 2) == 0)
-            all->lines.items[all->lines.count++] = (line){address, end + 2};
+            HP_PUSH(arena, &all->lines, (line){address, strndup(end + 2, strcspn(end + 2, "\n"))});
     }
+    ck_assert_int_eq(finish(&objdump, NULL), 0);
+    return NULL;
 }
 
 /* In AT&T syntax an immediate follows a dollar, any other 0x is a displacement, and a direct
@@ -124,7 +126,7 @@ TEST_EACH(sites_agree_with_objdump, modules) {
     HP_EACH (module, &session.program.modules) {
         if (strncmp(module->name, modules[_i], strlen(modules[_i])) != 0)
             continue;
-        disassemble(module->path, &all);
+        ck_assert_ptr_null(disassemble(&arena, module->path, &all));
         for (size_t at = 0; at < all.lines.count;) {
             hp_function function;
             uint64_t address = module->bias + all.lines.items[at].address;
