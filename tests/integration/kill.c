@@ -120,7 +120,7 @@ static void fault_every_step(const scenario *plan, const char *fault, bool has_s
     build_victim("gcc -O2", victim_source("chaos.c"), "");
     build_patches();
     int step = 1;
-    for (int misses = 0; misses < 2; step += ROUNDS(10) == 10 ? 1 : 7) {
+    for (int misses = 0; misses < 2; step += IS_SANITIZED ? 7 : 1) {
         subject target = start_subject(has_sleeper);
         if (strstr(plan->command, "parked"))
             tell(&target.process, "spin slow 1");
@@ -349,7 +349,7 @@ static void cycle(int cycles) {
     }
     ck_assert_str_eq(proc_file(target.pid, "maps"), maps);
     ck_assert_str_eq(shell(0, "ls /proc/%d/fd", daemon.pid), descriptors);
-    ck_assert_int_le(resident_pages(daemon.pid), resident + (ROUNDS(10) == 10 ? 16 : 1024));
+    ck_assert_int_le(resident_pages(daemon.pid), resident + (IS_SANITIZED ? 1024 : 16));
 }
 
 TEST(cycles_leave_no_growth) {

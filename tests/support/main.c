@@ -12,6 +12,11 @@ enum {
     LONG_PATIENCE_SECONDS = 7200
 };
 
+enum {
+    MAX_SANITIZED_ROWS = 8,
+    SANITIZED_ROW_STRIDE = 3
+};
+
 const char *source_directory, *build_directory;
 
 static struct {
@@ -107,7 +112,9 @@ int main(int argc, char **argv) {
         TCase *group = tcase_create((*tests[i].test)->name);
         tcase_add_checked_fixture(group, enter_scratch_directory, NULL);
         tcase_set_timeout(group, tests[i].is_long ? LONG_PATIENCE_SECONDS : PATIENCE_SECONDS);
-        tcase_add_loop_test(group, *tests[i].test, 0, (int)tests[i].rows);
+        int stride = IS_SANITIZED && tests[i].rows > MAX_SANITIZED_ROWS ? SANITIZED_ROW_STRIDE : 1;
+        for (int row = 0; row < (int)tests[i].rows; row += stride)
+            tcase_add_loop_test(group, *tests[i].test, row, row + 1);
         suite_add_tcase(suite, group);
     }
     check_set_max_msg_size(16384);

@@ -46,10 +46,11 @@ extern const char *source_directory, *build_directory;
 
 /* A sanitized daemon is several times slower, and repetition shows a sanitizer nothing new. */
 #ifdef __SANITIZE_ADDRESS__
-#define ROUNDS(count) ((count) / 10)
+#define IS_SANITIZED true
 #else
-#define ROUNDS(count) (count)
+#define IS_SANITIZED false
 #endif
+#define ROUNDS(count) (IS_SANITIZED ? (count) / 10 : (count))
 
 PRINTF(1) char *format(const char *pattern, ...);
 void write_file(const char *path, const void *bytes, size_t size);
