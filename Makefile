@@ -78,5 +78,6 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
--include tests/tests.mk
+include $(wildcard client/*/*.mk lib/*/*/*.mk)
+-include $(wildcard tests/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
