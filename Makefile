@@ -12,7 +12,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wwrite-strings -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(comma)undefined -fno-sanitize-recover=all)
 
-LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib
+LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib libzip
 PACKAGES := $(LIBRARY_PACKAGES) libsystemd jansson
 # Expanded late, so that `make test` can install the packages first.
 INCLUDES = -D_GNU_SOURCE -DHOTPATCH_VERSION='"$(VERSION)"' -I. -Ilib -Ilib/include \

@@ -42,6 +42,31 @@ void output_remark(const char *label, const char *text) {
     free(rest);
 }
 
+/* "a, b, c". */
+static json_t *joined(const json_t *texts) {
+    json_t *all = json_string("");
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        json_t *longer = json_sprintf("%s%s%s", json_string_value(all), i ? ", " : "",
+                                      json_string_value(json_array_get(texts, i)));
+        json_decref(all);
+        all = longer;
+    }
+    return all;
+}
+
+static void print_runtime_change(const command *request, const json_t *change) {
+    static const table_column columns[] = {
+        {"PLACE", "place"}, {"KIND", "kind"}, {"NOW", "after"}, {0}};
+    if (json_object_get(change, "dryRun") == json_true())
+        say("dry run: %s would be %s %d (%s), by the JVM", text_of(change, "name"), request->done,
+            request->pid, text_of(change, "command"));
+    else
+        say("%s %s %d (%s): the JVM took %.2f ms", text_of(change, "name"), request->done,
+            request->pid, text_of(change, "command"),
+            (double)number_of(change, "windowMicroseconds") / 1000);
+    table_print("  ", columns, json_object_get(change, "sites"));
+}
+
 static void print_change(const command *request, const json_t *change) {
     static const table_column columns[] = {{"PLACE", "place"},     {"KIND", "kind"},
                                            {"ADDRESS", "address"}, {"SEQUENCE", "sequence"},
@@ -55,6 +80,8 @@ static void print_change(const command *request, const json_t *change) {
         const char *state = strcmp(request->verb, "revert") == 0 ? "not " : "already ";
         say("%s is %sapplied to %d (%s); nothing changed", *name ? name : "no patch",
             *name ? state : "", request->pid, process);
+    } else if (json_object_get(change, "byRuntime")) {
+        print_runtime_change(request, change);
     } else if (json_is_true(json_object_get(change, "dryRun"))) {
         say("dry run: %s would be %s %d (%s), %s", name, request->done, request->pid, process,
             stopped ? "with its threads stopped" : "without stopping its threads");
@@ -85,13 +112,14 @@ static json_t *patch_row(const json_t *process, const json_t *patch) {
         strftime(when, sizeof when, "%F %T", &local);
     const json_t *sites = json_object_get(patch, "sites");
     const char *first = text_of(json_array_get(sites, 0), "place");
-    return json_pack("{s:I,s:s,s:s,s:s,s:s,s:o,s:s}", "pid", number_of(process, "pid"), "command",
-                     text_of(process, "command"), "name", text_of(patch, "name"), "state",
-                     text_of(patch, "state"), "since", when, "sites",
+    return json_pack("{s:I,s:s,s:s,s:s,s:s,s:o,s:s,s:o}", "pid", number_of(process, "pid"),
+                     "command", text_of(process, "command"), "name", text_of(patch, "name"),
+                     "state", text_of(patch, "state"), "since", when, "sites",
                      json_array_size(sites) > 1
                          ? json_sprintf("%s and %zu more", first, json_array_size(sites) - 1)
                          : json_string(first),
-                     "description", text_of(patch, "description"));
+                     "description", text_of(patch, "description"), "cves",
+                     joined(json_object_get(patch, "cves")));
 }
 
 static void print_list(const command *request, const json_t *processes) {
@@ -101,6 +129,7 @@ static void print_list(const command *request, const json_t *processes) {
                                            {"STATE", "state"},
                                            {"SINCE", "since"},
                                            {"SITES", "sites"},
+                                           {"CVES", "cves"},
                                            {"DESCRIPTION", "description"},
                                            {0}};
     json_t *rows = json_array();
@@ -147,11 +176,35 @@ static void print_contents(const json_t *patch) {
     say("name:        %s", text_of(patch, "name"));
     if (*text_of(patch, "description"))
         say("description: %s", text_of(patch, "description"));
+    const json_t *cves = json_object_get(patch, "cves");
+    for (size_t i = 0; i < json_array_size(cves); i++)
+        say("%-12s %s", i ? "" : "fixes:", json_string_value(json_array_get(cves, i)));
+    if (*text_of(patch, "buildId"))
+        say("pinned to:   %s, build %s", text_of(patch, "module"), text_of(patch, "buildId"));
     say("sha256:      %s", text_of(patch, "hash"));
     for (size_t i = 0; i < json_array_size(imports); i++)
         say("%-12s %s", i ? "" : "needs:", json_string_value(json_array_get(imports, i)));
     putchar('\n');
     table_print("", columns, json_object_get(patch, "sites"));
+}
+
+static void print_java_methods(const json_t *symbols) {
+    static const table_column columns[] = {{"ENTRY", "verifiedEntry"},
+                                           {"SIZE", "size"},
+                                           {"TIER", "tier"},
+                                           {"CURRENT", "current"},
+                                           {"PLACE", "place"},
+                                           {"MAY BE INLINED IN", "inlinedBy"},
+                                           {0}};
+    json_t *rows = json_deep_copy(symbols);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        bool is_current = json_object_get(row, "current") == json_true();
+        json_object_set_new(row, "current", json_string(is_current ? "yes" : "no"));
+        json_object_set_new(row, "inlinedBy", joined(json_object_get(row, "inlinedBy")));
+    }
+    table_print("", columns, rows);
+    json_decref(rows);
 }
 
 static void print_result(const command *request, const json_t *result) {
@@ -170,6 +223,8 @@ static void print_result(const command *request, const json_t *result) {
     else if (processes)
         (strcmp(request->verb, "verify") == 0 ? print_verification : print_list)(request,
                                                                                  processes);
+    else if (json_object_get(json_array_get(symbols, 0), "tier"))
+        print_java_methods(symbols);
     else if (json_array_size(rows))
         table_print("", symbols ? symbol_columns : site_columns, rows);
     else if (rows)

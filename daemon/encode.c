@@ -31,15 +31,17 @@ json_t *encode_sites(const hotpatch_site *sites) {
 json_t *encode_patch(const hotpatch_patch *patch) {
     json_t *differences = json_array();
     for (const hotpatch_difference *one = patch->differences; one; one = one->next)
-        json_array_append_new(differences,
-                              json_pack("{s:o,s:o,s:s,s:s}", "place", proto_string(one->place),
-                                        "address", address_of(one->address), "expected",
-                                        one->expected, "found", one->found));
-    return json_pack(
-        "{s:o,s:o,s:s,s:s*,s:o*,s:o,s:o,s:o}", "name", proto_string(patch->name), "description",
-        proto_string(patch->description), "hash", patch->hash, "state", patch->state, "appliedAt",
-        patch->state ? json_integer(patch->applied_at) : NULL, "sites", encode_sites(patch->sites),
-        "differences", differences, "imports", encode_texts(patch->imports));
+        json_array_append_new(
+            differences, json_pack("{s:o,s:o,s:o,s:o}", "place", proto_string(one->place),
+                                   "address", address_of(one->address), "expected",
+                                   proto_string(one->expected), "found", proto_string(one->found)));
+    return json_pack("{s:o,s:o,s:s,s:s*,s:o*,s:o,s:o,s:o,s:o*,s:o*,s:o}", "name",
+                     proto_string(patch->name), "description", proto_string(patch->description),
+                     "hash", patch->hash, "state", patch->state, "appliedAt",
+                     patch->state ? json_integer(patch->applied_at) : NULL, "sites",
+                     encode_sites(patch->sites), "differences", differences, "imports",
+                     encode_texts(patch->imports), "module", proto_string(patch->module), "buildId",
+                     proto_string(patch->build_id), "cves", encode_texts(patch->cves));
 }
 
 json_t *encode_process(pid_t pid, const char *command, const hotpatch_patch *patches) {
@@ -50,23 +52,33 @@ json_t *encode_process(pid_t pid, const char *command, const hotpatch_patch *pat
                      list);
 }
 
+static json_t *encode_symbol(const hotpatch_symbol *one) {
+    json_t *symbol =
+        json_pack("{s:o,s:o,s:o,s:s,s:o,s:I}", "place", proto_string(one->place), "name",
+                  proto_string(one->name), "module", proto_string(one->module), "kind", one->kind,
+                  "address", address_of(one->address), "size", (json_int_t)one->size);
+    if (one->verified_entry)
+        json_object_update_new(symbol, json_pack("{s:I,s:o,s:b,s:o}", "tier", (json_int_t)one->tier,
+                                                 "verifiedEntry", address_of(one->verified_entry),
+                                                 "current", one->is_current, "inlinedBy",
+                                                 encode_texts(one->inlined_by)));
+    return symbol;
+}
+
 json_t *encode_symbols(const hotpatch_symbol *symbols) {
     json_t *list = json_array();
-    for (const hotpatch_symbol *one = symbols; one; one = one->next)
-        json_array_append_new(
-            list, json_pack("{s:o,s:o,s:o,s:s,s:o,s:I}", "place", proto_string(one->place), "name",
-                            proto_string(one->name), "module", proto_string(one->module), "kind",
-                            one->kind, "address", address_of(one->address), "size",
-                            (json_int_t)one->size));
+    for (; symbols; symbols = symbols->next)
+        json_array_append_new(list, encode_symbol(symbols));
     return list;
 }
 
 json_t *encode_change(pid_t pid, const char *command, bool dry_run, const hotpatch_report *report) {
-    return json_pack("{s:i,s:o,s:o,s:s*,s:b,s:b,s:b,s:I,s:I,s:I,s:I,s:o}", "pid", pid, "command",
-                     proto_string(command), "name", proto_string(report->name), "hash",
+    return json_pack("{s:i,s:o,s:o,s:s*,s:b,s:b,s:b,s:I,s:I,s:I,s:I,s:o,s:o*}", "pid", pid,
+                     "command", proto_string(command), "name", proto_string(report->name), "hash",
                      report->hash, "changed", report->changed, "dryRun", dry_run, "threadsStopped",
                      report->threads_stopped, "threads", (json_int_t)report->threads, "attempts",
                      (json_int_t)report->attempts, "pauseMicroseconds",
                      (json_int_t)(report->pause_ns / 1000), "windowMicroseconds",
-                     (json_int_t)(report->window_ns / 1000), "sites", encode_sites(report->sites));
+                     (json_int_t)(report->window_ns / 1000), "sites", encode_sites(report->sites),
+                     "byRuntime", report->by_runtime ? json_true() : NULL);
 }

@@ -44,21 +44,13 @@ static hp_session *begin(hotpatch *handle) {
     return &handle->session;
 }
 
-static hp_error *link_texts(hp_arena *arena, const hp_strings *texts, hotpatch_text **tail) {
-    HP_EACH (text, texts) {
-        HP_NEW(arena, *tail, 1);
-        (*tail)->text = *text;
-        tail = &(*tail)->next;
-    }
-    return NULL;
-}
-
 static hp_error *end(hotpatch *handle, hp_error *error) {
     const hp_program *program = &handle->session.program;
     hp_process_let_go(&handle->session.process);
-    error = hp_first_error(error, link_texts(&handle->arena, &program->notices, &handle->notices));
-    error = hp_first_error(error, link_texts(&handle->arena, &program->missing_debug_info,
-                                             &handle->missing_debug_info));
+    error =
+        hp_first_error(error, hp_link_texts(&handle->arena, &program->notices, &handle->notices));
+    error = hp_first_error(error, hp_link_texts(&handle->arena, &program->missing_debug_info,
+                                                &handle->missing_debug_info));
     return hp_first_error(error, hp_arena_check(&handle->arena));
 }
 
@@ -68,7 +60,7 @@ static hp_error *apply_patch(hp_session *session, pid_t pid, const char *name, c
     HP_TRY(hp_request_from_patch(session->arena, name, patch, size, &request));
     HP_TRY(hp_session_open(session, pid, true));
     HP_TRY(hp_apply(session, &request));
-    if (session->report.changed)
+    if (session->report.changed && !request.build_id)
         hp_notice(&session->program,
                   "%s is tied to no build: its names were bound to whatever the process has",
                   request.name);
@@ -186,11 +178,14 @@ static hp_error *inspect(hp_arena *arena, const char *name, const void *patch, s
     HP_NEW(arena, found, 1);
     found->name = request.name;
     found->description = request.description;
+    found->module = request.module;
+    found->build_id = request.build_id;
+    HP_TRY(hp_link_texts(arena, &request.cves, &found->cves));
     found->hash = hp_hex(arena, request.hash, sizeof request.hash, "");
     HP_EACH (symbol, &request.object->symbols)
         if (symbol->is_undefined && symbol->is_used && !symbol->bound_to)
             HP_PUSH(arena, &imports, symbol->name);
-    HP_TRY(link_texts(arena, &imports, &found->imports));
+    HP_TRY(hp_link_texts(arena, &imports, &found->imports));
     HP_TRY(list_table(arena, &request, &found->sites));
     *contents = found;
     return NULL;

@@ -124,3 +124,12 @@ void hp_sort(void *items, size_t count, size_t size, int (*compare)(const void *
     if (count > 1)
         qsort(items, count, size, compare);
 }
+
+hp_error *hp_link_texts(hp_arena *arena, const hp_strings *texts, hotpatch_text **tail) {
+    HP_EACH (text, texts) {
+        HP_NEW(arena, *tail, 1);
+        (*tail)->text = *text;
+        tail = &(*tail)->next;
+    }
+    return NULL;
+}

@@ -68,3 +68,6 @@ void hp_sort(void *items, size_t count, size_t size, int (*compare)(const void *
 
 typedef HP_VECTOR(const char *) hp_strings;
 typedef HP_VECTOR(uint64_t) hp_addresses;
+
+/* The same texts as a list for the caller. */
+hp_error *hp_link_texts(hp_arena *arena, const hp_strings *texts, hotpatch_text **tail);

@@ -52,6 +52,17 @@ static hp_error *describe_code(hp_plan *plan, hp_record *record) {
     return NULL;
 }
 
+static hp_error *add_facts(hp_plan *plan, hp_record *record) {
+    const hp_request *request = &plan->request;
+    if (request->build_id) {
+        HP_PUSH(plan->arena, &record->facts, (hp_fact){HP_FACT_MODULE, {request->module}});
+        HP_PUSH(plan->arena, &record->facts, (hp_fact){HP_FACT_BUILD_ID, {request->build_id}});
+    }
+    HP_EACH (cve, &request->cves)
+        HP_PUSH(plan->arena, &record->facts, (hp_fact){HP_FACT_CVE, {*cve}});
+    return NULL;
+}
+
 static void lay_out_data(hp_plan *plan, hp_header *header) {
     hp_buffer *data = &plan->data;
     hp_link *link = &plan->link;
@@ -158,6 +169,7 @@ hp_error *hp_assemble(hp_plan *plan) {
         HP_TRY(link_patch(plan));
         HP_TRY(describe_code(plan, record));
     }
+    HP_TRY(add_facts(plan, record));
     HP_TRY(finish_record(plan, record));
     plan->record = record;
     return hp_arena_check(plan->arena);

@@ -44,7 +44,15 @@ typedef struct {
 } hp_edit;
 
 typedef struct {
+    const char *place;
+    const char *hex; /* in lower case, without spaces */
+} hp_pinned_bytes;
+
+typedef struct {
     const char *name, *description;
+    const char *module, *build_id; /* NULL unless it is pinned */
+    HP_VECTOR(hp_pinned_bytes) originals;
+    hp_strings cves;
     uint8_t hash[HP_HASH_SIZE]; /* of the file; for edits the plan works it out */
     hp_object *object;          /* NULL for edits */
     HP_VECTOR(hp_edit) edits;

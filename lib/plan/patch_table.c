@@ -1,9 +1,11 @@
 /* Edits as a patch file lists them. */
 #include "plan/edit.h"
 
+#include <ctype.h>
 #include <hotpatch/patch.h>
 #include <inttypes.h>
 #include <sha2.h>
+#include <string.h>
 
 static const struct {
     hp_site_kind kind;
@@ -86,6 +88,34 @@ static hp_error *add_hook(hp_arena *arena, const hp_entry *entry, hp_request *re
     return NULL;
 }
 
+static hp_error *take_hex(hp_arena *arena, const hp_entry *entry, const char **hex) {
+    const char *typed = entry->text ? entry->text : "";
+    char *digits = NULL;
+    size_t count = 0;
+    HP_NEW(arena, digits, strlen(typed) + 1);
+    for (const char *at = typed; *at; at++)
+        if (!isspace((unsigned char)*at))
+            digits[count++] = (char)tolower((unsigned char)*at);
+    if (count == 0 || count % 2 || digits[strspn(digits, "0123456789abcdef")])
+        return hp_refuse("the pin for %s is not bytes in hex: \"%.80s\"", entry->place, typed);
+    *hex = digits;
+    return NULL;
+}
+
+static hp_error *add_pin(hp_arena *arena, const hp_entry *entry, hp_request *request) {
+    const char *hex = "";
+    HP_TRY(take_hex(arena, entry, &hex));
+    if (entry->operation == HOTPATCH_OP_ORIGINAL) {
+        HP_PUSH(arena, &request->originals, (hp_pinned_bytes){entry->place, hex});
+        return NULL;
+    }
+    if (request->build_id && strcmp(request->build_id, hex) != 0)
+        return hp_refuse("the patch is pinned to two builds, %s and %s", request->build_id, hex);
+    request->module = entry->place;
+    request->build_id = hex;
+    return NULL;
+}
+
 static hp_error *add_entry(hp_arena *arena, const hp_entry *entry, hp_request *request) {
     uint32_t operation = entry->operation;
     if (operation == HOTPATCH_OP_ON_LOAD || operation == HOTPATCH_OP_ON_UNLOAD)
@@ -94,7 +124,11 @@ static hp_error *add_entry(hp_arena *arena, const hp_entry *entry, hp_request *r
         return hp_refuse("an entry in the patch's table names no place");
     if (operation < HP_COUNT(meanings) && meanings[operation].kind)
         return add_edit(arena, entry, request);
-    if (operation == HOTPATCH_OP_INFO) {
+    if (operation == HOTPATCH_OP_BUILD || operation == HOTPATCH_OP_ORIGINAL)
+        return add_pin(arena, entry, request);
+    if (operation == HOTPATCH_OP_CVE) {
+        HP_PUSH(arena, &request->cves, entry->place);
+    } else if (operation == HOTPATCH_OP_INFO) {
         request->name = entry->place;
         request->description = entry->text ? entry->text : "";
     } else if (operation == HOTPATCH_OP_OFF_STACK) {

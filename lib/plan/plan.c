@@ -185,6 +185,7 @@ static void hash_edits(hp_plan *plan) {
 }
 
 hp_error *hp_plan_sites(hp_plan *plan) {
+    HP_TRY(hp_check_pin(plan));
     for (size_t i = 0; i < plan->options->off_stack_count; i++)
         HP_PUSH(plan->arena, &plan->request.off_stack, plan->options->off_stack[i]);
     HP_EACH (edit, &plan->request.edits) {

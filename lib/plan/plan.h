@@ -73,6 +73,7 @@ hp_error *hp_plan_sites(hp_plan *plan);
 hp_error *hp_plan_place(hp_plan *plan);
 
 /* The steps, each in its own file. */
+hp_error *hp_check_pin(hp_plan *plan);
 hp_error *hp_locate_site(hp_plan *plan, hp_planned *planned);
 hp_error *hp_locate_data(hp_plan *plan, hp_planned *planned);
 hp_error *hp_bind_externs(hp_plan *plan);

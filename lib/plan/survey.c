@@ -29,13 +29,13 @@ static hp_error *list_symbols(hp_program *program, hp_module *module, const char
         if (!matches || symbol->type >= HP_COUNT(kinds) || !kinds[symbol->type])
             continue;
         HP_NEW(program->arena, **tail, 1);
-        ***tail = (hotpatch_symbol){NULL,
-                                    hp_spell(program, (hp_match){module, symbol}),
-                                    symbol->name,
-                                    module->name,
-                                    kinds[symbol->type],
-                                    symbol->address + (symbol->type == STT_TLS ? 0 : module->bias),
-                                    symbol->size};
+        ***tail = (hotpatch_symbol){.place = hp_spell(program, (hp_match){module, symbol}),
+                                    .name = symbol->name,
+                                    .module = module->name,
+                                    .kind = kinds[symbol->type],
+                                    .address = symbol->address +
+                                               (symbol->type == STT_TLS ? 0 : module->bias),
+                                    .size = symbol->size};
         *tail = &(**tail)->next;
     }
     return NULL;

@@ -9,7 +9,7 @@ static_assert(sizeof(hp_header) == 224, "stored format");
 static_assert(sizeof(hp_site) == 128, "stored format");
 static_assert(sizeof(hp_zone) == 24 && sizeof(hp_sealed) == 24 && sizeof(hp_label) == 24,
               "stored format");
-static_assert(sizeof(hp_control) == 512, "stored format");
+static_assert(sizeof(hp_control) == 512 && sizeof(hp_fact) == 16, "stored format");
 
 const char *hp_site_kind_name(hp_site_kind kind) {
     static const char *const names[HP_SITE_KINDS] = {
@@ -32,6 +32,7 @@ hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *
     header->sealed_count = (uint32_t)record->sealed.count;
     header->function_count = (uint32_t)record->functions.count;
     header->hook_count = (uint32_t)record->unload_hooks.count;
+    header->fact_count = (uint32_t)record->facts.count;
 
     hp_buffer heap = {.arena = arena};
     *body = (hp_buffer){.arena = arena};
@@ -53,6 +54,10 @@ hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *
         hp_put_integer(body, store_text(&heap, function->name), 8);
     }
     hp_put(body, record->unload_hooks.items, record->unload_hooks.count * sizeof(uint64_t));
+    HP_EACH (fact, &record->facts) {
+        hp_put_integer(body, fact->kind, 8);
+        hp_put_integer(body, store_text(&heap, fact->value.text), 8);
+    }
     hp_put(body, heap.bytes, heap.size);
     hp_put(body, NULL, 1);
     header->body = hp_span(record->header.body.start, body->size);
@@ -102,6 +107,7 @@ hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8
     TAKE(&from, &record->sealed, header->sealed_count);
     TAKE(&from, &record->functions, header->function_count);
     TAKE(&from, &record->unload_hooks, header->hook_count);
+    TAKE(&from, &record->facts, header->fact_count);
     HP_TRY(hp_arena_check(arena));
     record->header.name.text = heap_at(&from, header->name.offset, 0);
     record->header.description.text = heap_at(&from, header->description.offset, 0);
@@ -115,6 +121,8 @@ hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8
             (const uint8_t *)heap_at(&from, sealed->copy.offset, hp_size(sealed->range));
     HP_EACH (function, &record->functions)
         function->name = heap_at(&from, hp_load(&function->name, 8), 0);
+    HP_EACH (fact, &record->facts)
+        fact->value.text = heap_at(&from, fact->value.offset, 0);
     if (!from.is_sound || header->status.intent > HP_REVERTING || record->sealed.count == 0 ||
         !hp_covers(record->sealed.items[0].range, header->frames))
         return hp_fail(HOTPATCH_DRIFT, "the patch record at %#" PRIx64 " is damaged",

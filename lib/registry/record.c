@@ -35,9 +35,9 @@ static hp_error *read_one(hp_process *process, const hp_mapping *mapping, uint64
         memcmp(header.magic, "HOTPATCH", sizeof header.magic) != 0 ||
         header.address != mapping->range.start)
         return NULL;
-    if (header.version != HP_RECORD_VERSION)
+    if (header.version == 0 || header.version > HP_RECORD_VERSION)
         return hp_refuse(
-            "it holds a patch record of version %u, and this release reads version %u; "
+            "it holds a patch record of version %u, and this release reads up to version %u; "
             "use a newer hotpatch",
             header.version, HP_RECORD_VERSION);
     if (header.site_count == 0) /* a rewrite was cut short */

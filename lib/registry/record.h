@@ -8,7 +8,7 @@
 #include "symbols/program.h"
 #include "target/borrow.h"
 
-#define HP_RECORD_VERSION 1U
+#define HP_RECORD_VERSION 2U
 #define HP_HASH_SIZE 32U
 
 typedef enum {
@@ -84,6 +84,18 @@ typedef struct {
 } hp_sealed;
 
 typedef enum {
+    HP_FACT_MODULE = 1,
+    HP_FACT_BUILD_ID,
+    HP_FACT_CVE,
+} hp_fact_kind;
+
+/* What a patch says of itself. */
+typedef struct {
+    uint64_t kind;
+    hp_stored_text value;
+} hp_fact;
+
+typedef enum {
     HP_SETTLED,
     HP_APPLYING,
     HP_REVERTING,
@@ -108,7 +120,8 @@ typedef struct {
     hp_range region;  /* starts with the hp_control */
     hp_range body, workspace, frames, pads, parking;
     uint64_t stack_top; /* for calls into the target; 0 if it has no stack */
-    uint32_t holds_shadow_root, reserved;
+    uint32_t holds_shadow_root;
+    uint32_t fact_count; /* 0 in version 1 */
     hp_stored_text name, description;
     uint8_t hash[HP_HASH_SIZE];
     hp_status status;
@@ -136,6 +149,7 @@ typedef struct {
     HP_VECTOR(hp_sealed) sealed; /* the patch's own code first, then its islands */
     hp_labels functions;
     hp_addresses unload_hooks;
+    HP_VECTOR(hp_fact) facts;
 
     /* As found in the target. */
     hp_control control;

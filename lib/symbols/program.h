@@ -11,6 +11,7 @@ typedef struct {
     hp_range range;
     uint64_t bias;
     const char *name, *path;
+    const char *pinned_as; /* its name in the patch at hand, if that is pinned to it */
     bool is_executable, is_interpreter, is_vdso;
     hp_image *image;
 

@@ -4,8 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* By path, file name or soname; "libz" and "libz.so" do for libz.so.1.2.13. */
-static bool is_called(const hp_module *module, const char *name) {
+bool hp_module_is_called(const hp_module *module, const char *name) {
     size_t length = strlen(name);
     const char *soname = module->image->soname;
     if (strchr(name, '/'))
@@ -19,7 +18,12 @@ static bool is_called(const hp_module *module, const char *name) {
 
 static hp_error *find_modules(hp_program *program, const char *name, hp_module_list *found) {
     HP_EACH (module, &program->modules)
-        if (!name || is_called(module, name))
+        if (name && module->pinned_as && strcmp(module->pinned_as, name) == 0)
+            HP_PUSH(program->arena, found, module);
+    if (found->count)
+        return NULL;
+    HP_EACH (module, &program->modules)
+        if (!name || hp_module_is_called(module, name))
             HP_PUSH(program->arena, found, module);
     return NULL;
 }
@@ -116,9 +120,11 @@ static bool is_copied_to_executable(hp_match match) {
 static int rank_of(hp_match match) {
     const hp_module *module = match.module;
     if (module->is_executable && match.symbol->type == STT_OBJECT && is_copied_to_executable(match))
-        return 3;
+        return 4;
     if (match.symbol->is_old_version)
         return 1;
+    if (module->pinned_as)
+        return 3;
     /* A system library's internals are in nobody's mind who does not name it. */
     bool internal = match.symbol->is_local && module->debug_is_unasked && !module->is_executable;
     return internal || module->is_vdso || module->is_interpreter ? 0 : 2;

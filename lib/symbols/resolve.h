@@ -21,6 +21,8 @@ typedef struct {
     const hp_import *import; /* for a GOT slot */
 } hp_place;
 
+/* By path, file name or soname; "libz" and "libz.so" do for libz.so.1.2.13. */
+bool hp_module_is_called(const hp_module *module, const char *name);
 /* An IFUNC resolves to the implementation that the process chose. */
 hp_error *hp_resolve(hp_program *program, const char *text, hp_place *place);
 /* The one symbol that a name means. Without `required`, none is no error and leaves it NULL. */

@@ -86,6 +86,19 @@ static bool is_on_top(const hp_layers *layers, const hp_site *site) {
     return false;
 }
 
+static hp_error *report_facts(hp_arena *arena, const hp_record *record, hotpatch_patch *patch) {
+    hp_strings cves = {0};
+    HP_EACH (fact, &record->facts) {
+        if (fact->kind == HP_FACT_MODULE)
+            patch->module = fact->value.text;
+        else if (fact->kind == HP_FACT_BUILD_ID)
+            patch->build_id = fact->value.text;
+        else if (fact->kind == HP_FACT_CVE)
+            HP_PUSH(arena, &cves, fact->value.text);
+    }
+    return hp_link_texts(arena, &cves, &patch->cves);
+}
+
 hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp_record *record,
                           hotpatch_patch *patch) {
     const hp_header *header = &record->header;
@@ -94,6 +107,7 @@ hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp
                               .hash = hp_hex(session->arena, header->hash, sizeof header->hash, ""),
                               .state = "applied",
                               .applied_at = header->status.applied_at};
+    HP_TRY(report_facts(session->arena, record, patch));
     hotpatch_site **sites = &patch->sites;
     hotpatch_difference **differences = &patch->differences;
     size_t mapped = 0;

@@ -49,7 +49,7 @@ typedef struct hotpatch_site {
     const char *kind;
     uint64_t address;
     const char *value;
-    const char *sequence; /* atomic-word, spinlock-jump or stopped-write */
+    const char *sequence; /* atomic-word, spinlock-jump, stopped-write or redefinition */
     const char *before;
     const char *after;
     const char *before_bytes;
@@ -74,6 +74,9 @@ typedef struct hotpatch_patch {
     hotpatch_site *sites;
     hotpatch_difference *differences;
     hotpatch_text *imports; /* from hotpatch_inspect */
+    const char *module;     /* what it is pinned to */
+    const char *build_id;
+    hotpatch_text *cves;
 } hotpatch_patch;
 
 typedef struct hotpatch_symbol {
@@ -84,6 +87,11 @@ typedef struct hotpatch_symbol {
     const char *kind;
     uint64_t address;
     uint64_t size;
+    /* For a compiled Java method, whose kind is "java". */
+    uint64_t verified_entry;
+    uint32_t tier;
+    bool is_current;           /* new calls go to this copy */
+    hotpatch_text *inlined_by; /* the methods that may have inlined it */
 } hotpatch_symbol;
 
 typedef struct {
@@ -96,6 +104,7 @@ typedef struct {
     uint64_t pause_ns;  /* the longest that running threads were held */
     uint64_t window_ns; /* from the first thread stopped to the last resumed */
     hotpatch_site *sites;
+    bool by_runtime; /* a JVM made the change itself, in `window_ns`; its own pause is not known */
 } hotpatch_report;
 
 typedef struct {

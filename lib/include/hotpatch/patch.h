@@ -38,7 +38,10 @@ enum hotpatch_operation {
     HOTPATCH_OP_OFF_STACK = 21,
     HOTPATCH_OP_BIND = 22,
     HOTPATCH_OP_ON_LOAD = 23,
-    HOTPATCH_OP_ON_UNLOAD = 24
+    HOTPATCH_OP_ON_UNLOAD = 24,
+    HOTPATCH_OP_BUILD = 25,
+    HOTPATCH_OP_ORIGINAL = 26,
+    HOTPATCH_OP_CVE = 27
 };
 
 struct hotpatch_entry {
@@ -66,6 +69,13 @@ struct hotpatch_entry {
                                                          (int64_t)(number)}
 
 #define HOTPATCH_INFO(name, description) HOTPATCH_ENTRY_(INFO, name, description, 0, 0, 0)
+#define HOTPATCH_CVE(id) HOTPATCH_ENTRY_(CVE, id, 0, 0, 0, 0)
+
+/* Pins, which hotpatch-build adds. The process must have loaded the build with this ID (in hex).
+ * In the patch's places `module` then means that build, whatever its file is called. */
+#define HOTPATCH_BUILD(module, build_id) HOTPATCH_ENTRY_(BUILD, module, build_id, 0, 0, 0)
+/* What the place must hold when no patch is applied, in hex. */
+#define HOTPATCH_ORIGINAL(place, bytes) HOTPATCH_ENTRY_(ORIGINAL, place, bytes, 0, 0, 0)
 
 /* Function entries. `original` is a function-pointer variable of the patch, not initialised; it is
  * set to the code that the wrapper replaced. */
