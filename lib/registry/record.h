@@ -109,7 +109,7 @@ typedef struct {
     uint8_t is_prepared;  /* IFUNCs resolved, constructors run */
     uint8_t has_loaded;   /* its load hooks ran, and its unload hooks have not */
     uint8_t is_announced; /* to debuggers */
-    uint8_t reserved;
+    uint8_t was_reverted; /* the last change that was begun was to take it off */
 } hp_status;
 
 typedef struct {

@@ -143,6 +143,7 @@ static hp_error *change(hp_session *session) {
         if (record->is_on == record->is_wanted)
             continue;
         record->header.status.intent = record->is_wanted ? HP_APPLYING : HP_REVERTING;
+        record->header.status.was_reverted = !record->is_wanted;
         HP_TRY(hp_record_write_status(&session->process, record));
     }
     session->deadline = hp_now() + session->options.timeout_ns;

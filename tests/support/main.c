@@ -79,6 +79,7 @@ static void set_environment(void) {
     setenv("PATH", format("%s/bin:%s:/usr/sbin", build_directory, getenv("PATH")), 1);
     /* No test reaches a daemon of the machine's by accident. */
     setenv("HOTPATCH_SOCKET", "socket", 1);
+    setenv("HOTPATCH_STORE", "store", 1);
     setenv("ASAN_OPTIONS", format("log_path=%s/sanitizer", scratch_root), 1);
     setenv("UBSAN_OPTIONS", format("log_path=%s/sanitizer:print_stacktrace=1", scratch_root), 1);
     setenv("XDG_RUNTIME_DIR", scratch_root, 1);
