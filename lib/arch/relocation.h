@@ -8,9 +8,11 @@ typedef enum {
     HP_USES_ADDRESS,
     HP_USES_CALL, /* may go through a veneer */
     HP_USES_GOT,
-    HP_USES_TLS_OFFSET,     /* the variable's offset from the thread pointer */
-    HP_USES_TLS_OFFSET_GOT, /* a slot that holds that offset */
-    HP_USES_TLS_INDEX_GOT,  /* two slots that __tls_get_addr takes */
+    HP_USES_TLS_OFFSET,       /* the variable's offset from the thread pointer */
+    HP_USES_TLS_OFFSET_GOT,   /* a slot that holds that offset */
+    HP_USES_TLS_INDEX_GOT,    /* two slots that __tls_get_addr takes */
+    HP_USES_TLS_MODULE_GOT,   /* the same, for the start of the variable's block */
+    HP_USES_TLS_BLOCK_OFFSET, /* what to add to that */
 } hp_relocation_use;
 
 typedef struct {
@@ -31,6 +33,8 @@ const hp_relocation_type *hp_relocation_lookup(uint32_t type);
 /* `referent` is the symbol, veneer or slot that the use calls for. False if it does not fit. */
 bool hp_relocation_value(const hp_relocation_type *type, uint64_t referent, int64_t addend,
                          uint64_t place, uint64_t got, uint64_t *value);
+/* The type that stores a whole address. */
+uint32_t hp_pointer_relocation(void);
 
 typedef enum {
     HP_DYNAMIC_OTHER,

@@ -3,6 +3,7 @@
 
 #include "elf/image.h"
 
+/* Stored in patch files: a number never changes its meaning. */
 typedef enum {
     HP_RETURNS_UNKNOWN,
     HP_RETURNS_NOTHING,

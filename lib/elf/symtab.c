@@ -55,7 +55,7 @@ static hp_error *read_version_names(const hp_image *image, hp_strings *names) {
 }
 
 /* Go and Rust have dots in ordinary names, so only the compilers' own words count. */
-static size_t family_length(const char *name) {
+size_t hp_family_length(const char *name) {
     static const char *const marks[] = {"cold",      "part",        "__part",    "isra",
                                         "constprop", "specialized", "argprom",   "argelim",
                                         "lto_priv",  "llvm",        "localalias"};
@@ -73,7 +73,7 @@ static size_t family_length(const char *name) {
 
 static uint32_t *bucket_of(const hp_symtab *table, const char *name) {
     uint32_t hash = 5381;
-    for (size_t i = 0, length = family_length(name); i < length; i++)
+    for (size_t i = 0, length = hp_family_length(name); i < length; i++)
         hash = hash * 33 + (uint8_t)name[i];
     return &table->buckets[hash % table->bucket_count];
 }
@@ -82,10 +82,10 @@ const hp_symbol *hp_symtab_family(const hp_symtab *table, const char *name,
                                   const hp_symbol *previous) {
     if (table->bucket_count == 0)
         return NULL;
-    size_t length = family_length(name);
+    size_t length = hp_family_length(name);
     for (uint32_t next = previous ? previous->same_hash : *bucket_of(table, name); next;) {
         const hp_symbol *symbol = &table->symbols.items[next - 1];
-        if (strncmp(symbol->name, name, length) == 0 && family_length(symbol->name) == length)
+        if (strncmp(symbol->name, name, length) == 0 && hp_family_length(symbol->name) == length)
             return symbol;
         next = symbol->same_hash;
     }
@@ -153,8 +153,15 @@ hp_error *hp_symtab_read(const hp_image *image, const hp_image *debug, hp_symtab
     return read_symbols(table, full, false, NULL, &version_names);
 }
 
+hp_error *hp_symtab_add_function(hp_symtab *table, const char *name, hp_range range) {
+    if (!table->bucket_count)
+        return hp_out_of_memory();
+    table->by_address.count = 0;
+    return add(table, (hp_symbol){range.start, hp_size(range), name, .type = STT_FUNC});
+}
+
 const char *hp_symbol_suffix(const hp_symbol *symbol) {
-    return symbol->name + family_length(symbol->name);
+    return symbol->name + hp_family_length(symbol->name);
 }
 
 bool hp_symbol_is_renamed(const hp_symbol *symbol) {

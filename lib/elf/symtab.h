@@ -32,11 +32,14 @@ typedef struct {
 
 /* `debug` may be NULL. */
 hp_error *hp_symtab_read(const hp_image *image, const hp_image *debug, hp_symtab *table);
+/* Names a function, unless the table does already. Earlier pointers to its symbols become void. */
+hp_error *hp_symtab_add_function(hp_symtab *table, const char *name, hp_range range);
 
 /* Symbols share a family if their names agree but for what a compiler appended: f, f.cold,
  * f.part.0. Pass NULL for the first of them. */
 const hp_symbol *hp_symtab_family(const hp_symtab *table, const char *name,
                                   const hp_symbol *previous);
+size_t hp_family_length(const char *name);
 /* What follows the family's name: "", ".cold", ".part.0". */
 const char *hp_symbol_suffix(const hp_symbol *symbol);
 /* Whether the suffix only makes the name unique, as link-time optimisers do. */

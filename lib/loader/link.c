@@ -56,7 +56,7 @@ static hp_error *provide_for(hp_link *link, const hp_relocation *relocation) {
     bool is_tls = type->use >= HP_USES_TLS_OFFSET;
     if (is_tls != (symbol->type == STT_TLS) || (is_tls && !binding->is_bound))
         return hp_refuse("the patch's references to %s are damaged", symbol->name);
-    if (is_tls && type->use != HP_USES_TLS_INDEX_GOT && binding->tls_module)
+    if (is_tls && type->use < HP_USES_TLS_INDEX_GOT && binding->tls_module)
         return hp_refuse("%s is thread-local in a library; compile the patch with -fPIC",
                          symbol->name);
 
@@ -64,6 +64,8 @@ static hp_error *provide_for(hp_link *link, const hp_relocation *relocation) {
         linked->got = reserve(&link->code_size, 8, 8);
     if (!linked->tls_got && type->use == HP_USES_TLS_INDEX_GOT)
         linked->tls_got = reserve(&link->code_size, 16, 8);
+    if (!linked->tls_module_got && type->use == HP_USES_TLS_MODULE_GOT)
+        linked->tls_module_got = reserve(&link->code_size, 16, 8);
     if (!linked->resolved && binding->is_resolver)
         linked->resolved = reserve(&link->data_size, 8, 8);
     if (type->use != HP_USES_ADDRESS || type->size == 8)
@@ -132,6 +134,8 @@ static hp_error *emit_indirections(const hp_link *link, uint32_t index, uint8_t 
         memcpy(code + linked->got, &address, sizeof address);
     if (linked->tls_got)
         memcpy(code + linked->tls_got, (uint64_t[]){binding->tls_module, address}, 16);
+    if (linked->tls_module_got)
+        memcpy(code + linked->tls_module_got, (uint64_t[]){binding->tls_module, 0}, 16);
     if (!linked->veneer)
         return NULL;
     HP_SCRATCH(scratch);
@@ -160,6 +164,8 @@ static hp_error *relocate(const hp_link *link, const hp_relocation *relocation, 
         referent = link->code + linked->got;
     else if (type->use == HP_USES_TLS_INDEX_GOT)
         referent = link->code + linked->tls_got;
+    else if (type->use == HP_USES_TLS_MODULE_GOT)
+        referent = link->code + linked->tls_module_got;
     if (!hp_relocation_value(type, referent, relocation->addend, place, got, &value) &&
         !(type->use == HP_USES_CALL && linked->veneer &&
           hp_relocation_value(type, link->code + linked->veneer, relocation->addend, place, got,

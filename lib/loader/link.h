@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     hp_binding binding;
     /* Offsets in the code block, and for `resolved` in the data block; 0 for none. */
-    uint64_t got, tls_got, veneer, resolved;
+    uint64_t got, tls_got, tls_module_got, veneer, resolved;
 } hp_link_symbol;
 
 typedef struct {

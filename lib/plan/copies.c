@@ -313,7 +313,22 @@ static hp_error *check_module(hp_plan *plan, hp_module *module) {
     return NULL;
 }
 
+static hp_error *check_rebuilt(hp_plan *plan) {
+    HP_EACH (planned, &plan->sites) {
+        findings kept = {"", 0};
+        planned->returns = planned->edit->returns;
+        HP_TRY(check_earlier_patches(plan, planned, &kept));
+        if (kept.count)
+            return hp_refuse("an earlier patch would go on running its own %s:%s\nBuild one patch "
+                             "from both diffs, and apply it with --replace.",
+                             planned->edit->place, kept.text);
+    }
+    return NULL;
+}
+
 hp_error *hp_check_copies(hp_plan *plan) {
+    if (plan->request.is_rebuilt)
+        return check_rebuilt(plan);
     HP_EACH (module, &plan->program->modules)
         HP_TRY(check_module(plan, module));
     return NULL;

@@ -1,7 +1,9 @@
 /* What was asked for, from a command line or a patch file, before any name is looked up. */
 #pragma once
 
+#include "elf/dwarf.h"
 #include "elf/object.h"
+#include "elf/symbol_file.h"
 #include "registry/record.h"
 
 typedef enum {
@@ -41,6 +43,7 @@ typedef struct {
     hp_action action;
     hp_operand value, second;
     const char *expect;
+    hp_return_kind returns; /* where the patch file states it */
 } hp_edit;
 
 typedef struct {
@@ -52,6 +55,9 @@ typedef struct {
     const char *name, *description;
     const char *module, *build_id; /* NULL unless it is pinned */
     HP_VECTOR(hp_pinned_bytes) originals;
+    hp_labels symbols; /* functions of the pinned build, which may be stripped */
+    /* It comes from comparing two whole builds, which has found every copy of the old code. */
+    bool is_rebuilt;
     hp_strings cves;
     uint8_t hash[HP_HASH_SIZE]; /* of the file; for edits the plan works it out */
     hp_object *object;          /* NULL for edits */

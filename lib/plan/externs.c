@@ -6,6 +6,7 @@
 
 static hp_error *scope_of(hp_plan *plan, hp_scope *scope) {
     HP_TRY(hp_search_order(plan->program, &scope->search_order));
+    scope->is_dynamic = plan->request.is_rebuilt;
     HP_EACH (planned, &plan->sites) {
         hp_module *module = planned->place.module;
         const hp_symbol *symbol = planned->place.symbol;
@@ -64,10 +65,34 @@ static hp_error *bind_to_place(hp_plan *plan, const hp_object_symbol *symbol, hp
         HP_TRY(hp_find_symbol(plan->program, &name, true, &match));
         return bind_to_match(plan, symbol, match, binding);
     }
+    /* A stripped module has no symbol to say that the number is an offset, or a resolver. */
+    if (!name.symbol && (symbol->type == STT_TLS || symbol->type == STT_GNU_IFUNC)) {
+        const hp_symbol stated = {name.address, .name = symbol->name, .type = symbol->type};
+        HP_EACH (module, &plan->program->modules)
+            if (module->pinned_as)
+                return bind_to_match(plan, symbol, (hp_match){module, &stated}, binding);
+    }
     hp_place place;
     HP_TRY(hp_resolve(plan->program, symbol->bound_to, &place));
     *binding = (hp_binding){.is_bound = true, .address = place.address};
     return NULL;
+}
+
+/* The module's own slot holds the very version, or copy, that its code uses. */
+static bool bind_as_imported(const hp_plan *plan, const hp_scope *scope, const char *name,
+                             hp_binding *binding) {
+    HP_EACH (module, &scope->patched) {
+        HP_EACH (import, hp_module_imports(*module)) {
+            if ((import->kind != HP_DYNAMIC_CALL_SLOT && import->kind != HP_DYNAMIC_ADDRESS_SLOT) ||
+                strcmp(import->name, name) != 0)
+                continue;
+            binding->address = hp_import_value(plan->program, *module, import);
+            binding->is_bound = binding->address != 0;
+            if (binding->is_bound)
+                return true;
+        }
+    }
+    return false;
 }
 
 static hp_error *bind_undefined(hp_plan *plan, const hp_scope *scope,
@@ -76,11 +101,13 @@ static hp_error *bind_undefined(hp_plan *plan, const hp_scope *scope,
         return bind_to_place(plan, symbol, binding);
     if (bind_provided(plan, symbol->name, binding))
         return NULL;
+    binding->is_tls_lookup = strcmp(symbol->name, "__tls_get_addr") == 0;
+    if (scope->is_dynamic && bind_as_imported(plan, scope, symbol->name, binding))
+        return NULL;
     hp_match match;
     hp_error *error = hp_bind_name(plan->program, scope, symbol->name, &match);
     if (error)
         return hp_explain(error, "choose with HOTPATCH_BIND(%s, \"PLACE\")", symbol->name);
-    binding->is_tls_lookup = strcmp(symbol->name, "__tls_get_addr") == 0;
     if (match.symbol)
         return bind_to_match(plan, symbol, match, binding);
     binding->is_bound = true;

@@ -31,6 +31,7 @@ static const struct {
     [HOTPATCH_OP_DATA] = {HP_SITE_DATA, HP_SET, HP_NUMBER_OPERAND},
     [HOTPATCH_OP_POINTER] = {HP_SITE_DATA, HP_SET, HP_POINTER_OPERAND},
     [HOTPATCH_OP_PAIR] = {HP_SITE_PAIR, HP_SET, HP_POINTER_OPERAND},
+    [HOTPATCH_OP_REBUILT] = {HP_SITE_ENTRY, HP_SET, HP_POINTER_OPERAND},
 };
 
 const char *hp_pointer_name(hp_arena *arena, const hp_object *object, hp_pointer pointer) {
@@ -74,6 +75,11 @@ static hp_error *add_edit(hp_arena *arena, const hp_entry *entry, hp_request *re
     if (edit.action == HP_WRAP && role_at(object, entry->second, sizeof(uint64_t)) != HP_DATA)
         return hp_refuse("the wrapper of %s needs a function-pointer variable of the patch's own",
                          edit.place);
+    if (entry->operation == HOTPATCH_OP_REBUILT) {
+        request->is_rebuilt = true;
+        if (entry->number > 0 && entry->number <= HP_RETURNS_AGGREGATE)
+            edit.returns = (hp_return_kind)entry->number;
+    }
     HP_PUSH(arena, &request->edits, edit);
     return NULL;
 }
@@ -120,6 +126,11 @@ static hp_error *add_entry(hp_arena *arena, const hp_entry *entry, hp_request *r
     uint32_t operation = entry->operation;
     if (operation == HOTPATCH_OP_ON_LOAD || operation == HOTPATCH_OP_ON_UNLOAD)
         return add_hook(arena, entry, request);
+    if (operation == HOTPATCH_OP_INFO) {
+        request->name = entry->place ? entry->place : request->name;
+        request->description = entry->text ? entry->text : request->description;
+        return NULL;
+    }
     if (!entry->place)
         return hp_refuse("an entry in the patch's table names no place");
     if (operation < HP_COUNT(meanings) && meanings[operation].kind)
@@ -128,9 +139,9 @@ static hp_error *add_entry(hp_arena *arena, const hp_entry *entry, hp_request *r
         return add_pin(arena, entry, request);
     if (operation == HOTPATCH_OP_CVE) {
         HP_PUSH(arena, &request->cves, entry->place);
-    } else if (operation == HOTPATCH_OP_INFO) {
-        request->name = entry->place;
-        request->description = entry->text ? entry->text : "";
+    } else if (operation == HOTPATCH_OP_SYMBOL) {
+        hp_range range = hp_span((uint64_t)entry->pointer.addend, (uint64_t)entry->number);
+        HP_PUSH(arena, &request->symbols, (hp_label){range, entry->place});
     } else if (operation == HOTPATCH_OP_OFF_STACK) {
         HP_PUSH(arena, &request->off_stack, entry->place);
     } else if (operation == HOTPATCH_OP_BIND) {
@@ -156,6 +167,8 @@ hp_error *hp_request_from_patch(hp_arena *arena, const char *name, const void *b
     if (request->edits.count == 0)
         return hp_refuse("the patch names no site; add HOTPATCH_REPLACE(\"function\", replacement) "
                          "from <hotpatch/patch.h>");
+    if ((request->is_rebuilt || request->symbols.count) && !request->build_id)
+        return hp_refuse("the patch holds addresses of one build, but is pinned to none");
     SHA2_CTX hash;
     SHA256Init(&hash);
     SHA256Update(&hash, bytes, size);

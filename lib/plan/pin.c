@@ -55,6 +55,9 @@ hp_error *hp_check_pin(hp_plan *plan) {
         if (request->build_id && strcmp(module->image->build_id, request->build_id) == 0) {
             module->pinned_as = request->module;
             is_loaded = true;
+            HP_EACH (function, &request->symbols)
+                HP_TRY(hp_symtab_add_function(hp_module_symtab(program, module), function->name,
+                                              function->range));
         }
     }
     if (request->build_id && !is_loaded)

@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+bool hp_is_provided_by_loader(const char *name) {
+    return strcmp(name, "_GLOBAL_OFFSET_TABLE_") == 0 || strcmp(name, "__dso_handle") == 0 ||
+           strcmp(name, "__tls_get_addr") == 0 || strcmp(name, "hotpatch_shadow_root") == 0;
+}
+
 static bool is_patched_file(const hp_scope *scope, const char *file) {
     HP_EACH (patched, &scope->files)
         if (file && strcmp(*patched, file) == 0)
@@ -57,7 +62,8 @@ static hp_match choose_export(const hp_program *program, const hp_scope *scope, 
 hp_error *hp_bind_name(hp_program *program, const hp_scope *scope, const char *name,
                        hp_match *match) {
     *match = (hp_match){0};
-    HP_TRY(bind_private(program, scope, name, match));
+    if (!scope->is_dynamic)
+        HP_TRY(bind_private(program, scope, name, match));
     if (match->symbol)
         return NULL;
     hp_matches exports = {0};
@@ -74,7 +80,7 @@ hp_error *hp_bind_name(hp_program *program, const hp_scope *scope, const char *n
         return NULL;
     }
     hp_place_name anywhere = {.text = name, .symbol = name};
-    return hp_find_symbol(program, &anywhere, false, match);
+    return scope->is_dynamic ? NULL : hp_find_symbol(program, &anywhere, false, match);
 }
 
 /* The dynamic linker has already worked out the answer for the module's own variables. */

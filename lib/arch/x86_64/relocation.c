@@ -23,6 +23,8 @@ static const hp_relocation_type types[] = {
     TYPE(TPOFF32, .use = HP_USES_TLS_OFFSET, .size = 4),
     TYPE(GOTTPOFF, RELATIVE(HP_USES_TLS_OFFSET_GOT, 4)),
     TYPE(TLSGD, RELATIVE(HP_USES_TLS_INDEX_GOT, 4)),
+    TYPE(TLSLD, RELATIVE(HP_USES_TLS_MODULE_GOT, 4)),
+    TYPE(DTPOFF32, .use = HP_USES_TLS_BLOCK_OFFSET, .size = 4),
 };
 
 const hp_relocation_type *hp_relocation_lookup(uint32_t type) {
@@ -39,6 +41,10 @@ bool hp_relocation_value(const hp_relocation_type *type, uint64_t referent, int6
         return false;
     *value = result;
     return true;
+}
+
+uint32_t hp_pointer_relocation(void) {
+    return R_X86_64_64;
 }
 
 hp_dynamic_kind hp_dynamic_kind_of(uint32_t type) {

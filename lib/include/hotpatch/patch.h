@@ -41,7 +41,10 @@ enum hotpatch_operation {
     HOTPATCH_OP_ON_UNLOAD = 24,
     HOTPATCH_OP_BUILD = 25,
     HOTPATCH_OP_ORIGINAL = 26,
-    HOTPATCH_OP_CVE = 27
+    HOTPATCH_OP_CVE = 27,
+    /* Only hotpatch-build writes these two. */
+    HOTPATCH_OP_SYMBOL = 28,
+    HOTPATCH_OP_REBUILT = 29
 };
 
 struct hotpatch_entry {

@@ -1,0 +1,216 @@
+#include "client/build/changes.h"
+
+#include "client/build/files.h"
+
+#include <string.h>
+
+static hp_error *read_object(const changes *all, hp_arena *arena, const compilation *unit,
+                             hp_unit *object) {
+    hp_buffer bytes = {0};
+    HP_TRY(file_read(arena, hp_format(arena, "%s/%s.o", all->space->cache, unit->key), &bytes));
+    return hp_unit_read(arena, bytes.bytes, bytes.size, object);
+}
+
+/* A changed header reaches many units, and alters few. */
+static hp_error *compiles_alike(const changes *all, const changed_unit *unit, bool *alike) {
+    HP_SCRATCH(scratch);
+    hp_unit before = {0};
+    hp_unit after = {0};
+    *alike = false;
+    if (!unit->before || !unit->after)
+        return NULL;
+    HP_TRY(read_object(all, &scratch, unit->before, &before));
+    HP_TRY(read_object(all, &scratch, unit->after, &after));
+    *alike = hp_units_are_alike(&before, &after);
+    return NULL;
+}
+
+static int compare_units(const void *left, const void *right) {
+    const changed_unit *a = left;
+    const changed_unit *b = right;
+    const compilation *one = a->before ? a->before : a->after;
+    const compilation *other = b->before ? b->before : b->after;
+    int order = strcmp(a->name, b->name);
+    order = order ? order : strcmp(one->output, other->output);
+    return order ? order : !a->before - !b->before;
+}
+
+static hp_error *pair_units(changes *all) {
+    hp_arena *arena = all->space->run->arena;
+    HP_EACH (unit, &all->before.units)
+        if (records_link_unit(&all->before, unit) && !records_link_unit(&all->after, unit))
+            HP_PUSH(arena, &all->units, (changed_unit){unit_name(all->space, unit), unit, NULL});
+    HP_EACH (unit, &all->after.units)
+        if (records_link_unit(&all->after, unit) && !records_link_unit(&all->before, unit))
+            HP_PUSH(arena, &all->units, (changed_unit){unit_name(all->space, unit), NULL, unit});
+    HP_SORT(&all->units, compare_units);
+    size_t kept = 0;
+    for (size_t i = 0; i < all->units.count; i++) {
+        changed_unit unit = all->units.items[i];
+        const changed_unit *next = i + 1 < all->units.count ? &all->units.items[i + 1] : NULL;
+        bool alike = false;
+        if (next && !unit.before != !next->before && strcmp(unit.name, next->name) == 0) {
+            unit.before = unit.before ? unit.before : next->before;
+            unit.after = unit.after ? unit.after : next->after;
+            i++;
+        }
+        HP_TRY(compiles_alike(all, &unit, &alike));
+        if (!alike)
+            all->units.items[kept++] = unit;
+    }
+    all->units.count = kept;
+    return NULL;
+}
+
+static hp_error *reads_touched_file(const changes *all, const compilation *unit, bool *reads) {
+    HP_SCRATCH(scratch);
+    hp_buffer text = {0};
+    HP_TRY(file_read(&scratch, hp_format(&scratch, "%s/%s.i", all->after.directory, unit->key),
+                     &text));
+    *reads = false;
+    HP_EACH (file, &all->touched)
+        *reads = *reads || strcmp(basename(*file), basename(unit->source)) == 0 ||
+                 strstr((const char *)text.bytes, hp_format(&scratch, "/%s\"", basename(*file))) ||
+                 strstr((const char *)text.bytes, hp_format(&scratch, "\"%s\"", basename(*file)));
+    return NULL;
+}
+
+static hp_error *build_again(changes *all, build_records *again) {
+    HP_TRY(workspace_copy(all->space, "again"));
+    HP_TRY(workspace_build(all->space,
+                           "the source once more, to tell the diff's effects from time stamps"));
+    workspace_discard(all->space);
+    HP_TRY(records_read(all->space, "again", again));
+    return workspace_stage(all->space, "after");
+}
+
+/* A unit that reads no changed file may still be generated from one. Or it may hold the time of its
+ * build, and then it differs without the diff as well. */
+static hp_error *drop_stamps(changes *all) {
+    builder *run = all->space->run;
+    build_records again = {0};
+    size_t kept = 0;
+    HP_EACH (unit, &all->units) {
+        bool is_explained = true;
+        if (unit->before && unit->after)
+            HP_TRY(reads_touched_file(all, unit->after, &is_explained));
+        if (!is_explained && !again.directory)
+            HP_TRY(build_again(all, &again));
+        if (is_explained || records_unit(&again, unit->before->key))
+            all->units.items[kept++] = *unit;
+        else
+            HP_PUSH(
+                run->arena, &run->summary.warnings,
+                hp_format(run->arena, "%s differs in every build, and is left out", unit->name));
+    }
+    all->units.count = kept;
+    return NULL;
+}
+
+static hp_error *check_obstacles(const changes *all) {
+    const char *advice = "so its functions cannot be compared; write the patch in C instead";
+    HP_EACH (unit, &all->after.units)
+        if (strstr(unit->obstacle, "-flto") && !records_unit(&all->before, unit->key))
+            return hp_refuse("%s %s, %s", unit_name(all->space, unit), unit->obstacle, advice);
+    HP_EACH (unit, &all->units)
+        if (unit->after && *unit->after->obstacle)
+            return hp_refuse("%s changes, and %s, %s", unit->name, unit->after->obstacle, advice);
+    return NULL;
+}
+
+/* An object that the build took as it found it has its own file symbol, and not our mark. */
+static hp_error *check_stale_objects(const changes *all) {
+    const char *header = NULL;
+    HP_EACH (file, &all->touched)
+        header = is_header(*file) ? *file : header;
+    HP_EACH (file, header ? &all->space->files : &all->touched)
+        if (language_of(*file) && hp_is_among(&all->after.rebuild.files, basename(*file)))
+            return hp_refuse(
+                "%s was linked from an object that the build did not compile, so the "
+                "change to %s would be missed; clean the tree, or put that into the command",
+                *file, header ? header : "it");
+    return NULL;
+}
+
+/* An assembler need not name its file, and then its object has no mark to be found by. */
+static hp_error *check_unmarked(const changes *all) {
+    HP_EACH (unit, &all->after.units) {
+        HP_SCRATCH(scratch);
+        hp_unit object = {0};
+        if (strncmp(unit->language, "assembler", 9) != 0 || records_unit(&all->before, unit->key) ||
+            !hp_succeeded(read_object(all, &scratch, unit, &object)))
+            continue;
+        HP_EACH (symbol, &object.symbols)
+            if (symbol->section && symbol->is_global &&
+                hp_rebuild_find(&all->after.rebuild, NULL, symbol->name))
+                return hp_refuse(
+                    "%s changes, and is assembly, so its functions cannot be compared; "
+                    "write the patch in C instead",
+                    unit_name(all->space, unit));
+    }
+    return NULL;
+}
+
+/* With --gc-sections the target lacks what nothing used, and the diff may use it now. */
+static hp_error *add_revived_units(changes *all) {
+    hp_arena *arena = all->space->run->arena;
+    HP_EACH (unit, &all->after.units) {
+        HP_SCRATCH(scratch);
+        hp_unit object = {0};
+        bool is_revived = false;
+        bool is_listed = *unit->obstacle || !records_link_unit(&all->after, unit);
+        HP_EACH (known, &all->units)
+            is_listed |= known->after == unit;
+        if (is_listed)
+            continue;
+        HP_TRY(read_object(all, &scratch, unit, &object));
+        HP_EACH (symbol, &object.symbols)
+            is_revived |= symbol->section && symbol->is_global &&
+                          !hp_rebuild_find(&all->before.rebuild, NULL, symbol->name) &&
+                          hp_rebuild_find(&all->after.rebuild, NULL, symbol->name);
+        changed_unit revived = {unit_name(all->space, unit), NULL, unit};
+        HP_EACH (old, &all->before.units)
+            if (is_revived && records_link_unit(&all->before, old) &&
+                strcmp(old->output, unit->output) == 0 &&
+                strcmp(unit_name(all->space, old), revived.name) == 0)
+                revived.before = old;
+        if (is_revived)
+            HP_PUSH(arena, &all->units, revived);
+    }
+    HP_SORT(&all->units, compare_units);
+    return NULL;
+}
+
+/* The rest of a fix may lie in a library or another program of the same source. */
+static hp_error *warn_of_other_files(const changes *all) {
+    builder *run = all->space->run;
+    HP_EACH (unit, &all->after.units) {
+        bool is_in_target = false;
+        bool is_touched = false;
+        HP_EACH (file, &all->touched)
+            is_touched |= strcmp(basename(*file), basename(unit->source)) == 0;
+        HP_EACH (other, &all->after.units)
+            is_in_target |= is_touched &&
+                            strcmp(basename(other->source), basename(unit->source)) == 0 &&
+                            (other < unit || records_link_unit(&all->after, other));
+        if (is_touched && !is_in_target)
+            HP_PUSH(run->arena, &run->summary.warnings,
+                    hp_format(run->arena, "the diff changes %s, which is no part of %s",
+                              unit_name(all->space, unit), all->before.path));
+    }
+    return NULL;
+}
+
+hp_error *changes_find(changes *all) {
+    HP_TRY(check_stale_objects(all));
+    HP_TRY(pair_units(all));
+    HP_TRY(drop_stamps(all));
+    HP_TRY(check_obstacles(all));
+    HP_TRY(check_unmarked(all));
+    HP_TRY(warn_of_other_files(all));
+    if (!all->units.count)
+        return hp_refuse(
+            "the diff changes no code of the target: every file of %s compiles to what is running",
+            all->before.path);
+    return add_revived_units(all);
+}

@@ -1,0 +1,9 @@
+/* How a compiler that the user's build starts becomes hotpatch-build. */
+#pragma once
+
+/* hotpatch-build AS_COMPILER PROGRAM ARGV... */
+#define AS_COMPILER "--as-compiler"
+#define ENV_BUILDER "HOTPATCH_BUILD_PROGRAM"
+#define ENV_RECORDS "HOTPATCH_BUILD_RECORDS"
+#define ENV_CACHE "HOTPATCH_BUILD_CACHE"
+#define ENV_PREFIX_MAP "HOTPATCH_BUILD_PREFIX_MAP"

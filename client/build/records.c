@@ -1,0 +1,128 @@
+#include "client/build/records.h"
+
+#include "client/build/files.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+hp_error *records_read(const workspace *space, const char *name, build_records *records) {
+    hp_arena *arena = space->run->arena;
+    hp_strings files = {0};
+    *records = (build_records){.directory = workspace_records(space, name)};
+    HP_TRY(directory_list(arena, records->directory, &files));
+    HP_EACH (file, &files) {
+        const char *path = hp_format(arena, "%s/%s", records->directory, *file);
+        compilation unit;
+        hp_buffer where = {0};
+        if (has_suffix(path, ".unit")) {
+            HP_TRY(compilation_load(arena, path, &unit));
+            HP_PUSH(arena, &records->units, unit);
+        } else if (has_suffix(path, ".path")) {
+            HP_TRY(file_read(arena, path, &where));
+            HP_PUSH(arena, &records->links,
+                    (linked_file){workspace_relative(space, (const char *)where.bytes),
+                                  hp_format(arena, "%.*self", (int)strlen(path) - 4, path)});
+        }
+    }
+    HP_SORT(&records->links, hp_compare_texts);
+    return NULL;
+}
+
+static uint64_t code_size(const hp_image *image) {
+    return hp_size(hp_image_section(image, ".text"));
+}
+
+typedef struct {
+    uint64_t distance;
+    const linked_file *file;
+    hp_image *image;
+} candidate;
+
+static int compare_candidates(const void *left, const void *right) {
+    const candidate *a = left;
+    const candidate *b = right;
+    return a->distance != b->distance ? hp_compare(a->distance, b->distance)
+                                      : strcmp(a->file->path, b->file->path);
+}
+
+/* The target may have been renamed, so its name only says which difference is worth explaining. */
+static uint64_t distance_from_target(const builder *run, const char *path, const hp_image *image) {
+    const hp_image *target = run->target;
+    bool is_namesake =
+        strcmp(basename(path), basename(run->target_path)) == 0 ||
+        strcmp(image->soname ? image->soname : basename(path), run->identity.module) == 0;
+    uint64_t gap =
+        hp_max(code_size(image), code_size(target)) - hp_min(code_size(image), code_size(target));
+    return gap + (is_namesake ? 0 : UINT64_C(1) << 40);
+}
+
+hp_error *records_find_target(const workspace *space, hp_decoder *decoder, build_records *records) {
+    builder *run = space->run;
+    HP_VECTOR(candidate) candidates = {0};
+    HP_EACH (file, &records->links) {
+        hp_image *image = NULL;
+        if (hp_succeeded(file_open_image(run->arena, file->kept, &image)) &&
+            hp_image_segment(image, PT_LOAD))
+            HP_PUSH(run->arena, &candidates,
+                    (candidate){distance_from_target(run, file->path, image), file, image});
+    }
+    if (!candidates.count)
+        return hp_refuse("the build command linked no program or library with gcc or clang. If the "
+                         "tree is built already, clean it, or put that into the command");
+    if (!code_size(run->target))
+        return hp_refuse("%s has no section headers, so it cannot be compared with a rebuild",
+                         run->target_path);
+    HP_SORT(&candidates, compare_candidates);
+    hp_error *first = NULL;
+    HP_EACH (one, &candidates) {
+        if (first && code_size(one->image) != code_size(run->target))
+            continue;
+        hp_error *error = hp_rebuild_read(one->image, &records->rebuild);
+        error = error ? error : hp_rebuild_check(&records->rebuild, decoder, run->target);
+        if (!error) {
+            hotpatch_error_free(first);
+            records->path = one->file->path;
+            return NULL;
+        }
+        first = hp_first_error(first, error);
+    }
+    return hp_explain(first,
+                      "the source and the build command do not reproduce %s\nThe nearest is %s",
+                      run->target_path, candidates.items[0].file->path);
+}
+
+hp_error *records_follow_target(const workspace *space, const build_records *first,
+                                build_records *records) {
+    HP_EACH (file, &records->links) {
+        hp_image *image = NULL;
+        if (strcmp(file->path, first->path) != 0)
+            continue;
+        records->path = file->path;
+        HP_TRY(file_open_image(space->run->arena, file->kept, &image));
+        return hp_rebuild_read(image, &records->rebuild);
+    }
+    return hp_refuse("with the diff, the build no longer makes %s", first->path);
+}
+
+const compilation *records_unit(const build_records *records, const char *key) {
+    return records->units.count ? bsearch(&key, records->units.items, records->units.count,
+                                          sizeof(compilation), hp_compare_texts)
+                                : NULL;
+}
+
+const char *unit_mark(hp_arena *arena, const compilation *unit) {
+    return hp_format(arena, HP_MARK_PREFIX "%s", unit->key);
+}
+
+bool records_link_unit(const build_records *records, const compilation *unit) {
+    HP_SCRATCH(scratch);
+    return hp_is_among(&records->rebuild.files, unit_mark(&scratch, unit));
+}
+
+const char *unit_name(const workspace *space, const compilation *unit) {
+    const char *directory = workspace_relative(space, unit->directory);
+    if (*unit->source == '/')
+        return workspace_relative(space, unit->source);
+    return *directory ? hp_format(space->run->arena, "%s/%s", directory, unit->source)
+                      : unit->source;
+}

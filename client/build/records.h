@@ -1,0 +1,33 @@
+/* What one build of the user's compiled and linked. */
+#pragma once
+
+#include "client/build/compiler.h"
+#include "client/build/workspace.h"
+#include "diff/rebuild.h"
+
+typedef struct {
+    const char *path; /* where the build put it */
+    const char *kept;
+} linked_file;
+
+typedef struct {
+    const char *directory;
+    HP_VECTOR(compilation) units; /* sorted by key */
+    HP_VECTOR(linked_file) links; /* sorted by path */
+    /* The one that is the target. */
+    const char *path;
+    hp_rebuild rebuild;
+} build_records;
+
+hp_error *records_read(const workspace *space, const char *name, build_records *records);
+/* Refuses unless one of the linked files has the target's code. */
+hp_error *records_find_target(const workspace *space, hp_decoder *decoder, build_records *records);
+/* Takes the file that has the same path in this build. */
+hp_error *records_follow_target(const workspace *space, const build_records *first,
+                                build_records *records);
+
+const compilation *records_unit(const build_records *records, const char *key);
+const char *unit_mark(hp_arena *arena, const compilation *unit);
+bool records_link_unit(const build_records *records, const compilation *unit);
+/* Its source, relative to the tree. */
+const char *unit_name(const workspace *space, const compilation *unit);

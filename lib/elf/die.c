@@ -1,0 +1,65 @@
+#include "elf/die.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+const char *hp_die_string(Dwarf_Die *die, unsigned name) {
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+Dwarf_Word hp_die_number(Dwarf_Die *die, unsigned name) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word value = 0;
+    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value) == 0 ? value : 0;
+}
+
+hp_return_kind hp_die_return_kind(Dwarf_Die *function) {
+    Dwarf_Attribute attribute;
+    Dwarf_Die type;
+    /* At -g1 no type is recorded, which must not pass for void. */
+    if (!dwarf_attr_integrate(function, DW_AT_type, &attribute))
+        return dwarf_hasattr_integrate(function, DW_AT_prototyped) ? HP_RETURNS_NOTHING
+                                                                   : HP_RETURNS_UNKNOWN;
+    if (!dwarf_formref_die(&attribute, &type) || dwarf_peel_type(&type, &type) != 0)
+        return HP_RETURNS_UNKNOWN;
+    int tag = dwarf_tag(&type);
+    if (tag == DW_TAG_unspecified_type) /* from an assembler */
+        return HP_RETURNS_UNKNOWN;
+    Dwarf_Word encoding = hp_die_number(&type, DW_AT_encoding);
+    if (tag == DW_TAG_base_type && encoding == DW_ATE_float)
+        return HP_RETURNS_FLOAT;
+    bool scalar = tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type ||
+                  tag == DW_TAG_enumeration_type ||
+                  (tag == DW_TAG_base_type && encoding != DW_ATE_complex_float);
+    if (!scalar)
+        return HP_RETURNS_AGGREGATE;
+    return dwarf_bytesize(&type) > 8 ? HP_RETURNS_WIDE_INTEGER : HP_RETURNS_INTEGER;
+}
+
+static int no_separate_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                            const char *file, const char *link, GElf_Word checksum, char **path) {
+    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)checksum,
+        (void)path;
+    return -1;
+}
+
+static void end_session(void *session) {
+    dwfl_end(session);
+}
+
+Dwfl_Module *hp_open_object_dwarf(hp_arena *arena, const void *file, size_t size) {
+    /* An object's debug information needs relocating, which libdwfl does for a descriptor. */
+    static const Dwfl_Callbacks callbacks = {.find_debuginfo = no_separate_file,
+                                             .section_address = dwfl_offline_section_address};
+    Dwfl *session = dwfl_begin(&callbacks);
+    if (!session || !hp_succeeded(hp_defer(arena, end_session, session)))
+        return NULL;
+    int fd = memfd_create("object", MFD_CLOEXEC);
+    Dwfl_Module *module = fd >= 0 && write(fd, file, size) == (ssize_t)size
+                              ? dwfl_report_offline(session, "object", "object", fd)
+                              : NULL;
+    if (!module && fd >= 0)
+        close(fd);
+    return module && dwfl_report_end(session, NULL, NULL) == 0 ? module : NULL;
+}
