@@ -1,9 +1,13 @@
 VERSION := 0.1.0
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+DATADIR ?= $(PREFIX)/share
 INCLUDEDIR ?= $(PREFIX)/include
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
+TMPFILESDIR ?= $(PREFIX)/lib/tmpfiles.d
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
 BUILD ?= build
 
 comma := ,
@@ -12,7 +16,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wwrite-strings -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(comma)undefined -fno-sanitize-recover=all)
 
-LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib libzip
+LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib minizip
 PACKAGES := $(LIBRARY_PACKAGES) libsystemd jansson
 # Expanded late, so that `make test` can install the packages first.
 INCLUDES = -D_GNU_SOURCE -DHOTPATCH_VERSION='"$(VERSION)"' -I. -Ilib -Ilib/include \
@@ -28,25 +32,32 @@ PROTO_OBJECTS := $(call objects,proto)
 DAEMON_OBJECTS := $(call objects,daemon) $(PROTO_OBJECTS)
 CLIENT_OBJECTS := $(call objects,client) $(PROTO_OBJECTS)
 LIBRARY := $(BUILD)/lib/libhotpatch.a
+SONAME := libhotpatch.so.0
+SHARED_LIBRARY := $(BUILD)/lib/libhotpatch.so.$(VERSION)
 DAEMON_LIBS = $(LIBRARY_LIBS) $(PROTO_LIBS) $(shell pkg-config --libs libsystemd)
 
-.PHONY: all install uninstall clean demo check-packages
+.PHONY: all install uninstall deb clean demo check-packages
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/bin/hotpatchd $(BUILD)/bin/hotpatchctl
+all: $(BUILD)/bin/hotpatchd $(BUILD)/bin/hotpatchctl $(SHARED_LIBRARY)
 
 check-packages:
 	@pkg-config --print-errors --exists $(PACKAGES) || { .ci/packages --list build; exit 1; }
 
-$(BUILD)/obj/%.o: % | check-packages
+$(BUILD)/obj/%.o: % Makefile | check-packages
 	@mkdir -p $(@D)
-	$(COMPILE) -c -o $@ $<
+	$(COMPILE) $(if $(filter lib/%,$<),-fPIC -fvisibility=hidden) -c -o $@ $<
 
 $(BUILD)/obj/proto/interfaces.S.o: $(wildcard proto/*.varlink)
 
 $(LIBRARY): $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)
 	rm -f $@ && $(AR) qcs $@ $^
+
+$(SHARED_LIBRARY): $(LIBRARY_OBJECTS) lib/libhotpatch.map
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=lib/libhotpatch.map -o $@ \
+		$(filter %.o,$^) $(LIBRARY_LIBS)
 
 $(BUILD)/bin/hotpatchd: $(DAEMON_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
@@ -56,19 +67,68 @@ $(BUILD)/bin/hotpatchctl: $(CLIENT_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(PROTO_LIBS)
 
-PATCH_HEADERS := lib/include/hotpatch/patch.h lib/include/hotpatch/shadow.h
+PROGRAMS := hotpatchd hotpatchctl $(if $(wildcard client/build),hotpatch-build)
+HEADERS := $(wildcard lib/include/hotpatch/*.h)
+MANUALS := $(wildcard docs/man/*.[1-8])
+manual_path = $(DATADIR)/man/man$(subst .,,$(suffix $1))/$(notdir $1)
+BASHDIR := $(DATADIR)/bash-completion/completions
+ANSIBLEDIR := $(DATADIR)/hotpatch/ansible
+ANSIBLE_FILES = $(patsubst deploy/ansible/%,%,$(shell find deploy/ansible -type f))
+
+# Installs a file with its @NAMES@ filled in.
+fill_in = sed $(foreach name,VERSION BINDIR LIBDIR INCLUDEDIR,-e 's|@$(name)@|$($(name))|g') $1 | \
+	install -Dm644 /dev/stdin "$(DESTDIR)$2"
+# A library in a system directory is found through the cache.
+refresh_libraries = $(if $(DESTDIR)$(filter-out /usr/%,$(LIBDIR)),,-ldconfig)
+
+define newline
+
+
+endef
 
 install: all
-	install -Dm755 -t $(DESTDIR)$(BINDIR) $(BUILD)/bin/hotpatchd $(BUILD)/bin/hotpatchctl
-	install -Dm644 -t $(DESTDIR)$(INCLUDEDIR)/hotpatch $(PATCH_HEADERS)
-	install -Dm644 -t $(DESTDIR)$(UNITDIR) systemd/hotpatchd.socket
-	sed 's|@BINDIR@|$(BINDIR)|' systemd/hotpatchd.service.in >$(DESTDIR)$(UNITDIR)/hotpatchd.service
-	install -Dm644 systemd/hotpatch.sysusers $(DESTDIR)$(SYSUSERSDIR)/hotpatch.conf
+	install -Dm755 -t "$(DESTDIR)$(BINDIR)" $(PROGRAMS:%=$(BUILD)/bin/%)
+	install -Dm644 -t "$(DESTDIR)$(INCLUDEDIR)/hotpatch" $(HEADERS)
+	install -Dm644 -t "$(DESTDIR)$(LIBDIR)" $(SHARED_LIBRARY)
+	ln -sf $(notdir $(SHARED_LIBRARY)) "$(DESTDIR)$(LIBDIR)/$(SONAME)"
+	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libhotpatch.so"
+	$(call fill_in,lib/hotpatch.pc.in,$(LIBDIR)/pkgconfig/hotpatch.pc)
+	install -Dm644 -t "$(DESTDIR)$(UNITDIR)" systemd/hotpatchd.socket
+	$(call fill_in,systemd/hotpatchd.service.in,$(UNITDIR)/hotpatchd.service)
+	install -Dm644 systemd/hotpatch.sysusers "$(DESTDIR)$(SYSUSERSDIR)/hotpatch.conf"
+	install -Dm644 systemd/hotpatch.tmpfiles "$(DESTDIR)$(TMPFILESDIR)/hotpatch.conf"
+	$(foreach page,$(MANUALS),$(call fill_in,$(page),$(call manual_path,$(page)))$(newline))
+	install -Dm644 client/completion/hotpatch.bash "$(DESTDIR)$(BASHDIR)/hotpatchctl"
+	ln -sf hotpatchctl "$(DESTDIR)$(BASHDIR)/hotpatch-build"
+	install -Dm644 client/completion/hotpatch.zsh "$(DESTDIR)$(ZSHDIR)/_hotpatch"
+	install -Dm644 -t "$(DESTDIR)$(DATADIR)/hotpatch" proto/io.hotpatch.varlink
+	$(foreach file,$(ANSIBLE_FILES), \
+		install -Dm644 deploy/ansible/$(file) "$(DESTDIR)$(ANSIBLEDIR)/$(file)"$(newline))
+	$(refresh_libraries)
 
+INSTALLED = $(PROGRAMS:%=$(BINDIR)/%) $(HEADERS:lib/include/%=$(INCLUDEDIR)/%) \
+	$(addprefix $(LIBDIR)/,$(notdir $(SHARED_LIBRARY)) $(SONAME) libhotpatch.so pkgconfig/hotpatch.pc) \
+	$(UNITDIR)/hotpatchd.socket $(UNITDIR)/hotpatchd.service $(SYSUSERSDIR)/hotpatch.conf \
+	$(TMPFILESDIR)/hotpatch.conf $(foreach page,$(MANUALS),$(call manual_path,$(page))) \
+	$(BASHDIR)/hotpatchctl $(BASHDIR)/hotpatch-build $(ZSHDIR)/_hotpatch \
+	$(DATADIR)/hotpatch/io.hotpatch.varlink $(ANSIBLE_FILES:%=$(ANSIBLEDIR)/%)
+
+# The store is the operator's, and stays.
 uninstall:
-	rm -f $(addprefix $(DESTDIR),$(BINDIR)/hotpatchd $(BINDIR)/hotpatchctl \
-		$(PATCH_HEADERS:lib/include/%=$(INCLUDEDIR)/%) $(UNITDIR)/hotpatchd.socket \
-		$(UNITDIR)/hotpatchd.service $(SYSUSERSDIR)/hotpatch.conf)
+	rm -f $(INSTALLED:%="$(DESTDIR)%")
+	for own in "$(DESTDIR)$(INCLUDEDIR)/hotpatch" "$(DESTDIR)$(DATADIR)/hotpatch"; do \
+		[ ! -d "$$own" ] || find "$$own" -type d -empty -delete; \
+	done
+	$(refresh_libraries)
+
+# From a copy, because dpkg-buildpackage writes into the source's parent.
+deb:
+	@.ci/packages build build-essential debhelper
+	rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb/source
+	cp -a Makefile README.md client daemon debian deploy docs examples lib proto systemd \
+		$(BUILD)/deb/source
+	cd $(BUILD)/deb/source && env -u MAKEFLAGS dpkg-buildpackage --build=binary --no-sign
+	rm -rf $(BUILD)/deb/source
 
 demo:
 	@.ci/packages build

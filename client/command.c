@@ -1,11 +1,10 @@
 #include "client/command.h"
 
+#include "client/files.h"
 #include "client/help.h"
 #include "proto/text.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -20,12 +19,17 @@ enum {
     LIST = 8,
     SYMBOLS = 16,
     SITES = 32,
-    INSPECT = 64
+    INSPECT = 64,
+    INSTALL = 128,
+    UNINSTALL = 256,
+    STATUS = 512
 };
 enum {
     PATCHING = APPLY | EDIT,
     CHANGING = PATCHING | REVERT,
-    ANY = 127
+    STORING = INSTALL | UNINSTALL,
+    TARGETED = CHANGING | LIST | SYMBOLS | SITES,
+    ANY = 1023
 };
 
 static const struct {
@@ -41,6 +45,9 @@ static const struct {
     {"symbols", "Symbols", NULL, SYMBOLS},
     {"sites", "Sites", NULL, SITES},
     {"inspect", "Inspect", NULL, INSPECT},
+    {"install", "Install", "applied to", INSTALL},
+    {"uninstall", "Uninstall", "reverted in", UNINSTALL},
+    {"status", "Status", NULL, STATUS},
 };
 
 typedef enum {
@@ -56,20 +63,24 @@ static const struct {
     option_type type;
     int groups;
 } known_options[] = {
-    {"dry-run", "options", "dryRun", FLAG, CHANGING},
-    {"immediate", "options", "immediate", FLAG, CHANGING},
+    {"dry-run", "options", "dryRun", FLAG, CHANGING | STORING},
+    {"immediate", "options", "immediate", FLAG, CHANGING | STORING},
     {"replace", "options", "replace", FLAG, PATCHING},
-    {"timeout", "options", "timeoutSeconds", DURATION, CHANGING | LIST},
-    {"max-pause", "options", "maxPauseSeconds", DURATION, CHANGING},
-    {"allow-copies", "options", "allowCopies", FLAG, PATCHING},
-    {"allow-folded", "options", "allowFolded", FLAG, PATCHING},
-    {"keep-drifted", "options", "keepDrifted", FLAG, CHANGING},
-    {"ignore-seccomp", "options", "ignoreSeccomp", FLAG, CHANGING | LIST},
-    {"off-stack", "options", "offStack", TEXTS, PATCHING},
-    {"reader", "options", "offStack", TEXTS, PATCHING},
-    {"name", "", "name", TEXT, PATCHING},
+    {"timeout", "options", "timeoutSeconds", DURATION, CHANGING | STORING | LIST},
+    {"max-pause", "options", "maxPauseSeconds", DURATION, CHANGING | STORING},
+    {"allow-copies", "options", "allowCopies", FLAG, PATCHING | INSTALL},
+    {"allow-folded", "options", "allowFolded", FLAG, PATCHING | INSTALL},
+    {"keep-drifted", "options", "keepDrifted", FLAG, CHANGING | UNINSTALL},
+    {"ignore-seccomp", "options", "ignoreSeccomp", FLAG, CHANGING | STORING | LIST},
+    {"off-stack", "options", "offStack", TEXTS, PATCHING | INSTALL},
+    {"reader", "options", "offStack", TEXTS, PATCHING | INSTALL},
+    {"name", "", "name", TEXT, PATCHING | INSTALL | INSPECT},
     {"all-patches", "", "allPatches", FLAG, REVERT},
     {"to", "", "to", TEXT, SITES},
+    {"unit", "", "unit", TEXT, TARGETED},
+    {"exe", "local", "exe", TEXT, TARGETED},
+    {"all", "", "all", FLAG, TARGETED},
+    {"prometheus", "local", "prometheus", FLAG, STATUS},
     {"expect", "local", "expect", TEXTS, EDIT},
     {"debug-file", "local", "debug-file", TEXTS, CHANGING | SYMBOLS | SITES},
     {"socket", "local", "socket", TEXT, ANY},
@@ -86,10 +97,10 @@ typedef struct {
     size_t word_count;
     size_t *used; /* indices into known_options */
     size_t used_count;
+    size_t selectors; /* how many options stand in place of a PID */
 } parser;
 
-__attribute__((format(printf, 3, 4))) static int reject(command *parsed, int code,
-                                                        const char *format, ...) {
+int command_reject(command *parsed, int code, const char *format, ...) {
     char text[PATH_MAX + 256];
     va_list arguments;
     va_start(arguments, format);
@@ -138,11 +149,12 @@ static int store_option(parser *state, size_t index, const char *value) {
     if (strcmp(home, "options") == 0)
         object = member(parsed->parameters, home, json_object);
     state->used[state->used_count++] = index;
+    state->selectors += known_options[index].groups == TARGETED;
     if (known_options[index].type == FLAG) {
         json_object_set_new(object, key, json_true());
     } else if (known_options[index].type == DURATION) {
         if (!command_parse_duration(value, &seconds))
-            return reject(
+            return command_reject(
                 parsed, EXIT_USAGE,
                 "--%s takes a duration of up to a day, such as 5, 1.5s or 100ms, not \"%s\"",
                 known_options[index].name, value);
@@ -171,11 +183,11 @@ static int take_option(parser *state, int argc, char **argv, int *at) {
         if (known_options[i].type != FLAG && !value && *at + 1 < argc)
             value = argv[++*at];
         if ((known_options[i].type == FLAG) == (value != NULL))
-            return reject(state->parsed, EXIT_USAGE, "--%s %s", known_options[i].name,
-                          value ? "takes no value" : "needs a value");
+            return command_reject(state->parsed, EXIT_USAGE, "--%s %s", known_options[i].name,
+                                  value ? "takes no value" : "needs a value");
         return store_option(state, i, value);
     }
-    return reject(state->parsed, EXIT_USAGE, "unknown option %s", argv[*at]);
+    return command_reject(state->parsed, EXIT_USAGE, "unknown option %s", argv[*at]);
 }
 
 static int take_pid(parser *state) {
@@ -183,7 +195,7 @@ static int take_pid(parser *state) {
     const char *text = state->words[0];
     long pid = strtol(text, &end, 10);
     if (end == text || end[strspn(end, " \t\r\n")] || pid <= 0 || pid > INT_MAX)
-        return reject(state->parsed, EXIT_USAGE, "\"%s\" is not one process ID", text);
+        return command_reject(state->parsed, EXIT_USAGE, "\"%s\" is not one process ID", text);
     state->parsed->pid = (int)pid;
     json_object_set_new(state->parsed->parameters, "pid", json_integer(pid));
     state->words++;
@@ -191,41 +203,12 @@ static int take_pid(parser *state) {
     return EXIT_DONE;
 }
 
-static json_t *stem_of(const char *path) {
-    const char *name = basename(path);
-    const char *dot = strrchr(name, '.');
-    char *stem = strndup(name, dot && dot != name ? (size_t)(dot - name) : strlen(name));
-    json_t *string = proto_string(stem);
-    free(stem);
-    return string;
-}
-
-static int take_patch(command *parsed, const char *path) {
-    FILE *file = fopen(path, "rbe");
-    char *bytes = file ? malloc(PROTO_MAX_PATCH + 1) : NULL;
-    size_t size = bytes ? fread(bytes, 1, PROTO_MAX_PATCH + 1, file) : 0;
-    int code = EXIT_DONE;
-    if (!bytes || ferror(file))
-        code = reject(parsed, EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
-    else if (size > PROTO_MAX_PATCH)
-        code =
-            reject(parsed, EXIT_REFUSED, "%s is larger than 32 MiB, the limit for a patch", path);
-    else
-        json_object_set_new(parsed->parameters, "patch", proto_encode_bytes(bytes, size));
-    if (file)
-        fclose(file);
-    free(bytes);
-    if (!json_object_get(parsed->parameters, "name"))
-        json_object_set_new(parsed->parameters, "name", stem_of(path));
-    return code;
-}
-
 static int take_edits(parser *state) {
     const json_t *expected = json_object_get(state->local, "expect");
     size_t count = state->word_count / 2;
     if (json_array_size(expected) > 1 && json_array_size(expected) != count)
-        return reject(state->parsed, EXIT_USAGE,
-                      "give --expect once for all sites, or once for each");
+        return command_reject(state->parsed, EXIT_USAGE,
+                              "give --expect once for all sites, or once for each");
     json_t *edits = member(state->parsed->parameters, "edits", json_array);
     for (size_t i = 0; i < count; i++)
         json_array_append_new(
@@ -238,7 +221,7 @@ static int take_edits(parser *state) {
 
 static bool has_right_count(const parser *state) {
     const json_t *parameters = state->parsed->parameters;
-    size_t count = state->word_count;
+    size_t count = state->word_count + state->selectors;
     switch (state->group) {
     case EDIT:
         return count >= 3 && count % 2 == 1;
@@ -247,7 +230,11 @@ static bool has_right_count(const parser *state) {
     case SYMBOLS:
         return count == 1 || count == 2;
     case INSPECT:
+    case INSTALL:
+    case UNINSTALL:
         return count == 1;
+    case STATUS:
+        return count == 0;
     default:
         return count ==
                (json_object_get(parameters, "allPatches") || json_object_get(parameters, "to")
@@ -256,19 +243,40 @@ static bool has_right_count(const parser *state) {
     }
 }
 
+/* A unit's name holds no blanks, so those around it come from a copy and paste. */
+static int take_selector(const parser *state) {
+    command *parsed = state->parsed;
+    const char *program = json_string_value(json_object_get(state->local, "exe"));
+    const char *unit = json_string_value(json_object_get(parsed->parameters, "unit"));
+    if (unit) {
+        unit += strspn(unit, " \t");
+        size_t length = strcspn(unit, " \t\r\n");
+        if (!length || unit[length + strspn(unit + length, " \t\r\n")])
+            return command_reject(parsed, EXIT_USAGE, "\"%s\" is not the name of one unit", unit);
+        json_object_set_new(parsed->parameters, "unit", json_stringn(unit, length));
+    }
+    return program ? files_take_program(parsed, program) : EXIT_DONE;
+}
+
 static int take_words(parser *state) {
     static const char *const keys[] = {
-        [REVERT] = "name", [SYMBOLS] = "pattern", [SITES] = "function"};
+        [REVERT] = "name", [SYMBOLS] = "pattern", [SITES] = "function", [UNINSTALL] = "name"};
     command *parsed = state->parsed;
+    if (state->selectors > 1)
+        return command_reject(parsed, EXIT_USAGE, "give one of PID, --unit, --exe and --all");
+    if (parsed->wants_json && json_object_get(state->local, "prometheus"))
+        return command_reject(parsed, EXIT_USAGE, "give either --json or --prometheus");
     if (!has_right_count(state))
-        return reject(parsed, EXIT_USAGE, "usage: hotpatchctl %s", help_synopsis(parsed->verb));
-    int code = state->group != INSPECT && state->word_count ? take_pid(state) : EXIT_DONE;
+        return command_reject(parsed, EXIT_USAGE, "usage: hotpatchctl %s",
+                              help_synopsis(parsed->verb));
+    bool has_pid = state->group & TARGETED && state->word_count && !state->selectors;
+    int code = has_pid ? take_pid(state) : take_selector(state);
     if (code || !state->word_count)
         return code;
     if (state->group == EDIT)
         return take_edits(state);
-    if (state->group & (APPLY | INSPECT))
-        return take_patch(parsed, state->words[0]);
+    if (state->group & (APPLY | INSPECT | INSTALL))
+        return files_take_patch(parsed, state->words[0]);
     json_object_set_new(parsed->parameters, keys[state->group], proto_string(state->words[0]));
     return EXIT_DONE;
 }
@@ -276,7 +284,7 @@ static int take_words(parser *state) {
 static int take_verb(parser *state) {
     command *parsed = state->parsed;
     if (!state->word_count)
-        return reject(parsed, EXIT_USAGE, "no command given");
+        return command_reject(parsed, EXIT_USAGE, "no command given");
     for (size_t i = 0; i < COUNT(verbs); i++) {
         if (strcmp(verbs[i].verb, state->words[0]) == 0) {
             parsed->verb = verbs[i].verb;
@@ -286,27 +294,14 @@ static int take_verb(parser *state) {
         }
     }
     if (!parsed->verb)
-        return reject(parsed, EXIT_USAGE, "unknown command \"%s\"", state->words[0]);
+        return command_reject(parsed, EXIT_USAGE, "unknown command \"%s\"", state->words[0]);
     state->words++;
     state->word_count--;
     for (size_t i = 0; i < state->used_count; i++)
         if (!(known_options[state->used[i]].groups & state->group))
-            return reject(parsed, EXIT_USAGE, "%s does not take --%s", parsed->verb,
-                          known_options[state->used[i]].name);
+            return command_reject(parsed, EXIT_USAGE, "%s does not take --%s", parsed->verb,
+                                  known_options[state->used[i]].name);
     return take_words(state);
-}
-
-static int open_debug_files(command *parsed, const json_t *paths) {
-    if (json_array_size(paths) > PROTO_MAX_DESCRIPTORS)
-        return reject(parsed, EXIT_USAGE, "give %d debug files at most", PROTO_MAX_DESCRIPTORS);
-    for (size_t i = 0; i < json_array_size(paths); i++) {
-        const char *path = json_string_value(json_array_get(paths, i));
-        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        if (fd < 0)
-            return reject(parsed, EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
-        parsed->debug_files[parsed->debug_file_count++] = fd;
-    }
-    return EXIT_DONE;
 }
 
 static int parse(parser *state, int argc, char **argv) {
@@ -330,7 +325,8 @@ static int parse(parser *state, int argc, char **argv) {
     const char *name = json_string_value(json_object_get(parsed->parameters, "name"));
     parsed->subject = name ? name : parsed->subject;
     parsed->socket = json_string_value(json_object_get(state->local, "socket"));
-    return code ? code : open_debug_files(parsed, json_object_get(state->local, "debug-file"));
+    return code ? code
+                : files_open_debug_files(parsed, json_object_get(state->local, "debug-file"));
 }
 
 int command_parse(int argc, char **argv, command *parsed) {
@@ -340,8 +336,8 @@ int command_parse(int argc, char **argv, command *parsed) {
     char **words = calloc((size_t)argc, sizeof *words);
     size_t *used = calloc((size_t)argc, sizeof *used);
     parser state = {parsed, .local = parsed->local, .words = words, .used = used};
-    int code =
-        words && used ? parse(&state, argc, argv) : reject(parsed, EXIT_FAILED, "out of memory");
+    int code = words && used ? parse(&state, argc, argv)
+                             : command_reject(parsed, EXIT_FAILED, "out of memory");
     free(words);
     free(used);
     return code;

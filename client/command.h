@@ -20,6 +20,9 @@ typedef struct {
 
 /* Returns an exit code. Unless that is 0, `failure` says why. */
 int command_parse(int argc, char **argv, command *parsed);
+/* Sets `failure`, and returns the code. */
+__attribute__((format(printf, 3, 4))) int command_reject(command *parsed, int code,
+                                                         const char *format, ...);
 void command_clear(command *parsed);
 /* "5", "1.5s", "100ms", "2 min". */
 bool command_parse_duration(const char *text, double *seconds);

@@ -1,6 +1,7 @@
 #include "client/connection.h"
 
 #include "client/output.h"
+#include "client/targets.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -114,12 +115,15 @@ json_t *connection_call(connection *link, const command *request, json_t *parame
     json_t *reply = await_reply(link, &open_mask);
     for (bool is_first = true; json_is_true(json_object_get(reply, "continues"));
          is_first = false) {
-        if (is_first)
-            output_remark("waiting: ", json_string_value(json_object_get(
-                                           json_object_get(reply, "parameters"), "waiting")));
+        const json_t *news = json_object_get(reply, "parameters");
+        if (json_object_get(news, "progress"))
+            targets_show_progress(json_object_get(news, "progress"));
+        else if (is_first)
+            output_remark("waiting: ", text_of(news, "waiting"));
         json_decref(reply);
         reply = await_reply(link, &open_mask);
     }
+    targets_show_progress(NULL);
     sigprocmask(SIG_SETMASK, &open_mask, NULL);
     return reply;
 }

@@ -40,7 +40,8 @@ static int fetch(const char *build_id) {
 void debuginfod_gather(connection *link, command *request) {
     const char *servers = getenv("DEBUGINFOD_URLS");
     bool resolves_names = strcmp(request->verb, "sites") == 0 ||
-                          (request->done && strcmp(request->verb, "revert") != 0);
+                          (request->done && strcmp(request->verb, "revert") != 0 &&
+                           !strstr(request->verb, "install"));
     if (!servers || !*servers || !resolves_names)
         return;
     json_t *trial = json_copy(request->parameters);

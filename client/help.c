@@ -20,12 +20,19 @@ static const char change_options[] =
     "  --ignore-seccomp     go on although the process's seccomp filter cannot be read\n";
 
 static const char common_options[] =
+    "\nIn place of PID:\n"
+    "  --unit NAME          every process of that systemd unit or slice\n"
+    "  --exe PATH           every process that runs that program\n"
+    "  --all                apply: every process that runs the build which the patch is pinned "
+    "to;\n"
+    "                       revert, list, verify: every process that holds a patch\n"
     "\nA place is [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], or [MODULE:]0xADDRESS.\n"
     "\nOptions of every command:\n"
     "  --json               print the daemon's reply\n"
     "  --socket PATH        the daemon's socket (also: HOTPATCH_SOCKET)\n"
     "  --help, --version\n"
-    "\nExit codes: 0 done, 1 failed, 2 usage, 3 refused, 4 busy, 5 not permitted, 6 drift.\n";
+    "\nExit codes: 0 done, 1 failed, 2 usage, 3 refused, 4 busy, 5 not permitted, 6 drift,\n"
+    "7 a process is still exposed.\n";
 
 static const char set_details[] =
     "\nSITE is a place, with /KIND where that is needed. VALUE depends on the site:\n"
@@ -41,6 +48,11 @@ static const char set_details[] =
     "type\n"
     "  .../pair             FIRST,SECOND, with --reader FUNCTION\n"
     "--expect OLD, once for all sites or once for each, makes it a compare-and-swap.\n";
+
+static const char install_details[] =
+    "\nThe options are kept with the patch. To install it again also patches the processes where "
+    "it\n"
+    "was reverted or has failed. It takes none of --replace, --debug-file and --keep-drifted.\n";
 
 static const struct {
     const char *synopsis, *summary, *details;
@@ -58,6 +70,11 @@ static const struct {
     {"sites PID FUNCTION | --to SYMBOL", "list a function's sites, or those that refer to a symbol",
      "", false},
     {"inspect PATCH", "show what a patch file holds", "", false},
+    {"install PATCH", "apply a pinned patch to its build, now and from now on", install_details,
+     true},
+    {"uninstall NAME", "revert an installed patch everywhere, and remove it", "", true},
+    {"status", "list the installed patches, and who is still exposed",
+     "\n  --prometheus         print metrics for node_exporter's textfile collector\n", false},
 };
 
 enum {

@@ -13,6 +13,8 @@ static int run(command *request) {
     connection_close(&link);
     const char *error = json_string_value(json_object_get(reply, "error"));
     int code = error ? proto_exit_code(error) : EXIT_DONE;
+    if (!error && number_of(json_object_get(reply, "parameters"), "exposed"))
+        code = EXIT_EXPOSED;
     output_reply(request, reply, code);
     json_decref(reply);
     return code;
@@ -28,7 +30,7 @@ int main(int argc, char **argv) {
     else
         code = run(&request);
     /* A change stands whether or not its report could be printed. */
-    if (fflush(stdout) != 0 && !code && !request.done) {
+    if (fflush(stdout) != 0 && (!code || code == EXIT_EXPOSED) && !request.done) {
         perror("hotpatchctl: cannot write the output");
         code = EXIT_FAILED;
     }

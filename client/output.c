@@ -1,6 +1,8 @@
 #include "client/output.h"
 
+#include "client/status.h"
 #include "client/table.h"
+#include "client/targets.h"
 #include "proto/text.h"
 
 #include <stdarg.h>
@@ -8,17 +10,7 @@
 #include <string.h>
 #include <time.h>
 
-static const char *text_of(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static json_int_t number_of(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
-}
-
-/* One line, whatever its arguments hold. */
-__attribute__((format(printf, 1, 2))) static void say(const char *format, ...) {
+void output_line(const char *format, ...) {
     char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
@@ -42,8 +34,11 @@ void output_remark(const char *label, const char *text) {
     free(rest);
 }
 
-/* "a, b, c". */
-static json_t *joined(const json_t *texts) {
+json_t *output_first_line(const char *text) {
+    return json_stringn(text, strcspn(text, "\n"));
+}
+
+json_t *output_joined(const json_t *texts) {
     json_t *all = json_string("");
     for (size_t i = 0; i < json_array_size(texts); i++) {
         json_t *longer = json_sprintf("%s%s%s", json_string_value(all), i ? ", " : "",
@@ -58,12 +53,12 @@ static void print_runtime_change(const command *request, const json_t *change) {
     static const table_column columns[] = {
         {"PLACE", "place"}, {"KIND", "kind"}, {"NOW", "after"}, {0}};
     if (json_object_get(change, "dryRun") == json_true())
-        say("dry run: %s would be %s %d (%s), by the JVM", text_of(change, "name"), request->done,
-            request->pid, text_of(change, "command"));
+        output_line("dry run: %s would be %s %d (%s), by the JVM", text_of(change, "name"),
+                    request->done, request->pid, text_of(change, "command"));
     else
-        say("%s %s %d (%s): the JVM took %.2f ms", text_of(change, "name"), request->done,
-            request->pid, text_of(change, "command"),
-            (double)number_of(change, "windowMicroseconds") / 1000);
+        output_line("%s %s %d (%s): the JVM took %.2f ms", text_of(change, "name"), request->done,
+                    request->pid, text_of(change, "command"),
+                    (double)number_of(change, "windowMicroseconds") / 1000);
     table_print("  ", columns, json_object_get(change, "sites"));
 }
 
@@ -78,28 +73,30 @@ static void print_change(const command *request, const json_t *change) {
     json_int_t threads = number_of(change, "threads");
     if (!json_is_true(json_object_get(change, "changed"))) {
         const char *state = strcmp(request->verb, "revert") == 0 ? "not " : "already ";
-        say("%s is %sapplied to %d (%s); nothing changed", *name ? name : "no patch",
-            *name ? state : "", request->pid, process);
+        output_line("%s is %sapplied to %d (%s); nothing changed", *name ? name : "no patch",
+                    *name ? state : "", request->pid, process);
     } else if (json_object_get(change, "byRuntime")) {
         print_runtime_change(request, change);
     } else if (json_is_true(json_object_get(change, "dryRun"))) {
-        say("dry run: %s would be %s %d (%s), %s", name, request->done, request->pid, process,
-            stopped ? "with its threads stopped" : "without stopping its threads");
+        output_line("dry run: %s would be %s %d (%s), %s", name, request->done, request->pid,
+                    process, stopped ? "with its threads stopped" : "without stopping its threads");
         for (size_t i = 0; i < json_array_size(sites); i++) {
             const json_t *site = json_array_get(sites, i);
-            say("  %s (%s at %s, %s)", text_of(site, "place"), text_of(site, "kind"),
-                text_of(site, "address"), text_of(site, "sequence"));
-            say("    before: %s  %s", text_of(site, "beforeBytes"), text_of(site, "before"));
-            say("    after:  %s  %s", text_of(site, "afterBytes"), text_of(site, "after"));
+            output_line("  %s (%s at %s, %s)", text_of(site, "place"), text_of(site, "kind"),
+                        text_of(site, "address"), text_of(site, "sequence"));
+            output_line("    before: %s  %s", text_of(site, "beforeBytes"),
+                        text_of(site, "before"));
+            output_line("    after:  %s  %s", text_of(site, "afterBytes"), text_of(site, "after"));
         }
     } else {
         if (stopped)
-            say("%s %s %d (%s): %lld thread%s stopped, pause %.2f ms", name, request->done,
-                request->pid, process, threads, threads == 1 ? "" : "s",
-                (double)number_of(change, "pauseMicroseconds") / 1000);
+            output_line("%s %s %d (%s): %lld thread%s stopped, pause %.2f ms", name, request->done,
+                        request->pid, process, threads, threads == 1 ? "" : "s",
+                        (double)number_of(change, "pauseMicroseconds") / 1000);
         else
-            say("%s %s %d (%s): threads not stopped, one borrowed for %.2f ms", name, request->done,
-                request->pid, process, (double)number_of(change, "windowMicroseconds") / 1000);
+            output_line("%s %s %d (%s): threads not stopped, one borrowed for %.2f ms", name,
+                        request->done, request->pid, process,
+                        (double)number_of(change, "windowMicroseconds") / 1000);
         table_print("  ", columns, sites);
     }
 }
@@ -119,7 +116,7 @@ static json_t *patch_row(const json_t *process, const json_t *patch) {
                          ? json_sprintf("%s and %zu more", first, json_array_size(sites) - 1)
                          : json_string(first),
                      "description", text_of(patch, "description"), "cves",
-                     joined(json_object_get(patch, "cves")));
+                     output_joined(json_object_get(patch, "cves")));
 }
 
 static void print_list(const command *request, const json_t *processes) {
@@ -141,10 +138,11 @@ static void print_list(const command *request, const json_t *processes) {
     }
     table_print("", columns, rows);
     if (!json_array_size(rows) && request->pid)
-        say("%d (%s) has no patches", request->pid,
-            text_of(json_array_get(processes, 0), "command"));
+        output_line("%d (%s) has no patches", request->pid,
+                    text_of(json_array_get(processes, 0), "command"));
     else if (!json_array_size(rows))
-        say("no process that you may see has patches");
+        output_line(json_array_size(processes) ? "none of these processes has patches"
+                                               : "no process that you may see has patches");
     json_decref(rows);
 }
 
@@ -161,10 +159,10 @@ static void print_verification(const command *request, const json_t *processes) 
         const json_t *patch = json_array_get(patches, i);
         size_t sites = json_array_size(json_object_get(patch, "sites"));
         if (strcmp(text_of(patch, "state"), "applied") == 0)
-            say("%s: intact (%zu site%s and its code match the record)", text_of(patch, "name"),
-                sites, sites == 1 ? "" : "s");
+            output_line("%s: intact (%zu site%s and its code match the record)",
+                        text_of(patch, "name"), sites, sites == 1 ? "" : "s");
         else
-            say("%s: %s", text_of(patch, "name"), text_of(patch, "state"));
+            output_line("%s: %s", text_of(patch, "name"), text_of(patch, "state"));
         table_print("  ", columns, json_object_get(patch, "differences"));
     }
 }
@@ -173,17 +171,18 @@ static void print_contents(const json_t *patch) {
     static const table_column columns[] = {
         {"PLACE", "place"}, {"KIND", "kind"}, {"VALUE", "value"}, {0}};
     const json_t *imports = json_object_get(patch, "imports");
-    say("name:        %s", text_of(patch, "name"));
+    output_line("name:        %s", text_of(patch, "name"));
     if (*text_of(patch, "description"))
-        say("description: %s", text_of(patch, "description"));
+        output_line("description: %s", text_of(patch, "description"));
     const json_t *cves = json_object_get(patch, "cves");
     for (size_t i = 0; i < json_array_size(cves); i++)
-        say("%-12s %s", i ? "" : "fixes:", json_string_value(json_array_get(cves, i)));
+        output_line("%-12s %s", i ? "" : "fixes:", json_string_value(json_array_get(cves, i)));
     if (*text_of(patch, "buildId"))
-        say("pinned to:   %s, build %s", text_of(patch, "module"), text_of(patch, "buildId"));
-    say("sha256:      %s", text_of(patch, "hash"));
+        output_line("pinned to:   %s, build %s", text_of(patch, "module"),
+                    text_of(patch, "buildId"));
+    output_line("sha256:      %s", text_of(patch, "hash"));
     for (size_t i = 0; i < json_array_size(imports); i++)
-        say("%-12s %s", i ? "" : "needs:", json_string_value(json_array_get(imports, i)));
+        output_line("%-12s %s", i ? "" : "needs:", json_string_value(json_array_get(imports, i)));
     putchar('\n');
     table_print("", columns, json_object_get(patch, "sites"));
 }
@@ -201,7 +200,7 @@ static void print_java_methods(const json_t *symbols) {
         json_t *row = json_array_get(rows, i);
         bool is_current = json_object_get(row, "current") == json_true();
         json_object_set_new(row, "current", json_string(is_current ? "yes" : "no"));
-        json_object_set_new(row, "inlinedBy", joined(json_object_get(row, "inlinedBy")));
+        json_object_set_new(row, "inlinedBy", output_joined(json_object_get(row, "inlinedBy")));
     }
     table_print("", columns, rows);
     json_decref(rows);
@@ -229,6 +228,22 @@ static void print_result(const command *request, const json_t *result) {
         table_print("", symbols ? symbol_columns : site_columns, rows);
     else if (rows)
         output_remark("", symbols ? "no symbol matches" : "no site found");
+}
+
+static void print_results(const command *request, const json_t *result) {
+    const json_t *results = json_object_get(result, "results");
+    const json_t *processes = json_object_get(result, "processes");
+    if (strcmp(request->verb, "list") == 0 &&
+        (json_array_size(processes) || !*text_of(result, "message")))
+        print_list(request, processes);
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *row = json_array_get(results, i);
+        if (!json_object_get(row, "symbols") && !json_object_get(row, "sites"))
+            continue;
+        output_line("%lld (%s):", number_of(row, "pid"), text_of(row, "command"));
+        print_result(request, row);
+    }
+    targets_print(request, result);
 }
 
 static void print_error(const command *request, const json_t *reply, int exit_code) {
@@ -266,8 +281,14 @@ void output_reply(const command *request, const json_t *reply, int exit_code) {
     }
     const json_t *result = json_object_get(reply, "parameters");
     const json_t *notices = json_object_get(result, "notices");
-    print_result(request, result);
-    if (exit_code)
+    if (json_object_get(result, "results"))
+        print_results(request, result);
+    else if (json_object_get(result, "exposed"))
+        (json_object_get(request->local, "prometheus") ? status_print_metrics
+                                                       : status_print)(result);
+    else
+        print_result(request, result);
+    if (exit_code && exit_code != EXIT_EXPOSED)
         print_error(request, reply, exit_code);
     for (size_t i = 0; i < json_array_size(notices); i++)
         output_remark("note: ", json_string_value(json_array_get(notices, i)));

@@ -27,6 +27,15 @@ void log_message(int priority, const char *format, ...) {
     free(escaped);
 }
 
+const char *log_result_name(int exit_code) {
+    static const char *const names[] = {[HOTPATCH_FAILED] = "failed",
+                                        [HOTPATCH_REFUSED] = "refused",
+                                        [HOTPATCH_BUSY] = "busy",
+                                        [HOTPATCH_DENIED] = "denied",
+                                        [HOTPATCH_DRIFT] = "drifted"};
+    return names[exit_code];
+}
+
 static char *field(const char *text) {
     return proto_escape(text ? text : "", NULL);
 }

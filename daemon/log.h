@@ -17,4 +17,6 @@ typedef struct {
     uint64_t pause_us;
 } log_request;
 
+/* "failed", "refused" and so on. */
+const char *log_result_name(int exit_code);
 void log_outcome(int priority, const log_request *request);

@@ -1,6 +1,8 @@
 /* hotpatchd: finds its socket, and runs the event loop. */
+#include "daemon/footprint.h"
 #include "daemon/log.h"
 #include "daemon/server.h"
+#include "daemon/store.h"
 #include "proto/varlink.h"
 
 #include <errno.h>
@@ -19,9 +21,11 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "Usage: hotpatchd [--socket PATH]\n"
+    "Usage: hotpatchd [--socket PATH] [--store DIR]\n"
     "Serves the Varlink interface " PROTO_INTERFACE ", which hotpatchctl calls.\n\n"
     "  --socket PATH  listen there, not on " PROTO_DEFAULT_SOCKET " or systemd's socket\n"
+    "  --store DIR    keep installed patches there, not in " STORE_DEFAULT
+    " (also: HOTPATCH_STORE)\n"
     "  --private      serve the one connection on standard input, then exit\n"
     "  --help, --version\n";
 
@@ -68,6 +72,13 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
     return 0;
 }
 
+static int on_reload_signal(sd_event_source *source, const struct signalfd_siginfo *signal,
+                            void *context) {
+    (void)source, (void)signal;
+    server_reload(context);
+    return 0;
+}
+
 static int run(sd_event *event, server *self, const char *path, bool is_private) {
     bool is_activated = !is_private && !path && sd_listen_fds(true) > 0;
     const char *own_socket = path ? path : PROTO_DEFAULT_SOCKET;
@@ -88,10 +99,13 @@ static int run(sd_event *event, server *self, const char *path, bool is_private)
     sd_event_add_signal(event, NULL, SIGTERM, on_stop_signal, self);
     sd_event_add_signal(event, NULL, SIGINT, on_stop_signal, self);
     if (!is_private) {
+        sd_event_add_signal(event, NULL, SIGHUP, on_reload_signal, self);
         sd_event_set_watchdog(event, true);
+        server_reload(self);
         log_message(LOG_INFO, "listening on %s",
                     is_activated ? "the socket from systemd" : own_socket);
         sd_notify(false, "READY=1");
+        footprint_shed();
     }
     status = sd_event_loop(event);
     if (!is_private && !is_activated)
@@ -104,6 +118,7 @@ static void prepare_process(void) {
     sigemptyset(&handled);
     sigaddset(&handled, SIGTERM);
     sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGHUP);
     sigaddset(&handled, SIGCHLD);
     sigprocmask(SIG_SETMASK, &handled, NULL);
     signal(SIGCHLD, SIG_DFL);
@@ -116,16 +131,18 @@ static void prepare_process(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {{"socket", required_argument, NULL, 's'},
-                                            {"private", no_argument, NULL, 'p'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {"version", no_argument, NULL, 'v'},
-                                            {0}};
+    static const struct option options[] = {
+        {"socket", required_argument, NULL, 's'}, {"store", required_argument, NULL, 'S'},
+        {"private", no_argument, NULL, 'p'},      {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},      {0}};
     const char *path = NULL;
+    const char *store_path = getenv("HOTPATCH_STORE");
     bool is_private = false;
     for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option == 's') {
             path = optarg;
+        } else if (option == 'S') {
+            store_path = optarg;
         } else if (option == 'p') {
             is_private = true;
         } else {
@@ -141,7 +158,8 @@ int main(int argc, char **argv) {
     prepare_process();
     log_open(is_private);
     sd_event *event = NULL;
-    server *self = sd_event_new(&event) >= 0 ? server_new(event) : NULL;
+    worker_settings settings = {store_path && *store_path ? store_path : STORE_DEFAULT, is_private};
+    server *self = sd_event_new(&event) >= 0 ? server_new(event, settings) : NULL;
     int status = self ? run(event, self, path, is_private) : -ENOMEM;
     server_free(self);
     sd_event_unref(event);

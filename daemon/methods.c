@@ -1,6 +1,7 @@
 /* The table of methods, each a call into the library. */
 #include "daemon/call.h"
 #include "daemon/encode.h"
+#include "daemon/installed.h"
 #include "daemon/log.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
@@ -25,11 +26,6 @@ static json_t *with_remarks(const call *request, json_t *reply) {
 }
 
 static json_t *failure(const call *request, hotpatch_error *error) {
-    static const char *const results[] = {[HOTPATCH_FAILED] = "failed",
-                                          [HOTPATCH_REFUSED] = "refused",
-                                          [HOTPATCH_BUSY] = "busy",
-                                          [HOTPATCH_DENIED] = "denied",
-                                          [HOTPATCH_DRIFT] = "drifted"};
     hotpatch_code code = hotpatch_error_code(error);
     const hotpatch_report *attempt = hotpatch_last_report(request->handle);
     const char *command = hotpatch_command(request->handle);
@@ -38,7 +34,7 @@ static json_t *failure(const call *request, hotpatch_error *error) {
         LOG_WARNING,
         &(log_request){request->caller, request->method, request->pid, command,
                        attempt->name ? attempt->name : call_string(request->parameters, "name"),
-                       attempt->hash, results[code], hotpatch_error_message(error),
+                       attempt->hash, log_result_name((int)code), hotpatch_error_message(error),
                        attempt->pause_ns / 1000});
     hotpatch_error_free(error);
     if (code == HOTPATCH_DENIED)
@@ -48,7 +44,7 @@ static json_t *failure(const call *request, hotpatch_error *error) {
     return with_remarks(request, reply);
 }
 
-static json_t *changed(const call *request, hotpatch_error *error) {
+json_t *call_changed(const call *request, hotpatch_error *error) {
     if (error)
         return failure(request, error);
     const hotpatch_report *report = hotpatch_last_report(request->handle);
@@ -74,7 +70,7 @@ static json_t *with_patch(call *request, bool applying) {
                                 ? hotpatch_apply(request->handle, request->pid, name, patch, size)
                                 : hotpatch_inspect(request->handle, name, patch, size, &contents);
     free(patch);
-    return error || applying ? changed(request, error)
+    return error || applying ? call_changed(request, error)
                              : reply_with("patch", encode_patch(contents));
 }
 
@@ -101,14 +97,14 @@ static json_t *edit(call *request) {
         (strcmp(request->method, "Set") == 0 ? hotpatch_set : hotpatch_redirect)(
             request->handle, request->pid, call_string(request->parameters, "name"), edits, count);
     free(edits);
-    return changed(request, error);
+    return call_changed(request, error);
 }
 
 static json_t *revert(call *request) {
     const char *name = call_string(request->parameters, "name");
     if (call_flag(request->parameters, "allPatches") == (name != NULL))
         return call_service_error("InvalidParameter", "parameter", "name");
-    return changed(request, hotpatch_revert(request->handle, request->pid, name));
+    return call_changed(request, hotpatch_revert(request->handle, request->pid, name));
 }
 
 /* It only looks: no process is stopped that the caller did not name. */
@@ -204,23 +200,32 @@ static json_t *get_description(call *request) {
     return call_service_error("InterfaceNotFound", "interface", name);
 }
 
+#define TARGETS "pid:?pid unit:?string exe:?string all:?bool "
+
 const call_method *call_find_method(const char *name) {
     static const call_method methods[] = {
-        {"org.varlink.service.GetInfo", "", get_info, true},
-        {"org.varlink.service.GetInterfaceDescription", "interface:string", get_description, true},
-        {PROTO_CANCEL, "", cancel, true},
-        {PROTO_INTERFACE ".Apply", "pid:pid patch:string name:?string options:?options", apply,
-         false},
-        {PROTO_INTERFACE ".Redirect", "pid:pid edits:edits name:?string options:?options", edit,
-         false},
-        {PROTO_INTERFACE ".Set", "pid:pid edits:edits name:?string options:?options", edit, false},
-        {PROTO_INTERFACE ".Revert", "pid:pid name:?string allPatches:?bool options:?options",
-         revert, false},
-        {PROTO_INTERFACE ".List", "pid:?pid options:?options", list, false},
-        {PROTO_INTERFACE ".Verify", "pid:pid options:?options", list, false},
-        {PROTO_INTERFACE ".Symbols", "pid:pid pattern:?string", symbols, false},
-        {PROTO_INTERFACE ".Sites", "pid:pid function:?string to:?string", sites, false},
-        {PROTO_INTERFACE ".Inspect", "patch:string name:?string", inspect, false},
+        {"org.varlink.service.GetInfo", "", get_info, CALL_PUBLIC},
+        {"org.varlink.service.GetInterfaceDescription", "interface:string", get_description,
+         CALL_PUBLIC},
+        {PROTO_CANCEL, "", cancel, CALL_PUBLIC},
+        {PROTO_INTERFACE ".Apply", TARGETS "patch:string name:?string options:?options", apply,
+         CALL_MEMBERS},
+        {PROTO_INTERFACE ".Redirect", TARGETS "edits:edits name:?string options:?options", edit,
+         CALL_MEMBERS},
+        {PROTO_INTERFACE ".Set", TARGETS "edits:edits name:?string options:?options", edit,
+         CALL_MEMBERS},
+        {PROTO_INTERFACE ".Revert", TARGETS "name:?string allPatches:?bool options:?options",
+         revert, CALL_MEMBERS},
+        {PROTO_INTERFACE ".List", TARGETS "options:?options", list, CALL_MEMBERS},
+        {PROTO_INTERFACE ".Verify", TARGETS "options:?options", list, CALL_MEMBERS},
+        {PROTO_INTERFACE ".Symbols", TARGETS "pattern:?string", symbols, CALL_MEMBERS},
+        {PROTO_INTERFACE ".Sites", TARGETS "function:?string to:?string", sites, CALL_MEMBERS},
+        {PROTO_INTERFACE ".Inspect", "patch:string name:?string", inspect, CALL_MEMBERS},
+        {PROTO_INTERFACE ".Install", "patch:string name:?string options:?options", installed_add,
+         CALL_WRITES_STORE},
+        {PROTO_INTERFACE ".Uninstall", "name:string options:?options", installed_remove,
+         CALL_WRITES_STORE},
+        {PROTO_INTERFACE ".Status", "", installed_status, CALL_READS_STORE},
     };
     for (size_t i = 0; i < sizeof methods / sizeof *methods; i++)
         if (strcmp(methods[i].name, name) == 0)

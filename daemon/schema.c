@@ -1,9 +1,8 @@
 /* Checks parameters before any method looks at them. */
 #include "daemon/call.h"
 
-#include "proto/text.h"
-
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char options_schema[] =
@@ -15,6 +14,8 @@ static bool is_plain(const char *type, json_t *value) {
     const double day = 86400;
     size_t i = 0;
     json_t *item = NULL;
+    if (strcmp(type, "int") == 0)
+        return json_is_integer(value) && json_integer_value(value) < INT64_MAX;
     if (strcmp(type, "pid") == 0)
         return json_integer_value(value) > 0 && json_integer_value(value) <= INT_MAX;
     if (strcmp(type, "seconds") == 0)
@@ -68,9 +69,4 @@ const char *call_check_parameters(const char *schema, json_t *parameters, char *
         }
     }
     return NULL;
-}
-
-json_t *call_service_error(const char *error, const char *key, const char *value) {
-    return json_pack("{s:s+,s:{s:o}}", "error", "org.varlink.service.", error, "parameters", key,
-                     proto_string(value));
 }

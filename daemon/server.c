@@ -1,7 +1,8 @@
 #include "daemon/server.h"
 
+#include "daemon/call.h"
+#include "daemon/keeper.h"
 #include "daemon/log.h"
-#include "daemon/worker.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -31,12 +32,20 @@ typedef struct connection {
 
 struct server {
     sd_event *event;
+    worker_settings settings;
+    keeper *keeper; /* a private daemon has none */
     sd_event_source *listener;
     int listener_fd;
     LIST_HEAD(, connection) connections;
     size_t workers;
     bool is_stopping;
 };
+
+static void exit_if_done(void *context) {
+    server *self = context;
+    if (!self->listener && LIST_EMPTY(&self->connections) && !keeper_is_busy(self->keeper))
+        sd_event_exit(self->event, 0);
+}
 
 static void close_connection(connection *peer) {
     server *self = peer->server;
@@ -47,8 +56,7 @@ static void close_connection(connection *peer) {
     proto_inbox_clear(&peer->inbox);
     close(peer->fd);
     free(peer);
-    if (!self->listener && LIST_EMPTY(&self->connections))
-        sd_event_exit(self->event, 0);
+    exit_if_done(self);
 }
 
 static void send_refusal(int fd, int code, const char *message) {
@@ -76,14 +84,13 @@ static int on_worker_exit(sd_event_source *source, const siginfo_t *status, void
     connection *peer = context;
     peer->server->workers--;
     peer->worker = sd_event_source_disable_unref(peer->worker);
+    if (status->si_code != CLD_EXITED || status->si_status & WORKER_USED_STORE)
+        server_reload(peer->server);
     if (status->si_code != CLD_EXITED) {
-        char message[256];
-        snprintf(message, sizeof message,
-                 "the worker %s (%s); `hotpatchctl verify` tells what state the process is in",
-                 status->si_status == SIGALRM ? "passed its deadline" : "was killed",
-                 strsignal(status->si_status));
+        char message[CALL_LOSS_SIZE];
+        call_describe_loss(status->si_status, message);
         refuse(peer, EXIT_FAILED, message);
-    } else if (status->si_status != 0 || peer->server->is_stopping) {
+    } else if (status->si_status & WORKER_HUNG_UP || peer->server->is_stopping) {
         close_connection(peer);
     } else {
         serve_next(peer);
@@ -92,16 +99,20 @@ static int on_worker_exit(sd_event_source *source, const siginfo_t *status, void
 }
 
 /* In a worker: other callers' connections must close when the daemon closes them. */
-static void close_others(const connection *peer) {
+static void close_others(const server *self, const connection *peer) {
     connection *other = NULL;
-    LIST_FOREACH(other, &peer->server->connections, siblings) {
+    LIST_FOREACH(other, &self->connections, siblings) {
         if (other != peer) {
             close(other->fd);
             proto_inbox_clear(&other->inbox);
         }
     }
-    if (peer->server->listener)
-        close(peer->server->listener_fd);
+    if (self->listener)
+        close(self->listener_fd);
+}
+
+static void close_all(void *context) {
+    close_others(context, NULL);
 }
 
 /* Nothing is read while a worker runs: that keeps replies in call order. */
@@ -113,8 +124,8 @@ static void start_worker(connection *peer) {
     }
     pid_t pid = fork();
     if (pid == 0) {
-        close_others(peer);
-        worker_run(peer->fd, &peer->caller, &peer->inbox);
+        close_others(self, peer);
+        worker_run(peer->fd, &peer->caller, &peer->inbox, &self->settings);
     }
     proto_consume(&peer->inbox);
     if (pid < 0 ||
@@ -215,11 +226,15 @@ int server_listen(server *self, int fd) {
     return status < 0 ? status : sd_event_source_set_io_fd_own(self->listener, true);
 }
 
+void server_reload(server *self) {
+    keeper_reload(self->keeper);
+}
+
 void server_stop(server *self) {
     self->is_stopping = true;
     self->listener = sd_event_source_disable_unref(self->listener);
-    if (LIST_EMPTY(&self->connections))
-        sd_event_exit(self->event, 0);
+    keeper_stop(self->keeper);
+    exit_if_done(self);
     for (connection *peer = LIST_FIRST(&self->connections), *next = NULL; peer; peer = next) {
         next = LIST_NEXT(peer, siblings);
         if (!peer->worker)
@@ -227,15 +242,25 @@ void server_stop(server *self) {
     }
 }
 
-server *server_new(sd_event *event) {
+server *server_new(sd_event *event, worker_settings settings) {
     server *self = calloc(1, sizeof *self);
-    if (self)
-        self->event = event;
-    return self;
+    if (!self)
+        return NULL;
+    self->event = event;
+    self->settings = settings;
+    if (settings.is_private)
+        return self;
+    self->keeper = keeper_new(event, settings.store, (keeper_host){close_all, exit_if_done, self});
+    if (self->keeper)
+        return self;
+    free(self);
+    return NULL;
 }
 
 void server_free(server *self) {
-    if (self)
+    if (self) {
         server_stop(self);
+        keeper_free(self->keeper);
+    }
     free(self);
 }

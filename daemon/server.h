@@ -2,15 +2,18 @@
  * no target and never traces, so whatever a caller or a target does costs one worker. */
 #pragma once
 
-#include <stdbool.h>
+#include "daemon/worker.h"
+
 #include <systemd/sd-event.h>
 
 typedef struct server server;
 
-server *server_new(sd_event *event);
+server *server_new(sd_event *event, worker_settings settings);
 void server_free(server *self);
 /* These take the descriptor, and return a negative errno on failure. */
 int server_listen(server *self, int fd);
 int server_add_connection(server *self, int fd);
+/* Reads the store again, and looks at every process. */
+void server_reload(server *self);
 /* Takes no more calls, and ends the event loop once the workers have finished. */
 void server_stop(server *self);

@@ -1,8 +1,11 @@
 #include "daemon/worker.h"
 
 #include "daemon/call.h"
+#include "daemon/exposure.h"
 #include "daemon/log.h"
+#include "daemon/options.h"
 #include "daemon/symbol_directory.h"
+#include "daemon/targets.h"
 #include "proto/text.h"
 
 #include <poll.h>
@@ -12,21 +15,21 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <syslog.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
     REPLY_PATIENCE_MS = 10000,
-    /* On top of the waits that the caller asked for: reading large debug files takes a while. */
-    DEADLINE_SECONDS = 300,
+    TALLY_INTERVAL_MS = 100
 };
 
 typedef struct {
     int fd;
     const access_caller *caller;
     proto_inbox *inbox;
-    bool wants_more, is_oneway;
-    time_t last_progress;
+    const worker_settings *settings;
+    bool wants_more, is_oneway, used_store;
+    bool is_crowd; /* its targets have workers of their own, and those keep quiet */
+    int64_t next_progress_ms;
 } client;
 
 static bool has_cancelled(const client *peer) {
@@ -43,63 +46,58 @@ static bool has_cancelled(const client *peer) {
            (count > 0 && memmem(next, (size_t)count, PROTO_CANCEL, strlen(PROTO_CANCEL)));
 }
 
+void worker_take_priority(void) {
+    setpriority(PRIO_PROCESS, 0, -20);
+}
+
+/* Takes the parameters. A client that does not read holds nothing up. */
+static void send_progress(client *peer, json_t *parameters, int64_t interval_ms) {
+    json_t *reply = json_pack("{s:b,s:o}", "continues", true, "parameters", parameters);
+    if (peer->wants_more && exposure_now_ms() >= peer->next_progress_ms &&
+        poll(&(struct pollfd){.fd = peer->fd, .events = POLLOUT}, 1, 0) > 0) {
+        proto_send(peer->fd, reply, NULL, 0, REPLY_PATIENCE_MS);
+        peer->next_progress_ms = exposure_now_ms() + interval_ms;
+    }
+    json_decref(reply);
+}
+
 static bool on_progress(void *context, const char *obstacle) {
     client *peer = context;
-    struct pollfd writable = {.fd = peer->fd, .events = POLLOUT};
-    /* The threads that we release must not keep us from releasing the rest. Planning, which can
-     * take long, is over by the time that a change reports progress. */
-    setpriority(PRIO_PROCESS, 0, -20);
-    if (obstacle && peer->wants_more && peer->last_progress != time(NULL) &&
-        poll(&writable, 1, 0) > 0) {
-        json_t *reply = json_pack("{s:b,s:{s:o}}", "continues", true, "parameters", "waiting",
-                                  proto_string(obstacle));
-        proto_send(peer->fd, reply, NULL, 0, REPLY_PATIENCE_MS);
-        json_decref(reply);
-        peer->last_progress = time(NULL);
-    }
+    worker_take_priority();
+    if (obstacle && !peer->is_crowd)
+        send_progress(peer, json_pack("{s:o}", "waiting", proto_string(obstacle)), 1000);
     return !has_cancelled(peer);
 }
 
-/* To the library 0 means the default, and to a caller no wait at all. */
-static uint64_t nanoseconds(const json_t *options, const char *key) {
-    const json_t *seconds = json_object_get(options, key);
-    return json_is_number(seconds) ? (uint64_t)(json_number_value(seconds) * 1e9) | 1 : 0;
+static bool on_tally(void *context, size_t done, size_t total) {
+    client *peer = context;
+    peer->is_crowd = true;
+    send_progress(peer,
+                  json_pack("{s:{s:I,s:I}}", "progress", "done", (json_int_t)done, "total",
+                            (json_int_t)total),
+                  TALLY_INTERVAL_MS);
+    return !has_cancelled(peer);
 }
 
 static json_t *answer_with_options(client *peer, const call_method *method, call *request) {
-    const json_t *given = json_object_get(request->parameters, "options");
-    const json_t *off_stack = json_object_get(given, "offStack");
-    const char **names = calloc(json_array_size(off_stack) + 1, sizeof *names);
-    if (!names)
+    hotpatch_options *options = &request->options;
+    if (!options_read(json_object_get(request->parameters, "options"), options))
         return NULL;
-    for (size_t i = 0; i < json_array_size(off_stack); i++)
-        names[i] = json_string_value(json_array_get(off_stack, i));
-    request->options = (hotpatch_options){
-        .size = sizeof request->options,
-        .timeout_ns = nanoseconds(given, "timeoutSeconds"),
-        .max_pause_ns = nanoseconds(given, "maxPauseSeconds"),
-        .dry_run = call_flag(given, "dryRun"),
-        .immediate = call_flag(given, "immediate"),
-        .replace = call_flag(given, "replace"),
-        .allow_copies = call_flag(given, "allowCopies"),
-        .allow_folded = call_flag(given, "allowFolded"),
-        .keep_drifted = call_flag(given, "keepDrifted"),
-        .ignore_seccomp = call_flag(given, "ignoreSeccomp"),
-        .off_stack = names,
-        .off_stack_count = json_array_size(off_stack),
-        .debug_files = peer->inbox->descriptors,
-        .debug_file_count = peer->inbox->descriptor_count,
-        .symbol_directory = strcmp(request->method, "Apply") == 0 ? symbol_directory() : NULL,
-        .owner = request->options.owner,
-        .progress = on_progress,
-        .context = peer,
-    };
-    alarm(DEADLINE_SECONDS + (unsigned)(8 * (request->options.timeout_ns / 1000000000)));
-    hotpatch_error *error = hotpatch_new(&request->options, &request->handle);
-    json_t *reply = error ? NULL : method->answer(request);
+    options->debug_files = peer->inbox->descriptors;
+    options->debug_file_count = peer->inbox->descriptor_count;
+    options->symbol_directory = strcmp(request->method, "Apply") == 0 ? symbol_directory() : NULL;
+    options->progress = on_progress;
+    options->context = peer;
+    alarm(options_deadline(options));
+    hotpatch_error *error = hotpatch_new(options, &request->handle);
+    json_t *reply = NULL;
+    if (!error)
+        reply = !request->pid && targets_count_ways(request->parameters)
+                    ? targets_answer(method, request)
+                    : method->answer(request);
     hotpatch_error_free(error);
     hotpatch_free(request->handle);
-    free(names);
+    options_clear(options);
     return reply;
 }
 
@@ -113,12 +111,25 @@ static json_t *turn_away(const call *request, int code, const char *why) {
 
 static json_t *admit(client *peer, const call_method *method, json_t *parameters) {
     access_rights rights;
-    call request = {strrchr(method->name, '.') + 1, parameters, peer->caller,
-                    .pid = (pid_t)json_integer_value(json_object_get(parameters, "pid"))};
+    call request = {strrchr(method->name, '.') + 1,
+                    parameters,
+                    peer->caller,
+                    .pid = call_pid(parameters),
+                    .store = peer->settings->store,
+                    .is_private = peer->settings->is_private,
+                    .tally = on_tally};
+    bool takes_targets = strstr(method->parameters, "pid:") != NULL;
+    bool is_about_store = method->audience >= CALL_READS_STORE;
+    int ways = targets_count_ways(parameters);
+    if (takes_targets && ways != 1 && (ways || strcmp(request.method, "List") != 0))
+        return call_service_error("InvalidParameter", "parameter", "pid");
     access_decide(peer->fd, peer->caller, &rights);
-    if (rights.denial && !method->is_public)
+    if (rights.denial && method->audience != CALL_PUBLIC)
         return turn_away(&request, EXIT_DENIED, rights.denial);
-    if (strstr(method->parameters, "pid:") && !peer->caller->shares_pid_namespace)
+    if (is_about_store && rights.is_restricted)
+        return turn_away(&request, EXIT_DENIED,
+                         "installed patches concern every user's processes, so they are for root");
+    if ((takes_targets || is_about_store) && !peer->caller->shares_pid_namespace)
         return turn_away(&request, EXIT_DENIED,
                          "the caller is in another PID namespace than the daemon, "
                          "where process IDs mean other processes");
@@ -130,6 +141,8 @@ static json_t *admit(client *peer, const call_method *method, json_t *parameters
         if (fstat(peer->inbox->descriptors[i], &file) != 0 || !S_ISREG(file.st_mode))
             return turn_away(&request, EXIT_REFUSED, "a debug file must be a regular file");
     }
+    peer->wants_more = peer->wants_more && strstr(method->parameters, "name:");
+    peer->used_store = method->audience == CALL_WRITES_STORE;
     request.options.owner = rights.is_restricted ? &rights.owner : NULL;
     return answer_with_options(peer, method, &request);
 }
@@ -163,9 +176,10 @@ static json_t *answer(client *peer, json_t *message) {
                    : admit(peer, method, parameters);
 }
 
-void worker_run(int fd, const access_caller *caller, proto_inbox *inbox) {
-    client peer = {fd, caller, inbox, .last_progress = 0};
-    alarm(DEADLINE_SECONDS);
+void worker_run(int fd, const access_caller *caller, proto_inbox *inbox,
+                const worker_settings *settings) {
+    client peer = {fd, caller, inbox, .settings = settings};
+    alarm(options_deadline(&(hotpatch_options){0}));
     json_error_t problem;
     json_t *message = json_loads(inbox->bytes, JSON_REJECT_DUPLICATES, &problem);
     json_t *reply = NULL;
@@ -179,5 +193,6 @@ void worker_run(int fd, const access_caller *caller, proto_inbox *inbox) {
     }
     if (!reply)
         reply = proto_error(EXIT_FAILED, "the worker ran out of memory");
-    _exit(peer.is_oneway || proto_send(fd, reply, NULL, 0, REPLY_PATIENCE_MS) ? 0 : 1);
+    bool is_answered = peer.is_oneway || proto_send(fd, reply, NULL, 0, REPLY_PATIENCE_MS);
+    _exit((is_answered ? 0 : WORKER_HUNG_UP) | (peer.used_store ? WORKER_USED_STORE : 0));
 }

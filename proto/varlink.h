@@ -22,6 +22,7 @@ enum {
     EXIT_BUSY,
     EXIT_DENIED,
     EXIT_DRIFT,
+    EXIT_EXPOSED, /* not an error of the interface */
 };
 
 extern const char proto_hotpatch_interface[], proto_service_interface[];

@@ -70,6 +70,20 @@ TEST_EACH(a_member_may_neither_patch_nor_see_other_processes, foreigners) {
     assert_answer(&target, "f", 2);
 }
 
+TEST(a_member_reaches_only_their_own_of_many_and_not_the_store) {
+    REQUIRE_ROOT();
+    start_service();
+    victim theirs = run_victim(MEMBER "./victim");
+    victim roots = run_victim("./victim");
+    assert_lacks(shell(0, MEMBER "./hotpatchctl redirect --exe victim f g"),
+                 format("%d ", roots.pid));
+    assert_answer(&theirs, "f", 2);
+    assert_answer(&roots, "f", 1);
+    static const char *const commands[] = {"install victim.c", "uninstall fix", "status"};
+    for (size_t i = 0; i < COUNT(commands); i++)
+        assert_has(shell(5, MEMBER "./hotpatchctl %s", commands[i]), "for root");
+}
+
 TEST(ownership_is_checked_again_once_attached) {
     REQUIRE_ROOT();
     start_service();
@@ -146,8 +160,8 @@ TEST(a_forged_record_costs_no_worker) {
         poke(target.pid, address, sound, size);
     }
     ck_assert_int_gt(noticed, 20);
-    poke(target.pid, address + offsetof(hp_header, version), "\x02", 1);
-    assert_has(ctl(3, "list", &target, " "), "version 2");
+    poke(target.pid, address + offsetof(hp_header, version), "\x63", 1);
+    assert_has(ctl(3, "list", &target, " "), "version 99");
 }
 
 TEST(control_characters_in_a_targets_names_are_escaped) {

@@ -1,0 +1,268 @@
+#include "daemon/keeper.h"
+
+#include "daemon/events.h"
+#include "daemon/log.h"
+#include "daemon/store.h"
+#include "daemon/sweep.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <syslog.h>
+#include <unistd.h>
+
+enum {
+    MAX_NEWCOMERS = 2048,
+    MAX_NEWCOMER_SWEEPS = 32,
+    RETRY_SLOT = MAX_NEWCOMER_SWEEPS,
+    RESCAN_SLOT,
+    SLOTS
+};
+
+/* In this time most short commands are gone, and most programs are linked. */
+#define GATHERING_US UINT64_C(5000)
+/* On a host that never stops starting programs, sweeps are paced, after a burst of 20. */
+#define PACE_US UINT64_C(50000)
+#define BURST_US (20 * PACE_US)
+#define RETRY_US UINT64_C(1000000)
+#define RESCAN_AFTER_LOSS_US UINT64_C(250000)
+#define RESCAN_WITHOUT_EVENTS_US UINT64_C(2000000)
+/* For what no event tells of, such as a processor that came online. */
+#define RESCAN_US UINT64_C(60000000)
+
+typedef struct {
+    keeper *keeper;
+    sd_event_source *source; /* NULL while the slot is free */
+} slot;
+
+struct keeper {
+    sd_event *loop;
+    const char *store_path;
+    keeper_host host;
+    bool is_watching, is_stopping, is_afresh, has_lost_events;
+    uint64_t loss_logged_at;
+    uint64_t paced_until; /* when the sweeps so far would have ended, at that pace */
+    events *events;
+    sd_event_source *gathering, *retry, *rescan;
+    slot sweeps[SLOTS];
+    size_t newcomer_count;
+    pid_t newcomers[MAX_NEWCOMERS];
+};
+
+static uint64_t now_of(const keeper *self) {
+    uint64_t now = 0;
+    sd_event_now(self->loop, CLOCK_MONOTONIC, &now);
+    return now;
+}
+
+/* A timer that is set for sooner stays so. */
+static void set_timer(keeper *self, sd_event_source **timer, uint64_t delay,
+                      sd_event_time_handler_t handler) {
+    uint64_t due = 0;
+    if (!self->is_watching ||
+        (*timer && sd_event_source_get_time(*timer, &due) >= 0 && due <= now_of(self) + delay))
+        return;
+    *timer = sd_event_source_disable_unref(*timer);
+    if (sd_event_add_time_relative(self->loop, timer, CLOCK_MONOTONIC, delay, 1 + delay / 16,
+                                   handler, self) < 0)
+        log_message(LOG_ERR, "cannot set a timer; new processes may stay unpatched");
+}
+
+static int on_gathered(sd_event_source *source, uint64_t now, void *context);
+static int on_retry(sd_event_source *source, uint64_t now, void *context);
+static int on_rescan(sd_event_source *source, uint64_t now, void *context);
+
+static void plan_rescan(keeper *self) {
+    uint64_t delay = self->events ? RESCAN_US : RESCAN_WITHOUT_EVENTS_US;
+    if (self->has_lost_events)
+        delay = RESCAN_AFTER_LOSS_US;
+    if (!self->sweeps[RESCAN_SLOT].source)
+        set_timer(self, &self->rescan, self->is_afresh ? 0 : delay, on_rescan);
+}
+
+static void plan_gathering(void *context) {
+    keeper *self = context;
+    bool is_paced = self->paced_until > now_of(self) + BURST_US;
+    set_timer(self, &self->gathering, is_paced ? PACE_US : GATHERING_US, on_gathered);
+}
+
+static void stop_watching(keeper *self) {
+    self->is_watching = false;
+    self->newcomer_count = 0;
+    events_free(self->events);
+    self->events = NULL;
+    self->gathering = sd_event_source_disable_unref(self->gathering);
+    self->retry = sd_event_source_disable_unref(self->retry);
+    self->rescan = sd_event_source_disable_unref(self->rescan);
+}
+
+static int on_sweep_exit(sd_event_source *source, const siginfo_t *status, void *context) {
+    (void)source;
+    slot *ended = context;
+    keeper *self = ended->keeper;
+    ended->source = sd_event_source_disable_unref(ended->source);
+    if (status->si_code != CLD_EXITED) {
+        log_message(LOG_ERR, "a sweep ended early: %s", strsignal(status->si_status));
+        set_timer(self, &self->rescan, RESCAN_WITHOUT_EVENTS_US, on_rescan);
+    } else if (status->si_status == SWEEP_EXIT_RETRY) {
+        set_timer(self, &self->retry, RETRY_US, on_retry);
+    }
+    if (ended == &self->sweeps[RESCAN_SLOT] && !store_has_patches(self->store_path))
+        stop_watching(self);
+    if (self->newcomer_count)
+        plan_gathering(self);
+    plan_rescan(self);
+    self->host.after_sweep(self->host.context);
+    return 0;
+}
+
+static bool start_sweep(keeper *self, slot *free_slot, sweep_kind kind) {
+    pid_t pid = free_slot->source ? -1 : fork();
+    if (pid == 0) {
+        self->host.after_fork(self->host.context);
+        sweep_run(self->store_path, kind, self->newcomers,
+                  kind == SWEEP_NEWCOMERS ? self->newcomer_count : 0);
+    }
+    free_slot->keeper = self;
+    if (pid > 0 && sd_event_add_child(self->loop, &free_slot->source, pid, WEXITED, on_sweep_exit,
+                                      free_slot) >= 0)
+        return true;
+    if (pid > 0 && kill(pid, SIGKILL) == 0)
+        waitpid(pid, NULL, 0);
+    return false;
+}
+
+static int on_retry(sd_event_source *source, uint64_t now, void *context) {
+    (void)source, (void)now;
+    keeper *self = context;
+    self->retry = sd_event_source_disable_unref(self->retry);
+    if (!start_sweep(self, &self->sweeps[RETRY_SLOT], SWEEP_RETRIES))
+        set_timer(self, &self->retry, RETRY_US, on_retry);
+    return 0;
+}
+
+static int on_rescan(sd_event_source *source, uint64_t now, void *context) {
+    (void)source, (void)now;
+    keeper *self = context;
+    self->rescan = sd_event_source_disable_unref(self->rescan);
+    if (start_sweep(self, &self->sweeps[RESCAN_SLOT],
+                    self->is_afresh ? SWEEP_ALL_AFRESH : SWEEP_ALL))
+        self->is_afresh = self->has_lost_events = false;
+    else
+        set_timer(self, &self->rescan, RESCAN_WITHOUT_EVENTS_US, on_rescan);
+    return 0;
+}
+
+static void note_loss(keeper *self) {
+    if (!self->loss_logged_at || now_of(self) > self->loss_logged_at + RESCAN_US) {
+        log_message(LOG_INFO, "process events were lost; looking at all processes");
+        self->loss_logged_at = now_of(self);
+    }
+    self->has_lost_events = true;
+    plan_rescan(self);
+}
+
+static void note_newcomer(void *context, pid_t pid) {
+    keeper *self = context;
+    for (size_t i = self->newcomer_count; i > 0; i--)
+        if (self->newcomers[i - 1] == pid)
+            return;
+    if (self->newcomer_count < MAX_NEWCOMERS)
+        self->newcomers[self->newcomer_count++] = pid;
+    else
+        note_loss(self);
+}
+
+static bool read_file_name(const char *process, char name[static PATH_MAX]) {
+    char link[32];
+    snprintf(link, sizeof link, "/proc/%s/exe", process);
+    ssize_t length = readlink(link, name, PATH_MAX - 1);
+    name[length > 0 ? length : 0] = 0;
+    return length > 0;
+}
+
+/* A sweep's own forks would otherwise each call for another sweep. */
+static void drop_ours_and_the_dead(keeper *self) {
+    char own_file[PATH_MAX];
+    size_t kept = 0;
+    read_file_name("self", own_file);
+    for (size_t i = 0; i < self->newcomer_count; i++) {
+        char process[16];
+        char name[PATH_MAX];
+        snprintf(process, sizeof process, "%d", self->newcomers[i]);
+        if (read_file_name(process, name) && strcmp(name, own_file) != 0)
+            self->newcomers[kept++] = self->newcomers[i];
+    }
+    self->newcomer_count = kept;
+}
+
+static int on_gathered(sd_event_source *source, uint64_t now, void *context) {
+    (void)source;
+    keeper *self = context;
+    self->gathering = sd_event_source_disable_unref(self->gathering);
+    if (!events_drain(self->events, note_newcomer))
+        note_loss(self);
+    drop_ours_and_the_dead(self);
+    size_t at = 0;
+    while (at < MAX_NEWCOMER_SWEEPS && self->sweeps[at].source)
+        at++;
+    if (!self->newcomer_count || at == MAX_NEWCOMER_SWEEPS)
+        return 0;
+    if (!start_sweep(self, &self->sweeps[at], SWEEP_NEWCOMERS))
+        note_loss(self);
+    self->paced_until = (self->paced_until > now ? self->paced_until : now) + PACE_US;
+    self->newcomer_count = 0;
+    return 0;
+}
+
+void keeper_reload(keeper *self) {
+    if (!self || self->is_stopping)
+        return;
+    if (!store_has_patches(self->store_path)) {
+        stop_watching(self);
+        return;
+    }
+    /* Events first: whatever the rescan is too early for, they tell of. */
+    if (!self->is_watching && !(self->events = events_new(self->loop, plan_gathering, self)))
+        log_message(LOG_NOTICE,
+                    "no process events (perf_event_open: %s); looking every 2 s instead",
+                    strerror(errno));
+    self->is_watching = self->is_afresh = true;
+    plan_rescan(self);
+}
+
+void keeper_stop(keeper *self) {
+    if (!self)
+        return;
+    self->is_stopping = true;
+    stop_watching(self);
+    for (size_t i = 0; i < SLOTS; i++)
+        if (self->sweeps[i].source)
+            sd_event_source_send_child_signal(self->sweeps[i].source, SIGTERM, NULL, 0);
+}
+
+bool keeper_is_busy(const keeper *self) {
+    for (size_t i = 0; self && i < SLOTS; i++)
+        if (self->sweeps[i].source)
+            return true;
+    return false;
+}
+
+keeper *keeper_new(sd_event *loop, const char *store_path, keeper_host host) {
+    keeper *self = calloc(1, sizeof *self);
+    if (self) {
+        self->loop = loop;
+        self->store_path = store_path;
+        self->host = host;
+    }
+    return self;
+}
+
+void keeper_free(keeper *self) {
+    keeper_stop(self);
+    for (size_t i = 0; self && i < SLOTS; i++)
+        sd_event_source_disable_unref(self->sweeps[i].source);
+    free(self);
+}

@@ -1,0 +1,49 @@
+#include "daemon/options.h"
+
+#include "daemon/call.h"
+
+#include <stdlib.h>
+
+/* To the library 0 means the default, and to a caller no wait at all. */
+static uint64_t nanoseconds(const json_t *options, const char *key) {
+    const json_t *seconds = json_object_get(options, key);
+    return json_is_number(seconds) ? (uint64_t)(json_number_value(seconds) * 1e9) | 1 : 0;
+}
+
+bool options_read(const json_t *given, hotpatch_options *options) {
+    const json_t *off_stack = json_object_get(given, "offStack");
+    const char **names = calloc(json_array_size(off_stack) + 1, sizeof *names);
+    if (!names)
+        return false;
+    for (size_t i = 0; i < json_array_size(off_stack); i++)
+        names[i] = json_string_value(json_array_get(off_stack, i));
+    options->size = sizeof *options;
+    options->timeout_ns = nanoseconds(given, "timeoutSeconds");
+    options->max_pause_ns = nanoseconds(given, "maxPauseSeconds");
+    options->dry_run = call_flag(given, "dryRun");
+    options->immediate = call_flag(given, "immediate");
+    options->replace = call_flag(given, "replace");
+    options->allow_copies = call_flag(given, "allowCopies");
+    options->allow_folded = call_flag(given, "allowFolded");
+    options->keep_drifted = call_flag(given, "keepDrifted");
+    options->ignore_seccomp = call_flag(given, "ignoreSeccomp");
+    options->off_stack = names;
+    options->off_stack_count = json_array_size(off_stack);
+    return true;
+}
+
+void options_clear(hotpatch_options *options) {
+    free((void *)options->off_stack);
+    options->off_stack = NULL;
+}
+
+uint64_t options_timeout_ms(const hotpatch_options *options) {
+    const uint64_t usual = 5000;
+    return options->timeout_ns ? options->timeout_ns / 1000000 : usual;
+}
+
+unsigned options_deadline(const hotpatch_options *options) {
+    /* On top of the waits that the caller asked for: reading large debug files takes a while. */
+    const unsigned reading = 300;
+    return reading + (unsigned)(8 * (options->timeout_ns / 1000000000));
+}

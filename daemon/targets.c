@@ -1,0 +1,215 @@
+#include "daemon/targets.h"
+
+#include "daemon/crowd.h"
+#include "daemon/exposure.h"
+#include "proto/text.h"
+#include "proto/varlink.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <systemd/sd-login.h>
+#include <unistd.h>
+
+typedef struct {
+    const call_method *method;
+    call *request;
+    const char *unit, *exe;
+    json_t *pin; /* for a patch that is pinned: as from encode_patch */
+} selection;
+
+int targets_count_ways(const json_t *parameters) {
+    return (call_pid(parameters) != 0) + (call_string(parameters, "unit") != NULL) +
+           (call_string(parameters, "exe") != NULL) + call_flag(parameters, "all");
+}
+
+bool targets_holds_patch(pid_t pid, const hotpatch_owner *owner, const char *name) {
+    const uint64_t turn_ns = 200000000;
+    hotpatch_options options = {sizeof options, turn_ns, .dry_run = true, .owner = owner};
+    hotpatch *handle = NULL;
+    const hotpatch_patch *patches = NULL;
+    hotpatch_error *error = hotpatch_new(&options, &handle);
+    error = error ? error : hotpatch_list(handle, pid, &patches);
+    bool holds = error && (hotpatch_error_code(error) == HOTPATCH_BUSY ||
+                           hotpatch_error_code(error) == HOTPATCH_DRIFT);
+    for (; !error && patches; patches = patches->next)
+        holds = holds || !name || strcmp(patches->name, name) == 0;
+    hotpatch_error_free(error);
+    hotpatch_free(handle);
+    return holds;
+}
+
+/* As for systemctl, a name without a type is a service's. */
+static bool is_in_unit(pid_t pid, const char *wanted) {
+    int (*const getters[])(pid_t, char **) = {sd_pid_get_unit, sd_pid_get_user_unit,
+                                              sd_pid_get_slice};
+    size_t length = strlen(wanted);
+    for (size_t i = 0; i < sizeof getters / sizeof *getters; i++) {
+        char *unit = NULL;
+        bool matches = getters[i](pid, &unit) >= 0 && strncmp(unit, wanted, length) == 0 &&
+                       (!unit[length] || strcmp(unit + length, ".service") == 0);
+        free(unit);
+        if (matches)
+            return true;
+    }
+    return false;
+}
+
+static bool is_same_file(pid_t pid, const char *entry, const char *rest, const char *ours) {
+    char path[PATH_MAX + 32];
+    struct stat one;
+    struct stat other;
+    snprintf(path, sizeof path, "/proc/%d/%s%s", pid, entry, rest);
+    return stat(path, &one) == 0 && stat(ours, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+/* An upgrade replaces the file under a process. In a container the same path is another file. */
+static bool runs_file(pid_t pid, const char *path) {
+    char link[32];
+    char found[PATH_MAX + 1] = "";
+    size_t length = strlen(path);
+    snprintf(link, sizeof link, "/proc/%d/exe", pid);
+    bool is_replaced = readlink(link, found, PATH_MAX) > 0 && strncmp(found, path, length) == 0 &&
+                       strcmp(found + length, " (deleted)") == 0;
+    return is_replaced ? is_same_file(pid, "root", path, path) || is_same_file(pid, "root", "", "/")
+                       : is_same_file(pid, "exe", "", path);
+}
+
+static bool runs_pinned_build(const selection *self, hotpatch_view *view) {
+    hotpatch_standing standing = HOTPATCH_UNPATCHED;
+    hotpatch_error_free(hotpatch_view_standing(view, call_string(self->pin, "buildId"),
+                                               call_string(self->pin, "hash"), &standing));
+    return standing != HOTPATCH_UNRELATED;
+}
+
+static json_t *look(void *context, pid_t pid) {
+    const selection *self = context;
+    const call *request = self->request;
+    const hotpatch_owner *owner = request->options.owner;
+    if ((self->unit && !is_in_unit(pid, self->unit)) || (self->exe && !runs_file(pid, self->exe)))
+        return NULL;
+    hotpatch_view *view = NULL;
+    hotpatch_error *error = hotpatch_view_open(pid, owner, &view);
+    /* A unit's members are no secret, and one that is left out must show. */
+    bool is_target = view || (error && (self->unit || (self->exe && !owner)));
+    if (view && !self->unit && !self->exe)
+        is_target = self->pin
+                        ? runs_pinned_build(self, view)
+                        : targets_holds_patch(pid, owner, call_string(request->parameters, "name"));
+    json_t *finding = is_target ? exposure_finding(view) : NULL;
+    hotpatch_error_free(error);
+    hotpatch_view_free(view);
+    return finding;
+}
+
+static json_t *work(void *context, pid_t pid) {
+    selection *self = context;
+    self->request->pid = pid;
+    if (self->pin) {
+        exposure found;
+        json_t *failure = exposure_await(pid, self->pin, &self->request->options, &found);
+        hotpatch_view_free(found.view);
+        if (failure)
+            return failure;
+        /* A unit has helpers too. Another build of the module is refused, by the engine. */
+        if (found.standing == HOTPATCH_UNRELATED && !self->exe &&
+            !exposure_maps_name(pid, call_string(self->pin, "module")))
+            return crowd_skip("it does not run the module that the patch is for");
+    }
+    return self->method->answer(self->request);
+}
+
+/* A malformed patch is refused once, not for each target. */
+static json_t *inspect_patch(selection *self) {
+    json_t *reply = call_find_method(PROTO_INTERFACE ".Inspect")->answer(self->request);
+    json_t *patch = json_object_get(json_object_get(reply, "parameters"), "patch");
+    if (json_object_get(reply, "error"))
+        return reply;
+    self->pin = call_string(patch, "buildId") ? json_incref(patch) : NULL;
+    json_decref(reply);
+    return NULL;
+}
+
+static json_t *check(selection *self) {
+    const json_t *parameters = self->request->parameters;
+    const char *method = self->request->method;
+    json_t *failure = strcmp(method, "Apply") == 0 ? inspect_patch(self) : NULL;
+    if (failure)
+        return failure;
+    if (self->exe && *self->exe != '/')
+        return call_service_error("InvalidParameter", "parameter", "exe");
+    if (strcmp(method, "Revert") == 0 &&
+        call_flag(parameters, "allPatches") == (call_string(parameters, "name") != NULL))
+        return call_service_error("InvalidParameter", "parameter", "name");
+    if (self->unit || self->exe || self->pin || strcmp(method, "Revert") == 0 ||
+        strcmp(method, "List") == 0 || strcmp(method, "Verify") == 0)
+        return NULL;
+    return call_error(EXIT_REFUSED,
+                      "--all means every process that runs the build which a patch is pinned to, "
+                      "and this is pinned to none; name the processes with --unit or --exe, or "
+                      "make a patch with hotpatch-build");
+}
+
+/* Finding nothing is a failure, unless "all that hold a patch" were asked for. */
+static json_t *nothing_done(const selection *self, const json_t *results) {
+    for (size_t i = 0; i < json_array_size(results); i++)
+        if (strcmp(call_string(json_array_get(results, i), "outcome"), "skipped") != 0)
+            return NULL;
+    if (self->pin && (json_array_size(results) || (!self->unit && !self->exe)))
+        return call_error(self->unit ? EXIT_REFUSED : EXIT_FAILED,
+                          "no process %s%s runs %s with build ID %s",
+                          self->unit ? "of " : "that you may see", self->unit ? self->unit : "",
+                          call_string(self->pin, "module"), call_string(self->pin, "buildId"));
+    if (self->unit)
+        return call_error(EXIT_FAILED, "no process runs in the unit %s", self->unit);
+    return self->exe ? call_error(EXIT_FAILED, "no process that you may see runs %s", self->exe)
+                     : NULL;
+}
+
+/* Each of these lists is also given for all targets together. */
+static void gather(json_t *reply, const char *key, bool is_required, bool is_set) {
+    json_t *parameters = json_object_get(reply, "parameters");
+    const json_t *results = json_object_get(parameters, "results");
+    json_t *all = json_array();
+    json_t *known = json_object();
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *list = json_object_get(json_array_get(results, i), key);
+        for (size_t j = 0; j < json_array_size(list); j++) {
+            json_t *item = json_array_get(list, j);
+            if (!is_set || !json_object_get(known, json_string_value(item)))
+                json_array_append(all, item);
+            if (is_set)
+                json_object_set_new(known, json_string_value(item), json_true());
+        }
+    }
+    if (is_required || json_array_size(all))
+        json_object_set(parameters, key, all);
+    json_decref(all);
+    json_decref(known);
+}
+
+json_t *targets_answer(const call_method *method, call *request) {
+    selection self = {method, request, call_string(request->parameters, "unit"),
+                      call_string(request->parameters, "exe"), NULL};
+    bool changes = strstr(method->parameters, "name:") != NULL;
+    json_t *reply = check(&self);
+    if (reply)
+        return reply;
+    json_t *results =
+        crowd_run(request, &(crowd_job){look, work, NULL, &self, .follows_forks = changes}, NULL);
+    reply = results ? nothing_done(&self, results) : NULL;
+    if (reply)
+        json_object_set_new(json_object_get(reply, "parameters"), "results", results);
+    else
+        reply = crowd_reply(results);
+    gather(reply, "notices", false, true);
+    gather(reply, "missingDebugInfo", false, true);
+    if (strcmp(request->method, "List") == 0 || strcmp(request->method, "Verify") == 0)
+        gather(reply, "processes", true, false);
+    else if (!changes && !json_object_get(reply, "error"))
+        gather(reply, strcmp(request->method, "Sites") == 0 ? "sites" : "symbols", true, false);
+    json_decref(self.pin);
+    return reply;
+}

@@ -1,0 +1,21 @@
+# The patch file, on the controller.
+hotpatch_patch: ""
+# Its name, unless it names itself.
+hotpatch_name: "{{ hotpatch_patch | basename | splitext | first }}"
+# present or absent.
+hotpatch_state: present
+# Further arguments for install and uninstall, such as ["--timeout", "30s"].
+hotpatch_options: []
+
+# A shell command that succeeds on a healthy host.
+hotpatch_health_check: ""
+# Seconds between patching and checking.
+hotpatch_soak: 0
+# How often a check that fails is repeated, and the seconds in between.
+hotpatch_retries: 3
+hotpatch_delay: 2
+# What a failure reverts: the batch, or all that this run has patched.
+hotpatch_revert: batch
+
+hotpatch_ctl: hotpatchctl
+hotpatch_socket: /run/hotpatch/hotpatch.sock

@@ -1,0 +1,7 @@
+# Values reach commands quoted, or through the environment, and never as shell text of their own.
+# The socket is always named, so that a service that is not running is an error.
+hotpatch_command: "{{ hotpatch_ctl | quote }} --json --socket {{ hotpatch_socket | quote }}"
+hotpatch_change: >-
+  {{ hotpatch_command }} {{ hotpatch_options | map('string') | map('quote') | join(' ') }}
+  {{ '--dry-run' if ansible_check_mode else '' }}
+hotpatch_read_patch: "{{ lookup('pipe', 'base64 <' ~ (hotpatch_patch | expanduser | realpath | quote)) }}"

@@ -1,0 +1,11 @@
+# ansible-playbook -i INVENTORY rollout.yml -e hotpatch_patch=fix.o \
+#     -e '{"hotpatch_health_check": "curl -fsS http://localhost/health"}'
+- name: Roll a patch out, to a canary first and then in batches
+  hosts: "{{ hotpatch_hosts | default('all') }}"
+  serial:
+    - "{{ hotpatch_canaries | default(1) }}"
+    - "{{ hotpatch_batch | default('25%') }}"
+  gather_facts: false
+  become: true
+  roles:
+    - hotpatch

@@ -1,0 +1,38 @@
+/* Victims with a build ID that no other process has, and patches that are pinned to it. */
+#pragma once
+
+#include "tests/support/product.h"
+
+/* `f` answers 1, and with an argument waits inside. */
+#define PINNED_PROGRAM                                                                             \
+    SOURCE(                                                                                        \
+        OPAQUE long f(long x) {                                                                    \
+            if (x)                                                                                 \
+                harness_wait();                                                                    \
+            return 1;                                                                              \
+        } OPAQUE long g(long x) { return 3; } PROBE(f) { return f(x); })
+#define PINNED_FIX SOURCE(static long fixed(long x) { return 2; } HOTPATCH_REPLACE("f", fixed);)
+
+char *fresh_build_id(void);
+/* The compiler with the flag that sets it. */
+char *compiler_for(const char *build_id);
+void build_pinned(const char *name, const char *module, const char *build_id, const char *source);
+/* Builds ./victim and, from PINNED_FIX, ./fix.o. Returns the build ID. */
+char *build_pinned_pair(const char *program);
+/* Builds ./libf.so with `f`, and ./fix.o for it. */
+char *build_pinned_library(void);
+
+/* The parameters of the reply to a command. */
+#define json_of(code, ...)                                                                         \
+    json_object_get(                                                                               \
+        json_loads(shell(code, "hotpatchctl --json %s", format(__VA_ARGS__)), 0, NULL),            \
+        "parameters")
+/* The row with this `pid`, or NULL. */
+json_t *row_of(json_t *rows, pid_t pid);
+/* How `status` sees the process under the first installed patch, or NULL. */
+json_t *exposure_of(pid_t pid);
+const char *state_of(pid_t pid);
+#define await_answer(target, command, expected) AWAIT(ask(target, "%s", command) == (expected))
+#define await_state(pid, expected) AWAIT(strcmp(state_of(pid), expected) == 0)
+/* Returns once the daemon has looked at every process, and has no child left. */
+void await_sweep(const child *daemon);

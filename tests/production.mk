@@ -1,0 +1,18 @@
+$(BUILD)/tests/run: $(addprefix $(BUILD)/obj/,client/files.c.o daemon/survey.c.o daemon/child.c.o)
+
+.PHONY: test-deb test-vm
+VM := $(BUILD)/vm
+
+test-deb: deb
+	@.ci/packages build lintian
+	lintian --fail-on error $(BUILD)/deb/*.changes
+
+$(VM)/root.img: tests/vm/make-image
+	@.ci/packages test mmdebstrap e2fsprogs
+	tests/vm/make-image $(abspath $(VM))
+
+# ONLY=WORD picks the integration tests that run in the guest, as for `make test`.
+test-vm: deb $(VM)/root.img
+	@.ci/packages test qemu-system-x86
+	@$(QUIET_MAKE) test-programs
+	tests/vm/run $(BUILD) $(ONLY)
