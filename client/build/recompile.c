@@ -18,6 +18,11 @@ typedef struct {
 typedef HP_VECTOR(recompilation) recompilations;
 typedef HP_VECTOR(job) jobs;
 
+/* None of them alters the code. libdw 0.188 misreads clang's DWARF 5 in an object. */
+static const char *const added_flags[] = {
+    "-w",        "-ffunction-sections", "-fdata-sections",         "-g2",
+    "-gdwarf-4", "-gno-split-dwarf",    "-fno-debug-types-section"};
+
 static void place_job(const workspace *space, const compilation *unit, size_t number,
                       job *compiler) {
     hp_arena *arena = space->run->arena;
@@ -65,6 +70,8 @@ static hp_error *name_object(const workspace *space, recompilation *one) {
     HP_TRY(file_read(&scratch, one->text, &text));
     SHA256Init(&hash);
     hash_text(&hash, one->unit->key);
+    for (size_t i = 0; i < HP_COUNT(added_flags); i++)
+        hash_text(&hash, added_flags[i]);
     SHA256Update(&hash, text.bytes, text.size);
     one->object = hp_format(space->run->arena, "%s/%s.sections.o", space->cache,
                             hash_finish(&scratch, &hash));
@@ -76,11 +83,9 @@ static hp_error *make_job(const workspace *space, recompilation *one, size_t num
     hp_arena *arena = space->run->arena;
     bool is_clang = compilation_is_by_clang(one->unit);
     HP_TRY(compilation_job(arena, one->unit, compiler));
+    HP_TRY(strings_append(arena, &compiler->arguments, added_flags, HP_COUNT(added_flags)));
     /* Without optimisation gcc puts all literals in one section, where only labels part them. */
-    APPEND(arena, &compiler->arguments, is_clang ? "-Qunused-arguments" : "-Wa,-L",
-           is_clang ? "-funique-section-names" : "-gno-variable-location-views", "-w",
-           "-ffunction-sections", "-fdata-sections", "-g2", "-gno-split-dwarf",
-           "-fno-debug-types-section", "-c", "-x",
+    APPEND(arena, &compiler->arguments, is_clang ? "-Qunused-arguments" : "-Wa,-L", "-c", "-x",
            strstr(one->unit->language, "++") ? "c++-cpp-output" : "cpp-output", one->text, "-o",
            hp_format(arena, "%s/%zu.o", space->run->scratch, number));
     place_job(space, one->unit, number, compiler);

@@ -123,6 +123,10 @@ const char *unit_name(const workspace *space, const compilation *unit) {
     const char *directory = workspace_relative(space, unit->directory);
     if (*unit->source == '/')
         return workspace_relative(space, unit->source);
-    return *directory ? hp_format(space->run->arena, "%s/%s", directory, unit->source)
-                      : unit->source;
+    const char *source = unit->source + (strncmp(unit->source, "./", 2) == 0 ? 2 : 0);
+    int length = (int)strlen(directory);
+    for (; length && strncmp(source, "../", 3) == 0; source += 3)
+        while (length && directory[--length] != '/') {
+        }
+    return length ? hp_format(space->run->arena, "%.*s/%s", length, directory, source) : source;
 }

@@ -16,6 +16,9 @@ typedef struct {
     int64_t addend;
 } hp_detour;
 
+/* Appends a jump to whatever its relocation names. */
+hp_detour hp_put_unlinked_jump(hp_buffer *code);
+
 /* An executable's code counts on the linker to bring a library's variables within reach. This
  * rewrites an instruction that reads one, or takes its address, to go through the GOT, by way of
  * code that it appends. False for an instruction that does anything else. */

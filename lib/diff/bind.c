@@ -49,6 +49,12 @@ static const char *linked_name(const hp_diff *diff, const hp_unit_symbol *symbol
     return hp_rebuild_find(diff->after, NULL, wrapper) ? wrapper : symbol->name;
 }
 
+static bool is_copied(const hp_rebuild *rebuild, const hp_symbol *variable) {
+    size_t rank = HP_RANK(&rebuild->imports, variable->address);
+    const hp_import *import = rank ? &rebuild->imports.items[rank - 1] : NULL;
+    return import && import->slot == variable->address && import->kind == HP_DYNAMIC_COPY;
+}
+
 static hp_error *add_global(hp_emitter *out, hp_unit_symbol *symbol) {
     const hp_diff *diff = out->diff;
     const char *name = linked_name(diff, symbol);
@@ -64,8 +70,7 @@ static hp_error *add_global(hp_emitter *out, hp_unit_symbol *symbol) {
     if (import && !import->is_defined_here && import->value)
         return add_running(out, name, STT_FUNC, hp_span(import->value, 1), &symbol->written);
     const hp_symbol *later = hp_rebuild_find(diff->after, NULL, name);
-    const hp_import *copied = hp_rebuild_import(diff->after, name);
-    if (!linked && later && !(copied && copied->kind == HP_DYNAMIC_COPY)) {
+    if (!linked && later && !is_copied(diff->after, later)) {
         const char *plain = hp_demangle(diff->arena, name, true);
         return hp_refuse("it needs %s, which the target was linked without, and which comes from a "
                          "library that the build did not compile",

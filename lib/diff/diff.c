@@ -49,6 +49,7 @@ hp_error *hp_diff_to_patch(hp_diff *diff, const hp_identity *identity, hp_buffer
     HP_TRY(hp_find_changes(diff));
     HP_TRY(hp_choose_atoms(diff));
     HP_TRY(refuse_if_unsafe(diff));
+    HP_TRY(hp_find_spent(diff));
     HP_TRY(hp_summarise(diff));
     return hp_emit_patch(diff, identity, patch);
 }

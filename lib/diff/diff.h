@@ -55,6 +55,7 @@ hp_error *hp_find_running(hp_diff *diff, hp_atom *old);
 hp_error *hp_match_atoms(hp_diff *diff);
 hp_error *hp_find_changes(hp_diff *diff);
 hp_error *hp_choose_atoms(hp_diff *diff);
+hp_error *hp_find_spent(hp_diff *diff);
 hp_error *hp_summarise(hp_diff *diff);
 hp_error *hp_emit_patch(hp_diff *diff, const hp_identity *identity, hp_buffer *patch);
 
@@ -64,7 +65,6 @@ bool hp_is_clone(const hp_atom *atom);
 bool hp_is_initialiser(const hp_atom *atom);
 /* What an edge of the second build refers to, in whichever changed unit; or NULL. */
 hp_atom *hp_referent(const hp_diff *diff, const hp_edge *edge);
-/* Why a changed function may not run again, or NULL. */
-hp_error *hp_why_spent(hp_diff *diff, const hp_atom *function, const char **why);
+
 /* Notes one of the reasons for which there will be no patch. */
 void hp_object_to(hp_diff *diff, const char *reason);

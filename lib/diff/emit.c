@@ -37,6 +37,23 @@ static hp_error *copy_atom(hp_emitter *out, const hp_atom *atom) {
     return NULL;
 }
 
+/* An executable at a fixed address counts on a PLT entry to stand for a library's function. */
+static hp_error *add_stand_in(hp_emitter *out, hp_unit_symbol *function, hp_pointer *to) {
+    hp_new_section code = {".text.import", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR,
+                           .alignment = HP_VENEER_SIZE};
+    uint32_t section = 0;
+    if (!function->stand_in) {
+        HP_TRY(hp_write_section(&out->writer, code, &section));
+        hp_detour jump = hp_put_unlinked_jump(hp_written(&out->writer, section));
+        HP_TRY(hp_write_relocation(&out->writer, section, jump.offset, jump.type, to->symbol,
+                                   jump.addend));
+        HP_TRY(hp_write_symbol(&out->writer, (hp_new_symbol){"", STT_SECTION, .section = section},
+                               &function->stand_in));
+    }
+    to->symbol = function->stand_in;
+    return NULL;
+}
+
 /* `moved` is how far the atom lies from where its section had it. */
 static hp_error *copy_edge(hp_emitter *out, const hp_atom *from, const hp_edge *edge,
                            uint32_t section, uint64_t moved) {
@@ -50,7 +67,12 @@ static hp_error *copy_edge(hp_emitter *out, const hp_atom *from, const hp_edge *
     hp_error *error = hp_bind_edge(out, edge, &to, &is_far);
     if (error)
         return hp_explain(error, "%s cannot be linked", user);
-    if (!is_far || type->use != HP_USES_ADDRESS || type->size == sizeof(uint64_t) || edge->is_call)
+    is_far &= type->use == HP_USES_ADDRESS && type->size < sizeof(uint64_t) && !edge->is_call;
+    bool is_function = is_far && hp_is_among(&diff->after->undefined, edge->symbol->name) &&
+                       !edge->symbol->is_weak;
+    if (is_function)
+        HP_TRY(add_stand_in(out, edge->symbol, &to));
+    if (!is_far || is_function)
         return hp_write_relocation(&out->writer, section, edge->offset + moved, edge->type,
                                    to.symbol, to.addend);
     hp_instruction instruction;

@@ -7,90 +7,139 @@ enum {
     MAX_CALL_DEPTH = 8
 };
 
-/* Whether a jump leads back across the address; for 0, any jump at all. */
-static bool loops_over(hp_decoder *decoder, const uint8_t *bytes, hp_range function,
-                       uint64_t address, bool *can_leave) {
-    bool loops = false;
+typedef struct {
+    bool loops; /* across the address that was asked about; for 0, at all */
+    bool can_leave;
+    hp_instruction there; /* of size 0 if it could not be decoded */
+} shape;
+
+static shape shape_of(const hp_diff *diff, const hp_symbol *function, uint64_t address) {
+    size_t available = 0;
+    const uint8_t *bytes = hp_image_bytes(diff->before->image, function->address, &available);
+    hp_range range = hp_span(function->address, hp_min(function->size, available));
+    shape found = {0};
     hp_instruction one;
-    uint64_t at = function.start;
-    for (; hp_decode(decoder, bytes + (at - function.start), function.end - at, at, &one);
+    uint64_t at = range.start;
+    for (; bytes && hp_decode(diff->decoder, bytes + (at - range.start), range.end - at, at, &one);
          at += one.size) {
         bool jumps = one.flow == HP_FLOW_JUMP || one.flow == HP_FLOW_BRANCH;
-        bool stays = hp_contains(function, one.target);
-        loops |= jumps && stays && one.target <= at &&
-                 (!address || (one.target <= address && address <= at));
-        *can_leave |= one.flow == HP_FLOW_RETURN || (one.flow == HP_FLOW_JUMP && !stays) ||
-                      (one.flow == HP_FLOW_INDIRECT_JUMP && one.pc_relative);
+        bool stays = hp_contains(range, one.target);
+        if (hp_contains(hp_span(at, one.size), address))
+            found.there = one;
+        found.loops |= jumps && stays && one.target <= at &&
+                       (!address || (one.target <= address && address <= at));
+        found.can_leave |= one.flow == HP_FLOW_RETURN || (one.flow == HP_FLOW_JUMP && !stays) ||
+                           (one.flow == HP_FLOW_INDIRECT_JUMP && one.pc_relative);
     }
-    *can_leave |= at < function.end;
-    return loops;
+    found.can_leave |= at < range.end;
+    return found;
 }
 
-static bool is_in_a_table(const hp_rebuild *rebuild, uint64_t address) {
-    hp_range relocations = hp_image_section(rebuild->image, ".rela.dyn");
+/* From a changed function up through its callers, for as long as each has only one. */
+typedef struct {
+    uint64_t address;
+    hp_atom *function;
+    const hp_symbol *caller;
+    uint64_t call;
+    bool has_ended;
+} chain;
+
+typedef HP_VECTOR(chain) chains;
+
+static chains leading_to(const chains *all, uint64_t address) {
+    size_t end = HP_RANK(all, address);
+    size_t first = address ? HP_RANK(all, address - 1) : 0;
+    return (chains){end > first ? all->items + first : NULL, end - first, 0};
+}
+
+static void note_reference(hp_diff *diff, const hp_suspect *suspect, chain *one) {
+    const hp_symbol *user = hp_symtab_covering(&diff->before->symtab, suspect->from);
+    if (!user || one->has_ended)
+        return;
+    shape found = shape_of(diff, user, suspect->from);
+    const hp_instruction *there = &found.there;
+    if (there->size && there->target != one->address &&
+        (uint64_t)there->immediate.value != one->address)
+        return;
+    one->has_ended =
+        !there->relative.size || found.loops || (one->caller && one->call != there->address);
+    one->caller = user;
+    one->call = there->address;
+}
+
+static void note_pointers(const hp_image *image, hp_range table, const chains *all) {
     size_t available = 0;
-    const uint8_t *bytes = hp_image_bytes(rebuild->image, relocations.start, &available);
-    if (bytes && memmem(bytes, hp_min(available, hp_size(relocations)), &address, sizeof address))
-        return true;
-    HP_EACH (section, &rebuild->sections)
-        if (section->bytes &&
-            memmem(section->bytes, hp_size(section->range), &address, sizeof address))
-            return true;
-    return false;
+    const uint8_t *bytes = hp_image_bytes(image, table.start, &available);
+    for (uint64_t at = 0; bytes && at + sizeof at <= hp_min(available, hp_size(table));
+         at += sizeof at) {
+        chains pointed_to = leading_to(all, hp_load(bytes + at, sizeof at));
+        HP_EACH (one, &pointed_to)
+            one->has_ended = true;
+    }
 }
 
-/* The function that has the only reference to this one, if that is a call outside any loop. */
-static hp_error *find_only_caller(hp_diff *diff, uint64_t address, const hp_symbol **caller) {
+static hp_error *find_callers(hp_diff *diff, chains *all) {
     HP_SCRATCH(scratch);
-    hp_rebuild *rebuild = diff->before;
-    hp_range entry = hp_span(address, 1);
-    hp_suspects all = {0};
-    hp_suspects calls = {0};
-    *caller = NULL;
+    const hp_rebuild *rebuild = diff->before;
+    hp_ranges entries = {0};
+    hp_suspects suspects = {0};
+    HP_SORT(all, hp_compare_starts);
+    HP_EACH (one, all)
+        HP_PUSH(&scratch, &entries, hp_span(one->address, 1));
+    hp_ranges_merge(&entries);
+    note_pointers(rebuild->image, hp_image_section(rebuild->image, ".rela.dyn"), all);
     HP_EACH (section, &rebuild->sections) {
-        if (!(section->flags & SHF_EXECINSTR))
-            continue;
-        HP_TRY(hp_find_suspects(&scratch, section->bytes, section->range,
-                                &(hp_ranges){&entry, 1, 0}, true, &all));
-        HP_TRY(hp_find_suspects(&scratch, section->bytes, section->range,
-                                &(hp_ranges){&entry, 1, 0}, false, &calls));
+        if (section->flags & SHF_EXECINSTR)
+            HP_TRY(hp_find_suspects(&scratch, section->bytes, section->range, &entries, true,
+                                    &suspects));
+        else if (section->bytes)
+            note_pointers(rebuild->image, section->range, all);
     }
-    if (all.count != 1 || calls.count != 1 || is_in_a_table(rebuild, address))
-        return NULL;
-    const hp_symbol *found = hp_symtab_covering(&rebuild->symtab, calls.items[0].from);
-    size_t available = 0;
-    const uint8_t *bytes =
-        found ? hp_image_bytes(rebuild->image, found->address, &available) : NULL;
-    bool can_leave = false;
-    if (bytes &&
-        !loops_over(diff->decoder, bytes, hp_span(found->address, hp_min(found->size, available)),
-                    calls.items[0].from, &can_leave))
-        *caller = found;
+    HP_EACH (suspect, &suspects) {
+        chains reached = leading_to(all, suspect->target);
+        HP_EACH (one, &reached)
+            note_reference(diff, suspect, one);
+    }
     return NULL;
 }
 
-hp_error *hp_why_spent(hp_diff *diff, const hp_atom *function, const char **why) {
-    const hp_symbol *symbol = hp_symtab_covering(&diff->before->symtab, function->own_address);
-    size_t available = 0;
-    const uint8_t *bytes =
-        symbol ? hp_image_bytes(diff->before->image, symbol->address, &available) : NULL;
-    bool can_leave = false;
-    if (!bytes)
-        return NULL;
-    bool loops =
-        loops_over(diff->decoder, bytes, hp_span(symbol->address, hp_min(symbol->size, available)),
-                   0, &can_leave);
-    if (strcmp(function->name, "main") == 0 || (loops && !can_leave))
-        *why = "never returns while the process runs: its running call keeps the old code, and "
-               "`apply` waits in vain for it to end unless it is given --immediate";
-    else if (function->is_constructor)
-        *why = "is a constructor: it has already run, and will not run again";
-    for (int depth = 0; !*why && symbol && depth < MAX_CALL_DEPTH; depth++) {
-        HP_TRY(find_only_caller(diff, symbol->address, &symbol));
-        if (symbol && strcmp(symbol->name, "main") == 0)
-            *why =
-                "is called once only, from main or on its behalf: it has probably run already, or "
-                "is still running, and the change will then have no effect";
+static void climb(chains *all) {
+    size_t kept = 0;
+    HP_EACH (one, all) {
+        if (one->has_ended || !one->caller)
+            continue;
+        if (strcmp(one->caller->name, "main") == 0)
+            one->function->why_spent =
+                "is called once only, from main or on its behalf: it has probably "
+                "run already, or is still running, and the change will then have no effect";
+        else
+            all->items[kept++] = (chain){one->caller->address, .function = one->function};
+    }
+    all->count = kept;
+}
+
+hp_error *hp_find_spent(hp_diff *diff) {
+    chains all = {0};
+    HP_EACH (each, &diff->carried) {
+        hp_atom *function = *each;
+        const hp_symbol *running =
+            function->is_changed ? hp_symtab_covering(&diff->before->symtab, function->own_address)
+                                 : NULL;
+        if (!running)
+            continue;
+        shape found = shape_of(diff, running, 0);
+        if (strcmp(function->name, "main") == 0 || (found.loops && !found.can_leave))
+            function->why_spent =
+                "never returns while the process runs: a running call keeps the old code, and "
+                "`apply` waits in vain for it to end unless it is given --immediate";
+        else if (function->is_constructor)
+            function->why_spent = "is a constructor: it has already run, and will not run again";
+        else
+            HP_PUSH(diff->arena, &all, (chain){running->address, .function = function});
+    }
+    for (int depth = 0; all.count && depth < MAX_CALL_DEPTH; depth++) {
+        HP_TRY(find_callers(diff, &all));
+        climb(&all);
     }
     return NULL;
 }

@@ -52,11 +52,11 @@ static const char *why_changed(const hp_diff *diff, const hp_atom *function,
 static hp_error *list_atom(hp_diff *diff, const hp_atom *atom, const hp_strings *edited) {
     hp_arena *arena = diff->arena;
     hp_item item = {"adds", hp_atom_label(arena, atom), "a new function"};
-    const char *spent = NULL;
+
     if (atom->is_changed) {
         item.action = atom->is_redirected ? "replaces" : "adds";
         item.why = why_changed(diff, atom, edited);
-        HP_TRY(hp_why_spent(diff, atom, &spent));
+
     } else if (atom->parted_from) {
         item.why = "the patch needs a copy of its own";
     } else if (atom->kind == HP_ATOM_DATA) {
@@ -65,8 +65,9 @@ static hp_error *list_atom(hp_diff *diff, const hp_atom *atom, const hp_strings 
         item.why = "a new constructor, which runs when the patch is loaded";
     }
     HP_PUSH(arena, &diff->summary->items, item);
-    if (spent)
-        HP_PUSH(arena, &diff->summary->warnings, hp_format(arena, "%s %s", item.name, spent));
+    if (atom->why_spent)
+        HP_PUSH(arena, &diff->summary->warnings,
+                hp_format(arena, "%s %s", item.name, atom->why_spent));
     return NULL;
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     /* The patch's undefined symbols: for this name, and for the start of the atom that it names. */
     uint32_t written, written_for_atom;
     bool is_far;
+    uint32_t stand_in;
 } hp_unit_symbol;
 
 /* A relocation. */
@@ -72,7 +73,8 @@ struct hp_atom {
     bool is_running;      /* the target has it, or its twin */
     uint64_t own_address; /* if so, where the rebuild has it */
     bool is_changed, is_carried, is_redirected, must_be_off_stack;
-    hp_atom *owner; /* of a carried part */
+    const char *why_spent; /* why a change to it may never act, or NULL */
+    hp_atom *owner;        /* of a carried part */
 };
 
 struct hp_unit {

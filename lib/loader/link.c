@@ -100,7 +100,9 @@ hp_error *hp_link_lay_out(hp_link *link) {
     link->got = reserve(&link->code_size, 0, 8);
     HP_EACH (section, &object->sections)
         HP_EACH (relocation, &section->relocations)
-            HP_TRY(provide_for(link, relocation));
+            if (section->role != HP_NOT_LOADED ||
+                object->symbols.items[relocation->symbol].type != STT_TLS)
+                HP_TRY(provide_for(link, relocation));
     if (link->code_size + link->data_size + link->frames_size > MAX_LINKED_SIZE)
         return hp_refuse("the patch needs more than 512 MiB of memory");
     return NULL;

@@ -32,6 +32,11 @@ int64_t hp_field_bias(const hp_instruction *instruction, uint64_t offset) {
     return instruction ? (int64_t)(hp_next_address(instruction) - offset) : FIELD_SIZE;
 }
 
+hp_detour hp_put_unlinked_jump(hp_buffer *code) {
+    hp_put_integer(code, JUMP, 1);
+    return (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_PLT32, -FIELD_SIZE};
+}
+
 /* `opcode reg, [reg + displacement]` */
 static void put_through_itself(hp_buffer *code, unsigned wide, unsigned opcode, unsigned reg,
                                int64_t displacement) {

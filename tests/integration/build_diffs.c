@@ -1,0 +1,91 @@
+/* Diffs of each kind, built, applied to a stripped victim and reverted; or refused. */
+#include "tests/integration/build_project.h"
+
+static const struct {
+    const char *project, *compiler;
+} cases[] = {
+    {"statics", "gcc -O2"},
+    {"statics", "clang -O2 -fuse-ld=lld"},
+    {"statics", "gcc -O0 -fno-pie -no-pie -fcommon -s"},
+    {"statics", "gcc -O2 -fPIC -shared -fvisibility=hidden -fuse-ld=mold"},
+    {"inlining", "gcc -O2"},
+    {"inlining", "clang -O2 -g -fPIC -shared"},
+    {"registers", "gcc -O2"},
+    {"clones", "gcc -O3"},
+    {"changed-clone", "gcc -O2"},
+    {"cold", "gcc -O2"},
+    {"tables", "gcc -O2"},
+    {"tables", "clang -O2 -fno-pie -no-pie"},
+    {"strings", "gcc -O2"},
+    {"strings", "gcc -O0"},
+    {"strings", "clang -O2"},
+    {"lines", "gcc -O2"},
+    {"lines", "clang -Os"},
+    {"pointers", "gcc -O2"},
+    {"imports", "gcc -O2"},
+    {"imports", "gcc -O2 -fno-pie -no-pie"},
+    {"thread-local", "gcc -O2"},
+    {"thread-local", "gcc -O2 -fPIC -shared"},
+    {"files", "gcc -O2 -ffunction-sections -fdata-sections -Wl,--gc-sections"},
+    {"signature", "gcc -O2"},
+    {"folded", "gcc -O2"},
+    {"weak", "gcc -O2"},
+    {"classes", "g++ -O2"},
+    {"classes", "clang++ -O2 -fPIC -shared"},
+    {"main", "gcc -O2"},
+    {"layout", "gcc -O2"},
+    {"layout", "clang -O2"},
+    {"data", "gcc -O2"},
+    {"objects", "g++ -O2"},
+    {"nothing", "gcc -O2"},
+    {"assembly", "gcc -O2"},
+};
+
+TEST_EACH(a_diff_becomes_a_patch_or_is_refused, cases) {
+    follow_script(unpack_project(cases[_i].project), cases[_i].compiler);
+}
+
+TEST(a_diff_may_use_more_of_the_cxx_library) {
+    REQUIRE(!IS_SANITIZED, "it spends its time in the compiler");
+    follow_script(unpack_project("library"), "g++ -O1");
+}
+
+/* What is said depends on the compiler. What the victim does must not. */
+static char *without_wording(char *script) {
+    char *kept = format("\n");
+    for (char *line = NULL; (line = strsep(&script, "\n"));)
+        if (strncmp(line, "says ", 5) != 0 && strncmp(line, "omits ", 6) != 0)
+            kept = format("%s%s\n", kept, line);
+    return kept;
+}
+
+static const char *const compilers[][2] = {{"gcc", "g++"}, {"clang", "clang++"}};
+static const char *const flags[] = {
+    "-O0",
+    "-O1 -g",
+    "-Os -fuse-ld=gold",
+    "-O3 -fuse-ld=lld",
+    "-O2 -fno-pie -no-pie",
+    "-O0 -fno-pie -no-pie",
+    "-O2 -fPIC -shared",
+    "-O0 -fPIC -shared -fvisibility=hidden",
+    "-O2 -fPIC -shared -Wl,-Bsymbolic -fno-plt -fuse-ld=lld",
+    "-O2 -fcf-protection -fstack-protector-all -D_FORTIFY_SOURCE=2 -gdwarf-4 -fuse-ld=mold"};
+static const char *const projects[] = {
+    "statics", "inlining",  "registers", "clones",   "changed-clone", "cold",
+    "tables",  "strings",   "lines",     "pointers", "imports",       "thread-local",
+    "files",   "signature", "folded",    "weak",     "classes",       "library",
+    "layout",  "data",      "objects",   "nothing"};
+
+REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * COUNT(projects),
+         true) {
+    size_t row = (size_t)_i;
+    const char *name = projects[row % COUNT(projects)];
+    char *script = without_wording(unpack_project(name));
+    bool is_cxx = *shell(0, "find old -name '*.cc'");
+    row /= COUNT(projects);
+    const char *compiler =
+        format("%s %s", compilers[row % COUNT(compilers)][is_cxx], flags[row / COUNT(compilers)]);
+    fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);
+    follow_script(script, compiler);
+}

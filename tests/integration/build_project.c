@@ -1,0 +1,106 @@
+#include "tests/integration/build_project.h"
+
+static void append_line(const char *tree, const char *file, const char *line) {
+    const char *path = format("%s/%s", tree, file);
+    FILE *out = fopen(path, "a");
+    if (!out) {
+        shell(0, "mkdir -p \"$(dirname '%s')\"", path);
+        out = fopen(path, "a");
+    }
+    ck_assert_ptr_nonnull(out);
+    fprintf(out, "%s\n", line);
+    fclose(out);
+}
+
+char *unpack_text(char *text) {
+    char *sources = strstr(text, "=== ");
+    const char *file = NULL;
+    ck_assert_ptr_nonnull(sources);
+    char *script = strndup(text, (size_t)(sources - text));
+    for (char *line = NULL; (line = strsep(&sources, "\n")) && sources;) {
+        if (strncmp(line, "=== ", 4) == 0) {
+            file = line + 4;
+            continue;
+        }
+        if (*line != '+')
+            append_line("old", file, line + (*line == '-'));
+        if (*line != '-')
+            append_line("new", file, line + (*line == '+'));
+    }
+    shell(1, "diff -ruN old new >fix.diff");
+    return script;
+}
+
+char *unpack_project(const char *name) {
+    return unpack_text(read_file(format("%s/tests/projects/%s.txt", source_directory, name), NULL));
+}
+
+char *project_command(const char *compiler) {
+    const char *harness = format("%s/tests/harness.o", build_directory);
+    const char *compile = format("%s -pthread -I%s/tests/victims $(find . -name \"*.c\" -o -name "
+                                 "\"*.cc\" -o -name \"*.S\" | sort)",
+                                 compiler, source_directory);
+    if (strstr(compiler, "-shared"))
+        return format("%s -o libpart.so && cc %s -L. -Wl,--no-as-needed -lpart -o victim", compile,
+                      harness);
+    return format("%s %s -o victim", compile, harness);
+}
+
+void build_target(const char *command) {
+    shell(0,
+          "cp -r old built && (cd built && %s) && for file in $(find built -name victim -o "
+          "-name libpart.so); do strip $file -o ${file##*/}; done",
+          command);
+}
+
+static char *after(char *line, const char *word) {
+    size_t length = strlen(word);
+    bool matches = strncmp(line, word, length) == 0 && (line[length] == ' ' || !line[length]);
+    return matches ? line + length + (line[length] == ' ') : NULL;
+}
+
+static void act(victim *target, char *line) {
+    char *rest = NULL;
+    if ((rest = after(line, "ask"))) {
+        const char *question = strsep(&rest, "=");
+        long answer = ask(target, "%s", question);
+        ck_assert_msg(answer == strtol(rest, NULL, 10), "%sgave %ld, not%s", question, answer,
+                      rest);
+    } else if (after(line, "start")) {
+        tell(target, "%s", line);
+    } else if ((rest = after(line, "release"))) {
+        assert_answer(target, "release", strtol(rest, NULL, 10));
+    } else if ((rest = after(line, "apply"))) {
+        ctl(0, "apply", target, "fix.hp %s", rest);
+    } else if ((rest = after(line, "busy"))) {
+        ctl(4, "apply", target, "fix.hp %s", rest);
+    } else {
+        ck_assert_str_eq(line, "revert");
+        ctl(0, "revert", target, "fix");
+        assert_pristine(target->pid);
+    }
+}
+
+void follow_script(char *script, const char *compiler) {
+    const char *command = project_command(compiler);
+    bool is_refused = strstr(script, "\nrefused\n");
+    victim target = {0};
+    build_target(command);
+    const char *said =
+        shell(is_refused ? 3 : 0,
+              "hotpatch-build --source old --diff fix.diff --target %s -o fix.hp -- sh -c '%s'",
+              strstr(compiler, "-shared") ? "libpart.so" : "victim", command);
+    ck_assert_int_eq(access("fix.hp", F_OK) != 0, is_refused);
+    if (!is_refused) {
+        start_daemon();
+        target = run_victim("./victim");
+    }
+    for (char *line = NULL; (line = strsep(&script, "\n"));) {
+        const char *says = after(line, "says");
+        const char *omits = after(line, "omits");
+        if (says || omits)
+            assert_has_at(__FILE__, __LINE__, said, says ? says : omits, says);
+        else if (*line && *line != '#' && !after(line, "refused"))
+            act(&target, line);
+    }
+}
