@@ -4,13 +4,6 @@
 
 #include <string.h>
 
-static hp_error *read_object(const changes *all, hp_arena *arena, const compilation *unit,
-                             hp_unit *object) {
-    hp_buffer bytes = {0};
-    HP_TRY(file_read(arena, hp_format(arena, "%s/%s.o", all->space->cache, unit->key), &bytes));
-    return hp_unit_read(arena, bytes.bytes, bytes.size, object);
-}
-
 /* A changed header reaches many units, and alters few. */
 static hp_error *compiles_alike(const changes *all, const changed_unit *unit, bool *alike) {
     HP_SCRATCH(scratch);
@@ -19,8 +12,8 @@ static hp_error *compiles_alike(const changes *all, const changed_unit *unit, bo
     *alike = false;
     if (!unit->before || !unit->after)
         return NULL;
-    HP_TRY(read_object(all, &scratch, unit->before, &before));
-    HP_TRY(read_object(all, &scratch, unit->after, &after));
+    HP_TRY(unit_read_object(all->space, &scratch, unit->before, &before));
+    HP_TRY(unit_read_object(all->space, &scratch, unit->after, &after));
     *alike = hp_units_are_alike(&before, &after);
     return NULL;
 }
@@ -138,7 +131,7 @@ static hp_error *check_unmarked(const changes *all) {
         HP_SCRATCH(scratch);
         hp_unit object = {0};
         if (strncmp(unit->language, "assembler", 9) != 0 || records_unit(&all->before, unit->key) ||
-            !hp_succeeded(read_object(all, &scratch, unit, &object)))
+            !hp_succeeded(unit_read_object(all->space, &scratch, unit, &object)))
             continue;
         HP_EACH (symbol, &object.symbols)
             if (symbol->section && symbol->is_global &&
@@ -163,7 +156,7 @@ static hp_error *add_revived_units(changes *all) {
             is_listed |= known->after == unit;
         if (is_listed)
             continue;
-        HP_TRY(read_object(all, &scratch, unit, &object));
+        HP_TRY(unit_read_object(all->space, &scratch, unit, &object));
         HP_EACH (symbol, &object.symbols)
             is_revived |= symbol->section && symbol->is_global &&
                           !hp_rebuild_find(&all->before.rebuild, NULL, symbol->name) &&

@@ -56,6 +56,34 @@ static uint64_t distance_from_target(const builder *run, const char *path, const
     return gap + (is_namesake ? 0 : UINT64_C(1) << 40);
 }
 
+static hp_error *list_functions(const workspace *space, const build_records *records,
+                                hp_strings *names) {
+    hp_arena *arena = space->run->arena;
+    HP_EACH (unit, &records->units) {
+        HP_SCRATCH(scratch);
+        hp_unit object = {0};
+        if (records_link_unit(records, unit))
+            HP_TRY(unit_read_object(space, &scratch, unit, &object));
+        HP_EACH (symbol, &object.symbols)
+            if (symbol->type == STT_FUNC && symbol->section)
+                HP_PUSH(arena, names, hp_format(arena, "%s", symbol->name));
+    }
+    HP_SORT(names, hp_compare_texts);
+    return NULL;
+}
+
+static hp_error *explain_mismatch(const workspace *space, hp_decoder *decoder, hp_image *nearest,
+                                  build_records *records) {
+    hp_strings compiled = {0};
+    HP_TRY(hp_rebuild_read(nearest, &records->rebuild));
+    HP_TRY(list_functions(space, records, &compiled));
+    hp_error *symptom = hp_rebuild_check(&records->rebuild, decoder, space->run->target);
+    return hp_first_error(
+        hp_rebuild_explain(&records->rebuild, &compiled,
+                           symptom ? symptom->message : "its code has another size"),
+        symptom);
+}
+
 hp_error *records_find_target(const workspace *space, hp_decoder *decoder, build_records *records) {
     builder *run = space->run;
     HP_VECTOR(candidate) candidates = {0};
@@ -73,20 +101,14 @@ hp_error *records_find_target(const workspace *space, hp_decoder *decoder, build
         return hp_refuse("%s has no section headers, so it cannot be compared with a rebuild",
                          run->target_path);
     HP_SORT(&candidates, compare_candidates);
-    hp_error *first = NULL;
     HP_EACH (one, &candidates) {
-        if (first && code_size(one->image) != code_size(run->target))
-            continue;
-        hp_error *error = hp_rebuild_read(one->image, &records->rebuild);
-        error = error ? error : hp_rebuild_check(&records->rebuild, decoder, run->target);
-        if (!error) {
-            hotpatch_error_free(first);
-            records->path = one->file->path;
+        records->path = one->file->path;
+        if (code_size(one->image) == code_size(run->target) &&
+            hp_succeeded(hp_rebuild_read(one->image, &records->rebuild)) &&
+            hp_succeeded(hp_rebuild_check(&records->rebuild, decoder, run->target)))
             return NULL;
-        }
-        first = hp_first_error(first, error);
     }
-    return hp_explain(first,
+    return hp_explain(explain_mismatch(space, decoder, candidates.items[0].image, records),
                       "the source and the build command do not reproduce %s\nThe nearest is %s",
                       run->target_path, candidates.items[0].file->path);
 }
@@ -117,6 +139,13 @@ const char *unit_mark(hp_arena *arena, const compilation *unit) {
 bool records_link_unit(const build_records *records, const compilation *unit) {
     HP_SCRATCH(scratch);
     return hp_is_among(&records->rebuild.files, unit_mark(&scratch, unit));
+}
+
+hp_error *unit_read_object(const workspace *space, hp_arena *arena, const compilation *unit,
+                           hp_unit *object) {
+    hp_buffer bytes = {0};
+    HP_TRY(file_read(arena, hp_format(arena, "%s/%s.o", space->cache, unit->key), &bytes));
+    return hp_unit_read(arena, bytes.bytes, bytes.size, object);
 }
 
 const char *unit_name(const workspace *space, const compilation *unit) {

@@ -29,5 +29,8 @@ hp_error *records_follow_target(const workspace *space, const build_records *fir
 const compilation *records_unit(const build_records *records, const char *key);
 const char *unit_mark(hp_arena *arena, const compilation *unit);
 bool records_link_unit(const build_records *records, const compilation *unit);
+/* As the build made it. */
+hp_error *unit_read_object(const workspace *space, hp_arena *arena, const compilation *unit,
+                           hp_unit *object);
 /* Its source, relative to the tree. */
 const char *unit_name(const workspace *space, const compilation *unit);

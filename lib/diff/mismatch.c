@@ -14,7 +14,7 @@ typedef struct {
 } tally;
 
 static const char *joined(hp_arena *arena, const hp_strings *texts) {
-    const char *all = texts->count ? texts->items[0] : "none of those";
+    const char *all = texts->count ? texts->items[0] : "without that";
     for (size_t i = 1; i < hp_min(texts->count, MAX_NAMED); i++)
         all = hp_format(arena, "%s, %s", all, texts->items[i]);
     return texts->count > MAX_NAMED ? hp_format(arena, "%s, ...", all) : all;
@@ -51,7 +51,8 @@ static hp_error *contrast(hp_rebuild *rebuild, hp_error *(*read)(const hp_image 
 }
 
 /* Without names in the target, a function counts as the same if one there has its size. */
-static hp_error *find_resized(hp_rebuild *rebuild, hp_strings *resized, size_t *total) {
+static hp_error *find_resized(hp_rebuild *rebuild, const hp_strings *compiled, hp_strings *resized,
+                              size_t *total) {
     hp_arena *arena = rebuild->image->arena;
     hp_range section = hp_image_section(rebuild->target, ".eh_frame");
     size_t available = 0;
@@ -68,7 +69,7 @@ static hp_error *find_resized(hp_rebuild *rebuild, hp_strings *resized, size_t *
         hp_symtab_within(&rebuild->symtab, (hp_range){0, UINT64_MAX}, &count);
     for (size_t i = 0; sizes.count && i < count; i++) {
         const hp_symbol *symbol = all[i].symbol;
-        if (symbol->type != STT_FUNC || !symbol->size || strcmp(symbol->name, "_start") == 0 ||
+        if (symbol->type != STT_FUNC || !symbol->size || !hp_is_among(compiled, symbol->name) ||
             (i + 1 < count && all[i + 1].address == symbol->address))
             continue;
         size_t last = HP_RANK(&sizes, symbol->size);
@@ -81,7 +82,7 @@ static hp_error *find_resized(hp_rebuild *rebuild, hp_strings *resized, size_t *
     return NULL;
 }
 
-hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const char *symptom) {
+hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const hp_strings *compiled, const char *symptom) {
     hp_arena *arena = rebuild->image->arena;
     const char *compilers = NULL;
     const char *flags = NULL;
@@ -95,16 +96,18 @@ hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const char *symptom) {
         HP_TRY(contrast(rebuild, hp_image_traits, true, &flags));
     if (flags)
         return hp_refuse("%s\nThe flags differ:\n%s", symptom, flags);
-    HP_TRY(find_resized(rebuild, &resized, &total));
+    HP_TRY(find_resized(rebuild, compiled, &resized, &total));
     const char *sizes = resized.count
                             ? hp_format(arena, "\n%zu of its %zu functions have another size: %s",
                                         resized.count, total, joined(arena, &resized))
                             : "";
-    if (resized.count * 2 > total && !(rebuild->target->has_dwarf && rebuild->image->has_dwarf))
+    if (resized.count > 1 && resized.count * 2 > total &&
+        !(rebuild->target->has_dwarf && rebuild->image->has_dwarf))
         return hp_refuse("%s%s\nMost of the code differs, which points to other flags (such as -O) "
                          "or another compiler version.",
                          symptom, sizes);
     return hp_refuse("%s%s\nThat points to other source: another version, a diff that is applied "
-                     "already, or other -D flags or headers.",
-                     symptom, sizes);
+                     "already, or other -D flags or headers.%s",
+                     symptom, sizes,
+                     rebuild->target->has_dwarf ? "" : " The target does not record its flags.");
 }

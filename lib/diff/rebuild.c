@@ -144,9 +144,7 @@ static hp_error *check_code(hp_rebuild *rebuild, hp_decoder *decoder,
         if (is_decoded && !starts)
             HP_TRY(match_instructions(rebuild, &own, &there, &same));
         if (!same)
-            return hp_rebuild_explain(rebuild, hp_format(rebuild->image->arena,
-                                                         "the first difference is in %s",
-                                                         name_at(rebuild, section, address)));
+            return hp_refuse("the first difference is in %s", name_at(rebuild, section, address));
         at += is_decoded && !starts ? own.size : 1;
     }
     return NULL;
@@ -167,8 +165,7 @@ static hp_error *check_data(hp_rebuild *rebuild, const hp_linked_section *sectio
         const char *name = name_at(rebuild, section, section->range.start + at);
         if (!is_within_text(section->bytes, at, size) ||
             !is_within_text(section->bytes_there, at, size))
-            return hp_rebuild_explain(
-                rebuild, hp_format(arena, "the code is the same, but a value in %s is not", name));
+            return hp_refuse("the code is the same, but a value in %s is not", name);
         if (!rebuild->warning)
             rebuild->warning = hp_format(arena,
                                          "the rebuild has the target's code, but other text: "
@@ -189,10 +186,8 @@ static hp_error *pair_sections(hp_rebuild *rebuild, bool code, bool *has_moved) 
         *has_moved |= section->is_rearranged || section->there.start != section->range.start;
         if ((section->is_rearranged && !is_constant(section)) || (code && !section->bytes) ||
             (section->bytes && !section->bytes_there))
-            return hp_rebuild_explain(
-                rebuild, hp_format(rebuild->image->arena, "%s has %zu bytes, and the target's %zu",
-                                   section->name, (size_t)hp_size(section->range),
-                                   (size_t)hp_size(section->there)));
+            return hp_refuse("%s has %zu bytes, and the target's %zu", section->name,
+                             (size_t)hp_size(section->range), (size_t)hp_size(section->there));
     }
     return NULL;
 }

@@ -36,10 +36,11 @@ typedef struct {
 } hp_rebuild;
 
 hp_error *hp_rebuild_read(hp_image *image, hp_rebuild *rebuild);
-/* Refuses unless the code is the target's, and says how they differ. */
+/* Refuses unless the code is the target's, with the first difference. */
 hp_error *hp_rebuild_check(hp_rebuild *rebuild, hp_decoder *decoder, const hp_image *target);
-/* Why two builds differ, as far as they show it. `symptom` is the difference that was found. */
-hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const char *symptom);
+/* Why two builds differ, as far as they show it. `compiled` are the functions that
+ * came from the source rather than from a library; sorted. */
+hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const hp_strings *compiled, const char *symptom);
 
 /* `mark` is that of a static's unit, or NULL for a global. NULL if it was not linked in. */
 const hp_symbol *hp_rebuild_find(const hp_rebuild *rebuild, const char *mark, const char *name);

@@ -1,0 +1,247 @@
+/* hotpatch-build and the user's tree: build systems, diffs as people have them, and bad input. */
+#include "tests/integration/build_project.h"
+
+#include <signal.h>
+
+#define BUILD "hotpatch-build --source old --target victim -o fix.hp "
+
+static void unpack_service(void) {
+    setenv("HARNESS", format("%s/tests/harness.o", build_directory), 1);
+    /* The tests may themselves run under make. */
+    static const char *const inherited[] = {"MAKEFLAGS", "MFLAGS",   "MAKELEVEL", "CFLAGS",
+                                            "LDFLAGS",   "CPPFLAGS", "CC"};
+    for (size_t i = 0; i < COUNT(inherited); i++)
+        unsetenv(inherited[i]);
+    unpack_project("service");
+}
+
+static void prepare_service(void) {
+    unpack_service();
+    build_target("make");
+}
+
+static void assert_fix_works(void) {
+    start_daemon();
+    victim target = run_victim("./victim");
+    assert_answer(&target, "price 100", 1116);
+    ctl(0, "apply", &target, "fix.hp");
+    assert_answer(&target, "price 100", 2119);
+    ctl(0, "revert", &target, "--all-patches");
+    assert_answer(&target, "price 100", 3116);
+}
+
+static const char *fingerprint(void) {
+    return shell(0, "find old -printf '%%p %%s %%T@\\n' | sort");
+}
+
+static const struct {
+    const char *setup, *command;
+} systems[] = {
+    {"true", "make -j2"},
+    {"true", "CC=/usr/bin/clang LDFLAGS=-Wl,-z,now,-s make"},
+    {"true", "'cmake -B out -DCMAKE_C_FLAGS=-O2 && cmake --build out'"},
+    {"true", "'meson setup out && ninja -C out'"},
+    {"autoreconf -i", "'./configure && make'"},
+    {"chmod +x debian/rules", "make -f debian/rules build"},
+};
+
+TEST_EACH(any_build_system_will_do, systems) {
+    REQUIRE(!IS_SANITIZED || _i < 2, "it spends its time in the build system");
+    unpack_service();
+    shell(0, "cd old && %s", systems[_i].setup);
+    build_target(format("eval %s", systems[_i].command));
+    const char *before = fingerprint();
+    assert_has(shell(0, BUILD "--diff fix.diff -- %s", systems[_i].command), "replaces  price");
+    ck_assert_str_eq(fingerprint(), before);
+    assert_fix_works();
+}
+
+static bool has_namespaces(void) {
+    return strstr(shell(0, "unshare -Urm true && echo works || true"), "works");
+}
+
+TEST(a_tree_that_is_configured_and_built_stays_untouched) {
+    REQUIRE(has_namespaces(), "it needs user namespaces");
+    unpack_service();
+    shell(0, "cd old && cmake -B out && cmake --build out && cp out/victim ..");
+    const char *before = fingerprint();
+    assert_lacks(shell(0, BUILD "--diff fix.diff -- cmake --build $PWD/old/out"), "warning");
+    ck_assert_str_eq(fingerprint(), before);
+    assert_fix_works();
+}
+
+/* A user without an ID in its namespace may create no further one. */
+TEST(the_builder_does_without_namespaces) {
+    const char *confined = has_namespaces() ? "unshare -U" : "";
+    const char *command = "sh -c 'cc -O2 $PWD/*.c $PWD/lib/*.c $HARNESS -o victim'";
+    unpack_service();
+    shell(0, "cd old && %s && cp victim .. && mkdir out && touch out/CMakeCache.txt", command);
+    const char *before = fingerprint();
+    assert_lacks(shell(0, "%s " BUILD "--diff fix.diff -- 'test ! -e out && '\"%s\"", confined,
+                       "cc -O2 \\$PWD/*.c \\$PWD/lib/*.c $HARNESS -o victim"),
+                 "warning");
+    assert_has(shell(2, "%s " BUILD "--diff fix.diff -- make -C $PWD/old", confined),
+               "use relative paths");
+    ck_assert_str_eq(fingerprint(), before);
+    assert_fix_works();
+}
+
+TEST(the_builder_needs_no_privileges_and_no_writable_source) {
+    REQUIRE_ROOT();
+    prepare_service();
+    shell(0,
+          "mkdir -m 777 \"it's here\" && cp %s/bin/hotpatch-build $HARNESS . && cp -r old "
+          "\"it's here/my \\$ource\" && chmod -R a-w \"it's here/my \\$ource\"",
+          build_directory);
+    shell(0, "HARNESS=$PWD/harness.o setpriv --reuid 65534 --regid 65534 --clear-groups "
+             "./hotpatch-build "
+             "--source \"it's here/my \\$ource/\" --diff fix.diff --target victim -o \"it's here/a "
+             "fix\" -- make");
+    shell(0, "cp \"it's here/a fix\" fix.hp");
+    assert_fix_works();
+}
+
+TEST(diffs_as_people_have_them_give_the_same_bytes) {
+    static const char *const forms[] = {
+        "sed 's/$/\\r/' fix.diff",
+        "printf '\\357\\273\\277'; tail -n +2 fix.diff | head -c -1",
+        "cd old && diff -u price.h ../new/price.h",
+        "diff -u $PWD/old/price.h $PWD/new/price.h",
+        "diff -rc old new",
+    };
+    prepare_service();
+    shell(0, BUILD "--diff fix.diff --cache cache -- make");
+    for (size_t i = 0; i < COUNT(forms); i += IS_SANITIZED ? 4 : 1)
+        shell(0, "(%s) | " BUILD "--diff - -o other.hp %s -- make && cmp fix.hp other.hp", forms[i],
+              i ? "--cache cache" : "");
+}
+
+TEST(a_mailed_diff_gives_the_description_and_the_cve_ids) {
+    prepare_service();
+    shell(0, "(printf 'From 1 Mon Sep 17 00:00:00 2001\\nSubject: [PATCH 1/2] Charge \\033[1mall\\n"
+             " the VAT (CVE-2026-0002)\\n\\nUnlike CVE-2020-1234.\\n---\\n'; cat fix.diff; "
+             "printf -- '-- \\n2.39\\n') >CVE-2026-0001.patch");
+    const char *said = shell(0, BUILD "--diff CVE-2026-0001.patch --name vat -- make");
+    start_daemon();
+    const char *shown = shell(0, "hotpatchctl inspect fix.hp");
+    assert_lacks(said, "\033");
+    assert_has(shown, "Charge \\x1b[1mall the VAT");
+    assert_has(shown, " vat\n");
+    assert_has(shown, "CVE-2026-0001");
+    assert_lacks(shown, "CVE-2020");
+    ck_assert_uint_eq(count_of(shown, "CVE-2026-0002"), 2);
+}
+
+TEST(a_second_fix_is_built_from_both_diffs) {
+    prepare_service();
+    shell(0, "cp -r new newer && sed -i s/19/21/ newer/price.h && (diff -ru new newer >second.diff "
+             "|| true)");
+    shell(0, BUILD "--diff fix.diff -- make && " BUILD
+                   "--diff fix.diff --diff second.diff -o both.hp -- make");
+    start_daemon();
+    victim target = run_victim("./victim");
+    ctl(0, "apply", &target, "fix.hp");
+    ctl(0, "apply", &target, "both.hp --replace");
+    assert_answer(&target, "price 100", 1121);
+}
+
+TEST(a_time_stamp_and_another_path_do_no_harm) {
+    const char *command =
+        "sh -c 'echo \"char *stamp(void) { return \\\"$(date +%s%N)\\\"; }\" >stamp.c && "
+        "cc -O2 $PWD/*.c $PWD/lib/*.c $HARNESS -o victim'";
+    unpack_service();
+    shell(0,
+          "mkdir -p built/in/a/much/longer/path/than/the/source/has && cp -r old/* "
+          "built/in/*/*/*/*/*/*/*/* && "
+          "cd built/in/*/*/*/*/*/*/*/* && %s && strip victim -o $OLDPWD/victim",
+          command);
+    const char *said = shell(0, BUILD "--diff fix.diff -- %s", command);
+    assert_has(said, "its constants lie differently");
+    assert_has(said, "stamp.c differs in every build");
+    assert_lacks(said, "replaces  stamp");
+    assert_fix_works();
+}
+
+TEST(a_generated_source_follows_its_changed_input) {
+    const char *command = "sh -c 'cp price.in price.h && make'";
+    unpack_service();
+    shell(0, "mv old/price.h old/price.in && sed -i s/price.h/price.in/g fix.diff");
+    build_target(command);
+    shell(0, BUILD "--diff fix.diff -- %s", command);
+    assert_fix_works();
+}
+
+static const struct {
+    const char *target, *message;
+} other_builds[] = {
+    {"make CC=clang", "The compiler differs:\n  the target:  Debian clang"},
+    {"make CFLAGS='-O0 -g'", "The flags differ:\n  the target:  -O0\n"},
+    {"make CFLAGS='-O2 -fstack-protector-all' LDFLAGS=-s",
+     "The flags differ:\n  the target:  -fstack-protector"},
+    {"make CFLAGS=-O0 LDFLAGS=-s", "points to other flags"},
+    {"sed -i s/1000/2000/ lib/price.c && make LDFLAGS=-s",
+     "first difference is in price\n  That points to other source"},
+};
+
+TEST_EACH(another_build_is_refused_with_how_it_differs, other_builds) {
+    unpack_service();
+    shell(0, "cp -r old built && cd built && %s && cp victim ..", other_builds[_i].target);
+    assert_has(shell(3, BUILD "--diff fix.diff -- make CFLAGS='-O2 -g'"), other_builds[_i].message);
+}
+
+TEST(bad_input_is_named_and_loses_nothing) {
+    static const struct {
+        int code;
+        const char *command, *message;
+    } inputs[] = {
+        {3, "sed s/16/15/ fix.diff | " BUILD "--diff - -- make",
+         "does not apply to old:\n  patching file price.h"},
+        {3, BUILD "--diff fix.diff --source new -- make", "which seems to have it already"},
+        {3, "sed s/price.h/cost.h/g fix.diff | " BUILD "--diff - -- make", "can't find file"},
+        {3, BUILD "--diff old/main.c -- make", "finds no diff in it"},
+        {3, BUILD "--diff /dev/null -- make", "is empty"},
+        {3, "gzip <fix.diff | " BUILD "--diff - -- make", "is compressed"},
+        {3, "sed 's,19,16 /* no more */,' fix.diff | " BUILD "--diff - -- make", "changes no code"},
+        {1, "sed s/19/nineteen/ fix.diff | " BUILD "--diff - -- make",
+         "building the source with the diff failed"},
+        {1, BUILD "--diff fix.diff -- no-such-make", "no-such-make: No such file"},
+        {3, BUILD "--diff fix.diff -- true", "linked no program"},
+        {1, BUILD "--diff none.diff -- make", "cannot read none.diff"},
+        {1, BUILD "--diff fix.diff --source none -- make", "cannot use none"},
+        {3, BUILD "--diff fix.diff --target fix.diff -- make", "not an ELF file"},
+        {3, BUILD "--diff fix.diff --target built/main.o -- make", "not an executable"},
+        {1, BUILD "--diff fix.diff -o none/fix.hp -- make", "cannot write none/fix.hp"},
+        {2, BUILD "--diff fix.diff -o victim -- make", "is also an input"},
+        {2, BUILD "--diff fix.diff --cache old/cache -- make", "outside the source"},
+        {2, BUILD "--diff fix.diff make", "goes after --"},
+        {2, BUILD "--diff fix.diff --cve 2026-1 -- make", "is not a CVE ID"},
+        {2, BUILD "--diff fix.diff --json", "\"error\": \"the build command is missing"},
+    };
+    prepare_service();
+    shell(0, "mkdir scratch && echo earlier >fix.hp");
+    setenv("TMPDIR", realpath("scratch", NULL), 1);
+    for (size_t i = 0; i < COUNT(inputs); i++)
+        assert_has(shell(inputs[i].code, "%s", inputs[i].command), inputs[i].message);
+    ck_assert_str_eq(shell(0, "ls -A scratch; cat fix.hp"), "earlier\n");
+}
+
+TEST(an_object_that_the_build_does_not_renew_is_noticed) {
+    const char *command = "cc -O2 main.c lib/price.o $HARNESS -o victim";
+    unpack_service();
+    shell(0, "cd old && make lib/price.o && %s && cp victim ..", command);
+    assert_has(shell(3, BUILD "--diff fix.diff -- %s", command),
+               "lib/price.c was linked from an object");
+}
+
+TEST(an_interrupted_build_leaves_nothing_behind) {
+    prepare_service();
+    shell(0, "mkdir scratch");
+    child builder =
+        spawn("TMPDIR=$PWD/scratch exec " BUILD "--diff fix.diff -q -- "
+              "sh -c \"sleep 600 & echo \\$! >$PWD/pid.new; mv $PWD/pid.new $PWD/pid; wait\" 2>&1");
+    AWAIT(access("pid", F_OK) == 0);
+    kill(builder.pid, SIGTERM);
+    ck_assert_int_eq(finish(&builder, NULL), 128 + SIGTERM);
+    AWAIT(!*shell(0, "cat /proc/$(cat pid)/cmdline 2>/dev/null || true"));
+    ck_assert_str_eq(shell(0, "ls -A scratch"), "");
+}
