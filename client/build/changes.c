@@ -2,7 +2,10 @@
 
 #include "client/build/files.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#define ADVICE "so its functions cannot be compared; write the patch in C instead"
 
 /* A changed header reaches many units, and alters few. */
 static hp_error *compiles_alike(const changes *all, const changed_unit *unit, bool *alike) {
@@ -72,8 +75,8 @@ static hp_error *build_again(changes *all, build_records *again) {
     HP_TRY(workspace_copy(all->space, "again"));
     HP_TRY(workspace_build(all->space,
                            "the source once more, to tell the diff's effects from time stamps"));
-    workspace_discard(all->space);
     HP_TRY(records_read(all->space, "again", again));
+    workspace_discard(all->space);
     return workspace_stage(all->space, "after");
 }
 
@@ -100,14 +103,18 @@ static hp_error *drop_stamps(changes *all) {
     return NULL;
 }
 
-static hp_error *check_obstacles(const changes *all) {
-    const char *advice = "so its functions cannot be compared; write the patch in C instead";
+/* The linker compiles such a unit, so no mark tells whether it is in the target. */
+static hp_error *check_link_time_optimisation(const changes *all) {
     HP_EACH (unit, &all->after.units)
         if (strstr(unit->obstacle, "-flto") && !records_unit(&all->before, unit->key))
-            return hp_refuse("%s %s, %s", unit_name(all->space, unit), unit->obstacle, advice);
+            return hp_refuse("%s %s, " ADVICE, unit_name(all->space, unit), unit->obstacle);
+    return NULL;
+}
+
+static hp_error *check_obstacles(const changes *all) {
     HP_EACH (unit, &all->units)
         if (unit->after && *unit->after->obstacle)
-            return hp_refuse("%s changes, and %s, %s", unit->name, unit->after->obstacle, advice);
+            return hp_refuse("%s changes, and %s, " ADVICE, unit->name, unit->after->obstacle);
     return NULL;
 }
 
@@ -125,22 +132,32 @@ static hp_error *check_stale_objects(const changes *all) {
     return NULL;
 }
 
-/* An assembler need not name its file, and then its object has no mark to be found by. */
-static hp_error *check_unmarked(const changes *all) {
-    HP_EACH (unit, &all->after.units) {
+static hp_error *check_foreign_objects(const changes *all) {
+    const build_records *before = &all->before;
+    HP_EACH (object, &all->after.foreign)
+        if (hp_rebuild_find(&all->after.rebuild, NULL, object->global) &&
+            !(before->foreign.count && bsearch(object, before->foreign.items, before->foreign.count,
+                                               sizeof *object, hp_compare_texts)))
+            return hp_refuse("%s changes, and is not made from C or C++, " ADVICE, object->path);
+    return NULL;
+}
+
+/* What other programs and libraries of the same source take from the target. */
+static hp_error *list_interface(const changes *all, hp_strings *names) {
+    hp_arena *arena = all->space->run->arena;
+    HP_EACH (file, &all->before.links) {
         HP_SCRATCH(scratch);
-        hp_unit object = {0};
-        if (strncmp(unit->language, "assembler", 9) != 0 || records_unit(&all->before, unit->key) ||
-            !hp_succeeded(unit_read_object(all->space, &scratch, unit, &object)))
-            continue;
-        HP_EACH (symbol, &object.symbols)
-            if (symbol->section && symbol->is_global &&
-                hp_rebuild_find(&all->after.rebuild, NULL, symbol->name))
-                return hp_refuse(
-                    "%s changes, and is assembly, so its functions cannot be compared; "
-                    "write the patch in C instead",
-                    unit_name(all->space, unit));
+        hp_image *image = NULL;
+        hp_imports imports = {0};
+        if (strcmp(file->path, all->before.path) != 0 &&
+            hp_succeeded(file_open_image(&scratch, file->kept, &image)))
+            HP_TRY(hp_imports_read(image, &imports));
+        HP_EACH (import, &imports)
+            if (!import->is_defined_here &&
+                hp_rebuild_find(&all->before.rebuild, NULL, import->name))
+                HP_PUSH(arena, names, hp_format(arena, "%s", import->name));
     }
+    HP_SORT(names, hp_compare_texts);
     return NULL;
 }
 
@@ -195,11 +212,13 @@ static hp_error *warn_of_other_files(const changes *all) {
 }
 
 hp_error *changes_find(changes *all) {
+    HP_TRY(check_link_time_optimisation(all));
+    HP_TRY(check_foreign_objects(all));
     HP_TRY(check_stale_objects(all));
     HP_TRY(pair_units(all));
     HP_TRY(drop_stamps(all));
     HP_TRY(check_obstacles(all));
-    HP_TRY(check_unmarked(all));
+    HP_TRY(list_interface(all, &all->interface));
     HP_TRY(warn_of_other_files(all));
     if (!all->units.count)
         return hp_refuse(

@@ -12,7 +12,8 @@ typedef struct {
 typedef struct {
     workspace *space;
     build_records before, after;
-    hp_strings touched; /* the files that the diffs change */
+    hp_strings touched;   /* the files that the diffs change */
+    hp_strings interface; /* as in hp_diff */
     HP_VECTOR(changed_unit) units;
 } changes;
 

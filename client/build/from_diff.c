@@ -11,8 +11,8 @@ static hp_error *build_both(changes *all, hp_decoder *decoder) {
 
     HP_TRY(workspace_copy(space, "before"));
     HP_TRY(workspace_build(space, "the source as it is"));
-    workspace_discard(space);
     HP_TRY(records_read(space, "before", &all->before));
+    workspace_discard(space);
     HP_TRY(records_find_target(space, decoder, &all->before));
     report_progress(run, "%s has the code of %s", all->before.path, run->target_path);
     if (all->before.rebuild.warning)
@@ -36,6 +36,7 @@ hp_error *build_from_diff(builder *run) {
     HP_TRY(workspace_open(run, &space));
     HP_TRY(build_both(&all, diff.decoder));
     HP_TRY(changes_find(&all));
+    diff.interface = all.interface;
     report_progress(run, "Comparing the functions of %zu file%s", all.units.count,
                     all.units.count == 1 ? "" : "s");
     HP_TRY(diffs_keep_line_numbers(&space, &all.touched, &diff.edits));

@@ -29,7 +29,7 @@ static const char *find_obstacle(const compilation *unit, const hp_buffer *text)
         has_lto = strcmp(*flag, "-flto") == 0 || strncmp(*flag, "-flto=", 6) == 0 ||
                   (has_lto && strcmp(*flag, "-fno-lto") != 0);
     if (strncmp(unit->language, "assembler", 9) == 0)
-        return "is assembly";
+        return "is not made from C or C++";
     if (has_lto)
         return "is compiled with link-time optimisation (-flto)";
     return memmem(text->bytes, text->size, ".incbin", 7) ? "embeds a file with .incbin" : "";

@@ -18,10 +18,9 @@ typedef struct {
 typedef HP_VECTOR(recompilation) recompilations;
 typedef HP_VECTOR(job) jobs;
 
-/* None of them alters the code. libdw 0.188 misreads clang's DWARF 5 in an object. */
-static const char *const added_flags[] = {
-    "-w",        "-ffunction-sections", "-fdata-sections",         "-g2",
-    "-gdwarf-4", "-gno-split-dwarf",    "-fno-debug-types-section"};
+/* None of them alters the code.  */
+static const char *const added_flags[] = {"-w",  "-ffunction-sections", "-fdata-sections",
+                                          "-g2", "-gno-split-dwarf",    "-fno-debug-types-section"};
 
 static void place_job(const workspace *space, const compilation *unit, size_t number,
                       job *compiler) {
@@ -85,7 +84,8 @@ static hp_error *make_job(const workspace *space, recompilation *one, size_t num
     HP_TRY(compilation_job(arena, one->unit, compiler));
     HP_TRY(strings_append(arena, &compiler->arguments, added_flags, HP_COUNT(added_flags)));
     /* Without optimisation gcc puts all literals in one section, where only labels part them. */
-    APPEND(arena, &compiler->arguments, is_clang ? "-Qunused-arguments" : "-Wa,-L", "-c", "-x",
+    APPEND(arena, &compiler->arguments, is_clang ? "-Qunused-arguments" : "-Wa,-L",
+           is_clang ? "-fstandalone-debug" : "-femit-class-debug-always", "-c", "-x",
            strstr(one->unit->language, "++") ? "c++-cpp-output" : "cpp-output", one->text, "-o",
            hp_format(arena, "%s/%zu.o", space->run->scratch, number));
     place_job(space, one->unit, number, compiler);
@@ -126,6 +126,7 @@ static hp_error *read_result(hp_arena *arena, const recompilation *one) {
     hp_buffer bytes = {0};
     HP_TRY(file_read(arena, one->object, &bytes));
     HP_TRY(hp_unit_read(arena, bytes.bytes, bytes.size, one->result));
+    one->result->has_old_line_numbers = one->fallback != NULL;
     bool is_empty = true;
     HP_EACH (section, &one->result->sections)
         is_empty &= !(section->header.sh_flags & SHF_ALLOC) ||

@@ -5,6 +5,46 @@
 #include <stdlib.h>
 #include <string.h>
 
+static hp_error *note_if_foreign(hp_arena *arena, const char *path, const char *name,
+                                 build_records *records) {
+    HP_SCRATCH(scratch);
+    hp_buffer bytes = {0};
+    hp_unit object = {0};
+    SHA2_CTX hash;
+    const char *global = NULL;
+    if (!hp_succeeded(file_read(&scratch, path, &bytes)) ||
+        !hp_succeeded(hp_unit_read(&scratch, bytes.bytes, bytes.size, &object)))
+        return NULL;
+    HP_EACH (symbol, &object.symbols) {
+        if (strncmp(symbol->name, HP_MARK_PREFIX, strlen(HP_MARK_PREFIX)) == 0)
+            return NULL;
+        global = symbol->section && symbol->is_global ? symbol->name : global;
+    }
+    SHA256Init(&hash);
+    SHA256Update(&hash, bytes.bytes, bytes.size);
+    if (global)
+        HP_PUSH(arena, &records->foreign,
+                (foreign_object){hash_finish(arena, &hash), name, hp_format(arena, "%s", global)});
+    return NULL;
+}
+
+static hp_error *find_foreign(const workspace *space, build_records *records) {
+    hp_arena *arena = space->run->arena;
+    hp_strings files = {0};
+    HP_TRY(directory_list(arena, space->stage, &files));
+    HP_EACH (file, &files)
+        if (has_suffix(*file, ".o"))
+            HP_TRY(note_if_foreign(arena, hp_format(arena, "%s/%s", space->stage, *file), *file,
+                                   records));
+    /* An assembler need not name its file, and then there is nothing to mark. */
+    HP_EACH (unit, &records->units)
+        if (strncmp(unit->language, "assembler", 9) == 0)
+            HP_TRY(note_if_foreign(arena, hp_format(arena, "%s/%s.o", space->cache, unit->key),
+                                   unit_name(space, unit), records));
+    HP_SORT(&records->foreign, hp_compare_texts);
+    return NULL;
+}
+
 hp_error *records_read(const workspace *space, const char *name, build_records *records) {
     hp_arena *arena = space->run->arena;
     hp_strings files = {0};
@@ -25,7 +65,7 @@ hp_error *records_read(const workspace *space, const char *name, build_records *
         }
     }
     HP_SORT(&records->links, hp_compare_texts);
-    return NULL;
+    return find_foreign(space, records);
 }
 
 static uint64_t code_size(const hp_image *image) {
@@ -54,6 +94,17 @@ static uint64_t distance_from_target(const builder *run, const char *path, const
     uint64_t gap =
         hp_max(code_size(image), code_size(target)) - hp_min(code_size(image), code_size(target));
     return gap + (is_namesake ? 0 : UINT64_C(1) << 40);
+}
+
+static hp_error *note_globals(const workspace *space, build_records *records) {
+    HP_EACH (unit, &records->units) {
+        HP_SCRATCH(scratch);
+        hp_unit object = {.mark = unit_mark(&scratch, unit)};
+        if (records_link_unit(records, unit))
+            HP_TRY(unit_read_object(space, &scratch, unit, &object));
+        hp_rebuild_note_globals(&records->rebuild, &object);
+    }
+    return NULL;
 }
 
 static hp_error *list_functions(const workspace *space, const build_records *records,
@@ -95,8 +146,10 @@ hp_error *records_find_target(const workspace *space, hp_decoder *decoder, build
                     (candidate){distance_from_target(run, file->path, image), file, image});
     }
     if (!candidates.count)
-        return hp_refuse("the build command linked no program or library with gcc or clang. If the "
-                         "tree is built already, clean it, or put that into the command");
+        return hp_refuse(
+            "the build command linked no program or library with gcc or clang. If the "
+            "tree is built already, clean it, or put that into the command. A build tool that "
+            "clears the environment must pass on LD_PRELOAD and HOTPATCH_BUILD_*");
     if (!code_size(run->target))
         return hp_refuse("%s has no section headers, so it cannot be compared with a rebuild",
                          run->target_path);
@@ -106,7 +159,7 @@ hp_error *records_find_target(const workspace *space, hp_decoder *decoder, build
         if (code_size(one->image) == code_size(run->target) &&
             hp_succeeded(hp_rebuild_read(one->image, &records->rebuild)) &&
             hp_succeeded(hp_rebuild_check(&records->rebuild, decoder, run->target)))
-            return NULL;
+            return note_globals(space, records);
     }
     return hp_explain(explain_mismatch(space, decoder, candidates.items[0].image, records),
                       "the source and the build command do not reproduce %s\nThe nearest is %s",
@@ -121,7 +174,8 @@ hp_error *records_follow_target(const workspace *space, const build_records *fir
             continue;
         records->path = file->path;
         HP_TRY(file_open_image(space->run->arena, file->kept, &image));
-        return hp_rebuild_read(image, &records->rebuild);
+        HP_TRY(hp_rebuild_read(image, &records->rebuild));
+        return note_globals(space, records);
     }
     return hp_refuse("with the diff, the build no longer makes %s", first->path);
 }

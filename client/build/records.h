@@ -10,15 +10,23 @@ typedef struct {
     const char *kept;
 } linked_file;
 
+/* An object that came from another tool, such as nasm. */
+typedef struct {
+    const char *hash, *path;
+    const char *global; /* one that it defines */
+} foreign_object;
+
 typedef struct {
     const char *directory;
-    HP_VECTOR(compilation) units; /* sorted by key */
-    HP_VECTOR(linked_file) links; /* sorted by path */
+    HP_VECTOR(foreign_object) foreign; /* sorted by hash */
+    HP_VECTOR(compilation) units;      /* sorted by key */
+    HP_VECTOR(linked_file) links;      /* sorted by path */
     /* The one that is the target. */
     const char *path;
     hp_rebuild rebuild;
 } build_records;
 
+/* The build must still be on the stage. */
 hp_error *records_read(const workspace *space, const char *name, build_records *records);
 /* Refuses unless one of the linked files has the target's code. */
 hp_error *records_find_target(const workspace *space, hp_decoder *decoder, build_records *records);

@@ -20,7 +20,7 @@ typedef struct {
 hp_detour hp_put_unlinked_jump(hp_buffer *code);
 
 /* An executable's code counts on the linker to bring a library's variables within reach. This
- * rewrites an instruction that reads one, or takes its address, to go through the GOT, by way of
- * code that it appends. False for an instruction that does anything else. */
-bool hp_detour_through_got(hp_buffer *code, const hp_instruction *instruction, int64_t addend,
-                           hp_detour *detour);
+ * rewrites an instruction that uses one, or takes its address, to go through the GOT, by way of
+ * code that it appends. False where it cannot. */
+bool hp_detour_through_got(hp_buffer *code, const hp_instruction *instruction, uint64_t offset,
+                           int64_t addend, hp_detour *detour);

@@ -84,13 +84,43 @@ static void choose_entries(hp_diff *diff) {
                     edge->atom->is_redirected = true;
 }
 
-static bool may_be_called_differently(const hp_atom *function) {
+static bool has_new_signature(const hp_atom *function) {
     const hp_definition *old = function->twin ? function->twin->section->function : NULL;
     const hp_definition *new = function->section->function;
-    /* clang rewrites the parameters of a static function, and keeps its name. */
-    return hp_is_clone(function) ||
-           (function->unit->is_from_clang && !hp_atom_is_global(function)) ||
-           (old && new &&strcmp(old->signature, new->signature) != 0);
+    return old && new &&strcmp(old->signature, new->signature) != 0;
+}
+
+/* clang rewrites the parameters of a static function, and keeps its name. */
+static bool may_be_called_differently(const hp_atom *function) {
+    return hp_is_clone(function) || has_new_signature(function) ||
+           (function->unit->is_from_clang && !hp_atom_is_global(function));
+}
+
+/* The patch brings along no caller in another module. */
+static hp_error *check_exports(hp_diff *diff) {
+    HP_EACH (each, &diff->carried) {
+        const hp_atom *function = *each;
+        const hp_symbol *linked =
+            function->is_redirected && hp_atom_is_global(function) && has_new_signature(function)
+                ? hp_rebuild_find(diff->before, NULL, function->name)
+                : NULL;
+        if (!linked || !linked->is_exported)
+            continue;
+        const char *label = hp_atom_label(diff->arena, function);
+        if (hp_is_among(&diff->interface, function->name))
+            hp_object_to(
+                diff,
+                hp_format(diff->arena,
+                          "the parameters or the result of %s change, and another module calls it",
+                          label));
+        else
+            HP_PUSH(diff->arena, &diff->summary->warnings,
+                    hp_format(diff->arena,
+                              "the parameters or the result of %s change, and it is exported; no "
+                              "other module may call it",
+                              label));
+    }
+    return NULL;
 }
 
 /* --immediate lets old calls finish, which then reach new callees. */
@@ -111,5 +141,5 @@ hp_error *hp_choose_atoms(hp_diff *diff) {
     HP_TRY(carry_needs(diff));
     choose_entries(diff);
     keep_old_callers_out(diff);
-    return NULL;
+    return check_exports(diff);
 }

@@ -27,6 +27,21 @@ static hp_error *refuse_if_unsafe(const hp_diff *diff) {
         diff->refusals);
 }
 
+/* Running code can refer only to what is there. Without its symbol, that would pass for new. */
+static hp_error *check_statics(hp_diff *diff, const hp_unit *unit) {
+    HP_EACH (user, &unit->atoms) {
+        if (!(*user)->is_running || (*user)->section->header.sh_flags & SHF_GROUP)
+            continue;
+        HP_EACH (edge, &(*user)->edges)
+            if (edge->atom && !edge->atom->is_part && !edge->atom->is_running &&
+                !edge->symbol->is_global && !hp_atom_is_global(edge->atom))
+                return hp_refuse(
+                    "the rebuild has no symbol for %s of %s; the build must not strip its objects",
+                    hp_atom_label(diff->arena, edge->atom), unit->source);
+    }
+    return NULL;
+}
+
 static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
     HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->before));
     HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->after));
@@ -39,6 +54,7 @@ static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
     HP_EACH (atom, &pair->after.atoms)
         if (!(*atom)->is_part)
             HP_PUSH(diff->arena, &diff->new_atoms, *atom);
+    HP_TRY(check_statics(diff, &pair->before));
     return hp_compare_layouts(diff, pair);
 }
 

@@ -37,6 +37,7 @@ typedef struct {
     hp_rebuild *before, *after;
     HP_VECTOR(hp_unit_pair *) pairs; /* read, but not cut */
     hp_edited_lines edits;
+    hp_strings interface; /* what other modules are known to take from the target; sorted */
     hp_summary *summary;
 
     hp_atom_index old_globals, new_globals;

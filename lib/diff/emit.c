@@ -54,6 +54,11 @@ static hp_error *add_stand_in(hp_emitter *out, hp_unit_symbol *function, hp_poin
     return NULL;
 }
 
+static bool is_only_edge(const hp_atom *code, const hp_instruction *instruction) {
+    return HP_RANK(&code->edges, hp_next_address(instruction) - 1) ==
+           HP_RANK(&code->edges, instruction->address) + 1;
+}
+
 /* `moved` is how far the atom lies from where its section had it. */
 static hp_error *copy_edge(hp_emitter *out, const hp_atom *from, const hp_edge *edge,
                            uint32_t section, uint64_t moved) {
@@ -79,7 +84,9 @@ static hp_error *copy_edge(hp_emitter *out, const hp_atom *from, const hp_edge *
     hp_detour detour;
     if (from->kind != HP_ATOM_CODE ||
         !hp_atom_instruction(diff->decoder, from, edge->offset, &instruction) ||
-        !hp_detour_through_got(hp_written(&out->writer, section), &instruction, to.addend, &detour))
+        !is_only_edge(from, &instruction) ||
+        !hp_detour_through_got(hp_written(&out->writer, section), &instruction, edge->offset,
+                               to.addend, &detour))
         return hp_refuse(
             "%s uses a library's %s, which the target does not, in a way that needs it "
             "within the executable; use it through a volatile pointer",

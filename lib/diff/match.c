@@ -111,12 +111,39 @@ static hp_error *match_clones(hp_diff *diff, const hp_atom_index *old, const hp_
     return NULL;
 }
 
+static hp_atom *only_one_on_its_line(const hp_atom_index *all, const hp_atom *like) {
+    hp_atom *found = NULL;
+    HP_EACH (one, all) {
+        if (!like->static_local || !one->atom->static_local ||
+            one->atom->static_local->line != like->static_local->line)
+            continue;
+        if (found)
+            return NULL;
+        found = one->atom;
+    }
+    return found;
+}
+
+/* Macros give a function many statics of one name. Their lines tell which of them are new. */
+static bool match_by_line(const hp_atom_index *old, const hp_atom_index *new) {
+    const hp_atom_index *fewer = old->count < new->count ? old : new;
+    HP_EACH (one, fewer)
+        if (!new->items[0].atom->unit->has_old_line_numbers ||
+            !only_one_on_its_line(old, one->atom) || !only_one_on_its_line(new, one->atom))
+            return false;
+    HP_EACH (one, fewer)
+        join(only_one_on_its_line(new, one->atom), only_one_on_its_line(old, one->atom));
+    return true;
+}
+
 static void match_namesakes(hp_diff *diff, const hp_atom_index *old, const hp_atom_index *new) {
     if (old->count == new->count) {
         for (size_t i = 0; i < new->count; i++)
             join(new->items[i].atom, old->items[i].atom);
         return;
     }
+    if (match_by_line(old, new))
+        return;
     HP_EACH (one, old)
         if (one->atom->is_running && hp_atom_is_writable(one->atom))
             hp_object_to(diff,

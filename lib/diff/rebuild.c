@@ -60,8 +60,6 @@ hp_error *hp_rebuild_read(hp_image *image, hp_rebuild *rebuild) {
     HP_SORT(&rebuild->sections, hp_compare_starts);
     HP_SORT(&rebuild->files, hp_compare_texts);
     HP_SORT(&rebuild->undefined, hp_compare_texts);
-    /* GNU ld gathers them under a file without a name. */
-    rebuild->hides_among_statics = !hp_is_among(&rebuild->files, "");
     HP_TRY(hp_imports_read(image, &rebuild->imports));
     return hp_symtab_read(image, NULL, &rebuild->symtab);
 }
@@ -216,20 +214,24 @@ hp_error *hp_rebuild_check(hp_rebuild *rebuild, hp_decoder *decoder, const hp_im
     return NULL;
 }
 
-const hp_symbol *hp_rebuild_find(const hp_rebuild *rebuild, const char *mark, const char *name) {
-    const hp_symbol *hidden = NULL;
-    size_t count = 0;
-    if (!mark && hp_is_among(&rebuild->undefined, name))
-        return NULL;
-    for (const hp_symbol *one = NULL; (one = hp_symtab_family(&rebuild->symtab, name, one));) {
-        if (strcmp(one->name, name) != 0 || one->is_old_version)
-            continue;
-        if (mark ? one->file && strcmp(one->file, mark) == 0 : !one->file)
-            return one;
-        hidden = one;
-        count++;
+void hp_rebuild_note_globals(hp_rebuild *rebuild, const hp_unit *unit) {
+    HP_EACH (global, &unit->symbols) {
+        for (const hp_symbol *one = NULL;
+             global->is_global && global->section &&
+             (one = hp_symtab_family(&rebuild->symtab, global->name, one));)
+            if (one->file && strcmp(one->name, global->name) == 0 &&
+                (strcmp(one->file, unit->mark) == 0 ||
+                 strncmp(one->file, HP_MARK_PREFIX, strlen(HP_MARK_PREFIX)) != 0))
+                rebuild->symtab.symbols.items[one - rebuild->symtab.symbols.items].file = NULL;
     }
-    return !mark && count == 1 && rebuild->hides_among_statics ? hidden : NULL;
+}
+
+const hp_symbol *hp_rebuild_find(const hp_rebuild *rebuild, const char *mark, const char *name) {
+    for (const hp_symbol *one = NULL; (one = hp_symtab_family(&rebuild->symtab, name, one));)
+        if (strcmp(one->name, name) == 0 && !one->is_old_version &&
+            (mark ? one->file && strcmp(one->file, mark) == 0 : !one->file))
+            return one;
+    return NULL;
 }
 
 const hp_import *hp_rebuild_import(const hp_rebuild *rebuild, const char *name) {

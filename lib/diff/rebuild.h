@@ -25,7 +25,6 @@ typedef struct {
     hp_image *image;
     const hp_image *target;
     bool is_library;
-    bool hides_among_statics; /* its linker lists a global that it made local under some file */
     hp_symtab symtab;
     hp_imports imports;
     hp_strings files;     /* of its file symbols; sorted */
@@ -42,6 +41,8 @@ hp_error *hp_rebuild_check(hp_rebuild *rebuild, hp_decoder *decoder, const hp_im
  * came from the source rather than from a library; sorted. */
 hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const hp_strings *compiled, const char *symptom);
 
+/* Linkers other than GNU ld list a global that they have made local among some file's statics. */
+void hp_rebuild_note_globals(hp_rebuild *rebuild, const hp_unit *unit);
 /* `mark` is that of a static's unit, or NULL for a global. NULL if it was not linked in. */
 const hp_symbol *hp_rebuild_find(const hp_rebuild *rebuild, const char *mark, const char *name);
 /* NULL unless the dynamic linker fills a slot for the name. */

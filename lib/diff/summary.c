@@ -27,6 +27,16 @@ static const char *inlined_among(const hp_atom *function, const hp_strings *edit
     return NULL;
 }
 
+/* Instances of the C++ library's templates would bury the rest. */
+static bool is_support(const hp_atom *atom) {
+    static const char *const starts[] = {"_ZSt",          "_ZNSt",          "_ZNKSt", "_ZZNSt",
+                                         "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx", "DW.ref."};
+    for (size_t i = 0; i < HP_COUNT(starts) && !atom->is_redirected; i++)
+        if (strncmp(atom->name, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
 static const char *why_changed(const hp_diff *diff, const hp_atom *function,
                                const hp_strings *edited) {
     hp_arena *arena = diff->arena;
@@ -40,7 +50,7 @@ static const char *why_changed(const hp_diff *diff, const hp_atom *function,
         return hp_format(arena, "it inlines %s", inlined);
     HP_EACH (edge, &function->edges) {
         const hp_atom *used = edge->atom;
-        if (used && used != function && used->is_carried && !used->is_part)
+        if (used && used != function && used->is_carried && !used->is_part && !is_support(used))
             return hp_format(arena,
                              edge->is_call ? "it calls %s, and was compiled knowing its code"
                                            : "it uses %s",
@@ -99,17 +109,29 @@ static hp_error *warn_of_leftovers(hp_diff *diff) {
 
 hp_error *hp_summarise(hp_diff *diff) {
     bool has_entry = false;
+    size_t support = 0;
     HP_EACH (pair, &diff->pairs) {
         hp_strings edited = {0};
         HP_TRY(find_edited(diff, &(*pair)->before, &edited));
+        /* A function that came to nothing when it was inlined has left no trace before. */
+        if ((*pair)->after.has_old_line_numbers)
+            HP_TRY(find_edited(diff, &(*pair)->after, &edited));
         HP_EACH (atom, &(*pair)->after.atoms) {
             has_entry |= (*atom)->is_redirected;
-            if ((*atom)->is_carried && !(*atom)->is_part)
+            if (!(*atom)->is_carried || (*atom)->is_part)
+                continue;
+            if (is_support(*atom))
+                support++;
+            else
                 HP_TRY(list_atom(diff, *atom, &edited));
         }
     }
     if (!has_entry)
         return hp_refuse("the diff changes no code of the target: every function that it has "
                          "compiles to what is running");
+    if (support)
+        HP_PUSH(diff->arena, &diff->summary->items,
+                (hp_item){"adds", hp_format(diff->arena, "%zu more", support),
+                          "from the C++ library's headers"});
     return warn_of_leftovers(diff);
 }

@@ -81,6 +81,7 @@ struct hp_unit {
     const char *source; /* as it is shown */
     const char *mark;   /* its file symbol in the rebuild */
     bool is_from_clang;
+    bool has_old_line_numbers;
     bool is_unchanged; /* but the linker had left out some of it that is needed now */
     HP_VECTOR(hp_unit_section) sections;
     HP_VECTOR(hp_unit_symbol) symbols;

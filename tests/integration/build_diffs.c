@@ -8,6 +8,7 @@ static const struct {
     {"statics", "clang -O2 -fuse-ld=lld"},
     {"statics", "gcc -O0 -fno-pie -no-pie -fcommon -s"},
     {"statics", "gcc -O2 -fPIC -shared -fvisibility=hidden -fuse-ld=mold"},
+    {"once", "gcc -O2"},
     {"inlining", "gcc -O2"},
     {"inlining", "clang -O2 -g -fPIC -shared"},
     {"registers", "gcc -O2"},
@@ -24,6 +25,7 @@ static const struct {
     {"pointers", "gcc -O2"},
     {"imports", "gcc -O2"},
     {"imports", "gcc -O2 -fno-pie -no-pie"},
+    {"imports", "gcc -O2 -fuse-ld=lld"},
     {"thread-local", "gcc -O2"},
     {"thread-local", "gcc -O2 -fPIC -shared"},
     {"files", "gcc -O2 -ffunction-sections -fdata-sections -Wl,--gc-sections"},
@@ -39,6 +41,8 @@ static const struct {
     {"objects", "g++ -O2"},
     {"nothing", "gcc -O2"},
     {"assembly", "gcc -O2"},
+    {"whole-program", "gcc -O2 -flto"},
+    {"linker-folded", "gcc -O2 -ffunction-sections -fuse-ld=lld -Wl,--icf=all"},
 };
 
 TEST_EACH(a_diff_becomes_a_patch_or_is_refused, cases) {
@@ -67,15 +71,16 @@ static const char *const flags[] = {
     "-O3 -fuse-ld=lld",
     "-O2 -fno-pie -no-pie",
     "-O0 -fno-pie -no-pie",
+    "-O2 -static",
     "-O2 -fPIC -shared",
     "-O0 -fPIC -shared -fvisibility=hidden",
     "-O2 -fPIC -shared -Wl,-Bsymbolic -fno-plt -fuse-ld=lld",
     "-O2 -fcf-protection -fstack-protector-all -D_FORTIFY_SOURCE=2 -gdwarf-4 -fuse-ld=mold"};
 static const char *const projects[] = {
-    "statics", "inlining",  "registers", "clones",   "changed-clone", "cold",
-    "tables",  "strings",   "lines",     "pointers", "imports",       "thread-local",
-    "files",   "signature", "folded",    "weak",     "classes",       "library",
-    "layout",  "data",      "objects",   "nothing"};
+    "statics",      "once",   "inlining",  "registers", "clones",   "changed-clone",
+    "cold",         "tables", "strings",   "lines",     "pointers", "imports",
+    "thread-local", "files",  "signature", "folded",    "weak",     "classes",
+    "library",      "layout", "data",      "objects",   "nothing"};
 
 REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * COUNT(projects),
          true) {

@@ -233,6 +233,28 @@ TEST(an_object_that_the_build_does_not_renew_is_noticed) {
                "lib/price.c was linked from an object");
 }
 
+TEST(a_change_to_an_object_from_another_tool_is_refused) {
+    const char *command =
+        "sh -c 'ld -r -b binary price.h -z noexecstack -o blob.o && make LDFLAGS=blob.o'";
+    unpack_service();
+    build_target(command);
+    assert_has(shell(3, BUILD "--diff fix.diff -- %s", command),
+               "blob.o changes, and is not made from C");
+}
+
+TEST(a_library_keeps_the_signatures_that_its_callers_know) {
+    const char *command =
+        "sh -c 'cc -O2 -fPIC -shared area.c -o libpart.so && cc main.c -L. -lpart'";
+    unpack_text(format("=== area.c\n-int area(int a) { return a * a; }\n+int area(int a, int b) { "
+                       "return a * b; }\n"
+                       "=== main.c\nint area();\n-int main(void) { return area(2); }\n+int "
+                       "main(void) { return area(2, 3); }\n"));
+    build_target(command);
+    const char *said = shell(3, BUILD "--diff fix.diff --target libpart.so -- %s", command);
+    assert_has(said, "the result of area change, and another module calls it");
+    assert_has(said, "main.c, which is no part of libpart.so");
+}
+
 TEST(an_interrupted_build_leaves_nothing_behind) {
     prepare_service();
     shell(0, "mkdir scratch");

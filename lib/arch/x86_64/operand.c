@@ -1,5 +1,7 @@
 #include "arch/operand.h"
 
+#include <string.h>
+
 enum {
     FIELD_SIZE = 4,
     CALL = 0xe8,
@@ -17,7 +19,13 @@ enum {
     MOD_RIP = 0x05,
     MOD_DISPLACEMENT = 0x80,
     MOD_REGISTER = 0xc0,
-    USES_INDEX_BYTE = 4,
+    REGISTER_FIELD = 0x38,
+    STACK_POINTER = 4,
+    RSI = 6,
+    RDI = 7,
+    PUSH = 0x50,
+    POP = 0x58,
+    RED_ZONE = 128,
     NO_INDEX = 0x24,
 };
 
@@ -37,51 +45,73 @@ hp_detour hp_put_unlinked_jump(hp_buffer *code) {
     return (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_PLT32, -FIELD_SIZE};
 }
 
-/* `opcode reg, [reg + displacement]` */
-static void put_through_itself(hp_buffer *code, unsigned wide, unsigned opcode, unsigned reg,
-                               int64_t displacement) {
-    unsigned low = reg & 7;
-    hp_put_integer(code, REX | wide | (reg > 7 ? REX_R | REX_B : 0), 1);
-    hp_put_integer(code, opcode, 1);
-    hp_put_integer(code, MOD_DISPLACEMENT | low << 3 | low, 1);
-    if (low == USES_INDEX_BYTE)
-        hp_put_integer(code, NO_INDEX, 1);
-    hp_put_integer(code, (uint64_t)displacement, FIELD_SIZE);
+static hp_detour put_got_load(hp_buffer *code, unsigned reg) {
+    hp_put_integer(code, REX | REX_W | (reg > 7 ? REX_R : 0), 1);
+    hp_put_integer(code, LOAD, 1);
+    hp_put_integer(code, (reg & 7) << 3 | MOD_RIP, 1);
+    return (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_GOTPCREL, -FIELD_SIZE};
 }
 
-bool hp_detour_through_got(hp_buffer *code, const hp_instruction *instruction, int64_t addend,
-                           hp_detour *detour) {
+/* By `lea`, which leaves the flags alone. */
+static void put_addition(hp_buffer *code, unsigned reg, int64_t amount) {
+    unsigned low = reg & 7;
+    hp_put_integer(code, REX | REX_W | (reg > 7 ? REX_R | REX_B : 0), 1);
+    hp_put_integer(code, LEA, 1);
+    hp_put_integer(code, MOD_DISPLACEMENT | low << 3 | low, 1);
+    if (low == STACK_POINTER)
+        hp_put_integer(code, NO_INDEX, 1);
+    hp_put_integer(code, (uint64_t)amount, FIELD_SIZE);
+}
+
+/* mov reg, address */
+static bool put_address_load(hp_buffer *code, const hp_instruction *instruction, int64_t addend,
+                             hp_detour *detour) {
     const uint8_t *bytes = instruction->bytes;
     unsigned rex = (*bytes & 0xf0) == REX ? *bytes++ : 0;
-    unsigned opcode = bytes[0];
-    unsigned wide = REX_W;
-    unsigned reg = rex & REX_B ? 8 : 0;
-    if ((opcode == LOAD || opcode == LEA) && instruction->pc_relative) {
-        reg = (rex & REX_R ? 8U : 0U) | (bytes[1] >> 3 & 7U);
-        wide = rex & REX_W;
-        addend += FIELD_SIZE;
-    } else if ((opcode & ~7U) == LOAD_IMMEDIATE) {
-        reg |= opcode & 7;
-        opcode = LEA;
-    } else if (opcode == STORE_IMMEDIATE && (bytes[1] & ~7U) == MOD_REGISTER) {
-        reg |= bytes[1] & 7U;
-        opcode = LEA;
-    } else {
+    bool is_short = (bytes[0] & ~7U) == LOAD_IMMEDIATE;
+    if (!is_short && (bytes[0] != STORE_IMMEDIATE || (bytes[1] & ~7U) != MOD_REGISTER))
         return false;
-    }
+    unsigned reg = (rex & REX_B ? 8U : 0U) | (bytes[is_short ? 0 : 1] & 7U);
+    *detour = put_got_load(code, reg);
+    put_addition(code, reg, addend);
+    return true;
+}
+
+/* The same instruction, with a register that is saved beyond the red zone in the place of RIP. */
+static bool put_rebased(hp_buffer *code, const hp_instruction *instruction, int64_t addend,
+                        hp_detour *detour) {
+    const hp_field *field = &instruction->displacement;
+    uint8_t bytes[HP_SITE_MAX];
+    memcpy(bytes, instruction->bytes, sizeof bytes);
+    unsigned reg = (instruction->reads | instruction->writes) & 1U << RSI ? RDI : RSI;
+    if (instruction->flow != HP_FLOW_NEXT ||
+        (instruction->reads | instruction->writes) & 1U << reg || strstr(instruction->text, "sp") ||
+        strstr(instruction->text, "push") || strstr(instruction->text, "pop "))
+        return false;
+    int32_t displacement = (int32_t)(addend + instruction->size - field->offset);
+    bytes[field->offset - 1] =
+        (uint8_t)((bytes[field->offset - 1] & REGISTER_FIELD) | MOD_DISPLACEMENT | reg);
+    memcpy(bytes + field->offset, &displacement, sizeof displacement);
+    put_addition(code, STACK_POINTER, -RED_ZONE);
+    hp_put_integer(code, PUSH | reg, 1);
+    *detour = put_got_load(code, reg);
+    hp_put(code, bytes, instruction->size);
+    hp_put_integer(code, POP | reg, 1);
+    put_addition(code, STACK_POINTER, RED_ZONE);
+    return true;
+}
+
+bool hp_detour_through_got(hp_buffer *code, const hp_instruction *instruction, uint64_t offset,
+                           int64_t addend, hp_detour *detour) {
     uint8_t jump[HP_SITE_MAX];
+    bool is_relative = instruction->pc_relative &&
+                       offset == instruction->address + instruction->displacement.offset;
     if (instruction->size > HP_JUMP_SIZE)
         hp_encode_nop(instruction->size - HP_JUMP_SIZE, jump + HP_JUMP_SIZE);
-    if (!hp_encode_jump(instruction->address, hp_here(code), jump))
+    if (!hp_encode_jump(instruction->address, hp_here(code), jump) ||
+        !(is_relative ? put_rebased : put_address_load)(code, instruction, addend, detour))
         return false;
     hp_put_at(code, instruction->address, jump, instruction->size);
-
-    hp_put(code,
-           (uint8_t[]){(uint8_t)(REX | REX_W | (reg > 7 ? REX_R : 0)), LOAD,
-                       (uint8_t)((reg & 7) << 3 | MOD_RIP)},
-           3);
-    *detour = (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_GOTPCREL, -FIELD_SIZE};
-    put_through_itself(code, wide, opcode, reg, addend);
     if (!hp_encode_jump(hp_here(code), hp_next_address(instruction), jump))
         return false;
     hp_put(code, jump, HP_JUMP_SIZE);
