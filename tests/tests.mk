@@ -1,5 +1,5 @@
 TEST_OBJECTS := $(call objects,tests/support tests/unit tests/integration)
-TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,run hotpatchd-faulty harness.o)
+TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,run hotpatchd-faulty harness.o java/Shop.class)
 C_FILES = $(shell find lib proto daemon client examples tests -name '*.[ch]')
 PRODUCT_SOURCES = $(filter-out tests/% examples/%,$(filter %.c,$(C_FILES)))
 # It asks for C11's Annex K functions, which glibc does not have.
@@ -21,6 +21,10 @@ $(BUILD)/tests/hotpatchd-faulty: $(DAEMON_OBJECTS) $(call objects,tests/faults) 
 $(BUILD)/tests/harness.o: tests/victims/harness.c tests/victims/harness.h
 	@mkdir -p $(@D)
 	$(CC) -std=c17 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fPIC -c -o $@ $<
+
+$(BUILD)/tests/java/Shop.class: $(wildcard tests/victims/*.java)
+	javac --release 11 -Xlint:all $(if $(WERROR),-Werror) -Xlint:-auxiliaryclass -d $(@D) $^
+	mkdir -p $(@D)/plugin && mv $(@D)/Plugin.class $(@D)/plugin
 
 test-programs: all $(TEST_PROGRAMS)
 
@@ -44,7 +48,7 @@ $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.c.o $(filter-out %/main.c.o,$(DAEM
 # Findings land in build/fuzz/.
 fuzz:
 	@.ci/packages fuzz
-	@$(QUIET_MAKE) all
+	@$(QUIET_MAKE) all $(BUILD)/tests/java/Shop.class
 	@$(QUIET_MAKE) $(FUZZERS:%=$(FUZZ_BUILD)/fuzzers/%) BUILD=$(FUZZ_BUILD) CC=clang SANITIZE=1 \
 		CFLAGS='-O1 -g -fsanitize=fuzzer-no-link'
 	tests/fuzz/seed $(BUILD) $(FUZZ_BUILD)/corpus
@@ -57,7 +61,7 @@ format:
 	clang-format -i $(C_FILES)
 
 tidy = printf '%s\n' $1 | xargs -P$$(nproc) -I{} clang-tidy --quiet $2 {} -- \
-	-std=c17 $(INCLUDES) -fno-caret-diagnostics
+	-std=c17 $(INCLUDES) $(AGENT_INCLUDES) -fno-caret-diagnostics
 
 lint:
 	@.ci/packages lint
@@ -72,3 +76,12 @@ lint-tests: lint-format
 
 lint-product: lint-tests
 	$(call tidy,$(PRODUCT_SOURCES),--checks='clang-analyzer-*$(comma)$(ANALYZER_EXCEPTIONS)')
+
+$(BUILD)/tests/runtime: tests/victims/jit.c $(BUILD)/tests/harness.o
+	$(CC) -std=c17 -D_GNU_SOURCE $(WARNINGS) -O2 -g -pthread -o $@ $^
+
+.PHONY: demo-jit
+demo-jit:
+	@.ci/packages build
+	@$(QUIET_MAKE) all $(BUILD)/tests/runtime
+	@examples/demo-jit $(BUILD)

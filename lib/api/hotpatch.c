@@ -1,9 +1,11 @@
 /* The public functions: each opens a session, hands over, and leaves its results in the handle. */
+#include "api/java.h"
 #include "base/clock.h"
+#include "jvm/change.h"
+#include "jvm/request.h"
 #include "plan/survey.h"
 #include "transaction/change.h"
 #include "transaction/commit.h"
-#include "transaction/report.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,8 +59,14 @@ static hp_error *end(hotpatch *handle, hp_error *error) {
 static hp_error *apply_patch(hp_session *session, pid_t pid, const char *name, const void *patch,
                              size_t size) {
     hp_request request;
+    hp_java_patch java;
+    if (hp_is_java_patch(patch, size)) {
+        HP_TRY(hp_java_patch_from_file(session->arena, name, (hp_bytes){patch, size}, &java));
+        return hp_apply_java(session, pid, &java);
+    }
     HP_TRY(hp_request_from_patch(session->arena, name, patch, size, &request));
     HP_TRY(hp_session_open(session, pid, true));
+    HP_TRY(hp_check_beside_java(session, request.name));
     HP_TRY(hp_apply(session, &request));
     if (session->report.changed && !request.build_id)
         hp_notice(&session->program,
@@ -75,8 +83,17 @@ hotpatch_error *hotpatch_apply(hotpatch *handle, pid_t pid, const char *name, co
 static hp_error *apply_edits(hp_session *session, pid_t pid, const char *name,
                              const hotpatch_edit *edits, size_t count, bool is_redirect) {
     hp_request request;
+    hp_java_patch java;
+    if (hp_has_java_edits(edits, count)) {
+        if (!is_redirect)
+            return hp_refuse("`set` cannot change a Java method; `redirect` it to another, or "
+                             "`apply` a recompiled class");
+        HP_TRY(hp_java_patch_from_edits(session->arena, name, edits, count, &java));
+        return hp_apply_java(session, pid, &java);
+    }
     HP_TRY(hp_request_from_edits(session->arena, name, edits, count, is_redirect, &request));
     HP_TRY(hp_session_open(session, pid, true));
+    HP_TRY(hp_check_beside_java(session, request.name));
     return hp_apply(session, &request);
 }
 
@@ -93,7 +110,7 @@ hotpatch_error *hotpatch_set(hotpatch *handle, pid_t pid, const char *name,
 hotpatch_error *hotpatch_revert(hotpatch *handle, pid_t pid, const char *name) {
     hp_session *session = begin(handle);
     hp_error *error = hp_session_open(session, pid, true);
-    return end(handle, error ? error : hp_revert(session, name));
+    return end(handle, error ? error : hp_revert_any(session, name));
 }
 
 static hp_error *list_patches(hp_session *session, pid_t pid, const hotpatch_patch **patches) {
@@ -111,7 +128,7 @@ static hp_error *list_patches(hp_session *session, pid_t pid, const hotpatch_pat
         hotpatch_error_free(error);
         HP_TRY(hp_session_refresh(session));
     }
-    return hp_report_patches(session, patches);
+    return hp_list_any(session, patches);
 }
 
 hotpatch_error *hotpatch_list(hotpatch *handle, pid_t pid, const hotpatch_patch **patches) {
@@ -126,8 +143,7 @@ static hp_error *open_to_look(hotpatch *handle, pid_t pid) {
 hotpatch_error *hotpatch_symbols(hotpatch *handle, pid_t pid, const char *pattern,
                                  const hotpatch_symbol **symbols) {
     hp_error *error = open_to_look(handle, pid);
-    return end(handle,
-               error ? error : hp_survey_symbols(&handle->session.program, pattern, symbols));
+    return end(handle, error ? error : hp_symbols_any(&handle->session, pattern, symbols));
 }
 
 hotpatch_error *hotpatch_sites_in(hotpatch *handle, pid_t pid, const char *function,
@@ -174,8 +190,15 @@ static hp_error *inspect(hp_arena *arena, const char *name, const void *patch, s
     hp_request request;
     hotpatch_patch *found = NULL;
     hp_strings imports = {0};
-    HP_TRY(hp_request_from_patch(arena, name, patch, size, &request));
+    hp_java_patch java;
     HP_NEW(arena, found, 1);
+    if (hp_is_java_patch(patch, size)) {
+        HP_TRY(hp_java_patch_from_file(arena, name, (hp_bytes){patch, size}, &java));
+        HP_TRY(hp_java_describe(arena, &java, found));
+        *contents = found;
+        return NULL;
+    }
+    HP_TRY(hp_request_from_patch(arena, name, patch, size, &request));
     found->name = request.name;
     found->description = request.description;
     found->module = request.module;

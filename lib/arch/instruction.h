@@ -59,6 +59,11 @@ static inline bool hp_falls_through(const hp_instruction *instruction) {
            flow != HP_FLOW_TRAP;
 }
 
+/* Whether it moves the stack pointer, or addresses memory through it. */
+bool hp_uses_stack(const hp_instruction *instruction);
+
+/* Whether it only computes its memory operand's address. */
+bool hp_takes_address(const hp_instruction *instruction);
 /* Go preempts no goroutine within the sequence that this instruction begins. */
 bool hp_is_go_stack_check(const hp_instruction *instruction);
 

@@ -52,6 +52,7 @@ typedef struct {
     hp_register_set registers;
     uint8_t vector_size;
     HP_VECTOR(hp_caller) callers; /* sorted */
+    bool realigns;                /* in their place, for any caller whose stack is not aligned */
 } hp_preservation;
 
 #define HP_MAX_STACK_ARGUMENTS 4096U

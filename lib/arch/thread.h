@@ -8,6 +8,8 @@
 
 uint64_t hp_pc(const hp_registers *registers);
 uint64_t hp_sp(const hp_registers *registers);
+/* Room for so many bytes on its stack that the stopped thread does not use. */
+uint64_t hp_below_stack(const hp_registers *registers, size_t size);
 /* In Go code, the address of the goroutine, which begins with the bounds of its stack. */
 uint64_t hp_goroutine(const hp_registers *registers);
 /* The system call that the thread is in or has just left, or -1. */

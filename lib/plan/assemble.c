@@ -55,11 +55,14 @@ static hp_error *describe_code(hp_plan *plan, hp_record *record) {
 static hp_error *add_facts(hp_plan *plan, hp_record *record) {
     const hp_request *request = &plan->request;
     if (request->build_id) {
-        HP_PUSH(plan->arena, &record->facts, (hp_fact){HP_FACT_MODULE, {request->module}});
-        HP_PUSH(plan->arena, &record->facts, (hp_fact){HP_FACT_BUILD_ID, {request->build_id}});
+        HP_PUSH(plan->arena, &record->facts, (hp_fact){HP_FACT_MODULE, .value = {request->module}});
+        HP_PUSH(plan->arena, &record->facts,
+                (hp_fact){HP_FACT_BUILD_ID, .value = {request->build_id}});
     }
     HP_EACH (cve, &request->cves)
-        HP_PUSH(plan->arena, &record->facts, (hp_fact){HP_FACT_CVE, {*cve}});
+        HP_PUSH(plan->arena, &record->facts, (hp_fact){HP_FACT_CVE, .value = {*cve}});
+    HP_EACH (fact, &plan->occupants)
+        HP_PUSH(plan->arena, &record->facts, *fact);
     return NULL;
 }
 
@@ -80,7 +83,7 @@ static void lay_out_data(hp_plan *plan, hp_header *header) {
     bool makes_calls = plan->request.object != NULL;
     HP_EACH (planned, &plan->sites)
         makes_calls = makes_calls || planned->preservation.callers.count ||
-                      planned->edit->action == HP_CALL_TO;
+                      planned->preservation.realigns || planned->edit->action == HP_CALL_TO;
     header->address = hp_align_up(hp_here(data), HP_PAGE) + (makes_calls ? CALL_STACK_SIZE : 0);
     header->stack_top = makes_calls ? header->address : 0;
 }

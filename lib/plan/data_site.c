@@ -1,5 +1,6 @@
 /* Variables, table entries, GOT slots and pairs. */
 #include "plan/plan.h"
+#include "symbols/shape.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
@@ -50,6 +51,25 @@ static hp_error *keep_out_of_resolver(hp_plan *plan, const hp_planned *planned) 
     return NULL;
 }
 
+/* Runtimes keep constants and caches among their code, and perf maps do not tell them apart. */
+static hp_error *is_generated_data(hp_plan *plan, const hp_function *function, hp_range slot,
+                                   bool *is_data) {
+    hp_references references = {0};
+    hp_range whole = function->range;
+    uint64_t end = 0;
+    *is_data = hp_follow_code(plan->program, function->range, &end) && end <= slot.start;
+    if (!*is_data)
+        HP_TRY(
+            hp_find_references(plan->program, NULL, &(hp_ranges){&whole, 1, 0}, true, &references));
+    HP_EACH (one, &references) {
+        hp_instruction user;
+        *is_data = *is_data || (one->is_certain && one->target <= slot.start &&
+                                hp_instruction_at(plan->program, one->from, &user) &&
+                                user.pc_relative && !hp_takes_address(&user));
+    }
+    return NULL;
+}
+
 static hp_error *check_bounds(hp_plan *plan, const hp_planned *planned) {
     const hp_place *place = &planned->place;
     hp_range slot = hp_span(place->address, planned->site.size);
@@ -57,7 +77,10 @@ static hp_error *check_bounds(hp_plan *plan, const hp_planned *planned) {
     if (slot.start / HP_PAGE != (slot.end - 1) / HP_PAGE)
         return hp_refuse("the slot at %s lies across two pages, and cannot be written at once",
                          place->text);
-    if (hp_function_at(plan->program, slot.start, &function))
+    bool is_data = !hp_function_at(plan->program, slot.start, &function);
+    if (!is_data && function.generated)
+        HP_TRY(is_generated_data(plan, &function, slot, &is_data));
+    if (!is_data)
         return hp_refuse("%s is code, not a data slot: it is %s", place->text,
                          hp_describe(plan->program, slot.start));
     /* The halves of a pair may be two variables. */

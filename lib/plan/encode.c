@@ -45,7 +45,7 @@ static uint64_t emit_destination(hp_plan *plan, const hp_planned *planned, hp_pa
     else if (planned->edit->action == HP_CALL_TO)
         destination =
             hp_emit_transparent_call(pads, destination, hp_next_address(&planned->instruction));
-    if (planned->preservation.callers.count)
+    if (planned->preservation.callers.count || planned->preservation.realigns)
         destination = hp_emit_preserving_call(pads, &planned->preservation, destination);
     return destination;
 }

@@ -1,33 +1,23 @@
 /* Where the jump at a function's entry goes, and whether the old function can run beneath it. */
 #include "plan/plan.h"
+#include "symbols/generated.h"
+#include "symbols/shape.h"
 
 #include <string.h>
 
-/* How far one function's code may lie apart, where no table gives its bounds. */
 enum {
     MAX_DISCOVERED_SIZE = 65536,
-    MAX_GAP = 256,
     MAX_PADDING = 64
 };
 
-/* Generated code: the function ends where no branch leads further. */
+/* For generated code that was not published. */
 static hp_error *discover_bounds(hp_plan *plan, hp_planned *planned) {
     uint64_t start = planned->place.address;
     uint64_t at = start;
-    uint64_t furthest = start;
-    hp_instruction one;
-    do {
-        if (at - start > MAX_DISCOVERED_SIZE || !hp_instruction_at(plan->program, at, &one))
-            return hp_refuse(
-                "no symbol or unwind table describes %s, and its end cannot be found by "
-                "decoding it",
-                planned->edit->place);
-        if (one.flow == HP_FLOW_BRANCH ||
-            (one.flow == HP_FLOW_JUMP && at != start && one.target - at < MAX_GAP))
-            furthest =
-                one.target - start < MAX_DISCOVERED_SIZE ? hp_max(furthest, one.target) : furthest;
-        at += one.size;
-    } while (hp_falls_through(&one) || at <= furthest);
+    if (!hp_follow_code(plan->program, hp_span(start, MAX_DISCOVERED_SIZE), &at))
+        return hp_refuse(
+            "no symbol or unwind table describes %s, and its end cannot be found by decoding it",
+            planned->edit->place);
     planned->function = (hp_function){.range = {start, at}};
     hp_notice(plan->program,
               "no symbol or unwind table describes %s: it is taken for a function of "
@@ -53,8 +43,11 @@ static hp_range padding_after(hp_plan *plan, const hp_function *function) {
     hp_instruction one;
     hp_function next;
     hp_module *module = function->module;
-    while (hp_size(padding) < MAX_PADDING && hp_instruction_at(plan->program, padding.end, &one) &&
-           one.is_padding && !hp_function_at(plan->program, padding.end, &next) &&
+    /* Elsewhere in a code cache, what looks like padding is room for the next method. */
+    uint64_t limit = function->generated ? function->generated->section.end : UINT64_MAX;
+    while (hp_size(padding) < MAX_PADDING && padding.end < limit &&
+           hp_instruction_at(plan->program, padding.end, &one) && one.is_padding &&
+           !hp_function_at(plan->program, padding.end, &next) &&
            !hp_function_at(plan->program, hp_next_address(&one) - 1, &next)) {
         size_t labels = 0;
         if (module)
@@ -62,7 +55,7 @@ static hp_range padding_after(hp_plan *plan, const hp_function *function) {
                              hp_span(padding.end - module->bias, one.size), &labels);
         if (labels)
             break;
-        padding.end += one.size;
+        padding.end = hp_min(limit, padding.end + one.size);
     }
     return padding;
 }
@@ -81,7 +74,8 @@ static hp_error *find_arrivals(hp_plan *plan, const hp_planned *planned, const h
     *found = (arrivals){head.end, head.end, false};
     hp_references references = hp_references_into(&plan->references, head);
     hp_instructions body = {0};
-    if (!module) {
+    if (!module && !planned->function.generated) {
+        references = (hp_references){0};
         HP_TRY(hp_decode_range(plan->program, &scratch, planned->function.range, &body, NULL));
         HP_EACH (one, &body)
             if (one->relative.size && hp_contains(head, one->target))
@@ -95,6 +89,11 @@ static hp_error *find_arrivals(hp_plan *plan, const hp_planned *planned, const h
             *first = hp_min(*first, reference->target);
         else if (within && reference->is_certain && reference->flow != HP_FLOW_CALL)
             found->loops_to_entry = true;
+    }
+    for (uint64_t at = planned->entry + 1; planned->function.generated && at < head.end; at++) {
+        const hp_generated *inner = hp_generated_at(plan->program, at);
+        if (inner && inner->range.start == at)
+            found->from_outside = hp_min(found->from_outside, at);
     }
     size_t count = 0;
     const hp_symbol_entry *labels =
@@ -135,6 +134,8 @@ static uint64_t find_springboard(hp_plan *plan, const hp_planned *planned) {
         if (!hp_contains(neighbour.range, at) && !hp_function_at(plan->program, at, &neighbour))
             continue;
         at = neighbour.range.end - 1;
+        if (neighbour.generated) /* it may be freed before this one */
+            continue;
         hp_range padding = padding_after(plan, &neighbour);
         padding.start = hp_max(padding.start, neighbour.range.start + HP_JUMP_SIZE + 4);
         for (uint64_t end = padding.end; end >= padding.start + HP_JUMP_SIZE; end -= HP_JUMP_SIZE) {
@@ -236,10 +237,7 @@ static hp_error *choose_form(hp_plan *plan, hp_planned *planned, const hp_ranges
 
 static hp_error *plan_entry(hp_plan *plan, hp_planned *planned, hp_site *hop) {
     hp_ranges pieces = {0};
-    if (planned->function.module)
-        HP_TRY(hp_function_pieces(plan->program, &planned->function, &pieces));
-    else
-        HP_PUSH(plan->arena, &pieces, planned->function.range);
+    HP_TRY(hp_function_pieces(plan->program, &planned->function, &pieces));
     hp_ranges_merge(&pieces);
     HP_EACH (piece, &pieces) {
         HP_PUSH(plan->arena, &plan->replaced, *piece);

@@ -10,10 +10,7 @@ enum {
 
 hp_error *hp_add_zones(hp_plan *plan, const hp_function *function, uint64_t when) {
     hp_ranges pieces = {0};
-    if (function->module)
-        HP_TRY(hp_function_pieces(plan->program, function, &pieces));
-    else
-        HP_PUSH(plan->arena, &pieces, function->range);
+    HP_TRY(hp_function_pieces(plan->program, function, &pieces));
     HP_EACH (piece, &pieces)
         HP_PUSH(plan->arena, &plan->zones, (hp_zone){*piece, when});
     return NULL;
@@ -188,6 +185,7 @@ hp_error *hp_plan_sites(hp_plan *plan) {
     HP_TRY(hp_check_pin(plan));
     for (size_t i = 0; i < plan->options->off_stack_count; i++)
         HP_PUSH(plan->arena, &plan->request.off_stack, plan->options->off_stack[i]);
+    HP_TRY(hp_expand_methods(plan));
     HP_EACH (edit, &plan->request.edits) {
         hp_planned planned = {.edit = edit};
         HP_TRY(hp_locate_site(plan, &planned));
@@ -208,6 +206,7 @@ hp_error *hp_plan_sites(hp_plan *plan) {
     HP_TRY(check_together(plan));
     HP_TRY(hp_check_copies(plan));
     HP_TRY(add_waits(plan));
+    HP_TRY(hp_note_generated_code(plan));
     if (!plan->request.object)
         hash_edits(plan);
     return hp_arena_check(plan->arena);

@@ -46,6 +46,12 @@ typedef struct {
 } hp_area;
 
 typedef struct {
+    bool are_known;
+    bool has_v8;
+    hp_range hotspot_code;
+} hp_runtimes;
+
+typedef struct {
     hp_arena *arena;
     hp_program *program;
     const hotpatch_options *options;
@@ -57,6 +63,9 @@ typedef struct {
     hp_references references; /* to the entries and their clones */
     hp_ranges replaced;       /* all pieces of the functions whose entries change; merged */
     HP_VECTOR(const hp_symbol *) named; /* further names of entries, where several edits agree */
+    hp_runtimes runtimes;
+    hp_strings methods; /* generated ones that are redirected at all their entries */
+    HP_VECTOR(hp_fact) occupants;
 
     /* From hp_plan_place. The first area holds the patch; the others are islands of veneers, near
      * sites that are out of its reach. */
@@ -74,6 +83,7 @@ hp_error *hp_plan_place(hp_plan *plan);
 
 /* The steps, each in its own file. */
 hp_error *hp_check_pin(hp_plan *plan);
+hp_error *hp_expand_methods(hp_plan *plan);
 hp_error *hp_locate_site(hp_plan *plan, hp_planned *planned);
 hp_error *hp_locate_data(hp_plan *plan, hp_planned *planned);
 hp_error *hp_bind_externs(hp_plan *plan);
@@ -81,10 +91,16 @@ hp_error *hp_evaluate_values(hp_plan *plan, hp_planned *planned);
 hp_error *hp_check_expectation(hp_plan *plan, const hp_planned *planned);
 hp_error *hp_plan_entries(hp_plan *plan);
 hp_error *hp_check_copies(hp_plan *plan);
+hp_error *hp_note_generated_code(hp_plan *plan);
 hp_error *hp_plan_registers(hp_plan *plan);
 hp_error *hp_assemble(hp_plan *plan);
 hp_error *hp_encode_site(hp_plan *plan, hp_planned *planned, hp_pads *pads,
                          const hp_gatekeeper *keeper);
+
+/* These refuse what a JVM, V8, or another view of the same memory would not bear. */
+hp_error *hp_check_not_java(const char *text);
+hp_error *hp_check_not_managed(hp_plan *plan, const char *text, uint64_t address);
+hp_error *hp_check_private(hp_plan *plan, const char *text, const hp_mapping *mapping);
 
 hp_error *hp_add_zones(hp_plan *plan, const hp_function *function, uint64_t when);
 /* Whether a compiler made this symbol by specialising or splitting that one. */

@@ -1,5 +1,7 @@
 /* What kind of site a place is. */
 #include "plan/plan.h"
+#include "symbols/generated.h"
+#include "symbols/shape.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -185,8 +187,11 @@ static bool names_entry(hp_plan *plan, const hp_planned *planned) {
 static hp_error *locate_entry(hp_plan *plan, hp_planned *planned) {
     const hp_edit *edit = planned->edit;
     uint64_t address = planned->place.address;
-    if (hp_function_at(plan->program, address, &planned->function) &&
-        planned->function.range.start != address)
+    bool is_known = hp_function_at(plan->program, address, &planned->function);
+    if (planned->function.generated &&
+        hp_could_be_entry(plan->program, planned->function.range, address))
+        planned->function.range.start = address;
+    if (is_known && planned->function.range.start != address)
         return hp_refuse("%s is not a function's entry: it is %s", edit->place,
                          hp_describe(plan->program, address));
     if (edit->action > HP_TRAP)
@@ -202,23 +207,23 @@ hp_error *hp_locate_site(hp_plan *plan, hp_planned *planned) {
     hp_place *place = &planned->place;
     bool needs_suffix = edit->kind == HP_SITE_IMPORT && !strchr(edit->place, '@') &&
                         !strchr(edit->place, '+') && !strstr(edit->place, "0x");
+    HP_TRY(hp_check_not_java(edit->place));
     HP_TRY(hp_resolve(plan->program,
                       hp_format(plan->arena, "%s%s", edit->place, needs_suffix ? "@got" : ""),
                       place));
     const hp_mapping *mapping = hp_mapping_at(plan->program->process, place->address);
-    if (mapping->is_shared)
-        return hp_refuse("%s lies in a shared mapping, so a change would reach its file or other "
-                         "processes",
-                         edit->place);
+    HP_TRY(hp_check_private(plan, edit->place, mapping));
     if (place->module && place->module->is_vdso)
         return hp_refuse("%s is the kernel's code, in the vDSO; rebind MODULE:SYMBOL@got instead",
                          edit->place);
     HP_EACH (addition, &plan->program->additions)
         if (hp_contains(addition->range, place->address))
             return hp_refuse("%s lies in the memory of the patch %s", edit->place, addition->name);
+    HP_TRY(hp_check_not_managed(plan, edit->place, place->address));
     planned->site.inode = mapping->inode;
-    bool is_code =
-        mapping->protection & PROT_EXEC && !(place->symbol && place->symbol->type == STT_OBJECT);
+    const hp_generated *generated = hp_generated_at(plan->program, place->address);
+    bool is_code = mapping->protection & PROT_EXEC && !(generated && generated->is_data) &&
+                   !(place->symbol && place->symbol->type == STT_OBJECT);
     if (!hp_is_code_kind(edit->kind) && !(is_code && edit->kind == HP_SITE_IMPORT))
         return hp_locate_data(plan, planned);
     if (!is_code && (edit->kind || (edit->is_redirect && !place->import)))

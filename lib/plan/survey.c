@@ -1,6 +1,7 @@
 #include "plan/survey.h"
 
 #include "plan/plan.h"
+#include "symbols/generated.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -41,12 +42,34 @@ static hp_error *list_symbols(hp_program *program, hp_module *module, const char
     return NULL;
 }
 
+static hp_error *list_generated(hp_program *program, const char *pattern, hotpatch_symbol ***tail) {
+    bool has_prefix = strncmp(pattern, HP_JIT_PREFIX, strlen(HP_JIT_PREFIX)) == 0;
+    pattern += has_prefix ? strlen(HP_JIT_PREFIX) : 0;
+    HP_EACH (one, &hp_generated_code(program)->live) {
+        /* As a glob, a name with a tag in brackets would not match itself. */
+        if (one->is_superseded ||
+            (fnmatch(pattern, one->name, 0) != 0 && strcmp(pattern, one->name) != 0))
+            continue;
+        HP_NEW(program->arena, **tail, 1);
+        ***tail =
+            (hotpatch_symbol){.place = hp_spell_generated(program->arena, one, one->range.start),
+                              .name = one->name,
+                              .module = "jit",
+                              .kind = one->is_data ? "variable" : "function",
+                              .address = one->range.start,
+                              .size = hp_size(one->range)};
+        *tail = &(**tail)->next;
+    }
+    return NULL;
+}
+
 hp_error *hp_survey_symbols(hp_program *program, const char *pattern,
                             const hotpatch_symbol **symbols) {
     hotpatch_symbol *first = NULL;
     hotpatch_symbol **tail = &first;
     HP_EACH (module, &program->modules)
         HP_TRY(list_symbols(program, module, pattern ? pattern : "*", &tail));
+    HP_TRY(list_generated(program, pattern ? pattern : "*", &tail));
     HP_EACH (lost, &program->unreadable)
         hp_notice(program, "not searched: %s", lost->name);
     *symbols = first;
@@ -78,7 +101,8 @@ static const char *show_number(hp_program *program, int64_t value, size_t size) 
     bool is_address = false;
     HP_EACH (addition, &program->additions)
         is_address = is_address || hp_contains(addition->range, (uint64_t)value);
-    if (size == sizeof value && (is_address || hp_module_at(program, (uint64_t)value)))
+    if (size == sizeof value && (is_address || hp_module_at(program, (uint64_t)value) ||
+                                 hp_generated_at(program, (uint64_t)value)))
         return show_address(program, (uint64_t)value);
     return hp_format(program->arena, "%" PRId64, value);
 }
@@ -188,6 +212,8 @@ static hp_error *add_entry(listing *list, const char *place, const hp_instructio
 
 /* The shortest spelling of a function's start that resolves to it. */
 static const char *spell_function(hp_program *program, const hp_function *function) {
+    if (function->generated)
+        return hp_spell_generated(program->arena, function->generated, function->range.start);
     if (!function->symbol)
         return hp_format(program->arena, "%s:0x%" PRIx64, function->module->name,
                          function->range.start - function->module->bias);
@@ -200,6 +226,7 @@ hp_error *hp_survey_function(hp_program *program, const char *name, const hotpat
     hp_function function;
     hp_ranges pieces = {0};
     list.tail = &list.first;
+    HP_TRY(hp_check_not_java(name));
     HP_TRY(hp_resolve(program, name, &place));
     if (!hp_function_at(program, place.address, &function))
         return hp_refuse("%s is not a function whose bounds are known", place.text);
@@ -253,27 +280,49 @@ static hp_error *add_referrers(listing *list, const hp_references *references) {
     return NULL;
 }
 
-static hp_error *add_pointers(listing *list, hp_module *module, uint64_t target) {
+static hp_error *add_pointers_in(listing *list, hp_range data, hp_range target) {
     hp_program *program = list->program;
-    HP_EACH (segment, &module->image->segments) {
-        uint64_t words[4096];
-        uint64_t start = hp_align_up(module->bias + segment->p_vaddr, sizeof *words);
-        uint64_t end =
-            module->bias + segment->p_vaddr + hp_min(segment->p_memsz, MAX_SEARCHED_DATA);
-        /* The first segment holds the symbol tables, and no data of the program's. */
-        if (segment->p_type != PT_LOAD || segment->p_flags & PF_X ||
-            (segment->p_offset == 0 && !(segment->p_flags & PF_W)))
-            continue;
-        for (uint64_t at = start; at < end; at += sizeof words) {
-            size_t count =
-                hp_read_some(program->process, at, words, hp_min(sizeof words, end - at)) /
-                sizeof *words;
-            for (size_t i = 0; i < count; i++)
-                if (words[i] == target && !hp_import_at(program, at + i * sizeof *words))
-                    HP_TRY(add_slot(list, hp_describe(program, at + i * sizeof *words),
-                                    HP_SITE_DATA, at + i * sizeof *words));
-        }
+    uint64_t words[4096];
+    data.end = hp_min(data.end, data.start + MAX_SEARCHED_DATA);
+    for (uint64_t at = hp_align_up(data.start, sizeof *words); at < data.end; at += sizeof words) {
+        size_t count =
+            hp_read_some(program->process, at, words, hp_min(sizeof words, data.end - at)) /
+            sizeof *words;
+        for (size_t i = 0; i < count; i++)
+            if (hp_contains(target, words[i]) && !hp_import_at(program, at + i * sizeof *words))
+                HP_TRY(add_slot(list, hp_describe(program, at + i * sizeof *words), HP_SITE_DATA,
+                                at + i * sizeof *words));
     }
+    return NULL;
+}
+
+static hp_error *add_pointers(listing *list, const hp_module *module, uint64_t target) {
+    /* The first segment holds the symbol tables, and no data of the program's. */
+    HP_EACH (segment, &module->image->segments)
+        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_X) &&
+            (segment->p_offset || segment->p_flags & PF_W))
+            HP_TRY(add_pointers_in(list, hp_span(module->bias + segment->p_vaddr, segment->p_memsz),
+                                   hp_span(target, 1)));
+    return NULL;
+}
+
+/* Inline caches and constant pools may lead to any entry of a generated method. */
+static hp_error *survey_generated(listing *list, const hp_place *place, hp_range target) {
+    hp_program *program = list->program;
+    hp_references references = {0};
+    const hp_generated *method =
+        place->has_offset ? NULL : hp_generated_at(program, place->address);
+    target = method && method->range.start == target.start ? method->range : target;
+    HP_TRY(hp_find_references(program, NULL, &(hp_ranges){&target, 1, 0}, true, &references));
+    size_t kept = 0;
+    HP_EACH (reference, &references)
+        if (!hp_contains(target, reference->from) || reference->flow == HP_FLOW_CALL)
+            references.items[kept++] = *reference;
+    references.count = kept;
+    HP_TRY(add_referrers(list, &references));
+    HP_EACH (one, &hp_generated_code(program)->live)
+        if (!hp_overlap(one->range, target))
+            HP_TRY(add_pointers_in(list, one->range, target));
     return NULL;
 }
 
@@ -323,6 +372,7 @@ hp_error *hp_survey_references(hp_program *program, const char *name, const hotp
     hp_range target = hp_span(place.address, is_variable ? hp_max(place.symbol->size, 1) : 1);
     HP_EACH (module, &program->modules)
         HP_TRY(survey_module(&list, module, &place, target));
+    HP_TRY(survey_generated(&list, &place, target));
     *sites = list.first;
     return NULL;
 }

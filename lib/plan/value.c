@@ -1,5 +1,6 @@
 /* What an edit's value means at its site, and whether the site can hold it. */
 #include "plan/plan.h"
+#include "symbols/shape.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -113,7 +114,11 @@ static hp_error *check_destination(hp_plan *plan, const hp_planned *planned, boo
     hp_function function;
     hp_instructions body = {0};
     size_t index = 0;
-    if (hp_function_at(program, place.address, &function) && function.range.start == place.address)
+    HP_TRY(hp_check_not_managed(plan, text, place.address));
+    if (hp_function_at(program, place.address, &function) &&
+        (function.range.start == place.address ||
+         (is_called && function.generated &&
+          hp_could_be_entry(program, function.range, place.address))))
         return NULL;
     HP_TRY(hp_find_instruction(program, &place, &function, &body, &index));
     if (is_called && hp_size(function.range) && !hp_plt_import(program, place.address))

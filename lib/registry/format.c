@@ -9,7 +9,7 @@ static_assert(sizeof(hp_header) == 224, "stored format");
 static_assert(sizeof(hp_site) == 128, "stored format");
 static_assert(sizeof(hp_zone) == 24 && sizeof(hp_sealed) == 24 && sizeof(hp_label) == 24,
               "stored format");
-static_assert(sizeof(hp_control) == 512 && sizeof(hp_fact) == 16, "stored format");
+static_assert(sizeof(hp_control) == 512 && sizeof(hp_fact) == 40, "stored format");
 
 const char *hp_site_kind_name(hp_site_kind kind) {
     static const char *const names[HP_SITE_KINDS] = {
@@ -55,8 +55,9 @@ hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *
     }
     hp_put(body, record->unload_hooks.items, record->unload_hooks.count * sizeof(uint64_t));
     HP_EACH (fact, &record->facts) {
-        hp_put_integer(body, fact->kind, 8);
-        hp_put_integer(body, store_text(&heap, fact->value.text), 8);
+        hp_fact stored = *fact;
+        stored.value.offset = store_text(&heap, fact->value.text);
+        hp_put(body, &stored, sizeof stored);
     }
     hp_put(body, heap.bytes, heap.size);
     hp_put(body, NULL, 1);

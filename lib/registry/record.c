@@ -10,7 +10,8 @@
 
 bool hp_site_is_mapped(const hp_process *process, const hp_site *site) {
     const hp_mapping *mapping = hp_mapping_at(process, site->address);
-    return mapping && mapping->inode == site->inode && !mapping->is_shared;
+    return mapping && mapping->inode == site->inode && !mapping->is_shared &&
+           !(site->flags & HP_SITE_EVICTED);
 }
 
 hp_error *hp_record_refresh(const hp_process *process, hp_record *record) {

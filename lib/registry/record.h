@@ -39,6 +39,8 @@ enum {
     HP_SITE_VOLATILE = 2, /* the program itself may write it */
     HP_SITE_IN_PADDING = 4, /* reached through a hop */
     HP_SITE_EXPECTED = 8,   /* the user named the value that it must hold */
+    HP_SITE_EVICTED = 16,   /* a runtime has put other code there; never stored */
+    HP_SITE_GUARDED = 32,   /* in generated code whose runtime may be changing its protection */
 };
 
 /* A pointer here, an offset into the strings there. */
@@ -87,12 +89,19 @@ typedef enum {
     HP_FACT_MODULE = 1,
     HP_FACT_BUILD_ID,
     HP_FACT_CVE,
+    HP_FACT_HOST,        /* generated code that holds sites */
+    HP_FACT_DESTINATION, /* generated code that sites lead to */
+    HP_FACT_METHOD,      /* a copy of a method that was redirected as a whole */
 } hp_fact_kind;
 
-/* What a patch says of itself. */
+/* What a patch says of itself, or of generated code: then `value` is that code's name. */
 typedef struct {
-    uint64_t kind;
+    uint16_t kind;
+    uint8_t is_registered, has_shape;
+    uint32_t shape;
     hp_stored_text value;
+    hp_range range;
+    uint64_t identity;
 } hp_fact;
 
 typedef enum {
@@ -170,7 +179,7 @@ hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *
 hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8_t *body,
                            hp_record *record);
 
-/* False once its library has been unloaded. */
+/* False once its library has been unloaded, or its generated code evicted. */
 bool hp_site_is_mapped(const hp_process *process, const hp_site *site);
 
 /* Every record in the process, oldest first. */

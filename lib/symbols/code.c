@@ -1,11 +1,13 @@
 #include "symbols/code.h"
 
+#include "symbols/generated.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #define MAX_FUNCTION_SIZE (UINT64_C(16) << 20)
 
-bool hp_function_at(hp_program *program, uint64_t address, hp_function *function) {
+static bool in_module(hp_program *program, uint64_t address, hp_function *function) {
     hp_module *module = hp_module_at(program, address);
     if (!module)
         return false;
@@ -22,6 +24,15 @@ bool hp_function_at(hp_program *program, uint64_t address, hp_function *function
         .symbol = symbol && symbol->address == entry.function.start ? symbol : NULL,
     };
     return true;
+}
+
+bool hp_function_at(hp_program *program, uint64_t address, hp_function *function) {
+    if (in_module(program, address, function))
+        return true;
+    const hp_generated *generated = hp_generated_at(program, address);
+    if (generated && !generated->is_data)
+        *function = (hp_function){.range = generated->range, .generated = generated};
+    return generated && !generated->is_data;
 }
 
 bool hp_instruction_at(const hp_program *program, uint64_t address, hp_instruction *instruction) {
@@ -110,6 +121,8 @@ static hp_error *add_named_pieces(hp_program *program, const hp_symbol *name, hp
 hp_error *hp_function_pieces(hp_program *program, const hp_function *function, hp_ranges *pieces) {
     hp_module *module = function->module;
     HP_PUSH(program->arena, pieces, function->range);
+    if (!module)
+        return NULL;
     /* The piece is named after one of the function's aliases. */
     size_t count = 0;
     const hp_symbol_entry *names =
@@ -188,11 +201,31 @@ static int compare_references(const void *left, const void *right) {
     return a->target != b->target ? hp_compare(a->target, b->target) : hp_compare(a->from, b->from);
 }
 
+static hp_error *search_generated(hp_program *program, const hp_ranges *targets, bool operands,
+                                  hp_references *references) {
+    uint64_t searched = 0;
+    HP_EACH (one, &hp_generated_code(program)->live) {
+        HP_SCRATCH(scratch);
+        hp_suspects suspects = {0};
+        uint8_t *code = NULL;
+        size_t size = hp_size(one->range);
+        if (one->is_data || one->range.end <= searched || size > MAX_FUNCTION_SIZE)
+            continue;
+        searched = one->range.end;
+        HP_NEW(&scratch, code, size);
+        if (hp_succeeded(hp_read_original(program, one->range.start, code, size)))
+            HP_TRY(hp_find_suspects(&scratch, code, one->range, targets, operands, &suspects));
+        HP_TRY(confirm(program, &suspects, targets, operands, references));
+    }
+    return NULL;
+}
+
 hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ranges *targets,
                              bool operands, hp_references *references) {
     HP_SCRATCH(scratch);
     hp_ranges sections = {0};
-    HP_TRY(hp_image_code(module->image, &sections));
+    HP_TRY(module ? hp_image_code(module->image, &sections)
+                  : search_generated(program, targets, operands, references));
     HP_EACH (section, &sections) {
         hp_suspects suspects = {0};
         size_t available = 0;

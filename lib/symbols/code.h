@@ -8,7 +8,8 @@ typedef HP_VECTOR(hp_instruction) hp_instructions;
 typedef struct {
     hp_range range;
     hp_module *module;
-    const hp_symbol *symbol; /* NULL if only the unwind tables know it */
+    const hp_symbol *symbol;       /* NULL if only the unwind tables know it */
+    const hp_generated *generated; /* in place of a module */
 } hp_function;
 
 bool hp_function_at(hp_program *program, uint64_t address, hp_function *function);
@@ -34,8 +35,9 @@ typedef struct {
 
 typedef HP_VECTOR(hp_reference) hp_references;
 
-/* Adds the module's direct calls and jumps into `targets` (merged), and with `operands` all other
- * instructions that refer to them. The result is sorted by target. */
+/* Adds the module's, or with NULL all generated code's, direct calls and jumps into `targets`
+ * (merged), and with `operands` all other instructions that refer to them. The result is sorted by
+ * target. */
 hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ranges *targets,
                              bool operands, hp_references *references);
 hp_references hp_references_into(const hp_references *all, hp_range range);

@@ -1,4 +1,5 @@
 /* Names for people: of symbols, of addresses, and of what they may have meant. */
+#include "symbols/generated.h"
 #include "symbols/resolve.h"
 
 #include <ctype.h>
@@ -75,6 +76,9 @@ const char *hp_describe(hp_program *program, uint64_t address) {
         if (hp_contains(addition->range, address))
             return describe_addition(program->arena, addition, address);
     hp_module *module = hp_module_at(program, address);
+    const hp_generated *generated = hp_generated_at(program, address);
+    if (generated)
+        return hp_spell_generated(program->arena, generated, address);
     if (!module)
         return hp_format(program->arena, "0x%" PRIx64, address);
     address -= module->bias;
@@ -109,6 +113,12 @@ static size_t edit_distance(const char *typed, size_t typed_length, const char *
         }
     }
     return row[typed_length];
+}
+
+bool hp_is_near_name(const char *typed, const char *known) {
+    size_t length = strlen(typed);
+    return length <= MAX_COMPARED &&
+           edit_distance(typed, length, known, strnlen(known, 2 * length)) <= 1 + length / 4;
 }
 
 /* Lower is nearer; SIZE_MAX is too far to mention. */

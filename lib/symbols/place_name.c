@@ -65,8 +65,8 @@ static hp_error *malformed(const hp_place_name *name, const char *why) {
                      name->text, why);
 }
 
-static hp_error *take_offset(hp_arena *arena, char *rest, hp_place_name *name) {
-    char *plus = strrchr(rest, '+');
+hp_error *hp_take_offset(hp_arena *arena, char *text, hp_place_name *name) {
+    char *plus = strrchr(text, '+');
     const char *number = plus ? hp_trimmed(arena, plus + 1, strlen(plus + 1)) : NULL;
     int64_t offset = 0;
     if (!number || !isdigit((unsigned char)*number))
@@ -98,7 +98,7 @@ static hp_error *take_subject(char *subject, hp_place_name *name) {
     return *subject ? NULL : malformed(name, "it names no symbol");
 }
 
-hp_error *hp_parse_place(hp_arena *arena, const char *text, hp_place_name *name) {
+hp_error *hp_parse_native_place(hp_arena *arena, const char *text, hp_place_name *name) {
     size_t length = strlen(text);
     if (length > MAX_PLACE_LENGTH)
         return hp_refuse("a place is longer than %d bytes", MAX_PLACE_LENGTH);
@@ -119,10 +119,23 @@ hp_error *hp_parse_place(hp_arena *arena, const char *text, hp_place_name *name)
     char *rest = hp_trimmed(arena, clean, strlen(clean));
     if (!rest)
         return hp_out_of_memory();
-    HP_TRY(take_offset(arena, rest, name));
+    HP_TRY(hp_take_offset(arena, rest, name));
     char *subject = hp_trimmed(arena, rest, strlen(rest));
     if (!subject)
         return hp_out_of_memory();
     HP_TRY(hp_arena_check(arena));
     return take_subject(subject, name);
+}
+
+/* A runtime's names may hold any character. */
+hp_error *hp_parse_place(hp_arena *arena, const char *text, hp_place_name *name) {
+    static const char prefix[] = "jit:";
+    const char *start = text + strspn(text, " \t");
+    if (strncasecmp(start, prefix, sizeof prefix - 1) != 0 || start[sizeof prefix - 1] == ':' ||
+        strlen(text) > MAX_PLACE_LENGTH)
+        return hp_parse_native_place(arena, text, name);
+    *name = (hp_place_name){.text = hp_trimmed(arena, start, strlen(start)),
+                            .generated = hp_trimmed(arena, start + sizeof prefix - 1,
+                                                    strlen(start) + 1 - sizeof prefix)};
+    return name->text && name->generated ? NULL : hp_out_of_memory();
 }

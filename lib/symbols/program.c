@@ -31,6 +31,13 @@ static bool build_id_matches(const hp_process *process, const hp_image *image, u
             memcmp(mapped, stored, size) == 0);
 }
 
+/* V8 maps a part of its own text a second time, beside its generated code. */
+static bool is_loaded_whole(const hp_process *process, const hp_module *module, uint64_t inode) {
+    const Elf64_Phdr *first = hp_image_segment(module->image, PT_LOAD);
+    const hp_mapping *start = first ? hp_mapping_at(process, module->bias + first->p_vaddr) : NULL;
+    return start && start->inode == inode;
+}
+
 static hp_error *open_image(hp_program *program, const hp_mapping *mapping, hp_module *module) {
     const hp_process *process = program->process;
     bool certain = true;
@@ -71,6 +78,10 @@ static hp_error *add_module(hp_program *program, const hp_mapping *mapping) {
         HP_PUSH(program->arena, &program->unreadable, (hp_label){mapping->range, why});
         return NULL;
     }
+    HP_EACH (other, &program->modules)
+        if (strcmp(other->path, module.path) == 0 &&
+            !is_loaded_whole(process, &module, mapping->inode))
+            return NULL;
     module.range = mapping->range;
     HP_EACH (segment, &module.image->segments) {
         hp_range loaded = hp_span(module.bias + segment->p_vaddr, segment->p_memsz);

@@ -39,6 +39,9 @@ typedef struct {
     const uint8_t *bytes;
 } hp_original;
 
+typedef struct hp_generated hp_generated;
+typedef struct hp_generated_table hp_generated_table;
+
 typedef struct {
     hp_arena *arena;
     hp_process *process;
@@ -48,6 +51,7 @@ typedef struct {
     HP_VECTOR(hp_image *) debug_files;
     HP_VECTOR(hp_addition) additions;
     HP_VECTOR(hp_original) originals; /* sorted */
+    hp_generated_table *generated;    /* NULL until it is needed */
     hp_strings notices;
     hp_strings missing_debug_info; /* build IDs */
 } hp_program;

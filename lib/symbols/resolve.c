@@ -1,5 +1,7 @@
 #include "symbols/resolve.h"
 
+#include "symbols/generated.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
@@ -300,11 +302,36 @@ static hp_error *resolve_symbol(hp_program *program, const hp_place_name *name, 
     return NULL;
 }
 
+/* Where nothing generated has the name, jit may be what a module is called. */
+static hp_error *resolve_generated(hp_program *program, hp_place_name *name, hp_place *place) {
+    hp_module_list modules = {0};
+    const hp_generated *code = hp_generated_latest(program, name->generated);
+    char *bare = hp_trimmed(program->arena, name->generated, strlen(name->generated));
+    if (!code && bare && hp_succeeded(hp_take_offset(program->arena, bare, name)) &&
+        (bare = hp_trimmed(program->arena, bare, strlen(bare))))
+        code = hp_generated_latest(program, bare);
+    HP_TRY(find_modules(program, "jit", &modules));
+    if (!code && modules.count)
+        return hp_parse_native_place(program->arena, name->text, name);
+    if (!code)
+        return hp_unknown_generated(program, bare ? bare : "");
+    if (name->offset >= hp_size(code->range))
+        return hp_refuse("%s lies beyond the end of %s, which has %" PRIu64 " bytes", name->text,
+                         code->name, hp_size(code->range));
+    place->base = code->range.start;
+    return NULL;
+}
+
 hp_error *hp_resolve(hp_program *program, const char *text, hp_place *place) {
     hp_place_name name;
     HP_TRY(hp_parse_place(program->arena, text, &name));
-    hp_place found = {.text = name.text, .has_offset = name.has_offset};
-    if (!name.symbol)
+    hp_place found = {.text = name.text};
+    if (name.generated)
+        HP_TRY(resolve_generated(program, &name, &found));
+    found.has_offset = name.has_offset;
+    if (name.generated)
+        found.is_generated = true;
+    else if (!name.symbol)
         HP_TRY(resolve_address(program, &name, &found));
     else if (name.is_import)
         HP_TRY(resolve_import(program, &name, &found));

@@ -16,6 +16,7 @@ typedef struct {
     uint64_t address;
     uint64_t base; /* without the offset */
     bool has_offset;
+    bool is_generated;       /* it was named as jit:NAME */
     hp_module *module;       /* NULL outside any */
     const hp_symbol *symbol; /* NULL if it was not named by one */
     const hp_import *import; /* for a GOT slot */
@@ -48,3 +49,5 @@ const char *hp_describe(hp_program *program, uint64_t address);
 hp_error *hp_ambiguous(hp_program *program, const char *text, const hp_matches *matches);
 /* Says that nothing has this name, and what comes nearest. */
 hp_error *hp_unknown(hp_program *program, const hp_place_name *name);
+/* Whether the one could be a slip for the other. */
+bool hp_is_near_name(const char *typed, const char *known);

@@ -39,6 +39,12 @@ static int locate_in_root(const hp_process *process, const char *path) {
     return fd;
 }
 
+int hp_open_directory_in_root(const hp_process *process, const char *path) {
+    char name[64];
+    (void)snprintf(name, sizeof name, "%s/.", path);
+    return locate_in_root(process, name);
+}
+
 static int open_as_owner(const hp_process *process, const char *path, bool in_root) {
     const hotpatch_owner *owner = process->owner;
     int group = owner ? setfsgid(owner->group) : 0;

@@ -79,3 +79,5 @@ int hp_open_on_host(const hp_process *process, const char *path);
 const char *hp_path_in_root(const hp_process *process, const char *path);
 /* `certain` tells whether the kernel vouches that this is the mapped file. */
 int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bool *certain);
+/* A path descriptor for a directory within the target's root, or -1. */
+int hp_open_directory_in_root(const hp_process *process, const char *path);

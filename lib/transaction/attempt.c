@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "target/seccomp.h"
 #include "transaction/report.h"
+#include "transaction/watch.h"
 #include "transaction/write.h"
 
 #include <linux/futex.h>
@@ -19,6 +20,7 @@ typedef struct {
     hp_transition transition;
     hp_world world;
     hp_ranges stale_stubs;
+    hp_watch watch;
     uint64_t patience; /* how long blockers may take to leave */
     size_t written;    /* moves made so far */
     bool is_parking, is_done;
@@ -71,6 +73,7 @@ static hp_error *start_parking(attempt *turn) {
     while (turn->written < transition->moves.count &&
            transition->moves.items[turn->written].phase <= HP_GATE)
         turn->written++;
+    HP_TRY(hp_watch_check(turn->session, &turn->watch));
     HP_TRY(hp_write_stopped(turn->session, &turn->world, transition, 0, turn->written));
     turn->is_parking = true;
     return set_hold(turn, 1);
@@ -103,6 +106,7 @@ static hp_error *hold_and_write(attempt *turn) {
     HP_TRY(reach_safe_point(turn));
     if (turn->world.blocked || turn->world.late.id)
         return NULL;
+    HP_TRY(hp_watch_check(session, &turn->watch));
     HP_TRY(hp_adopt_variables(session, &turn->transition));
     HP_TRY(hp_write_stopped(session, &turn->world, &turn->transition, turn->written,
                             turn->transition.moves.count));
@@ -115,6 +119,8 @@ static hp_error *make_attempt(attempt *turn, hp_arena *arena) {
     turn->transition.arena = arena;
     turn->world =
         (hp_world){&session->program, session->unwinder, &turn->transition.zones, .arena = arena};
+    if (turn->transition.purpose == HP_CHANGING)
+        HP_TRY(hp_watch_begin(session, arena, &turn->watch));
     HP_TRY(hp_plan_transition(session, &turn->transition));
     HP_TRY(find_stale_stubs(turn));
     HP_TRY(hp_touch_pages(session, &turn->transition));

@@ -122,6 +122,11 @@ hp_error *hp_revert(hp_session *session, const char *name) {
         record->is_wanted = name && strcmp(header->name.text, name) != 0;
         const char **list = record->is_wanted ? &others : &names;
         *list = hp_format(session->arena, "%s%s%s", *list, **list ? ", " : "", header->name.text);
+        HP_EACH (site, &record->sites)
+            if (!record->is_wanted && site->flags & HP_SITE_EVICTED)
+                hp_notice(&session->program,
+                          "%s is left as it is: the runtime has evicted or rewritten that code",
+                          site->place.text);
         if (!record->is_wanted && name)
             session->report.hash = hp_hex(session->arena, header->hash, sizeof header->hash, "");
     }

@@ -1,6 +1,7 @@
 #include "transaction/report.h"
 
 #include "plan/survey.h"
+#include "registry/occupants.h"
 #include "symbols/resolve.h"
 #include "transaction/write.h"
 
@@ -86,6 +87,36 @@ static bool is_on_top(const hp_layers *layers, const hp_site *site) {
     return false;
 }
 
+static const char *fate_of(hp_program *program, const hp_record *record, const hp_fact *fact,
+                           uint64_t *address) {
+    const hp_generated *later =
+        fact->kind == HP_FACT_METHOD ? hp_later_copy(program, record, fact) : NULL;
+    *address = later ? later->range.start : fact->range.start;
+    if (later)
+        return "moved or recompiled: this copy is not patched";
+    return hp_is_occupant(fact) ? hp_occupant_fate(program, fact) : NULL;
+}
+
+static hp_error *compare_generated(hp_session *session, const hp_record *record,
+                                   hotpatch_difference ***tail) {
+    uint64_t last = 0;
+    HP_EACH (fact, &record->facts) {
+        uint64_t address = 0;
+        const char *fate = fate_of(&session->program, record, fact, &address);
+        if (!fate || address == last)
+            continue;
+        last = address;
+        HP_NEW(session->arena, **tail, 1);
+        ***tail = (hotpatch_difference){
+            NULL, hp_format(session->arena, HP_JIT_PREFIX "%s", fact->value.text), address,
+            fact->kind == HP_FACT_DESTINATION ? "the code that the patch leads to"
+                                              : "the patched code",
+            fate};
+        *tail = &(**tail)->next;
+    }
+    return NULL;
+}
+
 static hp_error *report_facts(hp_arena *arena, const hp_record *record, hotpatch_patch *patch) {
     hp_strings cves = {0};
     HP_EACH (fact, &record->facts) {
@@ -111,19 +142,22 @@ hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp
     hotpatch_site **sites = &patch->sites;
     hotpatch_difference **differences = &patch->differences;
     size_t mapped = 0;
+    HP_TRY(compare_generated(session, record, &differences));
     HP_EACH (site, &record->sites) {
         uint8_t found[HP_SITE_MAX];
         HP_NEW(session->arena, *sites, 1);
         **sites = describe_site(site);
         sites = &(*sites)->next;
-        bool is_mapped =
-            hp_site_is_mapped(&session->process, site) &&
+        bool is_read =
             hp_read_some(&session->process, site->address, found, site->size) == site->size;
+        bool is_mapped = is_read && hp_site_is_mapped(&session->process, site);
         mapped += is_mapped;
         if (!is_mapped ||
             (is_on_top(layers, site) && memcmp(found, site->patched, site->size) != 0))
-            HP_TRY(add_difference(session, &differences, site->place.text, site->address,
-                                  site->patched, is_mapped ? found : NULL, site->size));
+            HP_TRY(add_difference(
+                session, &differences, site->place.text, site->address, site->patched,
+                is_mapped || (is_read && site->flags & HP_SITE_EVICTED) ? found : NULL,
+                site->size));
     }
     HP_EACH (sealed, &record->sealed)
         HP_TRY(compare_code(session, sealed, &differences));

@@ -1,6 +1,7 @@
 #include "transaction/session.h"
 
 #include "base/clock.h"
+#include "registry/occupants.h"
 
 hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
     const hotpatch_options *options = &session->options;
@@ -34,7 +35,17 @@ hp_error *hp_session_open(hp_session *session, pid_t pid, bool exclusive) {
 hp_error *hp_session_refresh(hp_session *session) {
     HP_TRY(hp_reload_mappings(&session->process));
     HP_TRY(hp_records_read(&session->process, &session->records));
-    return hp_session_index_records(session);
+    HP_TRY(hp_session_index_records(session));
+    hp_forget_generated_code(&session->program);
+    bool has_marks = false;
+    HP_EACH (record, &session->records) {
+        if (!hp_has_occupants(*record) || !((*record)->is_on || (*record)->header.status.intent))
+            continue;
+        HP_TRY(hp_session_load_modules(session));
+        hp_mark_evicted(&session->program, *record);
+        has_marks = true;
+    }
+    return has_marks ? hp_session_index_records(session) : NULL;
 }
 
 hp_error *hp_session_index_records(hp_session *session) {

@@ -136,6 +136,8 @@ static hp_error *plan_writes(planner *plan, const hp_layers *stack, const uint8_
     change.may_be_stale = may_be_stale;
     if (before != after || memcmp(now, final, subject->site->size) != 0)
         HP_PUSH(transition->arena, &transition->changes, change);
+    if (subject->site->flags & HP_SITE_GUARDED)
+        transition->why_stop = "the runtime decides when its code is writable";
     HP_TRY(guard_interior(plan, subject->site, now, final));
     if (subject->site->kind == HP_SITE_HOP) {
         transition->can_park = false;

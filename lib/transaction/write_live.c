@@ -1,5 +1,6 @@
 /* Writes from inside. A borrowed thread runs all the stores from one stub that finishes by itself:
  * a write from outside can tear, and our death behind a self-jump would leave threads spinning. */
+#include "transaction/watch.h"
 #include "transaction/write.h"
 
 #include <linux/membarrier.h>
@@ -120,9 +121,13 @@ hp_error *hp_write_live(hp_session *session, hp_transition *transition) {
     HP_TRY(hp_adopt_variables(session, transition));
     hp_thread thread;
     int64_t result = 0;
+    hp_watch watch = {0};
+    HP_TRY(hp_watch_begin(session, transition->arena, &watch));
     HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
-    hp_error *error = hp_write_from_inside(session, &thread, transition->moves.items,
-                                           transition->moves.count, &result);
+    hp_error *error = hp_watch_check(session, &watch);
+    if (!error)
+        error = hp_write_from_inside(session, &thread, transition->moves.items,
+                                     transition->moves.count, &result);
     hp_session_give_back(session, &thread);
     if (error && error->code == HOTPATCH_REFUSED) {
         transition->why_stop = hp_format(session->arena, "%s", error->message);

@@ -1,4 +1,5 @@
 /* What a release has stored opens in every later one. The samples are never regenerated. */
+#include "jvm/ledger.h"
 #include "plan/edit.h"
 #include "tests/support/product.h"
 
@@ -32,16 +33,26 @@ TEST(a_patch_file_of_version_1_opens) {
     assert_every_entry("every-entry.o");
 }
 
-TEST(a_record_of_version_1_opens) {
-    HP_SCRATCH(arena);
+static hp_bytes sample(const char *name) {
+    hp_bytes file = {0};
+    file.bytes = (const uint8_t *)read_file(format("%s/tests/formats/%s", source_directory, name),
+                                            &file.size);
+    return file;
+}
+
+static hp_record open_record(hp_arena *arena, const char *name) {
     hp_header header;
     hp_record record;
-    size_t size = 0;
-    const uint8_t *bytes = (const uint8_t *)read_file(
-        format("%s/tests/formats/record-1.bin", source_directory), &size);
-    memcpy(&header, bytes, sizeof header);
-    ck_assert_uint_eq(sizeof header + hp_size(header.body), size);
-    ck_assert_ptr_null(hp_record_decode(&arena, &header, bytes + sizeof header, &record));
+    hp_bytes file = sample(name);
+    memcpy(&header, file.bytes, sizeof header);
+    ck_assert_uint_eq(sizeof header + hp_size(header.body), file.size);
+    ck_assert_ptr_null(hp_record_decode(arena, &header, file.bytes + sizeof header, &record));
+    return record;
+}
+
+TEST(a_record_of_version_1_opens) {
+    HP_SCRATCH(arena);
+    hp_record record = open_record(&arena, "record-1.bin");
     ck_assert_str_eq(record.header.name.text, "fix-vat");
     ck_assert(record.header.status.order == 1 && record.sites.count == 1 &&
               record.functions.count == 1);
@@ -51,4 +62,34 @@ TEST(a_record_of_version_1_opens) {
     ck_assert(site->kind == HP_SITE_ENTRY && site->size == 5 && site->flags == HP_SITE_SPLIT);
     ck_assert_uint_eq(site->address + 5 + (uint64_t)hp_load_signed(site->patched + 1, 4),
                       record.functions.items[0].range.start);
+}
+
+TEST(a_record_of_version_2_opens) {
+    HP_SCRATCH(arena);
+    hp_record record = open_record(&arena, "record-2.bin");
+    const char *facts = "";
+    HP_EACH (fact, &record.facts)
+        facts = format("%s%d %s %lu;", facts, fact->kind, fact->value.text, hp_size(fact->range));
+    ck_assert_str_eq(
+        facts,
+        "1 runtime 0;2 c0ffee0123456789 0;3 CVE-2000-0001 0;4 Cart.total 45;6 Cart.total 45;");
+    ck_assert(record.sites.count == 1 && record.facts.items[3].has_shape &&
+              !record.facts.items[3].is_registered);
+    ck_assert_uint_eq(record.sites.items[0].address, record.facts.items[3].range.start + 16);
+}
+
+TEST(a_ledger_of_version_1_opens) {
+    HP_SCRATCH(arena);
+    hp_ledger ledger = {0};
+    hp_class class;
+    ck_assert_ptr_null(hp_ledger_decode(&arena, sample("ledger-1.bin"), &ledger));
+    ck_assert_uint_eq(ledger.count, 2);
+    const hp_java_edit *redirect = ledger.items[0].edits.items;
+    ck_assert_str_eq(hp_java_place(&arena, &redirect->from), "java:Cart.total(I)I");
+    ck_assert_str_eq(hp_java_place(&arena, &redirect->forwarding.to), "java:Fix.flat(I)I");
+    ck_assert(redirect->forwarding.use == HP_JAVA_INVOKE_STATIC &&
+              redirect->forwarding.drops_receiver);
+    ck_assert_str_eq(ledger.items[1].name, "Late");
+    ck_assert_ptr_null(hp_class_read(&arena, ledger.items[1].edits.items[0].class_file, &class));
+    ck_assert_str_eq(class.name, "Late");
 }

@@ -256,6 +256,18 @@ bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t 
     return true;
 }
 
+bool hp_uses_stack(const hp_instruction *instruction) {
+    static const char *const words[] = {"rsp", "push", "pop ", "popf", "call", "enter", "leave"};
+    for (size_t i = 0; i < HP_COUNT(words); i++)
+        if (strstr(instruction->text, words[i]))
+            return true;
+    return false;
+}
+
+bool hp_takes_address(const hp_instruction *instruction) {
+    return strncmp(instruction->text, "lea ", 4) == 0;
+}
+
 bool hp_is_go_stack_check(const hp_instruction *instruction) {
     return strcmp(instruction->text, "cmp rsp, qword ptr [r14 + 0x10]") == 0;
 }

@@ -14,6 +14,7 @@ enum {
     SAVED_RAX = -8,
     GENERAL_AREA = SAVED_RAX - 16 * 8,
     VECTOR_AREA = GENERAL_AREA - 16 * 32,
+    REALIGNED_ARGUMENTS = 64, /* bytes */
     JB = 2,
     JNE = 5,
 };
@@ -134,6 +135,12 @@ uint64_t hp_emit_preserving_call(hp_pads *pads, const hp_preservation *preservat
     hp_emit_frame(pads->frames, hp_span(done, 1), NULL, 0);
 
     uint64_t entry = EMIT(code, 0x55, 0x48, 0x89, 0xe5, 0x50); /* push rbp; rbp = rsp; push rax */
+    if (preservation->realigns) {
+        EMIT(code, 0xb8, REALIGNED_ARGUMENTS, 0, 0, 0, 0x40, 0xf6, 0xc5,
+             0x0f); /* mov eax; test bpl, 15 */
+        EMIT(code, OP_ESCAPE, OP_BRANCH | JNE);
+        hp_emit_distance(code, known);
+    }
     emit_search(code, preservation->callers.items, preservation->callers.count, known, unknown);
     hp_emit_frame(pads->frames, (hp_range){entry, hp_here(code)}, prologue, sizeof prologue);
     return entry;

@@ -11,6 +11,11 @@ uint64_t hp_sp(const hp_registers *registers) {
     return registers->rsp;
 }
 
+uint64_t hp_below_stack(const hp_registers *registers, size_t size) {
+    const uint64_t red_zone = 128;
+    return hp_align_down(registers->rsp - red_zone - size, HP_STACK_ALIGNMENT);
+}
+
 uint64_t hp_goroutine(const hp_registers *registers) {
     return registers->r14;
 }

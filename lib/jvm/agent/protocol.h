@@ -1,0 +1,58 @@
+/* What hotpatch and its agent in a JVM say to each other. An agent stays loaded for good, so later
+ * releases must go on speaking every version of this. */
+#pragma once
+
+#include <stdint.h>
+
+#define HP_AGENT_VERSION 1U
+#define HP_AGENT_MAGIC UINT64_C(0x21746e6567617068)
+#define HP_AGENT_MAX_PAYLOAD (256U << 20)
+
+/* In the agent's data, where it is found by its first two words. */
+typedef struct {
+    uint64_t magic;
+    uint64_t address; /* its own */
+    uint64_t version;
+    uint64_t ledger, ledger_size; /* the applied patches; opaque to the agent */
+    char path[64];                /* the name under which the agent was loaded */
+} hp_agent_state;
+
+/* Classes are known by handles, which count from 1 and last for one connection. */
+typedef enum {
+    /* -> the signatures of all loaded classes, each ended by a zero, in the order of their handles
+     */
+    HP_AGENT_CLASSES = 1,
+    /* The `subject`th changed class -> its handle or 0, whether its code is still as committed, and
+     * its name. It fails past the last. */
+    HP_AGENT_HELD,
+    /* -> the loader's class and identity */
+    HP_AGENT_LOADER,
+    /* A name as the subject's loader, or the system's, resolves it -> its handle. With `other`, the
+     * class is initialised. */
+    HP_AGENT_LOAD,
+    /* -> its class file, as it would be without this agent */
+    HP_AGENT_BYTES,
+    /* -> in `other`, whether a `subject` is an `other` */
+    HP_AGENT_ASSIGNABLE,
+    /* Whether code in `subject` can use a member of `other`. The payload holds a
+     * MethodHandles.Lookup method's name, the member's name, and a method descriptor. */
+    HP_AGENT_LINK,
+    /* The payload holds a name, `other` bytes of the class as it was, and the class as it is to be:
+     * nothing, to restore it. Without a subject, the name is only forgotten. */
+    HP_AGENT_STAGE,
+    /* Has the JVM check the staged classes, and changes nothing. */
+    HP_AGENT_REHEARSE,
+    /* Redefines all staged classes at once, and keeps the payload as the ledger. */
+    HP_AGENT_COMMIT,
+} hp_agent_request;
+
+/* A reply's code is 0, or that of a failure, whose text is then the payload. */
+enum {
+    HP_AGENT_THROWN = 0x10000 /* the others are JVMTI's */
+};
+
+typedef struct {
+    uint32_t code;
+    uint32_t subject, other;
+    uint32_t size; /* of the payload that follows */
+} hp_agent_message;
