@@ -1,0 +1,87 @@
+/* The Ansible role, on three stand-in hosts. Each is a PID namespace with its own daemon, socket,
+ * store and victim, and all run the same build. */
+#include "tests/integration/pinned.h"
+
+#define REQUIRE_FLEET()                                                                            \
+    REQUIRE_ROOT();                                                                                \
+    REQUIRE(!IS_SANITIZED, "it runs no code that other tests do not")
+
+/* The victim talks through FIFOs, so that a health check can ask it too. */
+static const char start_host[] =
+    "mkdir $1 && cd $1 && mkfifo in out && "
+    "printf '#!/bin/sh\\nexec nsenter --pid=/proc/%s/ns/pid_for_children hotpatchctl \"$@\"\\n' $$ "
+    ">ctl && "
+    "printf '#!/bin/sh\\necho f >%s/in; head -n1 %s/out\\n' $PWD $PWD >ask && chmod +x ctl ask && "
+    "exec unshare --kill-child --pid --mount-proc sh -c "
+    "'../victim <>in 1<>out & head -n1 out >/dev/null; exec hotpatchd --socket socket --store "
+    "store 2>log'";
+
+/* On the host called `allergic` the patch gives a wrong answer. */
+static void start_fleet(const char *allergic) {
+    static const char *const hosts[] = {"a", "b", "c"};
+    char *build_id = build_pinned_pair(PINNED_PROGRAM);
+    build_pinned(
+        "fix", "victim", build_id,
+        SOURCE(HOTPATCH_INFO("it's {{ 1 + 1 }} $HOME; touch ran", ""); static long fixed(long x) {
+            return getenv("ALLERGIC") ? -1 : 2;
+        } HOTPATCH_REPLACE("f", fixed);));
+    write_file("start", start_host, strlen(start_host));
+    for (size_t i = 0; i < COUNT(hosts); i++) {
+        spawn("%s exec sh start %s", strcmp(hosts[i], allergic) ? "" : "ALLERGIC=1", hosts[i]);
+        AWAIT(access(format("%s/socket", hosts[i]), F_OK) == 0);
+    }
+    char *here = get_current_dir_name();
+    char *inventory =
+        format("all:\n  hosts: {a: , b: , c: }\n  vars:\n    ansible_connection: local\n    "
+               "ansible_become: false\n"
+               "    ansible_python_interpreter: /usr/bin/python3\n    host: '%s/{{ "
+               "inventory_hostname }}'\n"
+               "    hotpatch_ctl: '{{ host }}/ctl'\n    hotpatch_socket: '{{ host }}/socket'\n"
+               "    hotpatch_patch: fix.o\n    hotpatch_retries: 1\n    hotpatch_delay: 0\n"
+               "    hotpatch_health_check: 'echo {{ inventory_hostname }} >>%s/checked; [ $({{ "
+               "host }}/ask) = 2 ]'\n",
+               here, here);
+    write_file("hosts.yml", inventory, strlen(inventory));
+}
+
+static char *roll_out(int code, const char *arguments) {
+    return shell(
+        code,
+        "HOME=$PWD LC_ALL=C.UTF-8 ANSIBLE_PIPELINING=1 ANSIBLE_REMOTE_TMP=$PWD/tmp "
+        "ansible-playbook -i hosts.yml %s/deploy/ansible/rollout.yml %s >play.log 2>&1 </dev/null; "
+        "code=$?; grep -v '^\\(TASK\\|skipping\\|ok\\|$\\)' play.log | cut -c-700; exit $code",
+        source_directory, arguments);
+}
+
+static char *answers(void) {
+    return shell(0, "echo $(a/ask) $(b/ask) $(c/ask) $(ls */store/* 2>/dev/null | wc -l)");
+}
+
+TEST(a_rollout_has_a_check_mode_is_idempotent_and_can_be_taken_back) {
+    REQUIRE_FLEET();
+    start_fleet("");
+    ck_assert_uint_eq(count_of(roll_out(0, "--check -e hotpatch_canaries=3"), "changed=1"), 3);
+    ck_assert_str_eq(answers(), "1 1 1 0\n");
+    ck_assert_uint_eq(count_of(roll_out(0, "-e hotpatch_batch=2"), "changed=1"), 3);
+    ck_assert_str_eq(answers(), "2 2 2 3\n");
+    ck_assert_str_eq(shell(0, "head -n1 checked; wc -l <checked"), "a\n3\n");
+    ck_assert_uint_eq(count_of(roll_out(0, "-e hotpatch_canaries=3"), "changed=0"), 3);
+    ck_assert_uint_eq(
+        count_of(roll_out(0, "-e hotpatch_canaries=3 -e hotpatch_state=absent"), "changed=1"), 3);
+    ck_assert_str_eq(answers(), "1 1 1 0\n");
+}
+
+static const char *const mishaps[][4] = {
+    {"b", "-e hotpatch_batch=2", "2 1 1 1\n", "a\nb\nc\n"},
+    {"b", "-e hotpatch_revert=all", "1 1 1 0\n", "a\nb\n"},
+};
+
+TEST_EACH(a_failed_health_check_reverts_and_halts_the_rollout, mishaps) {
+    REQUIRE_FLEET();
+    start_fleet(mishaps[_i][0]);
+    char *output = roll_out(2, mishaps[_i][1]);
+    assert_has(output, format("because %s failed", mishaps[_i][0]));
+    assert_has(output, "Could not be reverted: none");
+    ck_assert_str_eq(answers(), mishaps[_i][2]);
+    ck_assert_str_eq(shell(0, "sort -u checked"), mishaps[_i][3]);
+}
