@@ -67,7 +67,7 @@ $(BUILD)/bin/hotpatchctl: $(CLIENT_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(PROTO_LIBS)
 
-PROGRAMS := hotpatchd hotpatchctl $(if $(wildcard client/build),hotpatch-build)
+PROGRAMS := hotpatchd hotpatchctl hotpatch-build
 HEADERS := $(wildcard lib/include/hotpatch/*.h)
 MANUALS := $(wildcard docs/man/*.[1-8])
 manual_path = $(DATADIR)/man/man$(subst .,,$(suffix $1))/$(notdir $1)
@@ -127,7 +127,8 @@ deb:
 	rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb/source
 	cp -a Makefile README.md client daemon debian deploy docs examples lib proto systemd \
 		$(BUILD)/deb/source
-	cd $(BUILD)/deb/source && env -u MAKEFLAGS dpkg-buildpackage --build=binary --no-sign
+	cd $(BUILD)/deb/source && env -u MAKEFLAGS -u BUILD -u SANITIZE \
+		dpkg-buildpackage --build=binary --no-sign
 	rm -rf $(BUILD)/deb/source
 
 demo:

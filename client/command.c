@@ -259,8 +259,6 @@ static int take_selector(const parser *state) {
 }
 
 static int take_words(parser *state) {
-    static const char *const keys[] = {
-        [REVERT] = "name", [SYMBOLS] = "pattern", [SITES] = "function", [UNINSTALL] = "name"};
     command *parsed = state->parsed;
     if (state->selectors > 1)
         return command_reject(parsed, EXIT_USAGE, "give one of PID, --unit, --exe and --all");
@@ -277,7 +275,9 @@ static int take_words(parser *state) {
         return take_edits(state);
     if (state->group & (APPLY | INSPECT | INSTALL))
         return files_take_patch(parsed, state->words[0]);
-    json_object_set_new(parsed->parameters, keys[state->group], proto_string(state->words[0]));
+    const char *key = state->group == SITES ? "function" : "name";
+    json_object_set_new(parsed->parameters, state->group == SYMBOLS ? "pattern" : key,
+                        proto_string(state->words[0]));
     return EXIT_DONE;
 }
 

@@ -26,7 +26,8 @@ static const char common_options[] =
     "  --all                apply: every process that runs the build which the patch is pinned "
     "to;\n"
     "                       revert, list, verify: every process that holds a patch\n"
-    "\nA place is [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], or [MODULE:]0xADDRESS.\n"
+    "\nA place is [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], [MODULE:]0xADDRESS,\n"
+    "jit:NAME[+OFFSET] or java:CLASS.METHOD[SIGNATURE].\n"
     "\nOptions of every command:\n"
     "  --json               print the daemon's reply\n"
     "  --socket PATH        the daemon's socket (also: HOTPATCH_SOCKET)\n"
@@ -58,7 +59,7 @@ static const struct {
     const char *synopsis, *summary, *details;
     bool changes;
 } commands[] = {
-    {"apply PID PATCH", "apply a patch file", "", true},
+    {"apply PID PATCH", "apply a patch file, or in a JVM a .class or .jar", "", true},
     {"redirect PID FROM TO [FROM TO ...]", "send a function or a call site to other code", "",
      true},
     {"set PID SITE VALUE [SITE VALUE ...]", "change constants, branches, imports and data",

@@ -187,6 +187,30 @@ json_t *crowd_run(const call *request, const crowd_job *job, const json_t *pids)
     return NULL;
 }
 
+/* A text that several results share is given once. */
+static json_t *gathered(const json_t *results, const char *key) {
+    json_t *all = json_array();
+    json_t *known = json_object();
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *list = json_object_get(json_array_get(results, i), key);
+        for (size_t j = 0; j < json_array_size(list); j++) {
+            json_t *item = json_array_get(list, j);
+            const char *text = json_string_value(item);
+            if (!text || !json_object_get(known, text))
+                json_array_append(all, item);
+            if (text)
+                json_object_set_new(known, text, json_true());
+        }
+    }
+    json_decref(known);
+    return all;
+}
+
+void crowd_gather(json_t *reply, const char *key) {
+    json_t *parameters = json_object_get(reply, "parameters");
+    json_object_set_new(parameters, key, gathered(json_object_get(parameters, "results"), key));
+}
+
 json_t *crowd_reply(json_t *results) {
     size_t failures = 0;
     int worst = EXIT_DONE;
@@ -203,6 +227,7 @@ json_t *crowd_reply(json_t *results) {
                            json_array_size(results), json_array_size(results) == 1 ? "" : "es")
               : json_pack("{s:{}}", "parameters");
     json_object_set_new(json_object_get(reply, "parameters"), "results", results);
+    crowd_gather(reply, "notices");
     return reply;
 }
 

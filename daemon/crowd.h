@@ -21,5 +21,7 @@ typedef struct {
 json_t *crowd_run(const call *request, const crowd_job *job, const json_t *pids);
 /* A reply with these results, which it takes: an error of the highest code among them, if any. */
 json_t *crowd_reply(json_t *results);
+/* Adds to the reply the lists that its results have under this key, as one. */
+void crowd_gather(json_t *reply, const char *key);
 /* For `work`: a reply that says why this target is left alone. */
 json_t *crowd_skip(const char *why);

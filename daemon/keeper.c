@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -29,7 +30,7 @@ enum {
 #define RETRY_US UINT64_C(1000000)
 #define RESCAN_AFTER_LOSS_US UINT64_C(250000)
 #define RESCAN_WITHOUT_EVENTS_US UINT64_C(2000000)
-/* For what no event tells of, such as a processor that came online. */
+/* For what no event tells of, such as a start on a processor that came online. */
 #define RESCAN_US UINT64_C(60000000)
 
 typedef struct {
@@ -143,18 +144,6 @@ static int on_retry(sd_event_source *source, uint64_t now, void *context) {
     return 0;
 }
 
-static int on_rescan(sd_event_source *source, uint64_t now, void *context) {
-    (void)source, (void)now;
-    keeper *self = context;
-    self->rescan = sd_event_source_disable_unref(self->rescan);
-    if (start_sweep(self, &self->sweeps[RESCAN_SLOT],
-                    self->is_afresh ? SWEEP_ALL_AFRESH : SWEEP_ALL))
-        self->is_afresh = self->has_lost_events = false;
-    else
-        set_timer(self, &self->rescan, RESCAN_WITHOUT_EVENTS_US, on_rescan);
-    return 0;
-}
-
 static void note_loss(keeper *self) {
     if (!self->loss_logged_at || now_of(self) > self->loss_logged_at + RESCAN_US) {
         log_message(LOG_INFO, "process events were lost; looking at all processes");
@@ -175,12 +164,52 @@ static void note_newcomer(void *context, pid_t pid) {
         note_loss(self);
 }
 
+/* A processor that has been offline, as in a suspend, sends no more records to its old ring. This
+ * comes before a rescan: whatever that is too early for, the events tell of. */
+static void renew_events(keeper *self) {
+    events *fresh = events_new(self->loop, plan_gathering, self);
+    if (!fresh && !self->events && self->is_afresh)
+        log_message(LOG_NOTICE,
+                    "no process events (perf_event_open: %s); looking every 2 s instead",
+                    strerror(errno));
+    if (!fresh)
+        return;
+    if (self->events)
+        events_drain(self->events, note_newcomer);
+    events_free(self->events);
+    self->events = fresh;
+    if (self->newcomer_count)
+        plan_gathering(self);
+}
+
+static int on_rescan(sd_event_source *source, uint64_t now, void *context) {
+    (void)source, (void)now;
+    keeper *self = context;
+    self->rescan = sd_event_source_disable_unref(self->rescan);
+    renew_events(self);
+    if (start_sweep(self, &self->sweeps[RESCAN_SLOT],
+                    self->is_afresh ? SWEEP_ALL_AFRESH : SWEEP_ALL))
+        self->is_afresh = self->has_lost_events = false;
+    else
+        set_timer(self, &self->rescan, RESCAN_WITHOUT_EVENTS_US, on_rescan);
+    return 0;
+}
+
 static bool read_file_name(const char *process, char name[static PATH_MAX]) {
     char link[32];
     snprintf(link, sizeof link, "/proc/%s/exe", process);
     ssize_t length = readlink(link, name, PATH_MAX - 1);
     name[length > 0 ? length : 0] = 0;
     return length > 0;
+}
+
+/* Such a process shows no file once its main thread has exited. */
+static bool has_several_threads(const char *process) {
+    const nlink_t with_one_thread = 3;
+    char path[32];
+    struct stat tasks;
+    snprintf(path, sizeof path, "/proc/%s/task", process);
+    return stat(path, &tasks) == 0 && tasks.st_nlink > with_one_thread;
 }
 
 /* A sweep's own forks would otherwise each call for another sweep. */
@@ -192,7 +221,8 @@ static void drop_ours_and_the_dead(keeper *self) {
         char process[16];
         char name[PATH_MAX];
         snprintf(process, sizeof process, "%d", self->newcomers[i]);
-        if (read_file_name(process, name) && strcmp(name, own_file) != 0)
+        if (read_file_name(process, name) ? strcmp(name, own_file) != 0
+                                          : has_several_threads(process))
             self->newcomers[kept++] = self->newcomers[i];
     }
     self->newcomer_count = kept;
@@ -224,11 +254,6 @@ void keeper_reload(keeper *self) {
         stop_watching(self);
         return;
     }
-    /* Events first: whatever the rescan is too early for, they tell of. */
-    if (!self->is_watching && !(self->events = events_new(self->loop, plan_gathering, self)))
-        log_message(LOG_NOTICE,
-                    "no process events (perf_event_open: %s); looking every 2 s instead",
-                    strerror(errno));
     self->is_watching = self->is_afresh = true;
     plan_rescan(self);
 }

@@ -5,6 +5,7 @@
 #include "proto/text.h"
 #include "proto/varlink.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +66,21 @@ static bool is_same_file(pid_t pid, const char *entry, const char *rest, const c
            one.st_ino == other.st_ino;
 }
 
+/* The main thread shows no file once it has exited. */
+static pid_t live_thread(pid_t pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    if (readlink(path, (char[1]){0}, 1) > 0)
+        return pid;
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *tasks = opendir(path);
+    for (const struct dirent *task = NULL; tasks && (task = readdir(tasks));)
+        pid = (pid_t)strtol(task->d_name, NULL, 10);
+    if (tasks)
+        closedir(tasks);
+    return pid;
+}
+
 /* An upgrade replaces the file under a process. In a container the same path is another file. */
 static bool runs_file(pid_t pid, const char *path) {
     char link[32];
@@ -88,7 +104,8 @@ static json_t *look(void *context, pid_t pid) {
     const selection *self = context;
     const call *request = self->request;
     const hotpatch_owner *owner = request->options.owner;
-    if ((self->unit && !is_in_unit(pid, self->unit)) || (self->exe && !runs_file(pid, self->exe)))
+    if ((self->unit && !is_in_unit(pid, self->unit)) ||
+        (self->exe && !runs_file(live_thread(pid), self->exe)))
         return NULL;
     hotpatch_view *view = NULL;
     hotpatch_error *error = hotpatch_view_open(pid, owner, &view);
@@ -168,28 +185,6 @@ static json_t *nothing_done(const selection *self, const json_t *results) {
                      : NULL;
 }
 
-/* Each of these lists is also given for all targets together. */
-static void gather(json_t *reply, const char *key, bool is_required, bool is_set) {
-    json_t *parameters = json_object_get(reply, "parameters");
-    const json_t *results = json_object_get(parameters, "results");
-    json_t *all = json_array();
-    json_t *known = json_object();
-    for (size_t i = 0; i < json_array_size(results); i++) {
-        const json_t *list = json_object_get(json_array_get(results, i), key);
-        for (size_t j = 0; j < json_array_size(list); j++) {
-            json_t *item = json_array_get(list, j);
-            if (!is_set || !json_object_get(known, json_string_value(item)))
-                json_array_append(all, item);
-            if (is_set)
-                json_object_set_new(known, json_string_value(item), json_true());
-        }
-    }
-    if (is_required || json_array_size(all))
-        json_object_set(parameters, key, all);
-    json_decref(all);
-    json_decref(known);
-}
-
 json_t *targets_answer(const call_method *method, call *request) {
     selection self = {method, request, call_string(request->parameters, "unit"),
                       call_string(request->parameters, "exe"), NULL};
@@ -204,12 +199,12 @@ json_t *targets_answer(const call_method *method, call *request) {
         json_object_set_new(json_object_get(reply, "parameters"), "results", results);
     else
         reply = crowd_reply(results);
-    gather(reply, "notices", false, true);
-    gather(reply, "missingDebugInfo", false, true);
+    if (changes || strcmp(request->method, "Sites") == 0)
+        crowd_gather(reply, "missingDebugInfo");
     if (strcmp(request->method, "List") == 0 || strcmp(request->method, "Verify") == 0)
-        gather(reply, "processes", true, false);
+        crowd_gather(reply, "processes");
     else if (!changes && !json_object_get(reply, "error"))
-        gather(reply, strcmp(request->method, "Sites") == 0 ? "sites" : "symbols", true, false);
+        crowd_gather(reply, strcmp(request->method, "Sites") == 0 ? "sites" : "symbols");
     json_decref(self.pin);
     return reply;
 }

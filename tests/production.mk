@@ -1,7 +1,10 @@
 $(BUILD)/tests/run: $(addprefix $(BUILD)/obj/,client/files.c.o daemon/survey.c.o daemon/child.c.o)
 
-.PHONY: test-deb test-vm
+.PHONY: test-deb test-vm measure-exposure
 VM := $(BUILD)/vm
+
+measure-exposure:
+	@$(QUIET_MAKE) test ONLY=how_long_a_process_runs_unpatched
 
 test-deb: deb
 	@.ci/packages build lintian

@@ -67,6 +67,8 @@ TEST_EACH(a_library_is_patched_when_it_is_loaded_and_loaded_again, daemons) {
     shell(0, "hotpatchctl install fix.o");
     await_sweep(&daemon);
     ck_assert(_i == 0 || !has_events());
+    if (geteuid() == 0)
+        tell(&target, "orphan");
     for (int round = 0; round < (has_events() ? 3 : 1); round++) {
         assert_answer(&target, "open", 1);
         await_answer(&target, "f", 2);

@@ -64,13 +64,17 @@ TEST(every_command_takes_exe_also_once_the_file_is_replaced) {
     shell(0, "cp victim twin && rm victim && cp twin victim && ln -s victim link");
     victim fresh = run_victim("./victim");
     victim twin = run_victim("./twin");
+    victim headless = run_victim("./victim");
+    tell(&headless, "orphan");
+    AWAIT(strstr(proc_file(headless.pid, "status"), "zombie"));
     shell(0, "hotpatchctl redirect --exe link f g --dry-run");
     assert_answer(&fresh, "f", 1);
-    /* Without root, a deleted executable is still reached through /proc/PID/exe. */
     shell(0, "hotpatchctl redirect --exe link f g");
     assert_answer(&old, "f", 3);
     assert_answer(&fresh, "f", 3);
+    assert_answer(&headless, "f", 3);
     assert_answer(&twin, "f", 1);
+    finish(&headless, NULL);
     ck_assert_uint_eq(count_of(shell(0, "hotpatchctl list --exe victim"), " applied "), 2);
     ck_assert_uint_eq(count_of(shell(0, "hotpatchctl symbols --exe victim g"), "victim:g"), 2);
     ck_assert_uint_eq(count_of(shell(0, "hotpatchctl sites --exe victim f"), "(victim):"), 2);
