@@ -88,11 +88,12 @@ static hp_error *drop_stamps(changes *all) {
     size_t kept = 0;
     HP_EACH (unit, &all->units) {
         bool is_explained = true;
+        const char *key = unit->before ? unit->before->key : "";
         if (unit->before && unit->after)
             HP_TRY(reads_touched_file(all, unit->after, &is_explained));
         if (!is_explained && !again.directory)
             HP_TRY(build_again(all, &again));
-        if (is_explained || records_unit(&again, unit->before->key))
+        if (is_explained || records_unit(&again, key))
             all->units.items[kept++] = *unit;
         else
             HP_PUSH(
@@ -115,20 +116,6 @@ static hp_error *check_obstacles(const changes *all) {
     HP_EACH (unit, &all->units)
         if (unit->after && *unit->after->obstacle)
             return hp_refuse("%s changes, and %s, " ADVICE, unit->name, unit->after->obstacle);
-    return NULL;
-}
-
-/* An object that the build took as it found it has its own file symbol, and not our mark. */
-static hp_error *check_stale_objects(const changes *all) {
-    const char *header = NULL;
-    HP_EACH (file, &all->touched)
-        header = is_header(*file) ? *file : header;
-    HP_EACH (file, header ? &all->space->files : &all->touched)
-        if (language_of(*file) && hp_is_among(&all->after.rebuild.files, basename(*file)))
-            return hp_refuse(
-                "%s was linked from an object that the build did not compile, so the "
-                "change to %s would be missed; clean the tree, or put that into the command",
-                *file, header ? header : "it");
     return NULL;
 }
 
@@ -214,7 +201,7 @@ static hp_error *warn_of_other_files(const changes *all) {
 hp_error *changes_find(changes *all) {
     HP_TRY(check_link_time_optimisation(all));
     HP_TRY(check_foreign_objects(all));
-    HP_TRY(check_stale_objects(all));
+    HP_TRY(changes_check_stale_objects(all));
     HP_TRY(pair_units(all));
     HP_TRY(drop_stamps(all));
     HP_TRY(check_obstacles(all));

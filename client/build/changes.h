@@ -18,6 +18,7 @@ typedef struct {
 } changes;
 
 hp_error *changes_find(changes *all);
+hp_error *changes_check_stale_objects(const changes *all);
 /* Compiles them again, with a section for each function and with debug information. The second
  * build must be on the stage. */
 hp_error *changes_recompile(const changes *all, hp_diff *diff);

@@ -135,17 +135,17 @@ static hp_error *run_patch(workspace *space, const char *diff, const char *mode,
 
 /* Diffs differ in how many directories lead up to the tree, and in their line ends. */
 static hp_error *choose_options(workspace *space, const char *diff, attempt *best) {
-    *best = (attempt){1, "--no-backup-if-mismatch", .failures = SIZE_MAX};
+    *best = (attempt){1, "--no-backup-if-mismatch", .failures = SIZE_MAX, .said = ""};
     for (int i = 0; i <= MAX_STRIPPED_DIRECTORIES && best->failures >= 1000; i++) {
-        attempt one = {i < 2 ? 1 - i : i, .tolerance = best->tolerance};
+        attempt one = {i < 2 ? 1 - i : i, .tolerance = best->tolerance, .said = ""};
         HP_TRY(run_patch(space, diff, "--dry-run", &one));
         if (one.failures < best->failures)
             *best = one;
     }
-    attempt exact = {best->stripped, .tolerance = "--binary"};
+    attempt exact = {best->stripped, .tolerance = "--binary", .said = ""};
     if (best->failures)
         HP_TRY(run_patch(space, diff, "--dry-run", &exact));
-    if (exact.failures < best->failures)
+    if (best->failures && exact.failures < best->failures)
         *best = exact;
     return NULL;
 }

@@ -32,7 +32,9 @@ static const char *find_obstacle(const compilation *unit, const hp_buffer *text)
         return "is not made from C or C++";
     if (has_lto)
         return "is compiled with link-time optimisation (-flto)";
-    return memmem(text->bytes, text->size, ".incbin", 7) ? "embeds a file with .incbin" : "";
+    return text->size && memmem(text->bytes, text->size, ".incbin", 7)
+               ? "embeds a file with .incbin"
+               : "";
 }
 
 static const char *key_of(hp_arena *arena, const compilation *unit, const hp_buffer *contents) {

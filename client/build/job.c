@@ -25,7 +25,7 @@ static bool catches_signals;
 static int interruption;
 
 void jobs_catch_signals(void) {
-    const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
+    const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGCHLD};
     struct sigaction current;
     sigemptyset(&awaited);
     signal(SIGCHLD, SIG_DFL);

@@ -26,8 +26,8 @@ typedef struct {
     int code; /* its exit code, or 128 and its signal */
 } job;
 
-/* From now on SIGINT, SIGTERM and SIGHUP end the jobs with all that they started, and make the
- * functions below fail, so that we can clean up. */
+/* From now on SIGINT, SIGTERM, SIGHUP and SIGPIPE end the jobs with all that they started, and make
+ * the functions below fail, so that we can clean up. */
 void jobs_catch_signals(void);
 /* The signal that came, or 0. */
 int jobs_interruption(void);

@@ -7,6 +7,10 @@
 
 #include <string.h>
 
+enum {
+    BATCH_SIZE = 8
+};
+
 typedef struct {
     const compilation *unit;
     const char *text; /* the path of its preprocessed source */
@@ -77,11 +81,25 @@ static hp_error *name_object(const workspace *space, recompilation *one) {
     return NULL;
 }
 
+/* What CMake has clang include, the preprocessed text holds already. */
+static void drop_forced_headers(hp_strings *arguments) {
+    size_t kept = 0;
+    for (size_t i = 0; i < arguments->count; i++) {
+        if (i + 3 < arguments->count && strcmp(arguments->items[i], "-Xclang") == 0 &&
+            strncmp(arguments->items[i + 1], "-include", 8) == 0)
+            i += 3;
+        else
+            arguments->items[kept++] = arguments->items[i];
+    }
+    arguments->count = kept;
+}
+
 static hp_error *make_job(const workspace *space, recompilation *one, size_t number,
                           job *compiler) {
     hp_arena *arena = space->run->arena;
     bool is_clang = compilation_is_by_clang(one->unit);
     HP_TRY(compilation_job(arena, one->unit, compiler));
+    drop_forced_headers(&compiler->arguments);
     HP_TRY(strings_append(arena, &compiler->arguments, added_flags, HP_COUNT(added_flags)));
     /* Without optimisation gcc puts all literals in one section, where only labels part them. */
     APPEND(arena, &compiler->arguments, is_clang ? "-Qunused-arguments" : "-Wa,-L",
@@ -162,10 +180,10 @@ static hp_error *list_pair(const changes *all, const changed_unit *unit, hp_diff
     return NULL;
 }
 
-hp_error *changes_recompile(const changes *all, hp_diff *diff) {
+static hp_error *recompile_batch(const changes *all, hp_diff *diff) {
     recompilations list = {0};
-    HP_EACH (unit, &all->units)
-        HP_TRY(list_pair(all, unit, diff, &list));
+    for (size_t i = 0; i < BATCH_SIZE && diff->pairs.count < all->units.count; i++)
+        HP_TRY(list_pair(all, &all->units.items[diff->pairs.count], diff, &list));
     HP_TRY(renumber(all, &list));
     for (bool must_repeat = true; must_repeat;)
         HP_TRY(compile(all, &list, &must_repeat));
@@ -173,6 +191,20 @@ hp_error *changes_recompile(const changes *all, hp_diff *diff) {
         hp_error *error = read_result(diff->arena, one);
         if (error)
             return hp_explain(error, "cannot compare %s", one->result->source);
+    }
+    return NULL;
+}
+
+hp_error *changes_recompile(const changes *all, hp_diff *diff) {
+    while (diff->pairs.count < all->units.count) {
+        size_t done = diff->pairs.count;
+        if (done)
+            report_progress(all->space->run, "  files compared: %zu", done);
+        /* A changed struct alters most files, and the first few are enough to refuse it. */
+        HP_TRY(hp_refuse_if_unsafe(diff));
+        HP_TRY(recompile_batch(all, diff));
+        for (size_t i = done; i < diff->pairs.count; i++)
+            HP_TRY(hp_compare_layouts(diff, diff->pairs.items[i]));
     }
     return NULL;
 }

@@ -138,8 +138,8 @@ static void show_progress(void *context) {
         return;
     stat(build->counter, &counter);
     build->next = hp_now() + PROGRESS_INTERVAL;
-    report_progress(build->run, "  %lld files compiled after %d s", (long long)counter.st_size,
-                    (int)((hp_now() - build->start) / HP_SECOND));
+    report_progress(build->run, "  %d s, files compiled: %lld",
+                    (int)((hp_now() - build->start) / HP_SECOND), (long long)counter.st_size);
 }
 
 static hp_error *set_command(const workspace *space, job *build) {

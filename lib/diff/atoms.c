@@ -134,11 +134,18 @@ static void resolve_edge(hp_decoder *decoder, hp_atom *from, hp_edge *edge,
         offset += hp_field_bias(NULL, edge->offset);
     edge->is_pointer =
         is_relative && !is_operand ? edge->symbol->is_global : is_entry(edge->atom, offset);
-    /* A table of labels is good for one copy of its function only. */
-    if (from->kind == HP_ATOM_DATA && !edge->is_pointer && !hp_atom_is_global(from))
-        from->is_part = true;
+    edge->is_label = !edge->is_pointer && edge->symbol->type != STT_GNU_IFUNC;
     edge->atom->is_constructor |= from->section->header.sh_type == SHT_INIT_ARRAY;
     edge->atom->is_destructor |= from->section->header.sh_type == SHT_FINI_ARRAY;
+}
+
+/* Such a table is good for one copy of its function only. */
+static bool is_table_of_labels(const hp_atom *atom) {
+    size_t labels = 0;
+    HP_EACH (edge, &atom->edges)
+        labels += edge->is_label;
+    return labels && atom->kind == HP_ATOM_DATA && !hp_atom_is_global(atom) &&
+           (!hp_atom_is_writable(atom) || labels * sizeof(uint64_t) == hp_size(atom->range));
 }
 
 static bool is_compilers_own(const hp_atom *atom) {
@@ -170,9 +177,9 @@ hp_error *hp_unit_cut(hp_arena *arena, hp_decoder *decoder, hp_unit *unit) {
     HP_TRY(name_atoms(arena, unit, false));
     HP_EACH (atom, &unit->atoms) {
         hp_instruction cursor = {.address = (*atom)->range.start};
-        (*atom)->is_part = is_compilers_own(*atom);
         HP_EACH (edge, &(*atom)->edges)
             resolve_edge(decoder, *atom, edge, &cursor);
+        (*atom)->is_part = is_compilers_own(*atom) || is_table_of_labels(*atom);
         if ((*atom)->kind == HP_ATOM_FRAME)
             HP_TRY(attach_frame(arena, *atom));
     }

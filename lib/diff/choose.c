@@ -136,10 +136,23 @@ static void keep_old_callers_out(hp_diff *diff) {
     }
 }
 
+/* New code that jumped through such a variable would land in the old. */
+static void check_stored_labels(hp_diff *diff) {
+    HP_EACH (data, &diff->new_atoms)
+        HP_EACH (edge, &(*data)->edges)
+            if ((*data)->kind == HP_ATOM_DATA && (*data)->is_running && edge->is_label &&
+                edge->atom->is_carried)
+                hp_object_to(diff, hp_format(diff->arena,
+                                             "%s holds the address of a label in %s, which changes",
+                                             hp_atom_label(diff->arena, *data),
+                                             hp_atom_label(diff->arena, edge->atom)));
+}
+
 hp_error *hp_choose_atoms(hp_diff *diff) {
     HP_TRY(carry_roots(diff));
     HP_TRY(carry_needs(diff));
     choose_entries(diff);
     keep_old_callers_out(diff);
+    check_stored_labels(diff);
     return check_exports(diff);
 }

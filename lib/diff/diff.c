@@ -16,7 +16,7 @@ void hp_object_to(hp_diff *diff, const char *reason) {
         hp_format(diff->arena, "%s%s\n", all, diff->refusal_count > MAX_REFUSALS ? "..." : reason);
 }
 
-static hp_error *refuse_if_unsafe(const hp_diff *diff) {
+hp_error *hp_refuse_if_unsafe(const hp_diff *diff) {
     if (!diff->refusals)
         return NULL;
     return hp_refuse(
@@ -54,8 +54,7 @@ static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
     HP_EACH (atom, &pair->after.atoms)
         if (!(*atom)->is_part)
             HP_PUSH(diff->arena, &diff->new_atoms, *atom);
-    HP_TRY(check_statics(diff, &pair->before));
-    return hp_compare_layouts(diff, pair);
+    return check_statics(diff, &pair->before);
 }
 
 hp_error *hp_diff_to_patch(hp_diff *diff, const hp_identity *identity, hp_buffer *patch) {
@@ -64,7 +63,7 @@ hp_error *hp_diff_to_patch(hp_diff *diff, const hp_identity *identity, hp_buffer
     HP_TRY(hp_match_atoms(diff));
     HP_TRY(hp_find_changes(diff));
     HP_TRY(hp_choose_atoms(diff));
-    HP_TRY(refuse_if_unsafe(diff));
+    HP_TRY(hp_refuse_if_unsafe(diff));
     HP_TRY(hp_find_spent(diff));
     HP_TRY(hp_summarise(diff));
     return hp_emit_patch(diff, identity, patch);

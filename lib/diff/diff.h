@@ -48,10 +48,13 @@ typedef struct {
     size_t refusal_count;
 } hp_diff;
 
+/* Call this for each pair first. It only notes what it finds. */
+hp_error *hp_compare_layouts(hp_diff *diff, const hp_unit_pair *pair);
+hp_error *hp_refuse_if_unsafe(const hp_diff *diff);
 hp_error *hp_diff_to_patch(hp_diff *diff, const hp_identity *identity, hp_buffer *patch);
 
 /* The steps, each in its own file. */
-hp_error *hp_compare_layouts(hp_diff *diff, const hp_unit_pair *pair);
+
 hp_error *hp_find_running(hp_diff *diff, hp_atom *old);
 hp_error *hp_match_atoms(hp_diff *diff);
 hp_error *hp_find_changes(hp_diff *diff);

@@ -3,9 +3,6 @@
 
 #include "arch/operand.h"
 
-#include <hotpatch/patch.h>
-#include <string.h>
-
 /* A section is copied whole, so that offsets within it hold. Only carried atoms get relocations. */
 static hp_error *copy_section(hp_emitter *out, hp_unit_section *section) {
     const Elf64_Shdr *header = &section->header;
@@ -138,88 +135,6 @@ static hp_error *add_constructor(hp_emitter *out, const hp_atom *function) {
                                (int64_t)function->symbols.items[0]->value);
 }
 
-static bool has_name(const hp_atom *atom, const char *name) {
-    HP_EACH (symbol, &atom->symbols)
-        if (strcspn((*symbol)->name, "@") == strlen(name) &&
-            strncmp((*symbol)->name, name, strlen(name)) == 0)
-            return true;
-    return false;
-}
-
-/* Names the running function for the engine, and gives a place that means it alone. */
-static hp_error *describe_entry(hp_emitter *out, const hp_atom *function, uint64_t own_address,
-                                const char **place) {
-    hp_arena *arena = out->diff->arena;
-    hp_rebuild *rebuild = out->diff->before;
-    size_t count = 0;
-    const hp_symbol_entry *names =
-        hp_symtab_within(&rebuild->symtab, hp_span(own_address, 1), &count);
-    const hp_symbol *best = NULL;
-    for (size_t i = 0; i < count; i++) {
-        const hp_symbol *name = names[i].symbol;
-        if (name->type != STT_FUNC)
-            continue;
-        if (function->twin && !has_name(function, name->name) &&
-            !has_name(function->twin, name->name))
-            return hp_refuse(
-                "the linker has folded %s and %s into one, so neither can change alone",
-                hp_atom_label(arena, function), name->name);
-        best = name;
-    }
-    if (!best)
-        return hp_refuse("%s is not a function in the target", hp_atom_label(arena, function));
-    uint64_t address = 0;
-    HP_TRY(hp_rebuild_locate(rebuild, hp_span(own_address, 1), best->name, &address));
-    *place = hp_format(arena, "%s:%s", out->module, best->name);
-    for (const hp_symbol *other = NULL;
-         (other = hp_symtab_family(&rebuild->symtab, best->name, other));)
-        if (other->address != own_address && strcmp(other->name, best->name) == 0)
-            *place = hp_address_place(arena, out->module, address);
-    HP_TRY(hp_table_add(&out->table, (hp_entry){HOTPATCH_OP_SYMBOL, best->name,
-                                                .pointer.addend = (int64_t)address,
-                                                .number = (int64_t)best->size}));
-    return hp_table_pin(&out->table, out->module, rebuild->target, hp_span(address, best->size));
-}
-
-/* Where the process has this one of the atom's functions, or 0. */
-static uint64_t running_entry(const hp_diff *diff, const hp_atom *atom,
-                              const hp_unit_symbol *symbol) {
-    const hp_symbol *linked = NULL;
-    if (atom->symbols.count == 1 || hp_is_clone(atom))
-        return symbol == atom->symbols.items[0] ? atom->own_address + symbol->value : 0;
-    if (symbol->is_global)
-        linked = hp_rebuild_find(diff->before, NULL, symbol->name);
-    else if (atom->twin && has_name(atom->twin, symbol->name))
-        linked = hp_rebuild_find(diff->before, atom->twin->unit->mark, symbol->name);
-    return linked ? linked->address : 0;
-}
-
-static hp_error *add_entries(hp_emitter *out, const hp_atom *function) {
-    const hp_definition *definition = function->section->function;
-    hp_addresses done = {0};
-    HP_EACH (symbol, &function->symbols) {
-        uint64_t address =
-            (*symbol)->type == STT_FUNC ? running_entry(out->diff, function, *symbol) : 0;
-        const char *place = NULL;
-        HP_EACH (known, &done)
-            address = *known == address ? 0 : address;
-        if (!address)
-            continue;
-        HP_PUSH(out->diff->arena, &done, address);
-        HP_TRY(describe_entry(out, function, address, &place));
-        hp_entry entry = {HOTPATCH_OP_REBUILT, place,
-                          .pointer = {function->section->written_symbol, (int64_t)(*symbol)->value},
-                          .number = definition ? definition->returns : HP_RETURNS_UNKNOWN};
-        if (function->is_redirected)
-            HP_TRY(hp_table_add(&out->table, entry));
-        if (!function->is_redirected || function->must_be_off_stack)
-            HP_TRY(hp_table_add(&out->table, (hp_entry){HOTPATCH_OP_OFF_STACK, .place = place}));
-    }
-    return done.count ? NULL
-                      : hp_refuse("cannot find the entry of %s in the target",
-                                  hp_atom_label(out->diff->arena, function));
-}
-
 hp_error *hp_emit_patch(hp_diff *diff, const hp_identity *identity, hp_buffer *patch) {
     hp_emitter out = {diff, identity->module, .writer.arena = diff->arena};
     HP_TRY(hp_table_begin(&out.writer, identity, diff->before->target, &out.table));
@@ -233,9 +148,10 @@ hp_error *hp_emit_patch(hp_diff *diff, const hp_identity *identity, hp_buffer *p
         else if (atom->frames.count)
             HP_TRY(copy_frame(&out, atom));
         if (atom->is_changed)
-            HP_TRY(add_entries(&out, atom));
+            HP_TRY(hp_add_entries(&out, atom));
         else if (atom->is_constructor)
             HP_TRY(add_constructor(&out, atom));
     }
+    HP_TRY(hp_wait_for_removed(&out));
     return hp_finish_object(&out.writer, patch);
 }

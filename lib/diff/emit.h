@@ -14,3 +14,6 @@ typedef struct {
 /* What a carried atom's relocation refers to in the patch. `is_far` tells that it is left to the
  * dynamic linker's rules, and may lie anywhere. */
 hp_error *hp_bind_edge(hp_emitter *out, const hp_edge *edge, hp_pointer *to, bool *is_far);
+
+hp_error *hp_add_entries(hp_emitter *out, const hp_atom *function);
+hp_error *hp_wait_for_removed(hp_emitter *out);

@@ -144,6 +144,8 @@ static void match_namesakes(hp_diff *diff, const hp_atom_index *old, const hp_at
     }
     if (match_by_line(old, new))
         return;
+    HP_EACH (one, new)
+        one->atom->parted_from = old->count ? old->items[0].atom : NULL;
     HP_EACH (one, old)
         if (one->atom->is_running && hp_atom_is_writable(one->atom))
             hp_object_to(diff,
@@ -201,7 +203,7 @@ static hp_error *check_lost_state(hp_diff *diff) {
             HP_PUSH(diff->arena, &lost, plain_name(diff->arena, *old));
     HP_SORT(&lost, hp_compare_texts);
     HP_EACH (new, &diff->new_atoms)
-        if (!(*new)->is_running && hp_atom_is_writable(*new) &&
+        if (!(*new)->is_running && !(*new)->parted_from && hp_atom_is_writable(*new) &&
             hp_is_among(&lost, plain_name(diff->arena, *new)))
             hp_object_to(diff,
                          hp_format(diff->arena,

@@ -20,7 +20,7 @@ static hp_error *list_names(hp_rebuild *rebuild, Elf_Scn *section, const GElf_Sh
     for (int i = 1; gelf_getsym(data, i, &symbol); i++) {
         const char *name = elf_strptr(rebuild->image->elf, header->sh_link, symbol.st_name);
         if (name && GELF_ST_TYPE(symbol.st_info) == STT_FILE)
-            HP_PUSH(rebuild->image->arena, &rebuild->files, name);
+            HP_PUSH(rebuild->image->arena, &rebuild->files, basename(name));
         else if (name && header->sh_type == SHT_DYNSYM && symbol.st_shndx == SHN_UNDEF)
             HP_PUSH(rebuild->image->arena, &rebuild->undefined, name);
     }

@@ -32,6 +32,7 @@ typedef struct {
     int64_t within;  /* the addend, were it counted from that atom's start */
     bool is_call;    /* or a jump */
     bool is_pointer; /* to a function: it may be stored, or compared with one that was */
+    bool is_label;   /* the address of a place within a function */
 } hp_edge;
 
 typedef HP_VECTOR(hp_edge) hp_edges;

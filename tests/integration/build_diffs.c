@@ -16,6 +16,7 @@ static const struct {
     {"changed-clone", "gcc -O2"},
     {"cold", "gcc -O2"},
     {"tables", "gcc -O2"},
+    {"tables", "gcc -O0"},
     {"tables", "clang -O2 -fno-pie -no-pie"},
     {"strings", "gcc -O2"},
     {"strings", "gcc -O0"},
@@ -30,6 +31,7 @@ static const struct {
     {"thread-local", "gcc -O2 -fPIC -shared"},
     {"files", "gcc -O2 -ffunction-sections -fdata-sections -Wl,--gc-sections"},
     {"signature", "gcc -O2"},
+    {"removed", "gcc -O2"},
     {"folded", "gcc -O2"},
     {"weak", "gcc -O2"},
     {"classes", "g++ -O2"},
@@ -77,10 +79,10 @@ static const char *const flags[] = {
     "-O2 -fPIC -shared -Wl,-Bsymbolic -fno-plt -fuse-ld=lld",
     "-O2 -fcf-protection -fstack-protector-all -D_FORTIFY_SOURCE=2 -gdwarf-4 -fuse-ld=mold"};
 static const char *const projects[] = {
-    "statics",      "once",   "inlining",  "registers", "clones",   "changed-clone",
-    "cold",         "tables", "strings",   "lines",     "pointers", "imports",
-    "thread-local", "files",  "signature", "folded",    "weak",     "classes",
-    "library",      "layout", "data",      "objects",   "nothing"};
+    "statics",      "once",    "inlining",  "registers", "clones",   "changed-clone",
+    "cold",         "tables",  "strings",   "lines",     "pointers", "imports",
+    "thread-local", "files",   "signature", "removed",   "folded",   "weak",
+    "classes",      "library", "layout",    "data",      "objects",  "nothing"};
 
 REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * COUNT(projects),
          true) {
@@ -88,7 +90,8 @@ REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * C
     const char *name = projects[row % COUNT(projects)];
     char *script = without_wording(unpack_project(name));
     bool is_cxx = *shell(0, "find old -name '*.cc'");
-    row /= COUNT(projects);
+    /* Diagonally, so that a run that is cut short has seen some of everything. */
+    row = (row / COUNT(projects) + row % COUNT(projects)) % (COUNT(compilers) * COUNT(flags));
     const char *compiler =
         format("%s %s", compilers[row % COUNT(compilers)][is_cxx], flags[row / COUNT(compilers)]);
     fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);

@@ -231,6 +231,9 @@ TEST(an_object_that_the_build_does_not_renew_is_noticed) {
     shell(0, "cd old && make lib/price.o && %s && cp victim ..", command);
     assert_has(shell(3, BUILD "--diff fix.diff -- %s", command),
                "lib/price.c was linked from an object");
+    shell(0, "cp -r old other && sed -i s/price\\\"/cost\\\"/ other/main.c && (diff -ru old other "
+             ">main.diff || true)");
+    assert_has(shell(0, BUILD "--diff main.diff -- %s", command), "replaces  main");
 }
 
 TEST(a_change_to_an_object_from_another_tool_is_refused) {
