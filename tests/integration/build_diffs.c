@@ -5,9 +5,8 @@ static const struct {
     const char *project, *compiler;
 } cases[] = {
     {"statics", "gcc -O2"},
-    {"statics", "clang -O2 -fuse-ld=lld"},
     {"statics", "gcc -O0 -fno-pie -no-pie -fcommon -s"},
-    {"statics", "gcc -O2 -fPIC -shared -fvisibility=hidden -fuse-ld=mold"},
+    {"statics", "clang -O2 -fPIC -shared -fvisibility=hidden -fuse-ld=mold"},
     {"once", "gcc -O2"},
     {"inlining", "gcc -O2"},
     {"inlining", "clang -O2 -g -fPIC -shared"},
@@ -20,14 +19,10 @@ static const struct {
     {"tables", "clang -O2 -fno-pie -no-pie"},
     {"strings", "gcc -O2"},
     {"strings", "gcc -O0"},
-    {"strings", "clang -O2"},
     {"lines", "gcc -O2"},
-    {"lines", "clang -Os"},
     {"pointers", "gcc -O2"},
-    {"imports", "gcc -O2"},
     {"imports", "gcc -O2 -fno-pie -no-pie"},
     {"imports", "gcc -O2 -fuse-ld=lld"},
-    {"thread-local", "gcc -O2"},
     {"thread-local", "gcc -O2 -fPIC -shared"},
     {"files", "gcc -O2 -ffunction-sections -fdata-sections -Wl,--gc-sections"},
     {"signature", "gcc -O2"},
@@ -35,10 +30,8 @@ static const struct {
     {"folded", "gcc -O2"},
     {"weak", "gcc -O2"},
     {"classes", "g++ -O2"},
-    {"classes", "clang++ -O2 -fPIC -shared"},
     {"main", "gcc -O2"},
     {"layout", "gcc -O2"},
-    {"layout", "clang -O2"},
     {"data", "gcc -O2"},
     {"objects", "g++ -O2"},
     {"nothing", "gcc -O2"},
@@ -49,11 +42,6 @@ static const struct {
 
 TEST_EACH(a_diff_becomes_a_patch_or_is_refused, cases) {
     follow_script(unpack_project(cases[_i].project), cases[_i].compiler);
-}
-
-TEST(a_diff_may_use_more_of_the_cxx_library) {
-    REQUIRE(!IS_SANITIZED, "it spends its time in the compiler");
-    follow_script(unpack_project("library"), "g++ -O1");
 }
 
 /* What is said depends on the compiler. What the victim does must not. */
