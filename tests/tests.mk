@@ -85,3 +85,14 @@ demo-jit:
 	@.ci/packages build
 	@$(QUIET_MAKE) all $(BUILD)/tests/runtime
 	@examples/demo-jit $(BUILD)
+
+$(BUILD)/tests/bench: $(call objects,tests/support tests/bench) $(PROTO_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(PROTO_LIBS) $(shell pkg-config --libs check)
+
+# It leaves its plot in build/stall.svg.
+.PHONY: bench
+bench:
+	@.ci/packages test gnuplot-nox
+	@$(QUIET_MAKE) all $(BUILD)/tests/bench $(BUILD)/tests/harness.o
+	@$(BUILD)/tests/bench $(ONLY)

@@ -1,45 +1,10 @@
 /* Debian's own redis-server, under load. */
-#include "tests/support/product.h"
+#include "tests/support/servers.h"
 
 #include <netinet/in.h>
-#include <signal.h>
-
-static int port;
-
-static int free_port(void) {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t size = sizeof address;
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert(bind(fd, (struct sockaddr *)&address, size) == 0 &&
-              getsockname(fd, (struct sockaddr *)&address, &size) == 0);
-    close(fd);
-    return ntohs(address.sin_port);
-}
-
-static char *redis(const char *command) {
-    return shell(0, "redis-cli -h 127.0.0.1 -p %d %s || true", port, command);
-}
 
 static long counter(void) {
     return strtol(redis("get counter"), NULL, 10);
-}
-
-static victim start_redis(void) {
-    start_daemon();
-    port = free_port();
-    /* Where Yama is on, the preloaded library lets a user who is not root attach. */
-    build_library(
-        "libopen", "gcc",
-        "#include <sys/prctl.h>\n" SOURCE(__attribute__((constructor)) static void open_up(void) {
-            prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-        }));
-    bool needs_opening = geteuid() != 0 && access("/proc/sys/kernel/yama", F_OK) == 0;
-    victim server = spawn("%s exec redis-server --bind 127.0.0.1 --port %d --save '' "
-                          "--enable-debug-command yes >redis.log",
-                          needs_opening ? "LD_PRELOAD=$PWD/libopen.so" : "", port);
-    AWAIT(strstr(redis("ping"), "PONG"));
-    redis("debug populate 10000");
-    return server;
 }
 
 /* Each of the benchmark's requests adds one to the counter, so a lost one shows. */
@@ -47,13 +12,14 @@ static void patch_under_load(const char *question, const char *before, const cha
     enum {
         REQUESTS = 100000
     };
+    start_daemon();
     victim server = start_redis();
     char *digest = redis("debug digest");
     int cycles = 0;
     for (long expected = REQUESTS; cycles < 10; expected += REQUESTS) {
         child load =
-            spawn("exec redis-benchmark -h 127.0.0.1 -p %d -q -c 20 -n %d incr counter 2>&1", port,
-                  REQUESTS);
+            spawn("exec redis-benchmark -h 127.0.0.1 -p %d -q -c 20 -n %d incr counter 2>&1",
+                  redis_port, REQUESTS);
         AWAIT(counter() > expected - REQUESTS);
         for (; counter() < expected; cycles++) {
             const char *mode = cycles % 2 ? "--immediate" : "";
@@ -103,7 +69,7 @@ TEST(a_libc_function_is_patched_in_redis_under_load) {
 
 /* The first line of the reply to one inline command, of which this much arrives without its end. */
 static char *long_inline_request(size_t size, const char *end) {
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)port),
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)redis_port),
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     ck_assert_int_eq(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
@@ -119,6 +85,7 @@ static char *long_inline_request(size_t size, const char *end) {
 }
 
 TEST(a_compiled_in_limit_of_redis_is_changed) {
+    start_daemon();
     victim server = start_redis();
     assert_has(long_inline_request(65530, ""), "too big inline request");
     ctl(0, "set", &server, "%s 1000000 --expect 65536 --name inline-limit",

@@ -1,10 +1,14 @@
-/* Runs the tests, or those whose file or name contains an argument. */
+/* Runs the tests, or those whose file or name contains an argument. JOBS run at once, by default
+ * one for each processor; SLOWER_THAN names those that take more seconds than that. */
 #include "tests/support/support.h"
 
 #include <ftw.h>
 #include <libgen.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
 
 enum {
     MAX_TESTS = 512,
@@ -68,6 +72,11 @@ static bool is_selected(size_t index, int argc, char **argv) {
     return argc == 1 && !tests[index].is_long;
 }
 
+/* A race shows only while both sides run at once, and a benchmark wants no company. */
+static bool needs_every_processor(size_t index) {
+    return strstr(tests[index].file, "/race.c") || strstr(tests[index].file, "/bench/");
+}
+
 static void set_environment(void) {
     source_directory = realpath(".", NULL);
     build_directory = realpath(format("%s/..", dirname(realpath("/proc/self/exe", NULL))), NULL);
@@ -104,27 +113,74 @@ static int show(const char *pattern, const char *counted) {
     return count;
 }
 
-int main(int argc, char **argv) {
-    set_environment();
+/* Shared by the runners. */
+typedef struct {
+    int next, run, failed;
+} tally;
+
+static void run_row(size_t index, int row, tally *counts) {
     Suite *suite = suite_create("hotpatch");
-    for (size_t i = 0; i < test_count; i++) {
-        if (!is_selected(i, argc, argv))
-            continue;
-        TCase *group = tcase_create((*tests[i].test)->name);
-        tcase_add_checked_fixture(group, enter_scratch_directory, NULL);
-        tcase_set_timeout(group, tests[i].is_long ? LONG_PATIENCE_SECONDS : PATIENCE_SECONDS);
-        int stride = IS_SANITIZED && tests[i].rows > MAX_SANITIZED_ROWS ? SANITIZED_ROW_STRIDE : 1;
-        for (int row = 0; row < (int)tests[i].rows; row += stride)
-            tcase_add_loop_test(group, *tests[i].test, row, row + 1);
-        suite_add_tcase(suite, group);
-    }
-    check_set_max_msg_size(16384);
+    TCase *group = tcase_create((*tests[index].test)->name);
+    tcase_add_checked_fixture(group, enter_scratch_directory, NULL);
+    tcase_set_timeout(group, tests[index].is_long ? LONG_PATIENCE_SECONDS : PATIENCE_SECONDS);
+    tcase_add_loop_test(group, *tests[index].test, row, row + 1);
+    suite_add_tcase(suite, group);
     SRunner *runner = srunner_create(suite);
-    srunner_run_all(runner, CK_ENV);
+    time_t start = time(NULL);
+    srunner_run_all(runner, CK_SILENT);
+    if (srunner_ntests_failed(runner)) {
+        TestResult *result = srunner_failures(runner)[0];
+        printf("%s:%d: FAILED %s, row %d: %s\n", tr_lfile(result), tr_lno(result),
+               (*tests[index].test)->name, row, tr_msg(result));
+    }
+    if (getenv("SLOWER_THAN") && time(NULL) - start > strtol(getenv("SLOWER_THAN"), NULL, 10))
+        printf("%ld s: %s, row %d\n", time(NULL) - start, (*tests[index].test)->name, row);
+    fflush(stdout);
+    __atomic_add_fetch(&counts->run, 1, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&counts->failed, srunner_ntests_failed(runner), __ATOMIC_RELAXED);
+    srunner_free(runner);
+}
+
+/* Each runner takes the next row that nobody has. */
+static void run_share(int argc, char **argv, bool alone, tally *counts) {
+    int position = 0;
+    int claimed = __atomic_fetch_add(&counts->next, 1, __ATOMIC_RELAXED);
+    for (size_t i = 0; i < test_count; i++) {
+        int stride = IS_SANITIZED && tests[i].rows > MAX_SANITIZED_ROWS ? SANITIZED_ROW_STRIDE : 1;
+        if (!is_selected(i, argc, argv) || needs_every_processor(i) != alone)
+            continue;
+        for (int row = 0; row < (int)tests[i].rows; row += stride) {
+            if (position++ != claimed)
+                continue;
+            run_row(i, row, counts);
+            claimed = __atomic_fetch_add(&counts->next, 1, __ATOMIC_RELAXED);
+        }
+    }
+}
+
+int main(int argc, char **argv) {
+    tally *counts =
+        mmap(NULL, sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    long runners =
+        getenv("JOBS") ? strtol(getenv("JOBS"), NULL, 10) : sysconf(_SC_NPROCESSORS_ONLN);
+    int lost = 0;
+    set_environment();
+    check_set_max_msg_size(16384);
+    for (long i = 0; i < runners || i == 0; i++) {
+        pid_t runner = fork();
+        if (runner == 0) {
+            run_share(argc, argv, false, counts);
+            _exit(0);
+        }
+        lost += runner < 0;
+    }
+    for (int status = 0; wait(&status) > 0;)
+        lost += status != 0;
+    counts->next = 0;
+    run_share(argc, argv, true, counts);
     int skipped = show("skipped", "skipped ");
-    int failed = srunner_ntests_failed(runner);
-    int passed = srunner_ntests_run(runner) - failed - skipped;
-    failed += show("sanitizer.*", "") > 0;
+    int passed = counts->run - counts->failed - skipped;
+    int failed = counts->failed + lost + (show("sanitizer.*", "") > 0);
     nftw(scratch_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     printf("%d passed, %d failed", passed, failed);
     printf(skipped ? ", %d skipped\n" : "\n", skipped);
