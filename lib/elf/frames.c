@@ -143,6 +143,28 @@ hp_frame_rules *hp_frame_rules_of(const hp_image *image) {
     return rules && hp_succeeded(hp_defer(image->arena, end_rules, rules)) ? rules : NULL;
 }
 
+/* False unless the register is left as it is, or saved in the frame. */
+static bool find_saved(Dwarf_Frame *frame, int number, int64_t *offset) {
+    Dwarf_Op storage[3];
+    Dwarf_Op *operations = NULL;
+    size_t count = 0;
+    if (dwarf_frame_register(frame, number, storage, &operations, &count) != 0)
+        return false;
+    bool is_saved = count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
+                    operations[1].atom == DW_OP_plus_uconst;
+    *offset = is_saved ? (int64_t)operations[1].number : 0;
+    return is_saved || (count == 0 && !operations);
+}
+
+static bool keeps_stack_pointer_in_frame(Dwarf_Frame *frame) {
+    Dwarf_Op storage[3];
+    Dwarf_Op *operations = NULL;
+    size_t count = 0;
+    return dwarf_frame_register(frame, HP_DWARF_STACK_POINTER, storage, &operations, &count) == 0 &&
+           count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
+           operations[1].atom == DW_OP_stack_value;
+}
+
 bool hp_frame_rule_at(hp_frame_rules *rules, uint64_t address, hp_frame_rule *rule) {
     Dwarf_Frame *frame = NULL;
     if (!rules || dwarf_cfi_addrframe(rules, address, &frame) != 0)
@@ -150,7 +172,8 @@ bool hp_frame_rule_at(hp_frame_rules *rules, uint64_t address, hp_frame_rule *ru
     Dwarf_Op storage[3];
     Dwarf_Op *operations = NULL;
     size_t count = 0;
-    int return_address = dwarf_frame_info(frame, NULL, NULL, NULL);
+    bool is_signal = false;
+    int return_address = dwarf_frame_info(frame, NULL, NULL, &is_signal);
     *rule = (hp_frame_rule){.base = -1};
     rule->is_outermost =
         dwarf_frame_register(frame, return_address, storage, &operations, &count) == 0 &&
@@ -160,6 +183,12 @@ bool hp_frame_rule_at(hp_frame_rules *rules, uint64_t address, hp_frame_rule *ru
         rule->base = (int)operations[0].number;
         rule->offset = (int64_t)operations[0].number2;
     }
+    rule->is_plain =
+        !is_signal &&
+        (rule->base == HP_DWARF_STACK_POINTER || rule->base == HP_DWARF_FRAME_POINTER) &&
+        keeps_stack_pointer_in_frame(frame) &&
+        find_saved(frame, HP_DWARF_FRAME_POINTER, &rule->frame_pointer_at) &&
+        find_saved(frame, return_address, &rule->return_address_at) && rule->return_address_at;
     free(frame);
     return true;
 }

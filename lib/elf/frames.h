@@ -30,6 +30,11 @@ typedef struct {
     bool is_outermost; /* it has no caller: a thread's root */
     int base;          /* the DWARF register that the frame is found from, or -1 */
     int64_t offset;
+    /* The base is the stack or frame pointer, and these two say all that the caller's rule needs.
+     */
+    bool is_plain;
+    int64_t return_address_at,
+        frame_pointer_at; /* from the frame; 0 for a register left as it is */
 } hp_frame_rule;
 
 /* NULL if the image has no unwind tables. */

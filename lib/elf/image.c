@@ -91,6 +91,11 @@ hp_error *hp_image_from_memory(hp_arena *arena, void *bytes, size_t size, hp_ima
     return adopt(arena, elf_memory(bytes, size), image);
 }
 
+uint64_t hp_image_entry(const hp_image *image) {
+    GElf_Ehdr header;
+    return gelf_getehdr(image->elf, &header) ? header.e_entry : 0;
+}
+
 const Elf64_Phdr *hp_image_segment(const hp_image *image, uint32_t type) {
     HP_EACH (segment, &image->segments)
         if (segment->p_type == type)

@@ -26,6 +26,7 @@ typedef struct {
 hp_error *hp_image_open(hp_arena *arena, int fd, hp_image **image);
 hp_error *hp_image_from_memory(hp_arena *arena, void *bytes, size_t size, hp_image **image);
 
+uint64_t hp_image_entry(const hp_image *image);
 const Elf64_Phdr *hp_image_segment(const hp_image *image, uint32_t type);
 /* The file's bytes from this address to the end of their segment, or NULL. */
 const uint8_t *hp_image_bytes(const hp_image *image, uint64_t address, size_t *available);

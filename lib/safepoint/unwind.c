@@ -1,7 +1,8 @@
-/* Walks stacks with libunwind-ptrace. Its own accessors make a ptrace call for each word and reopen
- * files for each frame, so ours serve a copy of the stack and tables that were indexed beforehand.
- */
+/* Walks stacks: by remembered rules while every frame is plain, and else with libunwind-ptrace. Its
+ * own accessors make a ptrace call for each word and reopen files for each frame, so ours serve a
+ * copy of the stack and tables that were indexed beforehand. */
 #include "safepoint/stack.h"
+#include "safepoint/steps.h"
 
 #include <libunwind-ptrace.h>
 #include <string.h>
@@ -15,7 +16,8 @@ extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_
 
 enum {
     MAX_FRAMES = 1 << 20,
-    WINDOW_WORDS = 1024
+    FIRST_WINDOW = 2048, /* bytes; most stacks end within it */
+    WINDOW_WORDS = 4096
 };
 
 struct hp_unwinder {
@@ -26,7 +28,7 @@ struct hp_unwinder {
     hp_range tables;
     const uint8_t *table_bytes;
     uint64_t row;
-    uint64_t known_root;
+    hp_frame_steps *steps;
     hp_range window;
     uint64_t words[WINDOW_WORDS];
 };
@@ -34,9 +36,19 @@ struct hp_unwinder {
 static bool in_window(hp_unwinder *unwinder, hp_range wanted) {
     if (!hp_covers(unwinder->window, wanted))
         unwinder->window =
-            hp_span(wanted.start, hp_read_some(unwinder->program->process, wanted.start,
-                                               unwinder->words, sizeof unwinder->words));
+            hp_span(wanted.start,
+                    hp_read_some(unwinder->program->process, wanted.start, unwinder->words,
+                                 hp_min(sizeof unwinder->words,
+                                        hp_max(FIRST_WINDOW, 4 * hp_size(unwinder->window)))));
     return hp_covers(unwinder->window, wanted);
+}
+
+static bool read_word(hp_unwinder *unwinder, uint64_t address, uint64_t *value) {
+    if (!in_window(unwinder, hp_span(address, sizeof *value)))
+        return false;
+    memcpy(value, (const uint8_t *)unwinder->words + (address - unwinder->window.start),
+           sizeof *value);
+    return true;
 }
 
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
@@ -50,10 +62,7 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
         *value = unwinder->row;
     else if (hp_covers(unwinder->tables, wanted))
         *value = hp_load(unwinder->table_bytes + (address - unwinder->tables.start), sizeof *value);
-    else if (in_window(unwinder, wanted))
-        *value =
-            hp_load((uint8_t *)unwinder->words + (address - unwinder->window.start), sizeof *value);
-    else
+    else if (!read_word(unwinder, address, value))
         return -UNW_EINVAL;
     return 0;
 }
@@ -133,20 +142,13 @@ hp_error *hp_unwinder_new(hp_program *program, hp_unwinder **unwinder) {
     unw_set_caching_policy(made->space, UNW_CACHE_GLOBAL);
     HP_EACH (module, &program->modules)
         hp_module_frames(module);
+    HP_TRY(hp_frame_steps_new(program, &made->steps));
+    /* The first look into a table is the slow one, and most stacks begin in these two. */
+    HP_EACH (module, &program->modules)
+        if (module->is_executable || strncmp(module->name, "libc.so", 7) == 0)
+            hp_frame_step_at(made->steps, module->bias + hp_image_entry(module->image));
     *unwinder = made;
     return hp_arena_check(program->arena);
-}
-
-/* libunwind reports a normal end for a null return address too. Only the tables know a root. */
-static bool is_root(hp_unwinder *unwinder, uint64_t address) {
-    const hp_module *module = hp_module_at(unwinder->program, address);
-    hp_frame_rule rule;
-    if (address != unwinder->known_root &&
-        !(module && hp_frame_rule_at(module->rules, address - module->bias, &rule) &&
-          rule.is_outermost))
-        return false;
-    unwinder->known_root = address;
-    return true;
 }
 
 static bool is_signal_frame(const hp_unwinder *unwinder, uint64_t sp, uint64_t next_pc) {
@@ -174,8 +176,9 @@ static bool walk(hp_unwinder *unwinder, const hp_zones *zones, hp_verdict *verdi
         int status = unw_step(&cursor);
         if (unwinder->lost || status < 0)
             return false;
+        /* libunwind reports a normal end for a null return address too. Only tables know a root. */
         if (status == 0)
-            return is_root(unwinder, pc - !exact);
+            return hp_frame_step_at(unwinder->steps, pc - !exact)->kind == HP_FRAME_ROOT;
         unw_word_t next_sp = 0;
         if (unw_get_reg(&cursor, UNW_REG_IP, &pc) != 0 ||
             unw_get_reg(&cursor, UNW_REG_SP, &next_sp) != 0)
@@ -187,6 +190,40 @@ static bool walk(hp_unwinder *unwinder, const hp_zones *zones, hp_verdict *verdi
             return false;
         hp_judge_address(zones, pc, exact, verdict);
         *sp = next_sp;
+    }
+    return false;
+}
+
+/* The same walk, if it takes no more than plain rules. Else it leaves all as it found it. */
+static bool walk_plainly(hp_unwinder *unwinder, const hp_zones *zones, hp_verdict *verdict,
+                         uint64_t *sp, bool *is_whole) {
+    const hp_registers *registers = &unwinder->thread->registers;
+    hp_verdict found = *verdict;
+    uint64_t pc = hp_pc(registers);
+    uint64_t top = *sp;
+    uint64_t frame_pointer = 0;
+    hp_dwarf_register(registers, HP_DWARF_FRAME_POINTER, &frame_pointer);
+    for (size_t depth = 0; depth < MAX_FRAMES; depth++) {
+        const hp_frame_step *step = hp_frame_step_at(unwinder->steps, pc - (depth > 0));
+        const hp_frame_rule *rule = &step->rule;
+        if (found.frame_count < HP_BACKTRACE_MAX)
+            found.frames[found.frame_count++] = pc;
+        if (step->kind == HP_FRAME_ROOT || step->kind == HP_FRAME_NO_TABLES) {
+            *is_whole = step->kind == HP_FRAME_ROOT;
+            unwinder->lost = !*is_whole;
+            *verdict = found;
+            *sp = top;
+            return true;
+        }
+        uint64_t frame =
+            (rule->base == HP_DWARF_STACK_POINTER ? top : frame_pointer) + (uint64_t)rule->offset;
+        if (step->kind != HP_FRAME_PLAIN || frame <= top ||
+            (rule->frame_pointer_at &&
+             !read_word(unwinder, frame + (uint64_t)rule->frame_pointer_at, &frame_pointer)) ||
+            !read_word(unwinder, frame + (uint64_t)rule->return_address_at, &pc) || !pc)
+            return false;
+        hp_judge_address(zones, pc, false, &found);
+        top = frame;
     }
     return false;
 }
@@ -211,7 +248,10 @@ void hp_check_stack(hp_unwinder *unwinder, const hp_thread *thread, const hp_zon
     hp_judge_address(zones, hp_pc(&thread->registers), true, verdict);
     hp_judge_address(zones, hp_resume_pc(&thread->registers), true, verdict);
     uint64_t sp = hp_sp(&thread->registers);
-    if (walk(unwinder, zones, verdict, &sp))
+    bool is_whole = false;
+    if (!walk_plainly(unwinder, zones, verdict, &sp, &is_whole))
+        is_whole = walk(unwinder, zones, verdict, &sp);
+    if (is_whole)
         return;
     /* A wrong step may have passed over frames, unless the walk ended for want of tables. */
     bool found = verdict->obstacle;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "symbols/code.h"
 #include "symbols/resolve.h"
+#include "target/scheduling.h"
 
 #include <stdlib.h>
 
@@ -16,7 +17,7 @@ static int compare_members(const void *a, const void *b) {
 
 static hp_error *add_new_threads(hp_world *world, bool classify) {
     HP_SCRATCH(scratch);
-    const hp_process *process = world->program->process;
+    hp_process *process = world->program->process;
     hp_thread_ids ids = {0};
     HP_TRY(hp_list_threads(process, &scratch, &ids));
     size_t known = world->members.count;
@@ -27,8 +28,11 @@ static hp_error *add_new_threads(hp_world *world, bool classify) {
                   : NULL;
         if (*id == process->pid && process->main_thread_gone)
             continue;
-        if (classify)
-            member.thread.was_running = hp_thread_run_state(process, *id) == 'R';
+        if (classify) {
+            int processor = hp_thread_processor(process, *id);
+            member.thread.was_running = processor >= 0;
+            hp_avoid_processor(process, processor);
+        }
         if (!old)
             HP_PUSH(world->arena, &world->members, member);
         else if (old->thread.phase == HP_THREAD_GONE) /* its ID may have been used again */

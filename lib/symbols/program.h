@@ -17,6 +17,7 @@ typedef struct {
 
     /* Each is filled on first use, by its function below. */
     bool has_debug, has_symtab, has_frames, has_imports;
+    unsigned searches; /* for single names, while it has no symbol table */
     hp_image *debug;
     bool debug_is_unasked; /* the system happened to have it */
     hp_symtab symtab;

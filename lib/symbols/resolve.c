@@ -1,5 +1,6 @@
 #include "symbols/resolve.h"
 
+#include "elf/lookup.h"
 #include "symbols/generated.h"
 
 #include <ctype.h>
@@ -41,8 +42,20 @@ static const char *no_such_module(hp_program *program, const char *name) {
     return hp_format(program->arena, "no module is called %s; the process has:%s", name, list);
 }
 
+/* Most modules have none of a patch's names, and to index one costs as much as many searches. */
+static bool may_have(hp_program *program, hp_module *module, const char *name) {
+    const unsigned searches_worth_an_index = 16;
+    if (module->has_symtab || module->searches++ >= searches_worth_an_index ||
+        hp_image_defines(module->image, name))
+        return true;
+    const hp_image *debug = module->image->has_symtab ? NULL : hp_module_debug(program, module);
+    return debug && hp_image_defines(debug, name);
+}
+
 hp_error *hp_match_name(hp_program *program, hp_module *module, const char *name,
                         hp_matches *matches) {
+    if (!may_have(program, module, name))
+        return NULL;
     const hp_symtab *table = hp_module_symtab(program, module);
     for (const hp_symbol *symbol = NULL; (symbol = hp_symtab_family(table, name, symbol));)
         if (strcmp(symbol->name, name) == 0 ||
@@ -154,13 +167,23 @@ static void narrow(hp_matches *matches, const char *file, const char *version) {
     matches->count = kept;
 }
 
+/* A library's installed debug file adds only names of the lowest rank, and takes a while to find.
+ */
+static bool could_rank(const hp_program *program, const hp_module *module, const char *name) {
+    return module->has_symtab || module->image->has_symtab || module->is_executable ||
+           module->pinned_as || program->debug_files.count || hp_image_defines(module->image, name);
+}
+
 static hp_error *collect(hp_program *program, const hp_module_list *modules, const char *symbol,
                          const char *file, const char *version, hp_matches *matches) {
-    HP_EACH (module, modules)
-        HP_TRY(hp_match_name(program, *module, symbol, matches));
-    narrow(matches, file, version);
-    if (matches->count && rank_of(matches->items[0]) > 0)
-        return NULL;
+    for (int thoroughly = 0; thoroughly < 2; thoroughly++) {
+        HP_EACH (module, modules)
+            if (thoroughly || could_rank(program, *module, symbol))
+                HP_TRY(hp_match_name(program, *module, symbol, matches));
+        narrow(matches, file, version);
+        if (matches->count && rank_of(matches->items[0]) > 0)
+            return NULL;
+    }
     HP_EACH (module, modules)
         HP_TRY(match_demangled(program, *module, symbol, matches));
     narrow(matches, file, version);

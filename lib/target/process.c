@@ -1,6 +1,7 @@
 #include "target/process.h"
 
 #include "base/buffer.h"
+#include "target/scheduling.h"
 #include "target/thread.h"
 
 #include <elf.h>
@@ -111,6 +112,7 @@ void hp_process_let_go(hp_process *process) {
     if (!process->is_open)
         return;
     process->is_open = false;
+    hp_restore_scheduling(process);
     flock(process->memory, LOCK_UN);
     pthread_sigmask(SIG_SETMASK, &process->own_signal_mask, NULL);
     /* One that we took may have been about a child of the host program's. */
@@ -149,6 +151,8 @@ hp_error *hp_process_open(hp_arena *arena, pid_t pid, const hotpatch_owner *owne
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     pthread_sigmask(SIG_BLOCK, &child, &process->own_signal_mask);
+    process->shows_filters =
+        access("/proc/sys/kernel/ns_last_pid", F_OK) == 0; /* the same option */
     process->is_open = true;
     return NULL;
 }

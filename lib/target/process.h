@@ -3,6 +3,7 @@
 
 #include "base/range.h"
 
+#include <sched.h>
 #include <signal.h>
 
 typedef struct {
@@ -36,6 +37,10 @@ typedef struct {
     bool is_open;
     sigset_t own_signal_mask;
     bool took_child_signal;
+    int own_timer_slack;
+    cpu_set_t own_processors; /* empty while we have kept them all */
+    bool is_crowded;
+    bool shows_filters; /* the kernel would give out a seccomp filter, if a thread had one */
 } hp_process;
 
 /* Blocks SIGCHLD in this thread, since it tells of stops. */

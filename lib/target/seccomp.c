@@ -152,6 +152,11 @@ hp_error *hp_seccomp_allows(const hp_process *process, const hp_thread *thread,
         long length = ptrace(PTRACE_SECCOMP_GET_FILTER, thread->id, index, program);
         if (length < 0 && (errno == ENOENT || process->ignore_seccomp))
             return NULL;
+        /* EINVAL may also mean strict mode, in which a thread can only read and write. */
+        long call_now = hp_syscall_number(&thread->registers);
+        if (length < 0 && errno == EINVAL && process->shows_filters && call_now >= 0 &&
+            call_now != SYS_read && call_now != SYS_write)
+            return NULL;
         if (length < 0)
             return check_unfiltered(process, thread);
         for (const hp_syscall *call = calls; call < calls + count; call++) {

@@ -60,6 +60,17 @@ char hp_thread_run_state(const hp_process *process, pid_t id) {
     return name_end[2];
 }
 
+int hp_thread_processor(const hp_process *process, pid_t id) {
+    const int fields_after_name = 37;
+    char text[1024];
+    const char *field = strrchr(read_task_file(process, id, "stat", text, sizeof text), ')');
+    if (!field || strncmp(field, ") R", 3) != 0)
+        return -1;
+    for (int i = 0; field && i < fields_after_name; i++)
+        field = strchr(field + 1, ' ');
+    return field ? (int)strtol(field, NULL, 10) : 0;
+}
+
 long hp_thread_sleeping_call(const hp_process *process, pid_t id) {
     char text[32];
     char *end = NULL;

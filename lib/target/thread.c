@@ -1,6 +1,7 @@
 #include "target/thread.h"
 
 #include "base/clock.h"
+#include "target/scheduling.h"
 #include "target/seccomp.h"
 
 #include <elf.h>
@@ -148,11 +149,15 @@ hp_error *hp_thread_await(hp_process *process, hp_thread *thread, uint64_t deadl
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
-    while (thread->phase == HP_THREAD_STOPPING) {
+    for (uint64_t first = 0; thread->phase == HP_THREAD_STOPPING;) {
         HP_TRY(peek(process, thread));
         uint64_t now = hp_now();
         if (thread->phase != HP_THREAD_STOPPING || now >= deadline)
             break;
+        /* A running thread stops sooner than a sleeping tracer wakes. */
+        first = first ? first : now;
+        if (thread->was_running && hp_has_own_processor(process) && now - first < 100 * HP_US)
+            continue;
         struct timespec wait = hp_timespec(hp_min(deadline - now, 2 * HP_MS));
         if (sigtimedwait(&child, NULL, &wait) > 0)
             process->took_child_signal = true;

@@ -32,6 +32,8 @@ hp_error *hp_list_threads(const hp_process *process, hp_arena *arena, hp_thread_
 size_t hp_count_threads(const hp_process *process);
 /* The scheduler's letter for it (R, S, D, T, Z), or 0 if it is gone. */
 char hp_thread_run_state(const hp_process *process, pid_t id);
+/* The processor that it runs on or waits for, or -1 if it does not want one. */
+int hp_thread_processor(const hp_process *process, pid_t id);
 /* The call that it sleeps in, or -1. */
 long hp_thread_sleeping_call(const hp_process *process, pid_t id);
 /* Its stack pointer, or 0 while it runs. */

@@ -4,6 +4,7 @@
 #include "transaction/hooks.h"
 
 #include "base/clock.h"
+#include "elf/lookup.h"
 
 #include <fnmatch.h>
 #include <sys/syscall.h>
@@ -65,16 +66,19 @@ static bool holds_no_runtime_lock(void *context, const hp_thread *thread) {
 }
 
 uint64_t hp_runtime_function(hp_program *program, const char *name) {
-    uint64_t found = 0;
+    hp_module *executable = hp_module_at(program, program->process->entry_point);
+    hp_matches own = {0};
+    if (executable)
+        hp_succeeded(hp_match_name(program, executable, name, &own));
+    HP_EACH (match, &own)
+        if (match->symbol->type == STT_FUNC)
+            return hp_match_address(*match);
     HP_EACH (module, &program->modules) {
-        hp_matches matches = {0};
-        hp_succeeded(hp_match_name(program, module, name, &matches));
-        HP_EACH (match, &matches)
-            if (match->symbol->type == STT_FUNC &&
-                (module->is_executable || (match->symbol->is_exported && !found)))
-                found = hp_match_address(*match);
+        uint64_t address = hp_image_exported_function(module->image, name);
+        if (address)
+            return module->bias + address;
     }
-    return found;
+    return 0;
 }
 
 hp_error *hp_call_in_target(hp_session *session, const hp_record *record, uint64_t function,

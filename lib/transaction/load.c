@@ -41,6 +41,7 @@ static hp_error *map_areas(hp_session *session, const hp_plan *plan, int64_t *re
     uint64_t slot = 0;
     hp_thread thread;
     HP_TRY(find_slot(session, &slot));
+    HP_TRY(hp_wipe(&session->process, hp_span(slot, 1))); /* has its page copied before any stop */
     HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
     hp_error *error =
         hp_run_syscalls(&session->process, &thread, slot, calls.items, calls.count, result);
@@ -57,6 +58,7 @@ static hp_error *fill(hp_session *session, const hp_plan *plan) {
             HP_TRY(
                 hp_write_verified(&session->process, data->address + at, data->bytes + at, size));
     }
+    HP_TRY(hp_wipe(&session->process, hp_span(plan->record->header.workspace.start, 1)));
     HP_EACH (area, &plan->areas)
         HP_TRY(hp_write_verified(&session->process, area->code.address, area->code.bytes,
                                  area->code.size));

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "registry/occupants.h"
+#include "target/scheduling.h"
 
 hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
     const hotpatch_options *options = &session->options;
@@ -27,8 +28,11 @@ hp_error *hp_session_open(hp_session *session, pid_t pid, bool exclusive) {
     HP_TRY(hp_process_open(session->arena, pid, session->options.owner, &session->process));
     session->process.ignore_seccomp = session->options.ignore_seccomp;
     session->process.patience = hp_max(session->options.timeout_ns, HP_SECOND);
-    if (exclusive)
+    if (exclusive) {
+        hp_avoid_busy_processors(&session->process);
+        hp_sleep_precisely(&session->process);
         HP_TRY(hp_session_take_turn(session));
+    }
     return hp_session_refresh(session);
 }
 

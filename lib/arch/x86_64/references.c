@@ -2,7 +2,16 @@
 #include "arch/instruction.h"
 #include "arch/x86_64/opcodes.h"
 
+#include <emmintrin.h>
 #include <string.h>
+
+typedef struct {
+    hp_arena *arena;
+    const uint8_t *code;
+    hp_range where, hull;
+    const hp_ranges *targets;
+    hp_suspects *found;
+} search;
 
 static bool is_short_transfer(uint8_t opcode) {
     return opcode == OP_SHORT_JUMP || (opcode & 0xf0) == OP_SHORT_BRANCH || (opcode & 0xfc) == 0xe0;
@@ -13,40 +22,80 @@ static bool is_long_transfer(const uint8_t *code, size_t at) {
            (at > 0 && code[at - 1] == OP_ESCAPE && (code[at] & 0xf0) == OP_BRANCH);
 }
 
-static int64_t distance_at(const uint8_t *field) {
+static inline uint64_t long_target(const search *pass, size_t at) {
     int32_t distance = 0;
-    memcpy(&distance, field, sizeof distance);
-    return distance;
+    memcpy(&distance, pass->code + at + 1, sizeof distance);
+    return pass->where.start + at + HP_JUMP_SIZE + (uint64_t)(int64_t)distance;
+}
+
+static inline hp_error *consider(const search *pass, size_t at, uint64_t target) {
+    if (hp_contains(pass->hull, target) && hp_ranges_contain(pass->targets, target))
+        HP_PUSH(pass->arena, pass->found, (hp_suspect){pass->where.start + at, target});
+    return NULL;
+}
+
+static hp_error *find_short_transfers(const search *pass) {
+    const uint64_t reach = 256;
+    uint64_t from = pass->where.start;
+    HP_EACH (target, pass->targets) {
+        from = hp_max(from, target->start - hp_min(target->start, reach));
+        for (; from + HP_SHORT_JUMP_SIZE <= hp_min(pass->where.end, target->end + reach); from++) {
+            size_t at = from - pass->where.start;
+            if (is_short_transfer(pass->code[at]))
+                HP_TRY(consider(pass, at,
+                                from + HP_SHORT_JUMP_SIZE + (uint64_t)(int8_t)pass->code[at + 1]));
+        }
+    }
+    return NULL;
+}
+
+/* One bit for each of 16 bytes that has this value under the mask. */
+static inline unsigned matching(const uint8_t *bytes, uint8_t mask, uint8_t value) {
+    __m128i masked = _mm_and_si128(_mm_loadu_si128((const __m128i *)(const void *)bytes),
+                                   _mm_set1_epi8((char)mask));
+    return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(masked, _mm_set1_epi8((char)value)));
+}
+
+static hp_error *find_long_transfers(const search *pass) {
+    const uint8_t *code = pass->code;
+    size_t size = hp_size(pass->where);
+    for (size_t at = 0; at + HP_JUMP_SIZE <= size;) {
+        bool is_block = at > 0 && at + sizeof(__m128i) + HP_JUMP_SIZE <= size;
+        unsigned opcodes = is_block ? matching(code + at, 0xfe, OP_CALL) |
+                                          (matching(code + at, 0xf0, OP_BRANCH) &
+                                           matching(code + at - 1, 0xff, OP_ESCAPE))
+                                    : is_long_transfer(code, at);
+        for (; opcodes; opcodes &= opcodes - 1) {
+            size_t opcode = at + (size_t)__builtin_ctz(opcodes);
+            HP_TRY(consider(pass, opcode, long_target(pass, opcode)));
+        }
+        at += is_block ? sizeof(__m128i) : 1;
+    }
+    return NULL;
+}
+
+/* Any four bytes may be a distance or an address. */
+static hp_error *find_operands(const search *pass) {
+    size_t size = hp_size(pass->where);
+    for (size_t at = 0; at + HP_JUMP_SIZE <= size; at++) {
+        /* An immediate of 1, 2 or 4 bytes may follow a displacement. */
+        for (uint64_t trailing = 0; trailing <= 4; trailing += hp_max(trailing, 1))
+            HP_TRY(consider(pass, at, long_target(pass, at) + trailing));
+        HP_TRY(consider(pass, at, hp_load(pass->code + at + 1, 4)));
+        HP_TRY(consider(pass, at, hp_load(pass->code + at + 1, hp_min(8, size - at - 1))));
+    }
+    return NULL;
 }
 
 hp_error *hp_find_suspects(hp_arena *arena, const uint8_t *code, hp_range where,
                            const hp_ranges *targets, bool operands, hp_suspects *found) {
     if (targets->count == 0)
         return NULL;
-    hp_range hull = {targets->items[0].start, targets->items[targets->count - 1].end};
-    size_t size = hp_size(where);
-    for (size_t at = 0; at + HP_SHORT_JUMP_SIZE <= size; at++) {
-        uint64_t from = where.start + at;
-        uint64_t readings[8];
-        size_t count = 0;
-        uint64_t near = from + HP_SHORT_JUMP_SIZE + (uint64_t)(int8_t)code[at + 1];
-        if (hp_contains(hull, near) && is_short_transfer(code[at]))
-            readings[count++] = near;
-        if (at + HP_JUMP_SIZE <= size) {
-            uint64_t far = from + HP_JUMP_SIZE + (uint64_t)distance_at(code + at + 1);
-            if (operands) {
-                /* An immediate of 1, 2 or 4 bytes may follow a displacement. */
-                for (uint64_t trailing = 0; trailing <= 4; trailing += hp_max(trailing, 1))
-                    readings[count++] = far + trailing;
-                readings[count++] = hp_load(code + at + 1, 4);
-                readings[count++] = hp_load(code + at + 1, hp_min(8, size - at - 1));
-            } else if (hp_contains(hull, far) && is_long_transfer(code, at)) {
-                readings[count++] = far;
-            }
-        }
-        for (size_t i = 0; i < count; i++)
-            if (hp_contains(hull, readings[i]) && hp_ranges_contain(targets, readings[i]))
-                HP_PUSH(arena, found, (hp_suspect){from, readings[i]});
-    }
+    search pass = {arena,   code,
+                   where,   {targets->items[0].start, targets->items[targets->count - 1].end},
+                   targets, found};
+    HP_TRY(find_short_transfers(&pass));
+    HP_TRY(operands ? find_operands(&pass) : find_long_transfers(&pass));
+    HP_SORT(found, hp_compare_starts);
     return NULL;
 }
