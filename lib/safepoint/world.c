@@ -7,8 +7,11 @@
 
 #include <stdlib.h>
 
+#define TIME_TO_FALL_ASLEEP (4 * HP_US)
+
 enum {
-    FRAMES_SHOWN = 16
+    FRAMES_SHOWN = 16,
+    BATCH = 16
 };
 
 static int compare_members(const void *a, const void *b) {
@@ -70,8 +73,16 @@ static void tally(hp_world *world) {
     }
 }
 
+/* A sleeper runs for a moment to stop, and again to go back to sleep. Woken faster than that, they
+ * pile up, and the scheduler hands the pile to the processors of the running threads. */
+static void pace(const hp_world *world, size_t *woken) {
+    if (++*woken % BATCH == 0 && hp_has_own_processor(world->program->process))
+        hp_sleep(BATCH * TIME_TO_FALL_ASLEEP);
+}
+
 static hp_error *stop_members(hp_world *world, bool running_too, uint64_t deadline) {
     hp_process *process = world->program->process;
+    size_t woken = 0;
     if (!world->started)
         world->started = hp_now();
     HP_EACH (member, &world->members) {
@@ -80,6 +91,8 @@ static hp_error *stop_members(hp_world *world, bool running_too, uint64_t deadli
         if (member->thread.was_running && !world->running_stopped)
             world->running_stopped = hp_now();
         HP_TRY(hp_thread_interrupt(process, &member->thread));
+        if (!world->running_stopped)
+            pace(world, &woken);
     }
     HP_EACH (member, &world->members) {
         if (member->is_checked || member->thread.phase == HP_THREAD_FREE)
@@ -147,9 +160,14 @@ void hp_world_release(hp_world *world, uint64_t deadline) {
     if (!world->started)
         return;
     for (int running = 1; running >= 0; running--) {
-        HP_EACH (member, &world->members)
-            if (member->thread.was_running == running)
-                hp_thread_release(process, &member->thread, 0);
+        size_t woken = 0;
+        HP_EACH (member, &world->members) {
+            if (member->thread.was_running != running || member->thread.phase == HP_THREAD_FREE)
+                continue;
+            hp_thread_release(process, &member->thread, 0);
+            if (!running)
+                pace(world, &woken);
+        }
         if (running && world->running_stopped)
             world->pause = hp_now() - world->running_stopped;
     }

@@ -90,7 +90,11 @@ static hp_error *reach_safe_point(attempt *turn) {
     if (world->late.id || (world->blocked && !turn->transition.wants_gates))
         return NULL;
     HP_TRY(hp_world_stop_all(world, deadline));
-    uint64_t give_up = hp_min(hp_now() + turn->patience, deadline - max_pause / 8);
+    /* The allowance for many threads is for stopping them, not for waiting. */
+    uint64_t patience = turn->session->options.max_pause_ns
+                            ? turn->patience
+                            : hp_min(turn->patience, DEFAULT_MAX_PAUSE / 8 * 5);
+    uint64_t give_up = hp_min(hp_now() + patience, deadline - max_pause / 8);
     for (uint64_t moment = 10 * HP_US; world->blocked && !world->late.id; moment += moment / 4) {
         uint64_t now = hp_now();
         if (now >= give_up)

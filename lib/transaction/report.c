@@ -3,7 +3,6 @@
 #include "plan/survey.h"
 #include "registry/occupants.h"
 #include "symbols/resolve.h"
-#include "transaction/write.h"
 
 #include <string.h>
 

@@ -17,7 +17,7 @@ static hp_error *add_move(planner *plan, hp_move move) {
         return NULL;
     if (hp_sequence_for(write) == HP_STOPPED_WRITE) {
         const char *place = move.site ? move.site->place.text : "a site";
-        if (changed.start / HP_PAGE != (changed.end - 1) / HP_PAGE)
+        if (hp_straddles_pages(write))
             return hp_refuse(
                 "%s begins on the last byte of a page, where it cannot be written at once", place);
         plan->transition->why_stop =

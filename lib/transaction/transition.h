@@ -47,6 +47,11 @@ typedef struct {
 
 hp_error *hp_plan_transition(hp_session *session, hp_transition *transition);
 
+static inline bool hp_straddles_pages(const hp_write *write) {
+    hp_range changed = hp_changed_bytes(write);
+    return hp_size(changed) && changed.start / HP_PAGE != (changed.end - 1) / HP_PAGE;
+}
+
 static inline bool hp_is_involved(const hp_record *record) {
     return record->is_on != record->is_wanted || record->header.status.intent;
 }

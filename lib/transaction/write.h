@@ -20,8 +20,3 @@ hp_error *hp_write_live(hp_session *session, hp_transition *transition);
 /* The same for some moves, on a thread that is held. `result` is the writer's. */
 hp_error *hp_write_from_inside(hp_session *session, hp_thread *thread, const hp_move *moves,
                                size_t count, int64_t *result);
-
-static inline bool hp_straddles_pages(const hp_write *write) {
-    hp_range changed = hp_changed_bytes(write);
-    return hp_size(changed) && changed.start / HP_PAGE != (changed.end - 1) / HP_PAGE;
-}
