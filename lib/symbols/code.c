@@ -1,6 +1,7 @@
 #include "symbols/code.h"
 
 #include "symbols/generated.h"
+#include "symbols/shape.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -169,6 +170,24 @@ static uint64_t referent(const hp_instruction *one, const hp_ranges *targets, bo
     return 0;
 }
 
+/* The compiler's start-up helpers have a name, but neither a size nor an unwind table. */
+static bool find_sizeless(hp_program *program, uint64_t address, hp_function *function) {
+    const uint64_t longest = 256;
+    hp_module *module = hp_module_at(program, address);
+    uint64_t own = module ? address - module->bias : 0;
+    size_t count = 0;
+    const hp_symbol_entry *before =
+        module ? hp_symtab_within(hp_module_symtab(program, module),
+                                  (hp_range){own - hp_min(own, longest), own + 1}, &count)
+               : NULL;
+    if (!count || before[count - 1].symbol->size || before[count - 1].symbol->type != STT_FUNC)
+        return false;
+    uint64_t start = module->bias + before[count - 1].address;
+    *function = (hp_function){.range.start = start};
+    return hp_follow_code(program, hp_span(start, longest), &function->range.end) &&
+           address < function->range.end;
+}
+
 static hp_error *confirm(hp_program *program, const hp_suspects *suspects, const hp_ranges *targets,
                          bool operands, hp_references *references) {
     hp_range searched = {0};
@@ -176,7 +195,8 @@ static hp_error *confirm(hp_program *program, const hp_suspects *suspects, const
     HP_EACH (suspect, suspects) {
         hp_function function;
         if (!hp_contains(searched, suspect->from) &&
-            hp_function_at(program, suspect->from, &function)) {
+            (hp_function_at(program, suspect->from, &function) ||
+             find_sizeless(program, suspect->from, &function))) {
             HP_SCRATCH(scratch);
             hp_instructions body = {0};
             HP_TRY(hp_decode_range(program, &scratch, function.range, &body, &decoded));

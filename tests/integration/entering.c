@@ -257,3 +257,15 @@ TEST_EACH(an_entry_without_room_for_a_jump_is_patched_or_refused, entries) {
     }
     assert_pristine(target.pid);
 }
+
+TEST(an_operand_in_a_function_without_a_size_is_not_taken_for_a_jump) {
+    /* Read from its second byte, the helper jumps two bytes into f, and nothing is padding. */
+    victim target = start_victim(SOURCE(
+        __asm__(".text; .p2align 4; .fill 144, 1, 0x50; .type helper, @function; helper: .byte "
+                "0xb8, 0xeb, 5, 0, 0, 0xc3\n"
+                ".intel_syntax noprefix\n" FUNCTION(
+                    f, "push rbx; pop rbx; mov eax, 1; ret") ".att_syntax; .fill 144, 1, 0x50");
+        long f(long); PROBE(f) { return f(x); }));
+    ctl(0, "set", &target, "f 'return 2'");
+    assert_answer(&target, "f", 2);
+}

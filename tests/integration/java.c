@@ -39,10 +39,13 @@ static void finish_java(victim *target) {
 }
 
 static bool is_inlined_by_c2(const victim *target) {
-    json_t *callers = ctl_json(0, "symbols", target, "java:Shop.batch");
-    json_t *callee = json_at(ctl_json(0, "symbols", target, "java:Cart.hot"), "symbols.0");
-    return strstr(json_dumps(callers, 0), "\"tier\": 4") && callee &&
-           strstr(json_dumps(callee, 0), "java:Shop.batch()V");
+    json_t *callers = json_at(ctl_json(0, "symbols", target, "java:Shop.batch"), "symbols");
+    for (size_t i = 0; i < json_array_size(callers); i++) {
+        json_t *one = json_array_get(callers, i);
+        if (json_integer_value(json_at(one, "tier")) == 4 && json_at(one, "current") == json_true())
+            return strstr(ctl(0, "symbols", target, "java:Cart.hot"), "java:Shop.batch()V");
+    }
+    return false;
 }
 
 static const char *const collectors[] = {"-XX:+UseG1GC", "-XX:+UseZGC"};
@@ -51,11 +54,13 @@ TEST_EACH(every_call_after_a_redirect_or_revert_of_a_hot_inlined_method_takes_th
           collectors) {
     victim target = start_java_in("", collectors[_i]);
     tell(&target, "spin 2");
-    AWAIT(is_inlined_by_c2(&target));
     for (int round = 0; round < ROUNDS(100); round++) {
+        /* The other changes meet the code at whatever tier it has reached again. */
+        AWAIT(round % 50 != 0 || is_inlined_by_c2(&target));
         tell(&target, "expect 0");
         ctl(0, "redirect", &target, "java:Cart.hot java:Cart.hotFixed");
         tell(&target, "expect 2");
+        AWAIT(round % 50 != 5 || is_inlined_by_c2(&target));
         assert_answer(&target, "judge", 0);
         tell(&target, "expect 0");
         ctl(0, "revert", &target, "java:Cart.hot");
