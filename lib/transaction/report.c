@@ -99,6 +99,10 @@ static const char *fate_of(hp_program *program, const hp_record *record, const h
 static hp_error *compare_generated(hp_session *session, const hp_record *record,
                                    hotpatch_difference ***tail) {
     uint64_t last = 0;
+    if (hp_has_occupants(record) && !session->program.decoder) {
+        HP_TRY(hp_session_load_modules(session));
+        HP_TRY(hp_session_index_records(session));
+    }
     HP_EACH (fact, &record->facts) {
         uint64_t address = 0;
         const char *fate = fate_of(&session->program, record, fact, &address);

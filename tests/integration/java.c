@@ -178,6 +178,7 @@ TEST(recompiled_classes_are_applied_stacked_and_reverted_like_any_patch) {
     assert_has(ctl(3, "redirect", &target, "java:Cart.half java:Fix.half --name native"),
                "taken by a native patch");
     assert_has(ctl(3, "set", &target, "JVM_NanoTime trap --name Fixed"), "taken by a Java patch");
+    assert_has(shell(0, "hotpatchctl list | grep '^%d '", target.pid), "java:Cart.hot");
     ctl(0, "revert", &target, "Fixed");
     assert_answer(&target, "call total", 30);
     assert_answer(&target, "call hot", 2);
