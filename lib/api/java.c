@@ -79,7 +79,12 @@ hp_error *hp_list_any(hp_session *session, const hotpatch_patch **patches) {
     if (!jvm.ledger.count)
         return NULL;
     HP_TRY(hp_session_take_turn(session));
+    jvm.only_looks = session->options.dry_run;
     hp_error *error = hp_java_list(&jvm, (hotpatch_patch **)patches);
+    /* Whoever looks at many processes passes over those that are refused, and tells of busy ones.
+     */
+    if (error && error->code == HOTPATCH_REFUSED)
+        error->code = HOTPATCH_BUSY;
     hp_agent_close(jvm.agent);
     return error ? hp_explain(error, "cannot check the Java patch %s",
                               jvm.ledger.count ? jvm.ledger.items[0].name : "")

@@ -172,6 +172,9 @@ hp_error *hp_attach(hp_attachment *attachment, int *socket) {
         return hp_fail(HOTPATCH_BUSY,
                        "the JVM is stopped, and only it can change or check its Java methods");
     HP_TRY(hp_as_target(identity, try_to_connect, &door));
+    if (door.socket < 0 && attachment->only_looks)
+        return hp_fail(HOTPATCH_BUSY,
+                       "the JVM's attach socket is gone; `verify` with its PID brings that back");
     if (door.socket < 0) {
         HP_TRY(check_quit_is_safe(attachment));
         HP_TRY(hp_as_target(identity, leave_trigger, &door));

@@ -12,6 +12,7 @@ typedef struct {
     hp_identity identity;
     int temporary; /* its /tmp */
     uint64_t deadline;
+    bool only_looks; /* it is not to be stopped or signalled */
 } hp_attachment;
 
 /* Refuses a JVM that wants no agents. It has not been disturbed yet. */

@@ -61,7 +61,7 @@ hp_error *hp_jvm_connect(hp_jvm *jvm) {
         return NULL;
     HP_TRY(hp_program_load_modules(jvm->program));
     HP_TRY(hp_vm_require(jvm->program, &jvm->vm));
-    HP_TRY(hp_agent_connect(&jvm->vm, jvm->options, &jvm->agent));
+    HP_TRY(hp_agent_connect(&jvm->vm, jvm->options, jvm->only_looks, &jvm->agent));
     /* The agent may have been finishing the commit of a worker that died. */
     HP_TRY(hp_reload_mappings(jvm->program->process));
     HP_TRY(read_ledger(jvm));

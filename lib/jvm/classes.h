@@ -22,6 +22,7 @@ typedef struct {
     hp_arena *arena;
     hp_program *program;
     const hotpatch_options *options;
+    bool only_looks;
     hp_vm vm;
     hp_agent *agent;
     hp_ledger ledger;

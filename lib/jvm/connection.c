@@ -170,7 +170,8 @@ static hp_error *load_and_accept(loading *load) {
     return hp_check_peer(attachment, agent->socket);
 }
 
-hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, hp_agent **agent) {
+hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, bool only_looks,
+                           hp_agent **agent) {
     hp_arena *arena = vm->program->arena;
     hp_agent_state state;
     uint8_t random[8];
@@ -178,6 +179,7 @@ hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, hp_
     HP_NEW(arena, load.agent, 1);
     hp_attachment *attachment = &load.agent->attachment;
     HP_TRY(hp_attachment_open(vm, options, attachment));
+    attachment->only_looks = only_looks;
     HP_TRY(hp_agent_find(attachment->process, &state));
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return hp_fail_errno("cannot get random bytes");

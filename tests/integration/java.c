@@ -179,6 +179,9 @@ TEST(recompiled_classes_are_applied_stacked_and_reverted_like_any_patch) {
                "taken by a native patch");
     assert_has(ctl(3, "set", &target, "JVM_NanoTime trap --name Fixed"), "taken by a Java patch");
     assert_has(shell(0, "hotpatchctl list | grep '^%d '", target.pid), "java:Cart.hot");
+    /* As when old files are cleaned out of /tmp. */
+    ck_assert_int_eq(unlink(format("/tmp/.java_pid%d", target.pid)), 0);
+    assert_has(shell(0, "hotpatchctl list"), format("%d is left out", target.pid));
     ctl(0, "revert", &target, "Fixed");
     assert_answer(&target, "call total", 30);
     assert_answer(&target, "call hot", 2);
