@@ -125,7 +125,7 @@ hp_error *hp_wipe(const hp_process *process, hp_range range) {
     return NULL;
 }
 
-static hp_error *save(const hp_process *process, const hp_thread *thread, hp_thread_state *state) {
+static hp_error *save(const hp_process *process, hp_thread *thread, hp_thread_state *state) {
     const hp_syscall restore_mask = {SYS_rt_sigprocmask, {SIG_SETMASK, 0, 0, sizeof(uint64_t)}};
     HP_TRY(hp_seccomp_allows(process, thread, &restore_mask, 1));
     state->registers = thread->registers;

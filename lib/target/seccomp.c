@@ -137,20 +137,23 @@ static const char *call_name(long number) {
 }
 
 /* The thread may have a filter though the main thread has none. */
-static hp_error *check_unfiltered(const hp_process *process, const hp_thread *thread) {
+static hp_error *check_unfiltered(const hp_process *process, hp_thread *thread) {
     HP_SCRATCH(scratch);
     char *status = NULL;
     HP_TRY(hp_read_text(&scratch, process->tasks, hp_format(&scratch, "%d/status", thread->id),
                         &status, NULL));
-    return strtol(hp_status_field(status, "Seccomp"), NULL, 10) == 0 ? NULL : unreadable();
+    thread->has_no_filter = strtol(hp_status_field(status, "Seccomp"), NULL, 10) == 0;
+    return thread->has_no_filter ? NULL : unreadable();
 }
 
-hp_error *hp_seccomp_allows(const hp_process *process, const hp_thread *thread,
-                            const hp_syscall *calls, size_t count) {
+hp_error *hp_seccomp_allows(const hp_process *process, hp_thread *thread, const hp_syscall *calls,
+                            size_t count) {
     struct sock_filter program[BPF_MAXINSNS];
     for (uintptr_t index = 0;; index++) {
         long length = ptrace(PTRACE_SECCOMP_GET_FILTER, thread->id, index, program);
         if (length < 0 && (errno == ENOENT || process->ignore_seccomp))
+            return NULL;
+        if (length < 0 && thread->has_no_filter)
             return NULL;
         /* EINVAL may also mean strict mode, in which a thread can only read and write. */
         long call_now = hp_syscall_number(&thread->registers);

@@ -10,8 +10,8 @@
  */
 hp_error *hp_seccomp_check_readable(const hp_process *process);
 /* The thread must be held. */
-hp_error *hp_seccomp_allows(const hp_process *process, const hp_thread *thread,
-                            const hp_syscall *calls, size_t count);
+hp_error *hp_seccomp_allows(const hp_process *process, hp_thread *thread, const hp_syscall *calls,
+                            size_t count);
 /* A filter's verdict. Anything that the kernel would not have loaded kills. */
 uint32_t hp_seccomp_evaluate(const struct sock_filter *program, size_t length,
                              const struct seccomp_data *call);

@@ -111,6 +111,7 @@ static hp_error *hide_stop(const hp_process *process, hp_thread *thread) {
 static hp_error *note_stop(const hp_process *process, hp_thread *thread, int status) {
     int signal = status & 0xff;
     bool is_event = status >> 8 == PTRACE_EVENT_STOP;
+    thread->has_no_filter = false;
     thread->is_at_syscall = signal == (SIGTRAP | 0x80);
     thread->is_job_stopped = is_event && signal != SIGTRAP;
     thread->signal = is_event || thread->is_at_syscall ? 0 : signal;

@@ -21,6 +21,7 @@ typedef struct {
     bool was_running;    /* before we came */
     bool is_job_stopped; /* by SIGSTOP or the like */
     bool is_at_syscall;  /* held at a system call's entry or exit */
+    bool has_no_filter;  /* seen during this stop */
     int signal;          /* on its way to the thread */
     hp_registers registers;
 } hp_thread;

@@ -1,6 +1,7 @@
 #include "transaction/load.h"
 
 #include "base/clock.h"
+#include "target/seccomp.h"
 #include "transaction/commit.h"
 
 #include <errno.h>
@@ -42,11 +43,18 @@ static hp_error *map_areas(hp_session *session, const hp_plan *plan, int64_t *re
     hp_thread thread;
     HP_TRY(find_slot(session, &slot));
     HP_TRY(hp_wipe(&session->process, hp_span(slot, 1))); /* has its page copied before any stop */
-    HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
-    hp_error *error =
-        hp_run_syscalls(&session->process, &thread, slot, calls.items, calls.count, result);
-    hp_session_give_back(session, &thread);
-    return error;
+    for (size_t done = 0, count = 0; done < calls.count && *result == 0; done += count) {
+        HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
+        /* A thread that has work to do gets back to it between the calls. */
+        count = thread.was_running ? 1 : calls.count - done;
+        hp_error *error = hp_seccomp_allows(&session->process, &thread, calls.items, calls.count);
+        if (!error)
+            error = hp_run_syscalls(&session->process, &thread, slot, calls.items + done, count,
+                                    result);
+        hp_session_give_back(session, &thread);
+        HP_TRY(error);
+    }
+    return NULL;
 }
 
 static hp_error *fill(hp_session *session, const hp_plan *plan) {
