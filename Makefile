@@ -22,7 +22,8 @@ PACKAGES := $(LIBRARY_PACKAGES) libsystemd jansson
 INCLUDES = -D_GNU_SOURCE -DHOTPATCH_VERSION='"$(VERSION)"' -I. -Ilib -Ilib/include \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
 COMPILE = $(CC) -std=c17 $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) $(CFLAGS) -MMD -MP
-LINK = $(CC) $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
+# Binding at the start spares each worker doing it again.
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,now $(LDFLAGS)
 LIBRARY_LIBS = $(shell pkg-config --libs $(LIBRARY_PACKAGES)) -liberty
 PROTO_LIBS = $(shell pkg-config --libs jansson) -lresolv
 

@@ -96,7 +96,9 @@ static json_t *answer_with_options(client *peer, const call_method *method, call
                     ? targets_answer(method, request)
                     : method->answer(request);
     hotpatch_error_free(error);
+#ifdef __SANITIZE_ADDRESS__ /* elsewhere the exit does it sooner */
     hotpatch_free(request->handle);
+#endif
     options_clear(options);
     return reply;
 }

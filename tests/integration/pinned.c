@@ -45,16 +45,26 @@ const char *state_of(pid_t pid) {
     return row ? text_at(row, "state") : "absent";
 }
 
-/* It starts no process, since each would give the daemon more to do. */
-static bool is_at_rest(const child *daemon) {
+static bool is_asleep(const child *daemon) {
     char *status = proc_file(daemon->pid, "status");
     unsigned long pending = strtoul(strstr(status, "ShdPnd:") + strlen("ShdPnd:"), NULL, 16);
-    return !(pending >> (SIGHUP - 1) & 1) && strstr(status, "\nState:\tS") &&
-           !*proc_file(daemon->pid, format("task/%d/children", daemon->pid));
+    return !(pending >> (SIGHUP - 1) & 1) && strstr(status, "\nState:\tS");
 }
 
+/* Twice, because a rescan waits for the one before it. Sweeps for other tests' processes may never
+ * cease, so it is no use waiting until there is none. */
 void await_sweep(const child *daemon) {
     kill(daemon->pid, SIGHUP);
-    for (int seen = 0; seen < 2; seen++)
-        AWAIT(is_at_rest(daemon));
+    for (int round = 0; round < 2; round++) {
+        AWAIT(is_asleep(daemon));
+        char *children = proc_file(daemon->pid, format("task/%d/children", daemon->pid));
+        for (long pid = 0; (pid = strtol(children, &children, 10));)
+            AWAIT(kill((pid_t)pid, 0) != 0);
+    }
+    AWAIT(is_asleep(daemon));
+}
+
+char *entrance_to(const child *host) {
+    return format("nsenter --pid=/proc/%d/ns/pid_for_children --mount=/proc/%d/ns/mnt --wd=.",
+                  host->pid, host->pid);
 }

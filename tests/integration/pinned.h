@@ -34,5 +34,7 @@ json_t *exposure_of(pid_t pid);
 const char *state_of(pid_t pid);
 #define await_answer(target, command, expected) AWAIT(ask(target, "%s", command) == (expected))
 #define await_state(pid, expected) AWAIT(strcmp(state_of(pid), expected) == 0)
-/* Returns once the daemon has looked at every process, and has no child left. */
+/* Has the daemon look at every process, and returns once it has. */
 void await_sweep(const child *daemon);
+/* The prefix for a command that is to run within the namespaces which this `unshare` made. */
+char *entrance_to(const child *host);

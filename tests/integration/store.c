@@ -114,7 +114,7 @@ TEST(a_store_of_version_1_is_still_applied) {
     build_victim(compiler_for("686f7470617463682073746f72652073616d706c"), PINNED_PROGRAM, "");
     shell(0, "install -Dm600 %s/tests/formats/store-1.bin store/sample.patch", source_directory);
     child host = start_daemon_as("unshare --kill-child --pid --mount-proc hotpatchd");
-    char *inside = format("nsenter --pid=/proc/%d/ns/pid_for_children", host.pid);
+    char *inside = entrance_to(&host);
     victim target = run_victim(format("%s ./victim", inside));
     await_answer(&target, "f", 2);
     assert_has(shell(0, "%s hotpatchctl status || true", inside),
