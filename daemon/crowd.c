@@ -82,6 +82,8 @@ static void start(crowd *self, const json_t *finding) {
     slot *next = &self->slots[self->running];
     if (call_flag(finding, "stalled")) {
         add_result(self, finding, proto_error(EXIT_BUSY, SURVEY_STALLED));
+    } else if (call_string(finding, "skip")) {
+        add_result(self, finding, crowd_skip(call_string(finding, "skip")));
     } else if (self->is_cancelled) {
         add_result(self, finding, proto_error(EXIT_FAILED, "cancelled"));
     } else if (!child_fork(&next->worker)) {

@@ -5,7 +5,7 @@
 #include "daemon/survey.h"
 
 typedef struct {
-    /* Picks the targets. A finding may have a `command`. */
+    /* Picks the targets. A finding may have a `command`, and in `skip` a reason to leave it be. */
     survey_look *look;
     /* Runs in the target's worker. A reply, or NULL if there turns out to be nothing to do. */
     json_t *(*work)(void *context, pid_t pid);

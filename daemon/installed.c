@@ -8,7 +8,6 @@
 #include "daemon/lasting.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
-#include "daemon/targets.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
 
@@ -172,12 +171,15 @@ json_t *installed_add(call *request) {
 }
 
 /* What the process calls the patch, or NULL. Only an entry that is damaged is known by its name. */
-static const char *held_as(const ledger *self, hotpatch_view *view, pid_t pid) {
+static const char *held_as(const ledger *self, hotpatch_view *view) {
     const char *hash = call_string(self->entry, "hash");
     const char *name = NULL;
     hotpatch_standing standing = HOTPATCH_UNPATCHED;
-    if (!hash)
-        return targets_holds_patch(pid, NULL, self->name) ? self->name : NULL;
+    bool holds = false;
+    if (!hash) {
+        hotpatch_error_free(hotpatch_view_holds(view, self->name, &holds));
+        return holds ? self->name : NULL;
+    }
     hotpatch_error *error = hotpatch_view_name(view, hash, &name);
     if (!error)
         return name;
@@ -191,7 +193,7 @@ static const char *held_as(const ledger *self, hotpatch_view *view, pid_t pid) {
 static json_t *look(void *context, pid_t pid) {
     hotpatch_view *view = NULL;
     hotpatch_error_free(hotpatch_view_open(pid, NULL, &view));
-    json_t *finding = view && held_as(context, view, pid) ? exposure_finding(view) : NULL;
+    json_t *finding = view && held_as(context, view) ? exposure_finding(view) : NULL;
     hotpatch_view_free(view);
     return finding;
 }
@@ -201,7 +203,7 @@ static json_t *revert(void *context, pid_t pid) {
     call *request = self->request;
     hotpatch_view *view = NULL;
     hotpatch_error *error = hotpatch_view_open(pid, NULL, &view);
-    const char *name = view ? held_as(self, view, pid) : NULL;
+    const char *name = view ? held_as(self, view) : NULL;
     request->pid = pid;
     if (name)
         error = hotpatch_revert(request->handle, pid, name);

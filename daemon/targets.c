@@ -25,15 +25,17 @@ int targets_count_ways(const json_t *parameters) {
            (call_string(parameters, "exe") != NULL) + call_flag(parameters, "all");
 }
 
-bool targets_holds_patch(pid_t pid, const hotpatch_owner *owner, const char *name) {
+/* This sees Java patches too. A process that is busy or damaged has patches, of unknown names. */
+static bool lists_patch(pid_t pid, const hotpatch_owner *owner, const char *name) {
     const uint64_t turn_ns = 200000000;
     hotpatch_options options = {sizeof options, turn_ns, .dry_run = true, .owner = owner};
     hotpatch *handle = NULL;
     const hotpatch_patch *patches = NULL;
     hotpatch_error *error = hotpatch_new(&options, &handle);
     error = error ? error : hotpatch_list(handle, pid, &patches);
-    bool holds = error && (hotpatch_error_code(error) == HOTPATCH_BUSY ||
-                           hotpatch_error_code(error) == HOTPATCH_DRIFT);
+    bool holds = error && !name &&
+                 (hotpatch_error_code(error) == HOTPATCH_BUSY ||
+                  hotpatch_error_code(error) == HOTPATCH_DRIFT);
     for (; !error && patches; patches = patches->next)
         holds = holds || !name || strcmp(patches->name, name) == 0;
     hotpatch_error_free(error);
@@ -100,6 +102,19 @@ static bool runs_pinned_build(const selection *self, hotpatch_view *view) {
     return standing != HOTPATCH_UNRELATED;
 }
 
+static json_t *look_for_patch(const call *request, hotpatch_view *view, pid_t pid) {
+    const char *name = call_string(request->parameters, "name");
+    bool holds = false;
+    hotpatch_error *error = name ? hotpatch_view_holds(view, name, &holds) : NULL;
+    json_t *finding = error || holds || lists_patch(pid, request->options.owner, name)
+                          ? exposure_finding(view)
+                          : NULL;
+    if (error)
+        json_object_set_new(finding, "skip", proto_string(hotpatch_error_message(error)));
+    hotpatch_error_free(error);
+    return finding;
+}
+
 static json_t *look(void *context, pid_t pid) {
     const selection *self = context;
     const call *request = self->request;
@@ -111,11 +126,13 @@ static json_t *look(void *context, pid_t pid) {
     hotpatch_error *error = hotpatch_view_open(pid, owner, &view);
     /* A unit's members are no secret, and one that is left out must show. */
     bool is_target = view || (error && (self->unit || (self->exe && !owner)));
-    if (view && !self->unit && !self->exe)
-        is_target = self->pin
-                        ? runs_pinned_build(self, view)
-                        : targets_holds_patch(pid, owner, call_string(request->parameters, "name"));
-    json_t *finding = is_target ? exposure_finding(view) : NULL;
+    json_t *finding = NULL;
+    if (!view || self->unit || self->exe)
+        finding = is_target ? exposure_finding(view) : NULL;
+    else if (self->pin)
+        finding = runs_pinned_build(self, view) ? exposure_finding(view) : NULL;
+    else
+        finding = look_for_patch(request, view, pid);
     hotpatch_error_free(error);
     hotpatch_view_free(view);
     return finding;

@@ -1,10 +1,13 @@
 $(BUILD)/tests/run: $(addprefix $(BUILD)/obj/,client/files.c.o daemon/survey.c.o daemon/child.c.o)
 
-.PHONY: test-deb test-vm measure-exposure
+.PHONY: test-deb test-vm measure-exposure soak-lasting
 VM := $(BUILD)/vm
 
 measure-exposure:
 	@$(QUIET_MAKE) test ONLY=how_long_a_process_runs_unpatched
+
+soak-lasting:
+	@$(QUIET_MAKE) test ONLY=thousands_of_processes_come_and_go
 
 test-deb: deb
 	@.ci/packages build lintian

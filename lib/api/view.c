@@ -155,3 +155,12 @@ hotpatch_error *hotpatch_view_name(hotpatch_view *view, const char *hash, const 
     *name = record && is_held(record) ? record->header.name.text : NULL;
     return NULL;
 }
+
+hotpatch_error *hotpatch_view_holds(hotpatch_view *view, const char *name, bool *holds) {
+    hp_session *session = &view->session;
+    HP_TRY(hp_records_read(&session->process, &session->records));
+    *holds = false;
+    HP_EACH (record, &session->records)
+        *holds = *holds || (is_held(*record) && strcmp((*record)->header.name.text, name) == 0);
+    return NULL;
+}

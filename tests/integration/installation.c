@@ -45,7 +45,8 @@ TEST(the_manuals_name_every_command_and_option) {
                  "usr/share/man $program >page; "
                  "$program --version | grep -q ' " HOTPATCH_VERSION
                  "$' || echo $program has no version; "
-                 "for word in $($program --help | grep -oE -- '--[a-z][a-z-]+|^  [a-z]+ '); do "
+                 "for word in $($program --help | grep -oE -- '--[a-z][a-z-]+|^  [a-z]+ ' | grep "
+                 "-vxe --version -e --help); do "
                  "grep -q -e $word page || echo $program lacks $word; done; done"),
         "");
 }

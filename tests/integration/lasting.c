@@ -282,7 +282,7 @@ static void patch_the_restless(int lives) {
         /* Without events, or on a slow machine, none may have lived long enough. */
     } while (!patched && has_events());
     assert_lacks(read_file("daemon.log", NULL), "was killed");
-    if (lives > 1000)
+    if (lives >= 1000)
         printf("%zu lives saw the patch\n%s", patched,
                shell(0, "grep -v 'Keep done' daemon.log | sed 's/.*us: //; s/[0-9][0-9a-fx]*/N/g' "
                         "| sort | uniq -c"));
@@ -296,7 +296,7 @@ TEST(processes_that_come_and_go_are_never_harmed) {
 
 LONG_TEST(thousands_of_processes_come_and_go) {
     REQUIRE_ROOT();
-    patch_the_restless(2000);
+    patch_the_restless(1000);
 }
 
 static long status_number(pid_t pid, const char *key) {

@@ -1,8 +1,9 @@
 /* --unit, --exe and --all. */
+#include "registry/record.h"
 #include "tests/integration/pinned.h"
+#include "tests/support/servers.h"
 
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -91,7 +92,12 @@ TEST(revert_all_takes_only_the_named_patch) {
     victim second = run_victim("./victim");
     ctl(0, "redirect", &first, "f g --name %s", name);
     ctl(0, "redirect", &second, "f g");
+    victim damaged = run_victim("./victim");
+    ctl(0, "redirect", &damaged, "f g");
+    poke(damaged.pid, record_address(damaged.pid) + offsetof(hp_header, body), "\1\0\0\0\0\0\0", 8);
     json_t *reply = json_of(0, "revert --all %s", name);
+    ck_assert_str_eq(outcome_in(reply, &damaged), "skipped");
+    ck_assert_ptr_null(row_of(json_at(reply, "results"), second.pid));
     ck_assert_str_eq(outcome_in(reply, &first), "done");
     assert_answer(&first, "f", 1);
     assert_answer(&second, "f", 3);
@@ -227,15 +233,6 @@ TEST(a_unit_is_patched_and_its_helpers_are_skipped) {
     assert_answer(&outside, "f", 1);
 }
 
-static int loopback_port(void) {
-    struct sockaddr_in address = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert_int_eq(bind(fd, (struct sockaddr *)&address, sizeof address), 0);
-    ck_assert_int_eq(getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}), 0);
-    close(fd);
-    return ntohs(address.sin_port);
-}
-
 static char *fetch(int port) {
     return shell(0,
                  "bash -c 'exec 3<>/dev/tcp/127.0.0.1/%d && printf \"GET / HTTP/1.0\\r\\n\\r\\n\" "
@@ -246,7 +243,7 @@ static char *fetch(int port) {
 /* The daemon shares a PID namespace with this nginx alone, so --all reaches no other. */
 TEST(stock_nginx_is_patched_in_every_worker_under_load) {
     REQUIRE_ROOT();
-    int port = loopback_port();
+    int port = free_port();
     char *settings = format(
         "daemon off; worker_processes 4; pid nginx.pid; error_log error.log; events {} http { "
         "access_log off; "

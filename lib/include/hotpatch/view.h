@@ -37,6 +37,9 @@ HOTPATCH_API hotpatch_error *hotpatch_view_standing(hotpatch_view *view, const c
 /* The name under which the process holds the patch with this hash, or NULL. */
 HOTPATCH_API hotpatch_error *hotpatch_view_name(hotpatch_view *view, const char *hash,
                                                 const char **name);
+/* Whether it holds a native patch of this name. */
+HOTPATCH_API hotpatch_error *hotpatch_view_holds(hotpatch_view *view, const char *name,
+                                                 bool *holds);
 
 #ifdef __cplusplus
 }
