@@ -11,8 +11,10 @@ static hp_error *find_edited(const hp_diff *diff, const hp_unit *unit, hp_string
             if (function->line <= edit->line && function->line >= edit->earliest &&
                 (!last || function->line > last->line) && strcmp(function->file, edit->file) == 0)
                 last = function;
-        if (last)
-            HP_PUSH(diff->arena, edited, last->name);
+        /* A macro may define several. */
+        HP_EACH (function, &unit->declarations.functions)
+            if (last && function->line == last->line && strcmp(function->file, edit->file) == 0)
+                HP_PUSH(diff->arena, edited, function->name);
     }
     HP_SORT(edited, hp_compare_texts);
     return NULL;

@@ -21,7 +21,7 @@ static const struct {
     {"strings", "gcc -O0"},
     {"lines", "gcc -O2"},
     {"pointers", "gcc -O2"},
-    {"imports", "gcc -O2 -fno-pie -no-pie"},
+    {"imports", "clang -O0 -fno-pie -no-pie"},
     {"imports", "gcc -O2 -fuse-ld=lld"},
     {"thread-local", "gcc -O2 -fPIC -shared"},
     {"files", "gcc -O2 -ffunction-sections -fdata-sections -Wl,--gc-sections"},
@@ -82,6 +82,7 @@ REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * C
     row = (row / COUNT(projects) + row % COUNT(projects)) % (COUNT(compilers) * COUNT(flags));
     const char *compiler =
         format("%s %s", compilers[row % COUNT(compilers)][is_cxx], flags[row / COUNT(compilers)]);
-    fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);
+    REQUIRE(!strstr(compiler, "-static") || !(strstr("imports library", name)), "a static program lacks what the diff takes from a library");
+fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);
     follow_script(script, compiler);
 }

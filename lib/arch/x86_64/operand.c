@@ -20,7 +20,8 @@ enum {
     MOD_DISPLACEMENT = 0x80,
     MOD_REGISTER = 0xc0,
     REGISTER_FIELD = 0x38,
-    STACK_POINTER = 4,
+    STACK_POINTER = 4, /* as an operand's base, it says that an index byte follows */
+    NO_BASE = 5,
     RSI = 6,
     RDI = 7,
     PUSH = 0x50,
@@ -77,7 +78,7 @@ static bool put_address_load(hp_buffer *code, const hp_instruction *instruction,
     return true;
 }
 
-/* The same instruction, with a register that is saved beyond the red zone in the place of RIP. */
+/* The same instruction, with a register that is saved beyond the red zone for its base. */
 static bool put_rebased(hp_buffer *code, const hp_instruction *instruction, int64_t addend,
                         hp_detour *detour) {
     const hp_field *field = &instruction->displacement;
@@ -88,9 +89,18 @@ static bool put_rebased(hp_buffer *code, const hp_instruction *instruction, int6
         (instruction->reads | instruction->writes) & 1U << reg || strstr(instruction->text, "sp") ||
         strstr(instruction->text, "push") || strstr(instruction->text, "pop "))
         return false;
-    int32_t displacement = (int32_t)(addend + instruction->size - field->offset);
-    bytes[field->offset - 1] =
-        (uint8_t)((bytes[field->offset - 1] & REGISTER_FIELD) | MOD_DISPLACEMENT | reg);
+    uint8_t *last = &bytes[field->offset - 1];
+    if (instruction->pc_relative) {
+        addend += instruction->size - field->offset;
+        *last = (uint8_t)((*last & REGISTER_FIELD) | MOD_DISPLACEMENT | reg);
+    } else if ((*last & 7) == NO_BASE && (last[-1] & ~REGISTER_FIELD) == STACK_POINTER &&
+               !strstr(instruction->text, "[rbp") && !strstr(instruction->text, "[r13")) {
+        last[-1] |= MOD_DISPLACEMENT;
+        *last = (uint8_t)((*last & ~7U) | reg);
+    } else {
+        return false;
+    }
+    int32_t displacement = (int32_t)addend;
     memcpy(bytes + field->offset, &displacement, sizeof displacement);
     put_addition(code, STACK_POINTER, -RED_ZONE);
     hp_put_integer(code, PUSH | reg, 1);
@@ -104,12 +114,12 @@ static bool put_rebased(hp_buffer *code, const hp_instruction *instruction, int6
 bool hp_detour_through_got(hp_buffer *code, const hp_instruction *instruction, uint64_t offset,
                            int64_t addend, hp_detour *detour) {
     uint8_t jump[HP_SITE_MAX];
-    bool is_relative = instruction->pc_relative &&
-                       offset == instruction->address + instruction->displacement.offset;
+    bool is_memory = instruction->displacement.size &&
+                     offset == instruction->address + instruction->displacement.offset;
     if (instruction->size > HP_JUMP_SIZE)
         hp_encode_nop(instruction->size - HP_JUMP_SIZE, jump + HP_JUMP_SIZE);
     if (!hp_encode_jump(instruction->address, hp_here(code), jump) ||
-        !(is_relative ? put_rebased : put_address_load)(code, instruction, addend, detour))
+        !(is_memory ? put_rebased : put_address_load)(code, instruction, addend, detour))
         return false;
     hp_put_at(code, instruction->address, jump, instruction->size);
     if (!hp_encode_jump(hp_here(code), hp_next_address(instruction), jump))
