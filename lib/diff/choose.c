@@ -92,8 +92,7 @@ static bool has_new_signature(const hp_atom *function) {
 
 /* clang rewrites the parameters of a static function, and keeps its name. */
 static bool may_be_called_differently(const hp_atom *function) {
-    return hp_is_clone(function) || has_new_signature(function) ||
-           (function->unit->is_from_clang && !hp_atom_is_global(function));
+    return hp_is_clone(function) || (function->unit->is_from_clang && !hp_atom_is_global(function));
 }
 
 /* The patch brings along no caller in another module. */
@@ -125,7 +124,12 @@ static hp_error *check_exports(hp_diff *diff) {
 
 /* --immediate lets old calls finish, which then reach new callees. */
 static void keep_old_callers_out(hp_diff *diff) {
+    /* A call through a pointer or the GOT does not show whom it calls. */
+    bool has_new_interface = false;
+    HP_EACH (atom, &diff->carried)
+        has_new_interface |= (*atom)->is_redirected && has_new_signature(*atom);
     HP_EACH (caller, &diff->carried) {
+        (*caller)->must_be_off_stack |= has_new_interface;
         HP_EACH (edge, &(*caller)->edges) {
             const hp_atom *callee = edge->is_call ? hp_referent(diff, edge) : NULL;
             if (callee && callee->is_redirected && (*caller)->owner->is_running &&

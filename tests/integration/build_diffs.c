@@ -25,7 +25,7 @@ static const struct {
     {"imports", "gcc -O2 -fuse-ld=lld"},
     {"thread-local", "gcc -O2 -fPIC -shared"},
     {"files", "gcc -O2 -ffunction-sections -fdata-sections -Wl,--gc-sections"},
-    {"signature", "gcc -O2"},
+    {"signature", "gcc -O2 -fPIC -shared -fno-plt"},
     {"removed", "gcc -O2"},
     {"folded", "gcc -O2"},
     {"weak", "gcc -O2"},
@@ -82,7 +82,8 @@ REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * C
     row = (row / COUNT(projects) + row % COUNT(projects)) % (COUNT(compilers) * COUNT(flags));
     const char *compiler =
         format("%s %s", compilers[row % COUNT(compilers)][is_cxx], flags[row / COUNT(compilers)]);
-    REQUIRE(!strstr(compiler, "-static") || !(strstr("imports library", name)), "a static program lacks what the diff takes from a library");
-fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);
+    REQUIRE(!strstr(compiler, "-static") || !(strstr("imports library", name)),
+            "a static program lacks what the diff takes from a library");
+    fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);
     follow_script(script, compiler);
 }
