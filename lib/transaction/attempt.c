@@ -14,6 +14,7 @@
 #define PAUSE_PER_THREAD (200 * HP_US)
 #define RELEASE_PATIENCE (500 * HP_MS)
 #define LONGEST_REST HP_SECOND
+#define MAX_OVERTIME 3U /* attempts after the timeout */
 
 typedef struct {
     hp_session *session;
@@ -171,10 +172,17 @@ static hp_error *wait_before_retry(hp_session *session, const hp_world *world,
     return NULL;
 }
 
+/* A thread that only waited for a processor says nothing about whether there is a safe point. */
+static bool was_starved(const hp_session *session, const hp_world *world) {
+    return !world->blocker && world->late.phase == HP_THREAD_STOPPING &&
+           !session->options.max_pause_ns &&
+           hp_thread_run_state(&session->process, world->late.id) != 'D';
+}
+
 hp_error *hp_attempt_until_done(hp_session *session, hp_purpose purpose) {
     HP_TRY(hp_seccomp_check_readable(&session->process));
     HP_TRY(hp_session_load_unwinder(session));
-    for (unsigned round = 0;; round++) {
+    for (unsigned round = 0, overtime = 0;; round++) {
         HP_SCRATCH(scratch);
         attempt turn = {session,
                         {.purpose = purpose, .wants_gates = round > 0},
@@ -189,7 +197,8 @@ hp_error *hp_attempt_until_done(hp_session *session, hp_purpose purpose) {
             error = wait_before_retry(session, &turn.world, obstacle->message);
         if (error)
             return hp_first_error(error, obstacle);
-        if (hp_now() >= session->deadline)
+        if (hp_now() >= session->deadline &&
+            !(was_starved(session, &turn.world) && overtime++ < MAX_OVERTIME))
             return hp_explain(obstacle, "no safe point within %.3g s",
                               (double)session->options.timeout_ns / (double)HP_SECOND);
         hotpatch_error_free(obstacle);
