@@ -124,6 +124,11 @@ static hp_error *make_attempt(attempt *turn, hp_arena *arena) {
     turn->transition.arena = arena;
     turn->world =
         (hp_world){&session->program, session->unwinder, &turn->transition.zones, .arena = arena};
+    /* An earlier attempt, or a writer inside, may have got as far as tying the switches together.
+     */
+    HP_EACH (record, &session->records)
+        HP_TRY(hp_read(&session->process, (*record)->header.region.start, &(*record)->control,
+                       sizeof(hp_control)));
     if (turn->transition.purpose == HP_CHANGING)
         HP_TRY(hp_watch_begin(session, arena, &turn->watch));
     HP_TRY(hp_plan_transition(session, &turn->transition));

@@ -127,10 +127,6 @@ static hp_error *try_live(hp_session *session, bool *is_done) {
         return hp_report_changes(session, &transition, false);
     hp_notice(&session->program, "threads are stopped for the write, because %s",
               transition.why_stop);
-    /* The writer may have got as far as tying the switches together. */
-    HP_EACH (record, &session->records)
-        HP_TRY(hp_read(&session->process, (*record)->header.region.start, &(*record)->control,
-                       sizeof(hp_control)));
     return NULL;
 }
 

@@ -102,9 +102,9 @@ TEST_EACH(each_kind_of_site_changes_under_running_threads, cases) {
     tell(&target, "spin %s 2", site->probe);
     for (int round = 0; round < 4; round++) {
         const char *mode = round % 2 ? "--immediate" : "";
-        json_t *reply = round < 2
-                            ? ctl_json(0, "set", &target, "%s --name edit %s", site->edit, mode)
-                            : ctl_json(0, "apply", &target, "edit.o %s", mode);
+        json_t *reply = round < 2 ? ctl_json(0, "set", &target, "%s --name edit --timeout 60 %s",
+                                             site->edit, mode)
+                                  : ctl_json(0, "apply", &target, "edit.o --timeout 60 %s", mode);
         bool stopped = json_is_true(json_at(reply, "change.threadsStopped"));
         ck_assert_msg(stopped == (!*mode || site->must_stop), "%s: %s", site->edit,
                       json_dumps(reply, 0));
@@ -113,7 +113,7 @@ TEST_EACH(each_kind_of_site_changes_under_running_threads, cases) {
         assert_only_seen(&target, site);
         assert_fresh(&target, site->after);
         ctl(0, "verify", &target, " ");
-        ctl(0, "revert", &target, "edit %s", mode);
+        ctl(0, "revert", &target, "edit --timeout 60 %s", mode);
         assert_only_seen(&target, site);
         assert_fresh(&target, site->before);
     }
@@ -133,7 +133,7 @@ TEST_EACH(a_no_op_calls_c_and_disturbs_nothing, modes) {
                 format("%s static void mark(void) { extern long barrier_hits; barrier_hits = 2; } "
                        "HOTPATCH_NOP_TO_CALL(\"%s\", mark);",
                        declarations, site));
-    ctl(0, "apply", &target, "edit.o %s", modes[_i]);
+    ctl(0, "apply", &target, "edit.o --timeout 60 %s", modes[_i]);
     ck_assert_str_eq(tell(&target, "seen"), "1211 2211");
 }
 

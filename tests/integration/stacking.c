@@ -145,3 +145,26 @@ TEST(a_new_patch_waits_for_threads_in_the_one_that_it_covers) {
     tell(&target, "start g");
     assert_has(ctl(4, "apply", &target, "b.o --timeout 0"), "[a]");
 }
+
+TEST(a_swap_goes_on_from_an_attempt_that_had_parked_threads) {
+    victim target = start_victim(SOURCE(
+        OPAQUE long f(long x) { return 1; } PROBE(f) { return f(x); }));
+    build_patch("a", SOURCE(static long two(long x) {
+                    if (x)
+                        harness_wait();
+                    return 2;
+                } HOTPATCH_REPLACE("f", two);));
+    build_patch("b", SOURCE(static long three(long x) { return 3; } HOTPATCH_REPLACE("f", three);));
+    ctl(0, "apply", &target, "a.o");
+    uint64_t entry = address_of(&target, "f");
+    uint64_t direct = 0;
+    uint64_t now = 0;
+    peek(target.pid, entry, &direct, sizeof direct);
+    tell(&target, "start f 1");
+    child command = spawn("exec hotpatchctl apply %d b.o --replace --timeout 60 2>&1", target.pid);
+    /* The gate is in, and that attempt is over. */
+    AWAIT((peek(target.pid, entry, &now, sizeof now), now != direct));
+    assert_answer(&target, "release", 2);
+    ck_assert_int_eq(finish(&command, NULL), 0);
+    assert_answer(&target, "f", 3);
+}
