@@ -46,7 +46,7 @@ static const struct {
 };
 
 TEST_EACH(any_build_system_will_do, systems) {
-    REQUIRE(!IS_SANITIZED || _i < 2, "it spends its time in the build system");
+    REQUIRE(!IS_SANITIZED || _i == 1, "it spends its time in the build system");
     unpack_service();
     shell(0, "cd old && %s", systems[_i].setup);
     build_target(format("eval %s", systems[_i].command));
@@ -61,6 +61,7 @@ static bool has_namespaces(void) {
 }
 
 TEST(a_tree_that_is_configured_and_built_stays_untouched) {
+    REQUIRE(!IS_SANITIZED, "it spends its time in the build system");
     REQUIRE(has_namespaces(), "it needs user namespaces");
     unpack_service();
     shell(0, "cd old && cmake -B out && cmake --build out && cp out/victim ..");
@@ -133,6 +134,7 @@ TEST(a_mailed_diff_gives_the_description_and_the_cve_ids) {
 }
 
 TEST(a_second_fix_is_built_from_both_diffs) {
+    REQUIRE(!IS_SANITIZED, "it shows a sanitizer nothing new");
     prepare_service();
     shell(0, "cp -r new newer && sed -i s/19/21/ newer/price.h && (diff -ru new newer >second.diff "
              "|| true)");
