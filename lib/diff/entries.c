@@ -19,6 +19,21 @@ static hp_error *add_symbol(hp_emitter *out, const char *name, hp_range own, uin
                                    .number = (int64_t)hp_size(own)});
 }
 
+/* The C runtime's helpers have neither sizes nor unwind entries. The engine could not decode them,
+ * and would have to take any byte there that looks like a jump into the entry for one. */
+static hp_error *describe_neighbours(hp_emitter *out, uint64_t entry) {
+    size_t count = 0;
+    uint64_t unused = 0;
+    hp_range near = {entry - hp_min(entry, 2 * hp_size(hp_short_reach(entry))), entry + 1};
+    const hp_symbol_entry *all = hp_symtab_within(&out->diff->before->symtab, near, &count);
+    for (size_t i = 0; i + 1 < count; i++)
+        if (all[i].symbol->type == STT_FUNC && !all[i].symbol->size &&
+            all[i + 1].address > all[i].address)
+            HP_TRY(add_symbol(out, all[i].symbol->name,
+                              (hp_range){all[i].address, all[i + 1].address}, &unused));
+    return NULL;
+}
+
 /* Names the running function for the engine, and gives a place that means it alone. */
 static hp_error *describe_entry(hp_emitter *out, const hp_atom *function, uint64_t own_address,
                                 const char **place) {
@@ -42,7 +57,7 @@ static hp_error *describe_entry(hp_emitter *out, const hp_atom *function, uint64
     if (!best)
         return hp_refuse("%s is not a function in the target", hp_atom_label(arena, function));
     uint64_t address = 0;
-
+    HP_TRY(describe_neighbours(out, own_address));
     HP_TRY(add_symbol(out, best->name, hp_span(own_address, best->size), &address));
     *place = hp_format(arena, "%s:%s", out->module, best->name);
     for (const hp_symbol *other = NULL;

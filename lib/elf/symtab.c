@@ -157,6 +157,9 @@ hp_error *hp_symtab_add_function(hp_symtab *table, const char *name, hp_range ra
     if (!table->bucket_count)
         return hp_out_of_memory();
     table->by_address.count = 0;
+    for (const hp_symbol *known = NULL; (known = hp_symtab_family(table, name, known));)
+        if (known->address == range.start && !known->size)
+            table->symbols.items[known - table->symbols.items].size = hp_size(range);
     return add(table, (hp_symbol){range.start, hp_size(range), name, .type = STT_FUNC});
 }
 

@@ -32,7 +32,7 @@ typedef struct {
 
 /* `debug` may be NULL. */
 hp_error *hp_symtab_read(const hp_image *image, const hp_image *debug, hp_symtab *table);
-/* Names a function, unless the table does already. Earlier pointers to its symbols become void. */
+/* Gives a function the name and size that it lacks. Earlier pointers to its symbols become void. */
 hp_error *hp_symtab_add_function(hp_symtab *table, const char *name, hp_range range);
 
 /* Symbols share a family if their names agree but for what a compiler appended: f, f.cold,

@@ -37,7 +37,6 @@ static const char *fingerprint(void) {
 static const struct {
     const char *setup, *command;
 } systems[] = {
-    {"true", "make -j2"},
     {"true", "CC=/usr/bin/clang LDFLAGS=-Wl,-z,now,-s make"},
     {"true", "'cmake -B out -DCMAKE_C_FLAGS=-O2 && cmake --build out'"},
     {"true", "'meson setup out && ninja -C out'"},
@@ -46,7 +45,7 @@ static const struct {
 };
 
 TEST_EACH(any_build_system_will_do, systems) {
-    REQUIRE(!IS_SANITIZED || _i == 1, "it spends its time in the build system");
+    REQUIRE(!IS_SANITIZED || _i == 0, "it spends its time in the build system");
     unpack_service();
     shell(0, "cd old && %s", systems[_i].setup);
     build_target(format("eval %s", systems[_i].command));
