@@ -87,6 +87,7 @@ TEST(the_builder_does_without_namespaces) {
 }
 
 TEST(the_builder_needs_no_privileges_and_no_writable_source) {
+    REQUIRE(!IS_SANITIZED, "it shows a sanitizer nothing new");
     REQUIRE_ROOT();
     prepare_service();
     shell(0,
@@ -164,6 +165,7 @@ TEST(a_time_stamp_and_another_path_do_no_harm) {
 }
 
 TEST(a_generated_source_follows_its_changed_input) {
+    REQUIRE(!IS_SANITIZED, "it shows a sanitizer nothing new");
     const char *command = "sh -c 'cp price.in price.h && make'";
     unpack_service();
     shell(0, "mv old/price.h old/price.in && sed -i s/price.h/price.in/g fix.diff");
