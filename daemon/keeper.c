@@ -80,7 +80,7 @@ static void plan_rescan(keeper *self) {
     if (self->has_lost_events)
         delay = RESCAN_AFTER_LOSS_US;
     if (!self->sweeps[RESCAN_SLOT].source)
-        set_timer(self, &self->rescan, self->is_afresh ? 0 : delay, on_rescan);
+        set_timer(self, &self->rescan, delay, on_rescan);
 }
 
 static void plan_gathering(void *context) {
@@ -114,6 +114,8 @@ static int on_sweep_exit(sd_event_source *source, const siginfo_t *status, void 
         stop_watching(self);
     if (self->newcomer_count)
         plan_gathering(self);
+    if (self->is_watching && self->is_afresh)
+        keeper_reload(self);
     plan_rescan(self);
     self->host.after_sweep(self->host.context);
     return 0;
@@ -144,11 +146,15 @@ static int on_retry(sd_event_source *source, uint64_t now, void *context) {
     return 0;
 }
 
-static void note_loss(keeper *self) {
+static void log_loss(keeper *self) {
     if (!self->loss_logged_at || now_of(self) > self->loss_logged_at + RESCAN_US) {
         log_message(LOG_INFO, "process events were lost; looking at all processes");
         self->loss_logged_at = now_of(self);
     }
+}
+
+static void note_loss(keeper *self) {
+    log_loss(self);
     self->has_lost_events = true;
     plan_rescan(self);
 }
@@ -174,8 +180,8 @@ static void renew_events(keeper *self) {
                     strerror(errno));
     if (!fresh)
         return;
-    if (self->events)
-        events_drain(self->events, note_newcomer);
+    if (self->events && !events_drain(self->events, note_newcomer))
+        log_loss(self);
     events_free(self->events);
     self->events = fresh;
     if (self->newcomer_count)
@@ -255,7 +261,8 @@ void keeper_reload(keeper *self) {
         return;
     }
     self->is_watching = self->is_afresh = true;
-    plan_rescan(self);
+    if (!self->sweeps[RESCAN_SLOT].source)
+        on_rescan(NULL, 0, self);
 }
 
 void keeper_stop(keeper *self) {

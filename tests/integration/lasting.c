@@ -95,7 +95,7 @@ TEST(a_process_whose_events_were_lost_is_patched) {
     victim target = run_victim("./victim");
     kill(daemon.pid, SIGCONT);
     await_answer(&target, "f", 2);
-    assert_has(read_file("daemon.log", NULL), "events were lost");
+    AWAIT(strstr(read_file("daemon.log", NULL), "events were lost"));
 }
 
 /* The library's IFUNC resolver holds the dynamic linker before it has filled the slot. */
