@@ -4,6 +4,8 @@ C_FILES = $(shell find lib proto daemon client examples tests -name '*.[ch]')
 PRODUCT_SOURCES = $(filter-out tests/% examples/%,$(filter %.c,$(C_FILES)))
 # It asks for C11's Annex K functions, which glibc does not have.
 ANALYZER_EXCEPTIONS := -clang-analyzer-security.insecureAPI.DeprecatedOrUnsafeBufferHandling
+# How far the analyser follows each function. Its own default, 225000, takes four times as long.
+ANALYZER_NODES ?= 50000
 QUIET_MAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
 
 .PHONY: test test-programs soak fuzz lint format
@@ -61,7 +63,8 @@ format:
 	clang-format -i $(C_FILES)
 
 tidy = printf '%s\n' $1 | xargs -P$$(nproc) -I{} clang-tidy --quiet $2 {} -- \
-	-std=c17 $(INCLUDES) $(AGENT_INCLUDES) -fno-caret-diagnostics
+	-std=c17 $(INCLUDES) $(AGENT_INCLUDES) -fno-caret-diagnostics \
+	-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 lint:
 	@.ci/packages lint

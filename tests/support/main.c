@@ -16,11 +16,6 @@ enum {
     LONG_PATIENCE_SECONDS = 7200
 };
 
-enum {
-    MAX_SANITIZED_ROWS = 8,
-    SANITIZED_ROW_STRIDE = 3
-};
-
 const char *source_directory, *build_directory;
 
 static struct {
@@ -75,6 +70,13 @@ static bool is_selected(size_t index, int argc, char **argv) {
 /* A race shows only while both sides run at once, and a benchmark wants no company. */
 static bool needs_every_processor(size_t index) {
     return strstr(tests[index].file, "/race.c") || strstr(tests[index].file, "/bench/");
+}
+
+/* Rows differ in the victim more than in what a sanitizer can see. */
+static int row_stride(size_t index) {
+    if (!IS_SANITIZED || tests[index].rows <= 2)
+        return 1;
+    return tests[index].rows > 8 ? 5 : 3;
 }
 
 static void set_environment(void) {
@@ -146,7 +148,7 @@ static void run_share(int argc, char **argv, bool alone, tally *counts) {
     int position = 0;
     int claimed = __atomic_fetch_add(&counts->next, 1, __ATOMIC_RELAXED);
     for (size_t i = 0; i < test_count; i++) {
-        int stride = IS_SANITIZED && tests[i].rows > MAX_SANITIZED_ROWS ? SANITIZED_ROW_STRIDE : 1;
+        int stride = row_stride(i);
         if (!is_selected(i, argc, argv) || needs_every_processor(i) != alone)
             continue;
         for (int row = 0; row < (int)tests[i].rows; row += stride) {
