@@ -147,7 +147,8 @@ hp_error *hp_symtab_read(const hp_image *image, const hp_image *debug, hp_symtab
     HP_TRY(read_version_names(image, &version_names));
     *table = (hp_symtab){.arena = image->arena};
     HP_NEW(image->arena, table->buckets, dynamic.count + full.count + 1);
-    table->bucket_count = dynamic.count + full.count + 1;
+    table->bucket_count = table->symbols.capacity = dynamic.count + full.count + 1;
+    HP_NEW(image->arena, table->symbols.items, table->symbols.capacity);
     HP_TRY(
         read_symbols(table, dynamic, true, find_table(image, SHT_GNU_versym).data, &version_names));
     return read_symbols(table, full, false, NULL, &version_names);
@@ -189,10 +190,35 @@ static uint64_t prominence(const hp_symbol *symbol) {
 static int compare_entries(const void *left, const void *right) {
     const hp_symbol_entry *a = left;
     const hp_symbol_entry *b = right;
-    if (a->address != b->address)
-        return hp_compare(a->address, b->address);
     int order = hp_compare(prominence(a->symbol), prominence(b->symbol));
     return order ? order : strcmp(b->symbol->name, a->symbol->name);
+}
+
+/* By address, a byte at a time, which takes a fraction of qsort's time; then each address's names.
+ */
+static hp_error *sort_entries(hp_symbol_entry *entries, size_t count) {
+    HP_SCRATCH(scratch);
+    hp_symbol_entry *spare = NULL;
+    uint64_t varying = 0;
+    HP_NEW(&scratch, spare, count);
+    for (size_t i = 0; i < count; i++)
+        varying |= entries[i].address ^ entries[0].address;
+    for (unsigned shift = 0; shift < 64 && varying >> shift; shift += 8) {
+        size_t starts[257] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(uint8_t)(entries[i].address >> shift) + 1]++;
+        for (size_t i = 1; i < HP_COUNT(starts); i++)
+            starts[i] += starts[i - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[starts[(uint8_t)(entries[i].address >> shift)]++] = entries[i];
+        memcpy(entries, spare, count * sizeof *entries);
+    }
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && entries[end].address == entries[first].address)
+            end++;
+        hp_sort(entries + first, end - first, sizeof *entries, compare_entries);
+    }
+    return NULL;
 }
 
 static hp_error *index_addresses(hp_symtab *table) {
@@ -201,8 +227,9 @@ static hp_error *index_addresses(hp_symtab *table) {
     HP_EACH (symbol, &table->symbols)
         if (symbol->type != STT_TLS)
             HP_PUSH(table->arena, &table->by_address, (hp_symbol_entry){symbol->address, symbol});
-    HP_SORT(&table->by_address, compare_entries);
-    return NULL;
+    hp_error *error = sort_entries(table->by_address.items, table->by_address.count);
+    table->arena->exhausted = table->arena->exhausted || error;
+    return error;
 }
 
 const hp_symbol_entry *hp_symtab_within(hp_symtab *table, hp_range range, size_t *count) {

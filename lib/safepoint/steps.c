@@ -21,7 +21,9 @@ hp_error *hp_frame_steps_new(hp_program *program, hp_frame_steps **steps) {
 }
 
 static hp_frame_step read_step(const hp_program *program, uint64_t address) {
-    const hp_module *module = hp_module_at(program, address);
+    hp_module *module = hp_module_at(program, address);
+    if (module)
+        hp_module_frames(module);
     hp_frame_step step = {address, module ? HP_FRAME_INTRICATE : HP_FRAME_NO_TABLES, .rule = {0}};
     HP_EACH (addition, &program->additions)
         if (hp_contains(addition->range, address))

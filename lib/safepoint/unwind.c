@@ -140,8 +140,10 @@ hp_error *hp_unwinder_new(hp_program *program, hp_unwinder **unwinder) {
         return hp_out_of_memory();
     HP_TRY(hp_defer(program->arena, destroy_space, made->space));
     unw_set_caching_policy(made->space, UNW_CACHE_GLOBAL);
+    /* Others have the linker's search table, and are quick to open if a stack leads there. */
     HP_EACH (module, &program->modules)
-        hp_module_frames(module);
+        if (!hp_image_segment(module->image, PT_GNU_EH_FRAME))
+            hp_module_frames(module);
     HP_TRY(hp_frame_steps_new(program, &made->steps));
     /* The first look into a table is the slow one, and most stacks begin in these two. */
     HP_EACH (module, &program->modules)

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#define TIME_TO_FALL_ASLEEP (4 * HP_US)
+#define TIME_TO_FALL_ASLEEP (7 * HP_US / 2)
 
 enum {
     FRAMES_SHOWN = 16,

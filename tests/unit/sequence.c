@@ -157,3 +157,20 @@ TEST(a_data_slot_takes_one_store_or_none) {
                       stores[0].after >> write.address % 8 * 8 == hp_load(write.after, write.size));
     }
 }
+
+TEST(the_search_for_transfers_finds_a_call_at_every_offset) {
+    const uint64_t start = UINT64_C(0x7f00ffffffe0); /* its low half wraps within the code */
+    uint64_t seed = 3;
+    for (size_t at = 0; at + HP_JUMP_SIZE <= 70; at++) {
+        HP_SCRATCH(arena);
+        uint8_t code[70] = {0};
+        hp_suspects found = {0};
+        uint64_t target = start + 4096 + next_random(&seed) % (1U << 31) - (1U << 30);
+        hp_range wanted = hp_span(target - at % 3, 3);
+        ck_assert(hp_encode_jump(start + at, target, code + at));
+        ck_assert_ptr_null(hp_find_suspects(&arena, code, hp_span(start, sizeof code),
+                                            &(hp_ranges){&wanted, 1, 0}, false, &found));
+        ck_assert(found.count == 1 && found.items[0].from == start + at &&
+                  found.items[0].target == target);
+    }
+}

@@ -49,27 +49,33 @@ static hp_error *find_short_transfers(const search *pass) {
     return NULL;
 }
 
-/* One bit for each of 16 bytes that has this value under the mask. */
-static inline unsigned matching(const uint8_t *bytes, uint8_t mask, uint8_t value) {
-    __m128i masked = _mm_and_si128(_mm_loadu_si128((const __m128i *)(const void *)bytes),
-                                   _mm_set1_epi8((char)mask));
-    return (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(masked, _mm_set1_epi8((char)value)));
+/* Whether a long transfer at any of the next 16 bytes could lead into the hull. It reads each as
+ * one, modulo 4 GiB, which is quicker than to look at the opcodes. */
+static inline bool could_reach_hull(const search *pass, size_t at) {
+    const uint32_t sign = UINT32_C(1) << 31;
+    const __m128i size =
+        _mm_set1_epi32((int)((uint32_t)hp_min(hp_size(pass->hull), UINT32_MAX) ^ sign));
+    uint32_t first = (uint32_t)(pass->where.start + at + HP_JUMP_SIZE - pass->hull.start) ^ sign;
+    __m128i origins = _mm_add_epi32(_mm_set1_epi32((int)first), _mm_setr_epi32(0, 4, 8, 12));
+    __m128i within = _mm_setzero_si128();
+    for (size_t shift = 0; shift < 4; shift++) {
+        __m128i distances =
+            _mm_loadu_si128((const __m128i *)(const void *)(pass->code + at + shift + 1));
+        within = _mm_or_si128(within, _mm_cmplt_epi32(_mm_add_epi32(origins, distances), size));
+        origins = _mm_add_epi32(origins, _mm_set1_epi32(1));
+    }
+    return _mm_movemask_epi8(within) || hp_size(pass->hull) >= UINT32_MAX;
 }
 
 static hp_error *find_long_transfers(const search *pass) {
-    const uint8_t *code = pass->code;
+    const size_t block = sizeof(__m128i);
     size_t size = hp_size(pass->where);
-    for (size_t at = 0; at + HP_JUMP_SIZE <= size;) {
-        bool is_block = at > 0 && at + sizeof(__m128i) + HP_JUMP_SIZE <= size;
-        unsigned opcodes = is_block ? matching(code + at, 0xfe, OP_CALL) |
-                                          (matching(code + at, 0xf0, OP_BRANCH) &
-                                           matching(code + at - 1, 0xff, OP_ESCAPE))
-                                    : is_long_transfer(code, at);
-        for (; opcodes; opcodes &= opcodes - 1) {
-            size_t opcode = at + (size_t)__builtin_ctz(opcodes);
-            HP_TRY(consider(pass, opcode, long_target(pass, opcode)));
-        }
-        at += is_block ? sizeof(__m128i) : 1;
+    for (size_t start = 0; start < size; start += block) {
+        if (start + block + HP_JUMP_SIZE <= size && !could_reach_hull(pass, start))
+            continue;
+        for (size_t at = start; at < start + block && at + HP_JUMP_SIZE <= size; at++)
+            if (is_long_transfer(pass->code, at))
+                HP_TRY(consider(pass, at, long_target(pass, at)));
     }
     return NULL;
 }
