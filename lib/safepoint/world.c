@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#define TIME_TO_FALL_ASLEEP (7 * HP_US / 2)
+#define LONGEST_NAP (100 * HP_US)
 
 enum {
     FRAMES_SHOWN = 16,
@@ -73,16 +73,23 @@ static void tally(hp_world *world) {
     }
 }
 
-/* A sleeper runs for a moment to stop, and again to go back to sleep. Woken faster than that, they
+typedef struct {
+    size_t woken;
+    uint64_t batch_began;
+} pacing;
+
+/* A sleeper runs for a moment to stop, and again to go back to sleep. Woken without a break, they
  * pile up, and the scheduler hands the pile to the processors of the running threads. */
-static void pace(const hp_world *world, size_t *woken) {
-    if (++*woken % BATCH == 0 && hp_has_own_processor(world->program->process))
-        hp_sleep(BATCH * TIME_TO_FALL_ASLEEP);
+static void pace(const hp_world *world, pacing *tempo) {
+    if (++tempo->woken % BATCH != 0 || !hp_has_own_processor(world->program->process))
+        return;
+    hp_sleep(hp_min((hp_now() - tempo->batch_began) / 3, LONGEST_NAP));
+    tempo->batch_began = hp_now();
 }
 
 static hp_error *stop_members(hp_world *world, bool running_too, uint64_t deadline) {
     hp_process *process = world->program->process;
-    size_t woken = 0;
+    pacing tempo = {0, hp_now()};
     if (!world->started)
         world->started = hp_now();
     HP_EACH (member, &world->members) {
@@ -92,7 +99,7 @@ static hp_error *stop_members(hp_world *world, bool running_too, uint64_t deadli
             world->running_stopped = hp_now();
         HP_TRY(hp_thread_interrupt(process, &member->thread));
         if (!world->running_stopped)
-            pace(world, &woken);
+            pace(world, &tempo);
     }
     HP_EACH (member, &world->members) {
         if (member->is_checked || member->thread.phase == HP_THREAD_FREE)
@@ -160,13 +167,13 @@ void hp_world_release(hp_world *world, uint64_t deadline) {
     if (!world->started)
         return;
     for (int running = 1; running >= 0; running--) {
-        size_t woken = 0;
+        pacing tempo = {0, hp_now()};
         HP_EACH (member, &world->members) {
             if (member->thread.was_running != running || member->thread.phase == HP_THREAD_FREE)
                 continue;
             hp_thread_release(process, &member->thread, 0);
             if (!running)
-                pace(world, &woken);
+                pace(world, &tempo);
         }
         if (running && world->running_stopped)
             world->pause = hp_now() - world->running_stopped;

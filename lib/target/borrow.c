@@ -37,6 +37,9 @@ static int idleness(const hp_process *process, pid_t id) {
 static hp_error *try_thread(hp_process *process, hp_thread_filter *accept, void *context,
                             uint64_t deadline, hp_thread *thread) {
     bool ready = false;
+    /* The same check follows the stop. It is several times quicker when it is not the first. */
+    if (thread->was_running)
+        hp_succeeded(hp_seccomp_allows(process, thread, NULL, 0));
     hp_error *error = hp_thread_interrupt(process, thread);
     if (!error)
         error = hp_thread_await(process, thread, deadline);

@@ -39,7 +39,8 @@ TEST(the_cost_of_a_call) {
     build_patch("fix",
                 SOURCE(
                     static long next(long x) { return x + 1; } static long clobbering(long x) {
-                        __asm__ volatile("" ::: "rcx", "rdx", "rsi", "rdi", "r8");
+                        __asm__ volatile("xor %%ecx, %%ecx; xor %%edx, %%edx; xor %%esi, %%esi" ::
+                                             : "rcx", "rdx", "rsi");
                         return x + 1;
                     } HOTPATCH_REPLACE("patched", next);
                     HOTPATCH_REPLACE("kept", clobbering);));

@@ -115,12 +115,13 @@ static void end_subject(subject *target) {
 }
 
 /* Each step gets a new victim, so that the patch is loaded anew. */
-static void fault_every_step(const scenario *plan, const char *fault, bool has_sleeper) {
+static void fault_every_step(const scenario *plan, const char *fault, bool has_sleeper,
+                             int stride) {
     start_faulty_daemon();
     build_victim("gcc -O2", victim_source("chaos.c"), "");
     build_patches();
     int step = 1;
-    for (int misses = 0; misses < 2; step += IS_SANITIZED ? 7 : 1) {
+    for (int misses = 0; misses < 2; step += IS_SANITIZED ? 7 : stride) {
         subject target = start_subject(has_sleeper);
         if (strstr(plan->command, "parked"))
             tell(&target.process, "spin slow 1");
@@ -142,11 +143,15 @@ static void fault_every_step(const scenario *plan, const char *fault, bool has_s
 }
 
 TEST_EACH(the_worker_is_killed_at_every_step, scenarios) {
-    fault_every_step(&scenarios[_i], "kill", _i % 2 == 0);
+    fault_every_step(&scenarios[_i], "kill", _i % 2 == 0, 1);
 }
 
-TEST_EACH(every_step_fails_in_turn, scenarios) {
-    fault_every_step(&scenarios[_i], "fail", _i % 2 == 1);
+TEST_EACH(every_third_step_fails_in_turn, scenarios) {
+    fault_every_step(&scenarios[_i], "fail", _i % 2 == 1, 3);
+}
+
+REGISTER(every_step_fails_in_turn, COUNT(scenarios), true) {
+    fault_every_step(&scenarios[_i], "fail", _i % 2 == 1, 1);
 }
 
 static void kill_workers(pid_t daemon) {

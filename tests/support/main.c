@@ -1,5 +1,6 @@
-/* Runs the tests, or those whose file or name contains an argument. JOBS run at once, by default
- * one for each processor; SLOWER_THAN names those that take more seconds than that. */
+/* Runs the tests, or those whose file or name contains an argument, EXCEPT in the files so named.
+ * JOBS run at once, by default one for each processor; SLOWER_THAN names those that take more
+ * seconds than that. */
 #include "tests/support/support.h"
 
 #include <ftw.h>
@@ -60,6 +61,10 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 static bool is_selected(size_t index, int argc, char **argv) {
     const char *name = (*tests[index].test)->name;
+    const char *left_out = getenv("EXCEPT");
+    if (left_out &&
+        strstr(format(" %s ", left_out), format(" %s ", strrchr(tests[index].file, '/') + 1)))
+        return false;
     for (int at = 1; at < argc; at++)
         if (tests[index].is_long ? strcmp(name, argv[at]) == 0
                                  : strstr(name, argv[at]) || strstr(tests[index].file, argv[at]))

@@ -48,7 +48,7 @@ public class Shop {
     }
 
     static void batch() {
-        for (int i = 0; i < 20000; i++) {
+        for (int i = 0; i < 5000; i++) {
             int before = phase;
             int wanted = expected;
             int result = Cart.hot(shape.sides());

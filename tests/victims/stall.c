@@ -19,8 +19,9 @@ OPAQUE long work(long x) {
 
 ASSEMBLY(limit, "mov eax, 1000; ret");
 
+long descend(long levels);
 // NOLINTNEXTLINE(misc-no-recursion): to have a deep stack
-OPAQUE static long descend(long levels) {
+OPAQUE long descend(long levels) {
     volatile long locals[4] = {levels};
     if (levels > 1)
         return descend(levels - 1) + locals[0];
