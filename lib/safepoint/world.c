@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "symbols/code.h"
 #include "symbols/resolve.h"
+#include "target/reaper.h"
 #include "target/scheduling.h"
 
 #include <stdlib.h>
@@ -46,6 +47,7 @@ static hp_error *add_new_threads(hp_world *world, bool classify) {
 }
 
 hp_error *hp_world_survey(hp_world *world) {
+    HP_TRY(hp_reaper_start(world->arena, world->program->process));
     return add_new_threads(world, true);
 }
 
@@ -162,6 +164,12 @@ hp_error *hp_world_nudge(hp_world *world, uint64_t moment, uint64_t deadline) {
     return hp_world_stop_all(world, deadline);
 }
 
+/* Nothing tells of a main thread that another thread's exec has replaced. */
+static bool may_yet_stop(const hp_process *process, const hp_thread *thread) {
+    return thread->phase == HP_THREAD_STOPPING &&
+           (thread->id != process->pid || hp_succeeded(hp_process_check(process)));
+}
+
 void hp_world_release(hp_world *world, uint64_t deadline) {
     hp_process *process = world->program->process;
     if (!world->started)
@@ -186,7 +194,7 @@ void hp_world_release(hp_world *world, uint64_t deadline) {
         waiting = false;
         HP_EACH (member, &world->members) {
             hp_thread_release(process, &member->thread, 0);
-            waiting = waiting || member->thread.phase == HP_THREAD_STOPPING;
+            waiting = waiting || may_yet_stop(process, &member->thread);
         }
         waiting = waiting && hp_now() < deadline;
         if (waiting)

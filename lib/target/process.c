@@ -112,6 +112,8 @@ void hp_process_let_go(hp_process *process) {
     if (!process->is_open)
         return;
     process->is_open = false;
+    if (process->attach_steps && !hp_succeeded(hp_process_check(process)))
+        hp_release_exec_caller(process);
     hp_restore_scheduling(process);
     flock(process->memory, LOCK_UN);
     pthread_sigmask(SIG_SETMASK, &process->own_signal_mask, NULL);

@@ -37,6 +37,7 @@ typedef struct {
     bool is_open;
     sigset_t own_signal_mask;
     bool took_child_signal;
+    _Atomic uint64_t attach_steps; /* odd while we attach to a thread */
     int own_timer_slack;
     cpu_set_t own_processors; /* empty while we have kept them all */
     bool is_crowded;

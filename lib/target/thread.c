@@ -60,8 +60,10 @@ static hp_error *explain_refusal(const hp_process *process, const hp_thread *thr
 
 hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
     if (thread->phase == HP_THREAD_FREE) {
+        process->attach_steps++;
         /* Without this option, a syscall stop turns into a fatal SIGTRAP when the tracer dies. */
         hp_error *error = request(thread, PTRACE_SEIZE, 0, PTRACE_O_TRACESYSGOOD, "attach to");
+        process->attach_steps++;
         if (error && !has_exited(process, thread))
             return explain_refusal(process, thread, error);
         /* An ID that has passed to another process is left undisturbed. */
@@ -128,21 +130,25 @@ static hp_error *note_stop(const hp_process *process, hp_thread *thread, int sta
     return hide_stop(process, thread);
 }
 
+bool hp_thread_peek(const hp_process *process, pid_t id, siginfo_t *info) {
+    const int options = WEXITED | WNOHANG | __WALL;
+    if (waitid(P_PID, (id_t)id, info, options | WSTOPPED | WNOWAIT) != 0)
+        return false;
+    /* The process's own exit status belongs to its parent, which may be us. */
+    if (info->si_pid && info->si_code != CLD_TRAPPED && id != process->pid)
+        waitid(P_PID, (id_t)id, &(siginfo_t){0}, options);
+    return true;
+}
+
 static hp_error *peek(hp_process *process, hp_thread *thread) {
     siginfo_t info = {0};
-    const int options = WEXITED | WNOHANG | __WALL;
-    if (waitid(P_PID, (id_t)thread->id, &info, options | WSTOPPED | WNOWAIT) != 0) {
-        if (errno != ECHILD)
-            return hp_fail_errno("cannot wait for thread %d", thread->id);
-        mark_gone(process, thread);
-    } else if (info.si_pid && info.si_code == CLD_TRAPPED) {
+    bool is_ours = hp_thread_peek(process, thread->id, &info);
+    if (!is_ours && errno != ECHILD)
+        return hp_fail_errno("cannot wait for thread %d", thread->id);
+    if (info.si_pid && info.si_code == CLD_TRAPPED)
         return note_stop(process, thread, info.si_status);
-    } else if (info.si_pid) {
-        /* The process's own exit status belongs to its parent, which may be us. */
-        if (thread->id != process->pid)
-            waitid(P_PID, (id_t)thread->id, &info, options);
+    if (!is_ours || info.si_pid)
         mark_gone(process, thread);
-    }
     return NULL;
 }
 
@@ -195,6 +201,12 @@ void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline
         if (thread->phase == HP_THREAD_HELD)
             hp_succeeded(let_go(thread, PTRACE_DETACH, HP_THREAD_FREE));
     }
+}
+
+void hp_release_exec_caller(hp_process *process) {
+    hp_thread caller = {.id = process->pid, .phase = HP_THREAD_STOPPING};
+    if (hp_succeeded(request(&caller, PTRACE_INTERRUPT, 0, 0, "stop")))
+        hp_thread_release(process, &caller, hp_now() + HP_SECOND);
 }
 
 hp_error *hp_thread_get_signal_mask(const hp_thread *thread, uint64_t *mask) {

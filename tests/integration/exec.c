@@ -1,0 +1,63 @@
+/* A target that calls exec while its threads are being stopped goes on into its new program. The
+ * tracer is the test itself, so that no worker's exit can tidy up. */
+#include "tests/support/product.h"
+
+#include <hotpatch/hotpatch.h>
+
+static const char impatient[] = SOURCE(
+    int open(const char *, int, ...); static volatile pid_t first_sleeper;
+    static void *doze(void *is_first) {
+        if (is_first)
+            first_sleeper = gettid();
+        for (;;)
+            pause();
+    } PROBE(crowd) {
+        pthread_t thread;
+        for (long i = 0; i < x; i++)
+            pthread_create(&thread, NULL, doze, (void *)(long)(i == 0));
+        while (!first_sleeper)
+            usleep(100);
+        return 0;
+    } OPAQUE long f(long watches_itself) {
+        char text[2048];
+        sprintf(text, "/proc/self/task/%d/status", watches_itself ? gettid() : first_sleeper);
+        int status = open(text, 0);
+        if (watches_itself)
+            harness_arrive();
+        else
+            write(1, "\n", 1);
+        do
+            text[pread(status, text, sizeof text - 1, 0)] = 0;
+        while (strstr(text, "TracerPid:\t0\n"));
+        return execl("/bin/cat", "cat", (char *)0);
+    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); });
+
+static const char *const callers[] = {
+    /* The main thread, when some of the others are traced and the rest are not yet. */
+    "f 0",
+    /* Another thread, when it is traced itself. It takes over the process's ID. */
+    "start f 1",
+};
+
+static void redirect_into_exec(const char *caller) {
+    victim target = run_victim("./victim");
+    tell(&target, "crowd 500");
+    tell(&target, "%s", caller);
+    hotpatch *handle = NULL;
+    ck_assert_ptr_null(hotpatch_new(&(hotpatch_options){.timeout_ns = 3600000000000}, &handle));
+    hotpatch_error *error =
+        hotpatch_redirect(handle, target.pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
+    ck_assert_ptr_nonnull(error);
+    assert_has(hotpatch_error_message(error), "exec");
+    assert_has(proc_file(target.pid, "status"), "TracerPid:\t0\n");
+    ck_assert_str_eq(tell(&target, "now it echoes"), "now it echoes");
+    ck_assert_int_eq(finish(&target, NULL), 0);
+    hotpatch_error_free(error);
+    hotpatch_free(handle);
+}
+
+TEST_EACH(an_exec_during_the_stop_is_not_held_up, callers) {
+    build_victim("gcc -O2", impatient, "");
+    for (int round = 0; round < 8; round++)
+        redirect_into_exec(callers[_i]);
+}
