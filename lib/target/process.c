@@ -83,6 +83,7 @@ static hp_error *read_status(hp_process *process) {
         HP_TRY(use_live_thread(process, &status));
     if (!*hp_status_field(status, "VmSize"))
         return hp_refuse("it is a kernel thread, or is exiting");
+    process->is_our_child = strtol(hp_status_field(status, "PPid"), NULL, 10) == getpid();
     process->has_seccomp = strtol(hp_status_field(status, "Seccomp"), NULL, 10) != 0;
     process->has_shadow_stack =
         strncmp(hp_status_field(status, "x86_Thread_features"), "shstk", 5) == 0;
@@ -113,7 +114,7 @@ void hp_process_let_go(hp_process *process) {
         return;
     process->is_open = false;
     if (process->attach_steps && !hp_succeeded(hp_process_check(process)))
-        hp_release_exec_caller(process);
+        hp_release_ended_program(process);
     hp_restore_scheduling(process);
     flock(process->memory, LOCK_UN);
     pthread_sigmask(SIG_SETMASK, &process->own_signal_mask, NULL);

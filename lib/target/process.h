@@ -28,6 +28,7 @@ typedef struct {
     int tasks;
     int memory; /* bound to this program: it reads as empty after an exec */
     bool main_thread_gone;
+    bool is_our_child;
     bool has_seccomp;
     bool has_shadow_stack;
     bool ignore_seccomp;

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/rseq.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -134,8 +135,9 @@ bool hp_thread_peek(const hp_process *process, pid_t id, siginfo_t *info) {
     const int options = WEXITED | WNOHANG | __WALL;
     if (waitid(P_PID, (id_t)id, info, options | WSTOPPED | WNOWAIT) != 0)
         return false;
-    /* The process's own exit status belongs to its parent, which may be us. */
-    if (info->si_pid && info->si_code != CLD_TRAPPED && id != process->pid)
+    /* Collecting passes the exit status on to the parent, or would use it up if that is us. */
+    if (info->si_pid && info->si_code != CLD_TRAPPED &&
+        !(id == process->pid && process->is_our_child))
         waitid(P_PID, (id_t)id, &(siginfo_t){0}, options);
     return true;
 }
@@ -203,10 +205,15 @@ void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline
     }
 }
 
-void hp_release_exec_caller(hp_process *process) {
-    hp_thread caller = {.id = process->pid, .phase = HP_THREAD_STOPPING};
-    if (hp_succeeded(request(&caller, PTRACE_INTERRUPT, 0, 0, "stop")))
-        hp_thread_release(process, &caller, hp_now() + HP_SECOND);
+void hp_release_ended_program(hp_process *process) {
+    hp_thread first = {.id = process->pid, .phase = HP_THREAD_STOPPING};
+    if (!hp_succeeded(request(&first, PTRACE_INTERRUPT, 0, 0, "stop")))
+        return;
+    hp_thread_release(process, &first, hp_now() + process->patience);
+    struct timespec wait = hp_timespec(process->patience);
+    if (first.phase == HP_THREAD_GONE &&
+        ppoll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, &wait, NULL) > 0)
+        hp_thread_peek(process, process->pid, &(siginfo_t){0});
 }
 
 hp_error *hp_thread_get_signal_mask(const hp_thread *thread, uint64_t *mask) {

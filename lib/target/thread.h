@@ -51,8 +51,9 @@ hp_error *hp_thread_resume(hp_thread *thread);
 hp_error *hp_thread_run_to_syscall(hp_thread *thread);
 /* Only a held thread can be released; for one that is not, this waits until the deadline. */
 void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline);
-/* A thread that calls exec takes over the process's ID, and is still traced under it. */
-void hp_release_exec_caller(hp_process *process);
+/* After an exec or exit, the process's ID may still be traced: a thread that calls exec takes it
+ * over, and a dead main thread is kept from its parent. */
+void hp_release_ended_program(hp_process *process);
 /* The thread's stop or death, if it has come to either; a dead one is collected. False if we are
  * neither its tracer nor its parent. */
 bool hp_thread_peek(const hp_process *process, pid_t id, siginfo_t *info);

@@ -1,4 +1,4 @@
-/* A target that calls exec while its threads are being stopped goes on into its new program. The
+/* A target that calls exec or exits while its threads are being stopped is not held up. The
  * tracer is the test itself, so that no worker's exit can tidy up. */
 #include "tests/support/product.h"
 
@@ -29,8 +29,12 @@ static const char impatient[] = SOURCE(
         do
             text[pread(status, text, sizeof text - 1, 0)] = 0;
         while (strstr(text, "TracerPid:\t0\n"));
+        if (getenv("EXIT"))
+            _exit(7);
         return execl("/bin/cat", "cat", (char *)0);
-    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); });
+    } PROBE(pid) { return getpid(); } OPAQUE long g(long x) { return 2; } PROBE(f) {
+        return f(x);
+    });
 
 static const char *const callers[] = {
     /* The main thread, when some of the others are traced and the rest are not yet. */
@@ -39,25 +43,37 @@ static const char *const callers[] = {
     "start f 1",
 };
 
-static void redirect_into_exec(const char *caller) {
-    victim target = run_victim("./victim");
-    tell(&target, "crowd 500");
-    tell(&target, "%s", caller);
+static void assert_redirect_fails(victim *target, const char *caller, const char *cause) {
+    pid_t pid = (pid_t)ask(target, "pid");
+    tell(target, "crowd 500");
+    tell(target, "%s", caller);
     hotpatch *handle = NULL;
     ck_assert_ptr_null(hotpatch_new(&(hotpatch_options){.timeout_ns = 3600000000000}, &handle));
     hotpatch_error *error =
-        hotpatch_redirect(handle, target.pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
+        hotpatch_redirect(handle, pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
     ck_assert_ptr_nonnull(error);
-    assert_has(hotpatch_error_message(error), "exec");
-    assert_has(proc_file(target.pid, "status"), "TracerPid:\t0\n");
-    ck_assert_str_eq(tell(&target, "now it echoes"), "now it echoes");
-    ck_assert_int_eq(finish(&target, NULL), 0);
+    assert_has(hotpatch_error_message(error), cause);
     hotpatch_error_free(error);
     hotpatch_free(handle);
 }
 
 TEST_EACH(an_exec_during_the_stop_is_not_held_up, callers) {
     build_victim("gcc -O2", impatient, "");
-    for (int round = 0; round < 8; round++)
-        redirect_into_exec(callers[_i]);
+    for (int round = 0; round < 8; round++) {
+        victim target = run_victim("./victim");
+        assert_redirect_fails(&target, callers[_i], "exec");
+        assert_has(proc_file(target.pid, "status"), "TracerPid:\t0\n");
+        ck_assert_str_eq(tell(&target, "now it echoes"), "now it echoes");
+        ck_assert_int_eq(finish(&target, NULL), 0);
+    }
+}
+
+TEST_EACH(an_exit_during_the_stop_reaches_the_parent, callers) {
+    const char *const parents[] = {"env EXIT=1 ./victim", "sh -c 'EXIT=1 ./victim; exit $?'"};
+    build_victim("gcc -O2", impatient, "");
+    for (size_t round = 0; round < 8; round++) {
+        victim target = run_victim(parents[round % COUNT(parents)]);
+        assert_redirect_fails(&target, callers[_i], "exited");
+        ck_assert_int_eq(finish(&target, NULL), 7);
+    }
 }
