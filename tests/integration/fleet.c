@@ -66,8 +66,7 @@ TEST(a_rollout_has_a_check_mode_is_idempotent_and_can_be_taken_back) {
     ck_assert_str_eq(answers(), "2 2 2 3\n");
     ck_assert_str_eq(shell(0, "head -n1 checked; wc -l <checked"), "a\n3\n");
     ck_assert_uint_eq(count_of(roll_out(0, "-e hotpatch_canaries=3"), "changed=0"), 3);
-    ck_assert_uint_eq(
-        count_of(roll_out(0, "-e hotpatch_canaries=3 -e hotpatch_state=absent"), "changed=1"), 3);
+    ck_assert_uint_eq(count_of(roll_out(0, "-e hotpatch_state=absent"), "changed=1"), 3);
     ck_assert_str_eq(answers(), "1 1 1 0\n");
 }
 
@@ -84,4 +83,51 @@ TEST_EACH(a_failed_health_check_reverts_and_halts_the_rollout, mishaps) {
     assert_has(output, "Could not be reverted: none");
     ck_assert_str_eq(answers(), mishaps[_i][2]);
     ck_assert_str_eq(shell(0, "sort -u checked"), mishaps[_i][3]);
+}
+
+/* Stands in for ssh and sudo. A host with a file `down` is unreachable, and only sudo finds `ctl`.
+ * Returns the arguments that make Ansible use them. */
+static const char *go_remote(void) {
+    static const char *const files[][2] = {
+        {"ssh", "#!/bin/sh\nfor word; do host=$last last=$word; done\n"
+                "cd ${0%/*}/$host && [ ! -e down ] || exit 255\nexec sh -c \"$last\"\n"},
+        {"sudo", "#!/bin/sh\nfor last; do :; done\nPATH=$PWD:$PATH exec sh -c \"$last\"\n"},
+        {"remote.yml", "{ansible_connection: ssh, ansible_user: deploy, hotpatch_ctl: ctl,\n"
+                       " ansible_ssh_executable: '{{ inventory_dir }}/ssh',\n"
+                       " ansible_become_exe: '{{ inventory_dir }}/sudo'}\n"}};
+    for (size_t i = 0; i < COUNT(files); i++)
+        write_file(files[i][0], files[i][1], strlen(files[i][1]));
+    shell(0, "chmod +x ssh sudo && sed -i /ansible_become/d hosts.yml");
+    return "-e @remote.yml";
+}
+
+TEST(an_unreachable_canary_halts_a_rollout_but_not_a_rollback) {
+    REQUIRE_FLEET();
+    start_fleet("");
+    const char *remote = go_remote();
+    shell(0, "touch a/down");
+    assert_has(roll_out(2, remote), "may have the patch: a.");
+    ck_assert_str_eq(answers(), "1 1 1 0\n");
+    shell(0, "for host in a c; do $host/ctl --socket $host/socket install fix.o; done");
+    roll_out(4, format("%s -e hotpatch_state=absent", remote));
+    ck_assert_str_eq(answers(), "2 1 1 1\n");
+}
+
+TEST(a_host_that_is_lost_once_patched_is_named_and_the_others_are_reverted) {
+    REQUIRE_FLEET();
+    start_fleet("");
+    char *output =
+        roll_out(2, format("%s -e hotpatch_revert=all -e hotpatch_soak=1 "
+                           "-e '{hotpatch_health_check: \"[ $PWD != '$PWD'/b ] || touch down\"}'",
+                           go_remote()));
+    assert_has(output, "because b failed. Reverted: a. Could not be reverted: b.\"");
+    ck_assert_str_eq(answers(), "1 2 1 1\n");
+    ck_assert_str_eq(shell(0, "grep -A1 'Let it run' play.log | grep ^ok"), "ok: [a]\nok: [b]\n");
+}
+
+TEST(a_soak_with_a_unit_is_refused_and_not_skipped) {
+    REQUIRE_FLEET();
+    start_fleet("");
+    assert_has(roll_out(2, "-e hotpatch_soak=5m"), "hotpatch_soak is whole seconds");
+    ck_assert_str_eq(answers(), "1 1 1 0\n");
 }

@@ -3,13 +3,15 @@
     hotpatch_batch_hosts: "{{ ansible_play_batch }}"
     hotpatch_is_healthy: false
 
+# Ansible would drop an unreachable host at once, and with it the notes and the revert below.
 - name: Patch and check
+  ignore_unreachable: true
   vars:
     hotpatch_reply: "{{ (hotpatch_install.stdout | default('{}', true) | from_json).parameters | default({}) }}"
   block:
     - name: Install the patch
       ansible.builtin.shell:
-        cmd: base64 -d | {{ hotpatch_change }} install /dev/stdin --name "$NAME"
+        cmd: base64 -d | {{ hotpatch_change }} install /dev/stdin --name="$NAME"
         stdin: "{{ hotpatch_read_patch }}"
       environment:
         NAME: "{{ hotpatch_name }}"
@@ -22,6 +24,7 @@
     - name: Let it run
       ansible.builtin.wait_for:
         timeout: "{{ hotpatch_soak }}"
+      register: hotpatch_soaked
       when: hotpatch_soak | int > 0 and hotpatch_install is changed and not ansible_check_mode
 
     - name: Check the host's health
@@ -31,7 +34,7 @@
       until: hotpatch_health.rc == 0
       retries: "{{ hotpatch_retries }}"
       delay: "{{ hotpatch_delay }}"
-      when: not ansible_check_mode
+      when: hotpatch_install is reachable and not ansible_check_mode
 
     - name: Check that no process is still exposed
       ansible.builtin.shell: "{{ hotpatch_command }} status"
@@ -47,11 +50,14 @@
       until: hotpatch_is_covered
       retries: "{{ hotpatch_retries }}"
       delay: "{{ hotpatch_delay }}"
-      when: not ansible_check_mode
+      when: hotpatch_install is reachable and hotpatch_health is reachable and not ansible_check_mode
 
     - name: Note the success
       ansible.builtin.set_fact:
         hotpatch_is_healthy: true
+      when:
+        - hotpatch_install is reachable and hotpatch_soaked is reachable
+        - hotpatch_health is reachable and hotpatch_status is reachable
 
   rescue:
     - name: Note the failure
@@ -66,7 +72,6 @@
           name: "{{ hotpatch_reply.name }}"
       when: hotpatch_reply.changed | default(false) and not ansible_check_mode
 
-# A host that became unreachable never noted a success, so it counts too.
 - name: Revert and halt
   vars:
     hotpatch_sick: >-
@@ -93,9 +98,15 @@
         hotpatch_reverted: >-
           {{ hotpatch_tried | selectattr('rc', 'defined') | selectattr('rc', 'eq', 0)
              | map(attribute='item') | list }}
+        hotpatch_lost: >-
+          {{ hotpatch_batch_hosts | map('extract', hostvars)
+             | selectattr('hotpatch_install', 'unreachable') | map(attribute='inventory_hostname')
+             | list if not ansible_check_mode else [] }}
       ansible.builtin.fail:
         msg: >-
           The rollout halts, because {{ hotpatch_sick | join(', ') }} failed.
           Reverted: {{ hotpatch_reverted | join(', ') or 'none' }}.
           Could not be reverted:
-          {{ hotpatch_tried | map(attribute='item') | difference(hotpatch_reverted) | join(', ') or 'none' }}.
+          {{ hotpatch_tried | map(attribute='item') | difference(hotpatch_reverted) | join(', ') or 'none' }}.{{
+          ' Gave no answer to the install, and may have the patch: %s.' % hotpatch_lost | join(', ')
+          if hotpatch_lost else '' }}

@@ -6,9 +6,12 @@
       - hotpatch_state == 'absent' or (hotpatch_patch | expanduser) is file
       - hotpatch_state == 'absent' or hotpatch_health_check | string | length > 0
       - hotpatch_name | length > 0
+      - hotpatch_soak | string is match('[0-9]+$')
+      - hotpatch_options is not string
     fail_msg: >-
       Set hotpatch_patch to a file and hotpatch_health_check to a command. hotpatch_state is
-      present or absent, and hotpatch_revert is batch or all.
+      present or absent, hotpatch_revert is batch or all, hotpatch_soak is whole seconds without a
+      unit, and hotpatch_options is a list.
     quiet: true
   any_errors_fatal: true
 
