@@ -180,8 +180,12 @@ static int take_option(parser *state, int argc, char **argv, int *at) {
             strncmp(known_options[i].name, name, length) != 0)
             continue;
         const char *value = name[length] ? name + length + 1 : NULL;
-        if (known_options[i].type != FLAG && !value && *at + 1 < argc)
+        /* An unset variable must not swallow --dry-run, nor select the default daemon. */
+        if (known_options[i].type != FLAG && !value && *at + 1 < argc &&
+            strncmp(argv[*at + 1], "--", 2) != 0)
             value = argv[++*at];
+        if (value && !*value && strcmp(known_options[i].name, "socket") == 0)
+            value = NULL;
         if ((known_options[i].type == FLAG) == (value != NULL))
             return command_reject(state->parsed, EXIT_USAGE, "--%s %s", known_options[i].name,
                                   value ? "takes no value" : "needs a value");
@@ -190,12 +194,19 @@ static int take_option(parser *state, int argc, char **argv, int *at) {
     return command_reject(state->parsed, EXIT_USAGE, "unknown option %s", argv[*at]);
 }
 
+static const char several[] = "\nFor several processes, or by name, use --exe PATH or --unit NAME.";
+
+static bool is_number(const char *word) {
+    return *word && !word[strspn(word, "0123456789")];
+}
+
 static int take_pid(parser *state) {
     char *end = NULL;
     const char *text = state->words[0];
     long pid = strtol(text, &end, 10);
     if (end == text || end[strspn(end, " \t\r\n")] || pid <= 0 || pid > INT_MAX)
-        return command_reject(state->parsed, EXIT_USAGE, "\"%s\" is not one process ID", text);
+        return command_reject(state->parsed, EXIT_USAGE, "\"%s\" is not one process ID%s", text,
+                              several);
     state->parsed->pid = (int)pid;
     json_object_set_new(state->parsed->parameters, "pid", json_integer(pid));
     state->words++;
@@ -264,10 +275,11 @@ static int take_words(parser *state) {
         return command_reject(parsed, EXIT_USAGE, "give one of PID, --unit, --exe and --all");
     if (parsed->wants_json && json_object_get(state->local, "prometheus"))
         return command_reject(parsed, EXIT_USAGE, "give either --json or --prometheus");
-    if (!has_right_count(state))
-        return command_reject(parsed, EXIT_USAGE, "usage: hotpatchctl %s",
-                              help_synopsis(parsed->verb));
     bool has_pid = state->group & TARGETED && state->word_count && !state->selectors;
+    bool has_pids = has_pid && state->word_count > 1 && is_number(state->words[1]);
+    if (!has_right_count(state))
+        return command_reject(parsed, EXIT_USAGE, "usage: hotpatchctl %s%s",
+                              help_synopsis(parsed->verb), has_pids ? several : "");
     int code = has_pid ? take_pid(state) : take_selector(state);
     if (code || !state->word_count)
         return code;
@@ -275,6 +287,8 @@ static int take_words(parser *state) {
         return take_edits(state);
     if (state->group & (APPLY | INSPECT | INSTALL))
         return files_take_patch(parsed, state->words[0]);
+    if (state->group & (REVERT | UNINSTALL) && !*state->words[0])
+        return command_reject(parsed, EXIT_USAGE, "the patch's name is empty");
     const char *key = state->group == SITES ? "function" : "name";
     json_object_set_new(parsed->parameters, state->group == SYMBOLS ? "pattern" : key,
                         proto_string(state->words[0]));

@@ -19,7 +19,7 @@ static const char change_options[] =
     "  --keep-drifted       revert around sites that something else has changed\n"
     "  --ignore-seccomp     go on although the process's seccomp filter cannot be read\n";
 
-static const char common_options[] =
+static const char target_options[] =
     "\nIn place of PID:\n"
     "  --unit NAME          every process of that systemd unit or slice\n"
     "  --exe PATH           every process that runs that program\n"
@@ -27,7 +27,9 @@ static const char common_options[] =
     "to;\n"
     "                       revert, list, verify: every process that holds a patch\n"
     "\nA place is [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], [MODULE:]0xADDRESS,\n"
-    "jit:NAME[+OFFSET] or java:CLASS.METHOD[SIGNATURE].\n"
+    "jit:NAME[+OFFSET] or java:CLASS.METHOD[SIGNATURE].\n";
+
+static const char common_options[] =
     "\nOptions of every command:\n"
     "  --json               print the daemon's reply\n"
     "  --socket PATH        the daemon's socket (also: HOTPATCH_SOCKET)\n"
@@ -114,6 +116,8 @@ bool help_answer(int argc, char **argv) {
         printf("Usage: hotpatchctl %s\n  %s\n%s", commands[topic].synopsis, commands[topic].summary,
                commands[topic].details);
     }
-    printf("%s%s", topic < 0 || commands[topic].changes ? change_options : "", common_options);
+    printf("%s%s%s", topic < 0 || commands[topic].changes ? change_options : "",
+           topic < 0 || strstr(commands[topic].synopsis, "PID") ? target_options : "",
+           common_options);
     return true;
 }

@@ -85,14 +85,23 @@ static void print_store_change(const command *request, const json_t *result, boo
                     request->verb, rest);
 }
 
+/* Finding nothing to revert exits 0, so the likely slips get a word. */
+static void print_nothing_found(const char *name) {
+    output_line("no process that you may see has %s", name ? name : "patches");
+    if (name && !name[strspn(name, "0123456789")])
+        output_remark("note: ",
+                      "--all means all processes; for all patches of one, use --all-patches");
+    else if (name && strpbrk(name, "./"))
+        output_remark("note: ", "give the patch's name, as `list` shows it, and not its file");
+}
+
 void targets_print(const command *request, const json_t *result) {
     const json_t *results = json_object_get(result, "results");
     bool has_rows = request->done || strcmp(request->verb, "verify") == 0;
     if (json_object_get(result, "name"))
         print_store_change(request, result, *text_of(result, "message"));
     else if (has_rows && !json_array_size(results) && !*text_of(result, "message"))
-        output_line("no process that you may see has %s",
-                    request->subject ? request->subject : "patches");
+        print_nothing_found(request->subject);
     if (has_rows)
         print_rows(request, results);
     explain_failures(results, has_rows);

@@ -22,9 +22,14 @@ _hotpatch_patch_names() {
 }
 
 _hotpatchctl() {
-    local cur=${COMP_WORDS[COMP_CWORD]} words=() target=() socket=() i
+    local cur=${COMP_WORDS[COMP_CWORD]} typed=() words=() target=() socket=() i
     COMPREPLY=()
-    case ${COMP_WORDS[COMP_CWORD - 1]} in
+    # Bash splits --unit=NAME into three words.
+    for i in "${COMP_WORDS[@]:0:COMP_CWORD}"; do
+        [[ $i == = ]] || typed+=("$i")
+    done
+    [[ $cur != = ]] || cur=
+    case ${typed[-1]} in
     --exe | --debug-file | --socket) _hotpatch_files -f; return ;;
     --unit)
         _hotpatch_offer < <(systemctl list-units --plain --no-legend --state=active \
@@ -32,15 +37,15 @@ _hotpatchctl() {
         return ;;
     --timeout | --max-pause | --name | --expect | --to | --off-stack | --reader) return ;;
     esac
-    for ((i = 1; i < COMP_CWORD; i++)); do
-        case ${COMP_WORDS[i]} in
+    for ((i = 1; i < ${#typed[@]}; i++)); do
+        case ${typed[i]} in
         --all) target=(--all) ;;
-        --unit | --exe) target=("${COMP_WORDS[@]:i++:2}") ;;
-        --socket) socket=("${COMP_WORDS[@]:i++:2}") ;;
+        --unit | --exe) target=("${typed[@]:i++:2}") ;;
+        --socket) socket=("${typed[@]:i++:2}") ;;
         --timeout | --max-pause | --name | --expect | --to | --off-stack | --reader | --debug-file)
             ((i++)) ;;
         -*) ;;
-        *) words+=("${COMP_WORDS[i]}") ;;
+        *) words+=("${typed[i]}") ;;
         esac
     done
     if [[ $cur == -* ]]; then

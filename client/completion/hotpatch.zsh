@@ -25,6 +25,8 @@ _hotpatchctl() {
     case $words[i] in
       (--all) target=(--all) ;;
       (--unit|--exe) target=(${(Q)words[i,i+1]}); ((i++)) ;;
+      (--unit=*|--exe=*) target=(${(Q)words[i]}) ;;
+      (--socket=*) socket=(${(Q)words[i]}) ;;
       (--socket) socket=(${(Q)words[i,i+1]}); ((i++)) ;;
       (${~valued}|--debug-file) ((i++)) ;;
       (-*) ;;

@@ -82,6 +82,11 @@ static const char *const bad_commands[][2] = {
     {"revert 2147483647 fix --timeout 1,5s", "takes a duration"},
     {"revert 2147483647 fix --timeout -1", "takes a duration"},
     {"revert 2147483647 fix --imediate", "unknown option --imediate"},
+    {"redirect 2147483647 f g --name --dry-run", "--name needs a value"},
+    {"verify --socket ''", "--socket needs a value"},
+    {"uninstall ''", "name is empty"},
+    {"apply 2147483646 2147483647 fix.o", "--exe PATH or --unit NAME"},
+    {"verify nginx", "--exe PATH or --unit NAME"},
     {"list --immediate", "list does not take --immediate"},
 };
 
@@ -95,6 +100,8 @@ TEST_EACH(a_bad_command_line_is_a_usage_error, bad_commands) {
 TEST(every_command_has_help) {
     static const char *const verbs[] = {"apply",  "redirect", "set",   "revert", "list",
                                         "verify", "symbols",  "sites", "inspect"};
+    assert_has(shell(0, "hotpatchctl verify --help"), "--unit");
+    ck_assert_ptr_null(strstr(shell(0, "hotpatchctl install --help"), "--unit"));
     for (size_t i = 0; i < COUNT(verbs); i++)
         assert_has(shell(0, "hotpatchctl %s --help", verbs[i]),
                    format("Usage: hotpatchctl %s", verbs[i]));

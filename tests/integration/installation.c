@@ -45,8 +45,7 @@ TEST(the_manuals_name_every_command_and_option) {
                  "usr/share/man $program >page; "
                  "$program --version | grep -q ' " HOTPATCH_VERSION
                  "$' || echo $program has no version; "
-                 "for word in $($program --help | grep -oE -- '--[a-z][a-z-]+|^  [a-z]+ ' | grep "
-                 "-vxe --version -e --help); do "
+                 "for word in $($program --help | grep -oE -- '--[a-z][a-z-]+|^  [a-z]+ '); do "
                  "grep -q -e $word page || echo $program lacks $word; done; done"),
         "");
 }
@@ -68,6 +67,11 @@ TEST(bash_and_zsh_complete_commands_options_and_names) {
     ck_assert_str_eq(complete_in_bash("hotpatchctl --json ins"), "inspect install\n");
     ck_assert_str_eq(complete_in_bash("hotpatchctl status --pro"), "--prometheus\n");
     ck_assert_str_eq(complete_in_bash("hotpatchctl apply --unit a fix.o"), "fix.o\n");
+    /* Bash splits --socket=socket into three words. */
+    assert_has(complete_in_bash("hotpatchctl --socket = socket --timeout = 1 uninstall x"),
+               "touch");
+    ck_assert_str_eq(complete_in_bash("hotpatchctl list --exe = vict"),
+                     complete_in_bash("hotpatchctl list --exe vict"));
     ck_assert_str_eq(complete_in_bash("hotpatchctl uninstall x"), "x\\$\\(touch\\ ran\\)\n");
     ck_assert_str_eq(complete_in_bash(format("hotpatchctl revert %d x", target.pid)),
                      "x\\$\\(touch\\ ran\\)\n");
@@ -80,6 +84,8 @@ TEST(bash_and_zsh_complete_commands_options_and_names) {
     AWAIT(strstr(read_file("screen", NULL), "ready>"));
     dprintf(fileno(zsh.input), "hotpatchctl unin\tx\t--dry\t\n");
     AWAIT(strstr(read_file("screen", NULL), "got:uninstall x$(touch ran) --dry-run"));
+    dprintf(fileno(zsh.input), "hotpatchctl revert --exe=victim x\t\n");
+    AWAIT(strstr(read_file("screen", NULL), "got:revert --exe=victim x$(touch ran)"));
     ck_assert_int_ne(access("ran", F_OK), 0);
 }
 

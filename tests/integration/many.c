@@ -133,6 +133,13 @@ TEST(a_selection_that_cannot_be_served_says_why) {
     ck_assert_int_ne(access("store", F_OK), 0);
 }
 
+TEST(revert_all_names_the_likely_slip_when_it_finds_nothing) {
+    REQUIRE_ROOT();
+    child host = start_daemon_as("unshare --kill-child --pid --mount-proc hotpatchd");
+    assert_has(shell(0, "%s hotpatchctl revert 4121 --all", entrance_to(&host)), "--all-patches");
+    assert_has(shell(0, "%s hotpatchctl revert --all fix.hp", entrance_to(&host)), "not its file");
+}
+
 TEST(a_container_is_reached_by_its_build) {
     REQUIRE_ROOT();
     start_daemon();
