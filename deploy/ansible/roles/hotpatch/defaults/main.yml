@@ -9,7 +9,7 @@ hotpatch_options: []
 
 # A shell command that succeeds on a healthy host.
 hotpatch_health_check: ""
-# Seconds between patching and checking.
+# Whole seconds between patching and checking.
 hotpatch_soak: 0
 # How often a check that fails is repeated, and the seconds in between.
 hotpatch_retries: 3
