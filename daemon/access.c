@@ -1,26 +1,18 @@
 #include "daemon/access.h"
 
-#include <grp.h>
-#include <stdio.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include "daemon/procfs.h"
 
-static bool shares_pid_namespace(pid_t pid) {
-    char path[48];
-    struct stat theirs;
-    struct stat ours;
-    snprintf(path, sizeof path, "/proc/%d/ns/pid", pid);
-    return stat(path, &theirs) == 0 && stat("/proc/self/ns/pid", &ours) == 0 &&
-           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
-}
+#include <grp.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 bool access_identify(int fd, access_caller *caller) {
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
         return false;
-    *caller = (access_caller){peer.pid, peer.uid, peer.gid, shares_pid_namespace(peer.pid)};
+    *caller = (access_caller){peer.pid, peer.uid, peer.gid,
+                              procfs_is_same_file(peer.pid, "ns/pid", "", "/proc/self/ns/pid")};
     return true;
 }
 

@@ -2,14 +2,13 @@
 
 #include "daemon/events.h"
 #include "daemon/log.h"
+#include "daemon/procfs.h"
 #include "daemon/store.h"
 #include "daemon/sweep.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -201,34 +200,15 @@ static int on_rescan(sd_event_source *source, uint64_t now, void *context) {
     return 0;
 }
 
-static bool read_file_name(const char *process, char name[static PATH_MAX]) {
-    char link[32];
-    snprintf(link, sizeof link, "/proc/%s/exe", process);
-    ssize_t length = readlink(link, name, PATH_MAX - 1);
-    name[length > 0 ? length : 0] = 0;
-    return length > 0;
-}
-
-/* Such a process shows no file once its main thread has exited. */
-static bool has_several_threads(const char *process) {
-    const nlink_t with_one_thread = 3;
-    char path[32];
-    struct stat tasks;
-    snprintf(path, sizeof path, "/proc/%s/task", process);
-    return stat(path, &tasks) == 0 && tasks.st_nlink > with_one_thread;
-}
-
 /* A sweep's own forks would otherwise each call for another sweep. */
 static void drop_ours_and_the_dead(keeper *self) {
     char own_file[PATH_MAX];
     size_t kept = 0;
-    read_file_name("self", own_file);
+    procfs_program_path(getpid(), own_file);
     for (size_t i = 0; i < self->newcomer_count; i++) {
-        char process[16];
-        char name[PATH_MAX];
-        snprintf(process, sizeof process, "%d", self->newcomers[i]);
-        if (read_file_name(process, name) ? strcmp(name, own_file) != 0
-                                          : has_several_threads(process))
+        char file[PATH_MAX];
+        if (procfs_program_path(procfs_live_thread(self->newcomers[i]), file) &&
+            strcmp(file, own_file) != 0)
             self->newcomers[kept++] = self->newcomers[i];
     }
     self->newcomer_count = kept;

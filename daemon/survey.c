@@ -1,13 +1,13 @@
 #include "daemon/survey.h"
 
 #include "daemon/child.h"
+#include "daemon/procfs.h"
 
 #include <dirent.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct {
@@ -35,12 +35,7 @@ static json_t *all_pids(void) {
 
 /* Workers come and go, and one that was stopped by another could be holding a target's threads. */
 static bool is_hotpatchd(pid_t pid) {
-    char path[32];
-    struct stat theirs;
-    struct stat ours;
-    snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    return stat(path, &theirs) == 0 && stat("/proc/self/exe", &ours) == 0 &&
-           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+    return procfs_is_same_file(pid, "exe", "", "/proc/self/exe");
 }
 
 static pid_t pid_at(const survey *self, size_t position) {

@@ -2,16 +2,13 @@
 
 #include "daemon/crowd.h"
 #include "daemon/exposure.h"
+#include "daemon/procfs.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
 
-#include <dirent.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <systemd/sd-login.h>
-#include <unistd.h>
 
 typedef struct {
     const call_method *method;
@@ -59,40 +56,15 @@ static bool is_in_unit(pid_t pid, const char *wanted) {
     return false;
 }
 
-static bool is_same_file(pid_t pid, const char *entry, const char *rest, const char *ours) {
-    char path[PATH_MAX + 32];
-    struct stat one;
-    struct stat other;
-    snprintf(path, sizeof path, "/proc/%d/%s%s", pid, entry, rest);
-    return stat(path, &one) == 0 && stat(ours, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
-}
-
-/* The main thread shows no file once it has exited. */
-static pid_t live_thread(pid_t pid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    if (readlink(path, (char[1]){0}, 1) > 0)
-        return pid;
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *tasks = opendir(path);
-    for (const struct dirent *task = NULL; tasks && (task = readdir(tasks));)
-        pid = (pid_t)strtol(task->d_name, NULL, 10);
-    if (tasks)
-        closedir(tasks);
-    return pid;
-}
-
 /* An upgrade replaces the file under a process. In a container the same path is another file. */
 static bool runs_file(pid_t pid, const char *path) {
-    char link[32];
-    char found[PATH_MAX + 1] = "";
+    char found[PATH_MAX];
     size_t length = strlen(path);
-    snprintf(link, sizeof link, "/proc/%d/exe", pid);
-    bool is_replaced = readlink(link, found, PATH_MAX) > 0 && strncmp(found, path, length) == 0 &&
+    bool is_replaced = procfs_program_path(pid, found) && strncmp(found, path, length) == 0 &&
                        strcmp(found + length, " (deleted)") == 0;
-    return is_replaced ? is_same_file(pid, "root", path, path) || is_same_file(pid, "root", "", "/")
-                       : is_same_file(pid, "exe", "", path);
+    return is_replaced ? procfs_is_same_file(pid, "root", path, path) ||
+                             procfs_is_same_file(pid, "root", "", "/")
+                       : procfs_is_same_file(pid, "exe", "", path);
 }
 
 static bool runs_pinned_build(const selection *self, hotpatch_view *view) {
@@ -120,7 +92,7 @@ static json_t *look(void *context, pid_t pid) {
     const call *request = self->request;
     const hotpatch_owner *owner = request->options.owner;
     if ((self->unit && !is_in_unit(pid, self->unit)) ||
-        (self->exe && !runs_file(live_thread(pid), self->exe)))
+        (self->exe && !runs_file(procfs_live_thread(pid), self->exe)))
         return NULL;
     hotpatch_view *view = NULL;
     hotpatch_error *error = hotpatch_view_open(pid, owner, &view);

@@ -37,7 +37,8 @@ test:
 	@$(BUILD)/tests/run $(ONLY)
 
 soak:
-	@$(QUIET_MAKE) test ONLY='ten_thousand_random_kills ten_thousand_cycles every_step_fails_in_turn'
+	@$(QUIET_MAKE) test ONLY='ten_thousand_random_kills ten_thousand_cycles every_step_fails_in_turn \
+		every_change_meets_fully_optimised_java'
 
 FUZZ_SECONDS ?= 600
 FUZZERS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))

@@ -1,7 +1,7 @@
 #include "jvm/change.h"
 
 #include "base/clock.h"
-#include "jvm/request.h"
+#include "base/patch_id.h"
 
 #include <string.h>
 
@@ -164,9 +164,7 @@ static hp_error *check_namesake(hp_jvm *jvm, const hp_java_patch *patch, bool *i
     if (!namesake->is_wanted && (!is_same || !namesake->is_intact))
         return NULL;
     if (!is_same)
-        return hp_refuse("the name %s is taken by a patch with different content; revert that "
-                         "first, choose another name, or swap all patches with --replace",
-                         patch->name);
+        return hp_name_is_taken(patch->name, "choose another name");
     HP_TRY(examine(jvm, namesake, &found));
     if (found.differences)
         return hp_fail(HOTPATCH_DRIFT, "it was applied before, but %s now has %s",
@@ -197,7 +195,7 @@ hp_error *hp_java_apply(hp_jvm *jvm, hp_java_patch *patch, hotpatch_report *repo
         HP_EACH (edit, &patch->edits)
             HP_TRY(hp_check_redirect(jvm, edit));
         hp_ledger_put_edits(&meaning, patch);
-        hp_java_hash(meaning.bytes, meaning.size, patch);
+        hp_hash(meaning.bytes, meaning.size, patch->hash);
     }
     report->hash = hp_hex(jvm->arena, patch->hash, sizeof patch->hash, "");
     HP_TRY(check_namesake(jvm, patch, &is_applied));

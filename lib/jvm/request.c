@@ -1,15 +1,15 @@
 #include "jvm/request.h"
 
+#include "base/patch_id.h"
+
 #include <fnmatch.h>
 #include <minizip/unzip.h>
-#include <sha2.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 enum {
-    MAX_EDITS = 1000,
-    MAX_NAME_LENGTH = 255
+    MAX_EDITS = 1000
 };
 
 static bool is_jar(const void *bytes, size_t size) {
@@ -18,13 +18,6 @@ static bool is_jar(const void *bytes, size_t size) {
 
 bool hp_is_java_patch(const void *bytes, size_t size) {
     return hp_is_class_file(bytes, size) || is_jar(bytes, size);
-}
-
-void hp_java_hash(const void *bytes, size_t size, hp_java_patch *patch) {
-    SHA2_CTX hash;
-    SHA256Init(&hash);
-    SHA256Update(&hash, bytes, size);
-    SHA256Final(patch->hash, &hash);
 }
 
 static hp_error *add_class(hp_arena *arena, hp_bytes file, hp_java_patch *patch) {
@@ -93,7 +86,7 @@ hp_error *hp_java_patch_from_file(hp_arena *arena, const char *name, hp_bytes fi
     *patch = (hp_java_patch){.name = hp_format(arena, "%s", name ? name : "patch")};
     if (file.size > HOTPATCH_MAX_PATCH_SIZE)
         return hp_refuse("a patch may have %u MiB at most", HOTPATCH_MAX_PATCH_SIZE >> 20);
-    hp_java_hash(file.bytes, file.size, patch);
+    hp_hash(file.bytes, file.size, patch->hash);
     return (is_jar(file.bytes, file.size) ? add_jar : add_class)(arena, file, patch);
 }
 
@@ -122,9 +115,9 @@ hp_error *hp_java_patch_from_edits(hp_arena *arena, const char *name, const hotp
         HP_TRY(hp_parse_java_place(arena, edits[i].site, &edit.from));
         HP_TRY(hp_parse_java_place(arena, edits[i].value, &edit.forwarding.to));
         if (i == 0)
-            patch->name =
-                name ? hp_format(arena, "%s", name)
-                     : hp_format(arena, "%.*s", MAX_NAME_LENGTH, hp_java_place(arena, &edit.from));
+            patch->name = name ? hp_format(arena, "%s", name)
+                               : hp_format(arena, "%.*s", HP_MAX_NAME_LENGTH,
+                                           hp_java_place(arena, &edit.from));
         HP_PUSH(arena, &patch->edits, edit);
     }
     return NULL;

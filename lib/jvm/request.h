@@ -12,4 +12,3 @@ bool hp_has_java_edits(const hotpatch_edit *edits, size_t count);
 /* Descriptors are still as they were typed, and there is no hash yet. */
 hp_error *hp_java_patch_from_edits(hp_arena *arena, const char *name, const hotpatch_edit *edits,
                                    size_t count, hp_java_patch *patch);
-void hp_java_hash(const void *bytes, size_t size, hp_java_patch *patch);

@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-enum {
-    MAX_NAME_LENGTH = 255
-};
-
 static const struct {
     const char *word;
     hp_action action;
@@ -103,12 +99,6 @@ static hp_error *take_value(hp_arena *arena, const char *typed, hp_edit *edit) {
     return NULL;
 }
 
-hp_error *hp_check_name(const char *name) {
-    if (!*name || strlen(name) > MAX_NAME_LENGTH)
-        return hp_refuse("a patch's name must have 1 to %d bytes", MAX_NAME_LENGTH);
-    return NULL;
-}
-
 hp_error *hp_request_from_edits(hp_arena *arena, const char *name, const hotpatch_edit *edits,
                                 size_t count, bool is_redirect, hp_request *request) {
     if (count == 0 || count > HOTPATCH_MAX_SITES)
@@ -122,7 +112,7 @@ hp_error *hp_request_from_edits(hp_arena *arena, const char *name, const hotpatc
         HP_TRY(take_value(arena, edits[i].value, &edit));
         if (!request->name)
             request->name =
-                hp_format(arena, "%.*s", MAX_NAME_LENGTH, *edit.place ? edit.place : "edit");
+                hp_format(arena, "%.*s", HP_MAX_NAME_LENGTH, *edit.place ? edit.place : "edit");
         HP_PUSH(arena, &request->edits, edit);
     }
     return hp_check_name(request->name);

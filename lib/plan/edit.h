@@ -1,6 +1,7 @@
 /* What was asked for, from a command line or a patch file, before any name is looked up. */
 #pragma once
 
+#include "base/patch_id.h"
 #include "elf/dwarf.h"
 #include "elf/object.h"
 #include "elf/symbol_file.h"
@@ -77,5 +78,4 @@ hp_error *hp_edit_at(hp_arena *arena, const char *site, hp_edit *edit);
 bool hp_split_pair(hp_arena *arena, const char *text, hp_operand *first, hp_operand *second);
 /* "price_fixed", "return 0", "never". */
 const char *hp_edit_value(hp_arena *arena, const hp_edit *edit);
-hp_error *hp_check_name(const char *name);
 const char *hp_pointer_name(hp_arena *arena, const hp_object *object, hp_pointer pointer);

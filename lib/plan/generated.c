@@ -38,18 +38,36 @@ static hp_error *note_site(hp_plan *plan, hp_planned *planned) {
     return remember(plan, HP_FACT_HOST, host, hp_is_code_kind(site->kind));
 }
 
+/* `verify` tells of any copy but these. */
+static hp_error *remember_copies(hp_plan *plan, const char *name) {
+    hp_generated_list copies = {0};
+    HP_TRY(hp_generated_named(plan->program, name, &copies));
+    HP_EACH (copy, &copies) {
+        hp_fact fact = hp_occupant_fact(plan->program, HP_FACT_METHOD, *copy, false);
+        fact.value.text = hp_format(plan->arena, "%s", name);
+        if (!(*copy)->is_superseded)
+            HP_PUSH(plan->arena, &plan->occupants, fact);
+    }
+    return NULL;
+}
+
+/* A call or constant that was changed in one copy is as it was in the next. */
+static hp_error *remember_copies_of_host(hp_plan *plan, const hp_site *site) {
+    const hp_generated *host = hp_generated_at(plan->program, site->address);
+    if (!host || host->is_superseded || !hp_is_code_kind(site->kind))
+        return NULL;
+    HP_EACH (known, &plan->occupants)
+        if (known->kind == HP_FACT_METHOD && hp_contains(known->range, site->address))
+            return NULL;
+    return remember_copies(plan, host->name);
+}
+
 hp_error *hp_note_generated_code(hp_plan *plan) {
     HP_EACH (planned, &plan->sites)
         HP_TRY(note_site(plan, planned));
-    HP_EACH (name, &plan->methods) {
-        hp_generated_list copies = {0};
-        HP_TRY(hp_generated_named(plan->program, *name, &copies));
-        HP_EACH (copy, &copies) {
-            hp_fact fact = hp_occupant_fact(plan->program, HP_FACT_METHOD, *copy, false);
-            fact.value.text = *name;
-            if (!(*copy)->is_superseded)
-                HP_PUSH(plan->arena, &plan->occupants, fact);
-        }
-    }
+    HP_EACH (name, &plan->methods)
+        HP_TRY(remember_copies(plan, *name));
+    HP_EACH (planned, &plan->sites)
+        HP_TRY(remember_copies_of_host(plan, &planned->site));
     return NULL;
 }

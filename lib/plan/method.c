@@ -11,8 +11,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define MAX_SEARCHED (UINT64_C(256) << 20)
-
 enum {
     MAX_CHECK_SIZE = 64,
     MAX_ENTRIES = 64
@@ -47,30 +45,19 @@ static hp_error *add_entry(hp_plan *plan, const hp_generated *code, uint64_t add
     return NULL;
 }
 
-static bool holds_word(const hp_process *process, hp_range range, uint64_t word) {
-    uint64_t words[4096];
-    for (uint64_t at = range.start; at < hp_min(range.end, range.start + MAX_SEARCHED);
-         at += sizeof words)
-        for (size_t i = hp_read_some(process, at, words, hp_min(sizeof words, range.end - at)) /
-                        sizeof word;
-             i-- > 0;)
-            if (words[i] == word)
-                return true;
-    return false;
-}
-
 /* Stacks are left out: a signal frame may hold any address. */
 static bool is_pointed_to(const hp_plan *plan, uint64_t address) {
     const hp_process *process = plan->program->process;
+    hp_addresses slots = {0};
     HP_EACH (mapping, &process->mappings) {
         bool is_data = mapping->protection & PROT_WRITE &&
                        (hp_module_at(plan->program, mapping->range.start) ||
                         strcmp(mapping->path, "[heap]") == 0);
-        if ((is_data || hp_contains(mapping->range, address)) &&
-            holds_word(process, mapping->range, address))
-            return true;
+        if (!slots.count && (is_data || hp_contains(mapping->range, address)))
+            hp_succeeded(hp_find_pointers(process, plan->arena, mapping->range, hp_span(address, 1),
+                                          &slots));
     }
-    return false;
+    return slots.count > 0;
 }
 
 /* Entries that were not published show by who calls them, by who keeps their address, or by the

@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <hotpatch/patch.h>
 #include <inttypes.h>
-#include <sha2.h>
 #include <string.h>
 
 static const struct {
@@ -169,9 +168,6 @@ hp_error *hp_request_from_patch(hp_arena *arena, const char *name, const void *b
                          "from <hotpatch/patch.h>");
     if ((request->is_rebuilt || request->symbols.count) && !request->build_id)
         return hp_refuse("the patch holds addresses of one build, but is pinned to none");
-    SHA2_CTX hash;
-    SHA256Init(&hash);
-    SHA256Update(&hash, bytes, size);
-    SHA256Final(request->hash, &hash);
+    hp_hash(bytes, size, request->hash);
     return hp_check_name(request->name);
 }

@@ -7,8 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define MAX_SEARCHED_DATA (UINT64_C(256) << 20)
-
 static hp_error *list_symbols(hp_program *program, hp_module *module, const char *pattern,
                               hotpatch_symbol ***tail) {
     static const char *const kinds[] = {[STT_NOTYPE] = "label",
@@ -282,17 +280,11 @@ static hp_error *add_referrers(listing *list, const hp_references *references) {
 
 static hp_error *add_pointers_in(listing *list, hp_range data, hp_range target) {
     hp_program *program = list->program;
-    uint64_t words[4096];
-    data.end = hp_min(data.end, data.start + MAX_SEARCHED_DATA);
-    for (uint64_t at = hp_align_up(data.start, sizeof *words); at < data.end; at += sizeof words) {
-        size_t count =
-            hp_read_some(program->process, at, words, hp_min(sizeof words, data.end - at)) /
-            sizeof *words;
-        for (size_t i = 0; i < count; i++)
-            if (hp_contains(target, words[i]) && !hp_import_at(program, at + i * sizeof *words))
-                HP_TRY(add_slot(list, hp_describe(program, at + i * sizeof *words), HP_SITE_DATA,
-                                at + i * sizeof *words));
-    }
+    hp_addresses slots = {0};
+    HP_TRY(hp_find_pointers(program->process, program->arena, data, target, &slots));
+    HP_EACH (slot, &slots)
+        if (!hp_import_at(program, *slot))
+            HP_TRY(add_slot(list, hp_describe(program, *slot), HP_SITE_DATA, *slot));
     return NULL;
 }
 

@@ -41,19 +41,15 @@ hp_error *hp_parse_perf_map(hp_arena *arena, char *text, hp_publications *all, s
 
 /* In seconds since 1970, and early rather than late. */
 static time_t start_time(const hp_process *process) {
-    const int fields_after_name = 20;
+    const int start_time_field = 22;
     HP_SCRATCH(scratch);
     struct timespec uptime;
     char *text = NULL;
-    const char *field =
-        hp_succeeded(hp_read_text(&scratch, process->directory, "stat", &text, NULL))
-            ? strrchr(text, ')')
-            : NULL;
-    for (int i = 0; field && i < fields_after_name; i++)
-        field = strchr(field + 1, ' ');
+    if (!hp_succeeded(hp_read_text(&scratch, process->directory, "stat", &text, NULL)))
+        return 0;
     clock_gettime(CLOCK_BOOTTIME, &uptime);
-    return field ? time(NULL) - uptime.tv_sec + strtol(field, NULL, 10) / sysconf(_SC_CLK_TCK) - 2
-                 : 0;
+    time_t ticks = (time_t)hp_stat_field(text, start_time_field);
+    return time(NULL) - uptime.tv_sec + ticks / sysconf(_SC_CLK_TCK) - 2;
 }
 
 hp_error *hp_read_perf_map(hp_program *program, hp_arena *arena, hp_publications *all) {

@@ -46,6 +46,13 @@ const char *hp_status_field(const char *status, const char *key) {
     return "";
 }
 
+uint64_t hp_stat_field(const char *stat, int number) {
+    const char *at = strrchr(stat, ')');
+    for (int field = 2; at && field < number; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
 static hp_error *open_kept(hp_arena *arena, int directory, const char *path, int flags, int *fd) {
     *fd = openat(directory, path, flags | O_CLOEXEC);
     return *fd < 0 ? hp_fail_errno("cannot open %s", path) : hp_defer_close(arena, *fd);
@@ -188,6 +195,21 @@ hp_error *hp_read(const hp_process *process, uint64_t address, void *bytes, size
     HP_TRY(hp_process_check(process));
     return hp_fail(HOTPATCH_FAILED, "cannot read the process's memory at %#" PRIx64,
                    address + count);
+}
+
+hp_error *hp_find_pointers(const hp_process *process, hp_arena *arena, hp_range searched,
+                           hp_range target, hp_addresses *found) {
+    const uint64_t limit = UINT64_C(256) << 20;
+    uint64_t words[4096];
+    uint64_t end = hp_min(searched.end, searched.start + limit);
+    for (uint64_t at = hp_align_up(searched.start, sizeof *words); at < end; at += sizeof words) {
+        size_t count =
+            hp_read_some(process, at, words, hp_min(sizeof words, end - at)) / sizeof *words;
+        for (size_t i = 0; i < count; i++)
+            if (hp_contains(target, words[i]))
+                HP_PUSH(arena, found, at + i * sizeof *words);
+    }
+    return NULL;
 }
 
 hp_error *hp_write_verified(const hp_process *process, uint64_t address, const void *bytes,

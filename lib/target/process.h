@@ -60,6 +60,9 @@ hp_error *hp_process_check(const hp_process *process);
 hp_error *hp_read(const hp_process *process, uint64_t address, void *bytes, size_t size);
 /* Reads up to the first byte that is not mapped, and returns how many there were. */
 size_t hp_read_some(const hp_process *process, uint64_t address, void *bytes, size_t size);
+/* Adds the addresses of the aligned words that point into `target`, from the first 256 MiB. */
+hp_error *hp_find_pointers(const hp_process *process, hp_arena *arena, hp_range searched,
+                           hp_range target, hp_addresses *found);
 /* Writes, whatever the page's protection, then reads back and compares. Running threads can see it
  * torn, but if it lies within one page our death cannot split it. */
 hp_error *hp_write_verified(const hp_process *process, uint64_t address, const void *bytes,
@@ -69,6 +72,8 @@ hp_error *hp_write_verified(const hp_process *process, uint64_t address, const v
 hp_error *hp_read_text(hp_arena *arena, int directory, const char *path, char **text, size_t *size);
 /* The rest of the line that starts with this key in a status file, or "". */
 const char *hp_status_field(const char *status, const char *key);
+/* The number in a stat file's field, counted as in proc(5), or 0. */
+uint64_t hp_stat_field(const char *stat, int number);
 
 /* Cuts `text` into the mappings' paths. */
 hp_error *hp_parse_mappings(hp_arena *arena, char *text, hp_mappings *mappings);

@@ -61,14 +61,12 @@ char hp_thread_run_state(const hp_process *process, pid_t id) {
 }
 
 int hp_thread_processor(const hp_process *process, pid_t id) {
-    const int fields_after_name = 37;
+    const int processor_field = 39;
     char text[1024];
-    const char *field = strrchr(read_task_file(process, id, "stat", text, sizeof text), ')');
-    if (!field || strncmp(field, ") R", 3) != 0)
+    const char *name_end = strrchr(read_task_file(process, id, "stat", text, sizeof text), ')');
+    if (!name_end || strncmp(name_end, ") R", 3) != 0)
         return -1;
-    for (int i = 0; field && i < fields_after_name; i++)
-        field = strchr(field + 1, ' ');
-    return field ? (int)strtol(field, NULL, 10) : 0;
+    return (int)hp_stat_field(text, processor_field);
 }
 
 long hp_thread_sleeping_call(const hp_process *process, pid_t id) {

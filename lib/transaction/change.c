@@ -60,10 +60,8 @@ static hp_error *check_namesake(hp_session *session, const hp_request *request, 
         return NULL;
     }
     if (!is_same)
-        return hp_refuse(
-            "the name %s is taken by a patch with different content; revert that first, "
-            "%s, or swap all patches with --replace",
-            request->name, request->object ? "rename this one" : "choose another with --name");
+        return hp_name_is_taken(request->name,
+                                request->object ? "rename this one" : "choose another with --name");
     if (found.differences)
         return hp_fail(HOTPATCH_DRIFT,
                        "it was applied before, but %s now holds %s, not %s; revert it, then "

@@ -47,6 +47,7 @@ static hp_error *map_areas(hp_session *session, const hp_plan *plan, int64_t *re
         HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
         /* A thread that has work to do gets back to it between the calls. */
         count = thread.was_running ? 1 : calls.count - done;
+        /* All of them, so that a refusal of the last leaves no mapping from the first. */
         hp_error *error = hp_seccomp_allows(&session->process, &thread, calls.items, calls.count);
         if (!error)
             error = hp_run_syscalls(&session->process, &thread, slot, calls.items + done, count,

@@ -30,6 +30,13 @@ TEST(the_daemon_describes_its_interface) {
     ck_assert(stat("socket", &file) == 0 && (file.st_mode & 0777) == 0660);
 }
 
+TEST(the_daemon_cannot_run_a_program) {
+    const char *imports = shell(0, "nm -D --undefined-only $(command -v hotpatchd)");
+    assert_has(imports, " fork");
+    shell(1, "nm -D --undefined-only $(command -v hotpatchd) | "
+             "grep -E ' (f?exec[lv][a-z]*|posix_spawnp?|system|popen|wordexp)(@|$)'");
+}
+
 TEST(replies_come_in_call_order_and_a_oneway_call_has_none) {
     victim target = start_victim(program);
     varlink link = varlink_connect();

@@ -50,27 +50,37 @@ static bool is_inlined_by_c2(const victim *target) {
 
 static const char *const collectors[] = {"-XX:+UseG1GC", "-XX:+UseZGC"};
 
-TEST_EACH(every_call_after_a_redirect_or_revert_of_a_hot_inlined_method_takes_that_version,
-          collectors) {
-    victim target = start_java_in("", collectors[_i]);
+/* The other rounds meet the code at whatever tier it has reached again. */
+static void redirect_hot_method(const char *collector, int inlined_every) {
+    victim target = start_java_in("", collector);
     tell(&target, "spin 2");
     for (int round = 0; round < ROUNDS(100); round++) {
-        /* The other changes meet the code at whatever tier it has reached again. */
-        AWAIT(round % 50 != 0 || is_inlined_by_c2(&target));
+        AWAIT(round % inlined_every != 0 || is_inlined_by_c2(&target));
         tell(&target, "expect 0");
         ctl(0, "redirect", &target, "java:Cart.hot java:Cart.hotFixed");
         tell(&target, "expect 2");
-        AWAIT(round % 50 != 5 || is_inlined_by_c2(&target));
+        AWAIT(round % inlined_every != 5 % inlined_every || is_inlined_by_c2(&target));
         assert_answer(&target, "judge", 0);
         tell(&target, "expect 0");
         ctl(0, "revert", &target, "java:Cart.hot");
         tell(&target, "expect 1");
         assert_answer(&target, "judge", 0);
     }
+    ck_assert_int_ge(ask(&target, "call collections"), ROUNDS(100) / 10);
     /* The judge can tell. */
     tell(&target, "expect 2");
     ck_assert_int_gt(ask(&target, "judge"), 0);
     finish_java(&target);
+}
+
+TEST_EACH(every_call_after_a_redirect_or_revert_of_a_hot_inlined_method_takes_that_version,
+          collectors) {
+    redirect_hot_method(collectors[_i], 50);
+}
+
+LONG_TEST(every_change_meets_fully_optimised_java) {
+    for (size_t i = 0; i < COUNT(collectors); i++)
+        redirect_hot_method(collectors[i], 1);
 }
 
 TEST(compiled_methods_are_listed_from_outside_and_raw_writes_into_them_refused) {

@@ -118,6 +118,32 @@ TEST_EACH(the_latest_copy_has_the_name_and_verify_tells_of_a_later_one, publishe
     assert_has(ctl(6, "verify", &target, " "), "moved or recompiled");
 }
 
+TEST_EACH(verify_tells_when_a_changed_call_site_has_moved, publishers) {
+    victim target = start_runtime(publishers[_i]);
+    for (int round = 0; round < 2; round++) {
+        const char *call = find_site(&target, "jit:Shop.direct", "call", "jit:Cart.total+0x10");
+        ctl(0, "set", &target, "%s jit:Cart.totalFixed+0x10 --name cache", call);
+        assert_answer(&target, "direct", 200);
+        ctl(0, "verify", &target, " ");
+        tell(&target, "move_caller");
+        assert_answer(&target, "direct", 100);
+        assert_has(ctl(6, "verify", &target, " "), "moved or recompiled");
+        ctl(0, "revert", &target, "cache");
+        assert_answer(&target, "direct", 100);
+    }
+}
+
+TEST_EACH(an_entry_that_is_published_within_its_method_is_redirected_too, publishers) {
+    victim target = start_runtime(publishers[_i]);
+    tell(&target, "add_entry 0");
+    assert_answer(&target, "optimised 0", 2);
+    ctl(0, "redirect", &target, "jit:Cart.total jit:Gift.total");
+    assert_answer(&target, "optimised 0", 300);
+    assert_answer(&target, "direct", 300);
+    ctl(0, "revert", &target, "jit:Cart.total");
+    assert_answer(&target, "optimised 0", 2);
+}
+
 TEST_EACH(a_revert_spares_a_new_occupant_that_has_the_very_bytes_of_the_patch, publishers) {
     victim target = start_runtime(publishers[_i]);
     tell(&target, "optimise 0");

@@ -1,5 +1,6 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
 import java.lang.ref.WeakReference;
 import java.net.URL;
 import java.net.URLClassLoader;
@@ -95,6 +96,8 @@ public class Shop {
         case "late": return Late.value();
         case "c": return viaC(0);
         case "through": return viaC(1);
+        case "collections":
+            return ManagementFactory.getGarbageCollectorMXBeans().stream().mapToLong(one -> one.getCollectionCount()).sum();
         case "pid": return ProcessHandle.current().pid();
         case "processors": return Runtime.getRuntime().availableProcessors();
         default: return Class.forName(name).getMethod("run").invoke(null);

@@ -309,6 +309,27 @@ PROBE(move) {
     return 0;
 }
 
+PROBE(move_caller) {
+    const uint8_t *old = callers[DIRECT_CALLER];
+    stop_the_world(true);
+    compile_caller(DIRECT_CALLER, "Shop.direct");
+    link_callers(TOTAL, copies[TOTAL][BASELINE]);
+    release(old);
+    stop_the_world(false);
+    return 0;
+}
+
+/* A copy with a second entry behind its return, which only a published name reveals. */
+PROBE(add_entry) {
+    stop_the_world(true);
+    uint8_t *code = copies[x][OPTIMISED] = take_room();
+    PUT("\xb8\x01\0\0\0\xc3\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xb8\x02\0\0\0\xc3");
+    publish(code, (size_t)(cursor - code), "Cart.total [optimised]");
+    publish(code + VERIFIED, (size_t)(cursor - code) - VERIFIED, "Cart.total [optimised] adapter");
+    stop_the_world(false);
+    return 0;
+}
+
 /* In its place, and unannounced. */
 PROBE(rewrite) {
     stop_the_world(true);
