@@ -2,7 +2,7 @@
  *
  *   PROBE [X]           its result
  *   spin PROBE N [X]    starts N threads that run it for ever
- *   seen                the results that they have had since the last `seen`, ascending
+ *   seen                their results from the last `seen` on, ascending
  *   fresh               the same, of calls that begin from now on
  *   start PROBE [X]     runs it on a new thread, until it arrives
  *   release             lets that one go on; its result
@@ -27,6 +27,7 @@ typedef long (*probe_function)(long);
 typedef struct {
     probe_function probe;
     long argument;
+    long latest; /* result */
     unsigned long calls;
     char padding[64];
 } runner;
@@ -41,7 +42,6 @@ static size_t harness_runner_count;
 static long harness_seen[MAX_SEEN];
 static size_t harness_seen_count;
 static pthread_mutex_t harness_lock = PTHREAD_MUTEX_INITIALIZER;
-static unsigned harness_epoch;
 static sem_t harness_arrived;
 static int harness_gate[2];
 static runner harness_started;
@@ -73,7 +73,6 @@ static probe_function harness_find(const char *name) {
 }
 
 static void harness_note(long result) {
-    pthread_mutex_lock(&harness_lock);
     size_t at = 0;
     while (at < harness_seen_count && harness_seen[at] < result)
         at++;
@@ -82,19 +81,17 @@ static void harness_note(long result) {
                 (harness_seen_count++ - at) * sizeof result);
         harness_seen[at] = result;
     }
-    pthread_mutex_unlock(&harness_lock);
 }
 
 static void *harness_spin(void *context) {
     runner *self = context;
-    long last = 0;
-    for (unsigned epoch = ~0U;; __atomic_store_n(&self->calls, self->calls + 1, __ATOMIC_RELEASE)) {
-        unsigned now = __atomic_load_n(&harness_epoch, __ATOMIC_ACQUIRE);
+    for (;; __atomic_store_n(&self->calls, self->calls + 1, __ATOMIC_RELEASE)) {
         long result = self->probe(self->argument);
-        if (result != last || now != epoch)
-            harness_note(result);
-        last = result;
-        epoch = now;
+        if (result == self->latest && self->calls)
+            continue;
+        pthread_mutex_lock(&harness_lock);
+        harness_note(self->latest = result);
+        pthread_mutex_unlock(&harness_lock);
     }
     return NULL;
 }
@@ -121,7 +118,9 @@ static void harness_take_seen(int prints) {
     for (size_t i = 0; prints && i < harness_seen_count; i++)
         printf("%s%ld", i ? " " : "", harness_seen[i]);
     harness_seen_count = 0;
-    __atomic_add_fetch(&harness_epoch, 1, __ATOMIC_RELEASE);
+    /* A thread may get no processor before the next change. */
+    for (size_t i = 0; i < harness_runner_count; i++)
+        harness_note(harness_runners[i].latest);
     pthread_mutex_unlock(&harness_lock);
 }
 
