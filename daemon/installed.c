@@ -71,6 +71,10 @@ static json_t *make_entry(ledger *self, const void *patch, size_t size) {
     hotpatch_error *error = hotpatch_inspect(request->handle, self->name, patch, size, &contents);
     if (error)
         return call_library_error(error);
+    if (contents->sites && strcmp(contents->sites->kind, "class") == 0)
+        return call_error(EXIT_REFUSED,
+                          "a Java patch is tied to no build, and cannot be installed; "
+                          "give it to running JVMs with apply --unit or --exe");
     if (!contents->build_id)
         return call_error(EXIT_REFUSED,
                           "it is pinned to no build, so nothing tells which processes it is for; "
@@ -238,6 +242,20 @@ static json_t *withdraw(ledger *self) {
     return failure ? failure : reply;
 }
 
+/* "Not installed" would tell a script that the patch is gone. */
+static json_t *refuse_file_name(const ledger *self) {
+    const char *file = basename(self->name);
+    for (size_t i = 0; i < json_array_size(self->entries); i++) {
+        const char *name = call_string(json_array_get(self->entries, i), "name");
+        const char *ending =
+            name && strncmp(file, name, strlen(name)) == 0 ? file + strlen(name) : "";
+        if (strcmp(ending, ".hp") == 0 || strcmp(ending, ".o") == 0)
+            return call_error(EXIT_REFUSED, "%s is a file; the patch is installed as %s",
+                              self->name, name);
+    }
+    return NULL;
+}
+
 json_t *installed_remove(call *request) {
     ledger self = {request, .name = call_string(request->parameters, "name")};
     json_t *failure = open_ledger(&self, false);
@@ -247,6 +265,8 @@ json_t *installed_remove(call *request) {
     self.entry = json_incref(present ? present : store_find(self.entries, self.name, true));
     if (self.entry)
         return conclude(&self, withdraw(&self));
+    if ((failure = refuse_file_name(&self)))
+        return conclude(&self, failure);
     json_t *reply = crowd_reply(json_array());
     for (size_t i = 0; i < json_array_size(self.entries); i++) {
         const char *other = call_string(json_array_get(self.entries, i), "name");

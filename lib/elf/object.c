@@ -17,7 +17,8 @@ static hp_error *check_header(const uint8_t *bytes, size_t size) {
     if (size >= 2 && memcmp(bytes, "BC", 2) == 0)
         return hp_refuse("the patch is LLVM bitcode, not an ELF object; compile it without -flto");
     if (size < SELFMAG || memcmp(bytes, ELFMAG, SELFMAG) != 0)
-        return hp_refuse("the patch is not an ELF file; compile its source with: cc -O2 -fPIC -c");
+        return hp_refuse("the patch is not an ELF file; hotpatch-build makes one from C files or a "
+                         "diff, and a compressed one must be unpacked");
     if (size < sizeof header)
         return damaged("its header is incomplete");
     memcpy(&header, bytes, sizeof header);

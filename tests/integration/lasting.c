@@ -24,6 +24,7 @@ TEST(an_installed_patch_reaches_old_and_new_processes_until_it_is_uninstalled) {
     ck_assert_int_ne(access("store", F_OK), 0);
     assert_answer(&old, "f", 1);
     assert_has(shell(0, "hotpatchctl install fix.o"), "fix is installed");
+    assert_has(shell(3, "hotpatchctl uninstall ./fix.o"), "the patch is installed as fix");
     assert_answer(&old, "f", 2);
     await_sweep(&daemon);
     victim fresh = run_victim("./victim");

@@ -120,6 +120,7 @@ static const struct {
     {"apply --exe victim 2147483647 fix.o", 2, "usage"},
     {"install --all fix.o", 2, "install does not take --all"},
     {"install loose.o", 3, "pinned to no build"},
+    {"install Cart.class", 3, "a Java patch is tied to no build"},
     {"status --prometheus --json", 2, "either"},
 };
 
@@ -127,6 +128,7 @@ TEST(a_selection_that_cannot_be_served_says_why) {
     start_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     build_patch("loose", "HOTPATCH_TRAP(\"no_such_function_anywhere\");");
+    shell(0, "cp %s/tests/java/Cart.class .", build_directory);
     for (size_t i = 0; i < COUNT(bad_selections); i++)
         assert_has(shell(bad_selections[i].code, "hotpatchctl %s", bad_selections[i].command),
                    bad_selections[i].cause);
