@@ -125,7 +125,26 @@ static hp_error *check_foreign_objects(const changes *all) {
         if (hp_rebuild_find(&all->after.rebuild, NULL, object->global) &&
             !(before->foreign.count && bsearch(object, before->foreign.items, before->foreign.count,
                                                sizeof *object, hp_compare_texts)))
-            return hp_refuse("%s changes, and is not made from C or C++, " ADVICE, object->path);
+            return hp_refuse(
+                "%s changes, and is not made from C or C++ or has been stripped, " ADVICE,
+                object->path);
+    return NULL;
+}
+
+static hp_error *check_link_flags(const changes *all, const hp_strings *these,
+                                  const hp_strings *those, const char *how) {
+    builder *run = all->space->run;
+    HP_EACH (flag, these) {
+        if (hp_is_among(those, *flag))
+            continue;
+        const char *change =
+            hp_format(run->arena, "with the diff, %s is linked %s %s, which no patch can do",
+                      all->before.path, how, *flag);
+        /* These give a name another meaning in code that compiles as before. */
+        if (strstr(*flag, "-wrap") || strstr(*flag, "-defsym"))
+            return hp_refuse("%s; make the change in the source", change);
+        HP_PUSH(run->arena, &run->summary.warnings, change);
+    }
     return NULL;
 }
 
@@ -178,19 +197,39 @@ static hp_error *add_revived_units(changes *all) {
     return NULL;
 }
 
+/* Itself, or through a header that alters its code. */
+static hp_error *is_changed_by_diff(const changes *all, const compilation *unit, bool *is_changed) {
+    changed_unit pair = {.after = unit};
+    bool alike = true;
+    *is_changed = false;
+    HP_EACH (file, &all->touched)
+        *is_changed |= strcmp(basename(*file), basename(unit->source)) == 0;
+    if (*is_changed || records_unit(&all->before, unit->key))
+        return NULL;
+    HP_EACH (old, &all->before.units)
+        if (strcmp(old->source, unit->source) == 0 && strcmp(old->output, unit->output) == 0 &&
+            strcmp(old->directory, unit->directory) == 0)
+            pair.before = old;
+    HP_TRY(reads_touched_file(all, unit, is_changed));
+    if (*is_changed)
+        HP_TRY(compiles_alike(all, &pair, &alike));
+    *is_changed = !alike;
+    return NULL;
+}
+
 /* The rest of a fix may lie in a library or another program of the same source. */
 static hp_error *warn_of_other_files(const changes *all) {
     builder *run = all->space->run;
     HP_EACH (unit, &all->after.units) {
         bool is_in_target = false;
-        bool is_touched = false;
-        HP_EACH (file, &all->touched)
-            is_touched |= strcmp(basename(*file), basename(unit->source)) == 0;
+        bool is_changed = false;
+        if (!records_link_unit(&all->after, unit))
+            HP_TRY(is_changed_by_diff(all, unit, &is_changed));
         HP_EACH (other, &all->after.units)
-            is_in_target |= is_touched &&
+            is_in_target |= is_changed &&
                             strcmp(basename(other->source), basename(unit->source)) == 0 &&
                             (other < unit || records_link_unit(&all->after, other));
-        if (is_touched && !is_in_target)
+        if (is_changed && !is_in_target)
             HP_PUSH(run->arena, &run->summary.warnings,
                     hp_format(run->arena, "the diff changes %s, which is no part of %s",
                               unit_name(all->space, unit), all->before.path));
@@ -201,6 +240,8 @@ static hp_error *warn_of_other_files(const changes *all) {
 hp_error *changes_find(changes *all) {
     HP_TRY(check_link_time_optimisation(all));
     HP_TRY(check_foreign_objects(all));
+    HP_TRY(check_link_flags(all, &all->after.link_flags, &all->before.link_flags, "with"));
+    HP_TRY(check_link_flags(all, &all->before.link_flags, &all->after.link_flags, "without"));
     HP_TRY(changes_check_stale_objects(all));
     HP_TRY(pair_units(all));
     HP_TRY(drop_stamps(all));

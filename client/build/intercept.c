@@ -2,6 +2,7 @@
 
 #include "client/build/compiler.h"
 #include "client/build/files.h"
+#include "client/build/foreign.h"
 #include "client/build/preload/preload.h"
 #include "diff/rebuild.h"
 
@@ -169,6 +170,10 @@ static hp_error *add_keeping_symbols(hp_arena *arena, const char *flag, hp_strin
     return strings_append(arena, arguments, &kept, kept[3] != 0);
 }
 
+static bool is_for_linker(const char *flag) {
+    return strncmp(flag, "-Wl,", 4) == 0 || (flag[0] == '-' && flag[1] && strchr("lT-", flag[1]));
+}
+
 static hp_error *keep_linked(interception *call) {
     hp_arena *arena = call->arena;
     char *path = realpath(call->line.output ? call->line.output : "a.out", NULL);
@@ -180,7 +185,18 @@ static hp_error *keep_linked(interception *call) {
     hash_text(&hash, path);
     const char *stem = hp_format(arena, "%s/%s", call->records, hash_finish(arena, &hash));
     HP_TRY(file_copy(path, hp_format(arena, "%s.elf", stem)));
-    return file_write(hp_format(arena, "%s.path", stem), path, strlen(path));
+    hp_strings link = {0};
+    foreign_objects foreign = {0};
+    APPEND(arena, &link, path);
+    HP_EACH (one, &call->line.arguments) {
+        if (one->role == ARGUMENT_FLAG && is_for_linker(one->text))
+            APPEND(arena, &link, one->text);
+        /* Now, since make deletes intermediate files. */
+        if (one->role == ARGUMENT_OTHER_INPUT && !strstr(basename(one->text), ".so"))
+            HP_TRY(foreign_add(arena, one->text, one->text, &foreign));
+    }
+    HP_TRY(foreign_save(&foreign, hp_format(arena, "%s.foreign", stem)));
+    return file_write_list(hp_format(arena, "%s.link", stem), &link);
 }
 
 static hp_error *compile_and_link(interception *call) {

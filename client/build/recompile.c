@@ -22,9 +22,14 @@ typedef struct {
 typedef HP_VECTOR(recompilation) recompilations;
 typedef HP_VECTOR(job) jobs;
 
-/* None of them alters the code.  */
-static const char *const added_flags[] = {"-w",  "-ffunction-sections", "-fdata-sections",
-                                          "-g2", "-gno-split-dwarf",    "-fno-debug-types-section"};
+/* None of them alters the code. A struct counts as unused if only sizeof or offsetof names it. */
+static const char *const added_flags[] = {"-w",
+                                          "-ffunction-sections",
+                                          "-fdata-sections",
+                                          "-g2",
+                                          "-gno-split-dwarf",
+                                          "-fno-debug-types-section",
+                                          "-fno-eliminate-unused-debug-types"};
 
 static void place_job(const workspace *space, const compilation *unit, size_t number,
                       job *compiler) {

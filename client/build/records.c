@@ -5,42 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static hp_error *note_if_foreign(hp_arena *arena, const char *path, const char *name,
-                                 build_records *records) {
-    HP_SCRATCH(scratch);
-    hp_buffer bytes = {0};
-    hp_unit object = {0};
-    SHA2_CTX hash;
-    const char *global = NULL;
-    if (!hp_succeeded(file_read(&scratch, path, &bytes)) ||
-        !hp_succeeded(hp_unit_read(&scratch, bytes.bytes, bytes.size, &object)))
-        return NULL;
-    HP_EACH (symbol, &object.symbols) {
-        if (strncmp(symbol->name, HP_MARK_PREFIX, strlen(HP_MARK_PREFIX)) == 0)
-            return NULL;
-        global = symbol->section && symbol->is_global ? symbol->name : global;
-    }
-    SHA256Init(&hash);
-    SHA256Update(&hash, bytes.bytes, bytes.size);
-    if (global)
-        HP_PUSH(arena, &records->foreign,
-                (foreign_object){hash_finish(arena, &hash), name, hp_format(arena, "%s", global)});
-    return NULL;
-}
-
 static hp_error *find_foreign(const workspace *space, build_records *records) {
     hp_arena *arena = space->run->arena;
     hp_strings files = {0};
     HP_TRY(directory_list(arena, space->stage, &files));
     HP_EACH (file, &files)
-        if (has_suffix(*file, ".o"))
-            HP_TRY(note_if_foreign(arena, hp_format(arena, "%s/%s", space->stage, *file), *file,
-                                   records));
+        if (has_suffix(*file, ".o") || has_suffix(*file, ".a"))
+            HP_TRY(foreign_add(arena, hp_format(arena, "%s/%s", space->stage, *file), *file,
+                               &records->foreign));
     /* An assembler need not name its file, and then there is nothing to mark. */
     HP_EACH (unit, &records->units)
         if (strncmp(unit->language, "assembler", 9) == 0)
-            HP_TRY(note_if_foreign(arena, hp_format(arena, "%s/%s.o", space->cache, unit->key),
-                                   unit_name(space, unit), records));
+            HP_TRY(foreign_add(arena, hp_format(arena, "%s/%s.o", space->cache, unit->key),
+                               unit_name(space, unit), &records->foreign));
     HP_SORT(&records->foreign, hp_compare_texts);
     return NULL;
 }
@@ -53,15 +30,21 @@ hp_error *records_read(const workspace *space, const char *name, build_records *
     HP_EACH (file, &files) {
         const char *path = hp_format(arena, "%s/%s", records->directory, *file);
         compilation unit;
-        hp_buffer where = {0};
+        hp_strings link = {0};
         if (has_suffix(path, ".unit")) {
             HP_TRY(compilation_load(arena, path, &unit));
             HP_PUSH(arena, &records->units, unit);
-        } else if (has_suffix(path, ".path")) {
-            HP_TRY(file_read(arena, path, &where));
-            HP_PUSH(arena, &records->links,
-                    (linked_file){workspace_relative(space, (const char *)where.bytes),
-                                  hp_format(arena, "%.*self", (int)strlen(path) - 4, path)});
+        } else if (has_suffix(path, ".foreign")) {
+            HP_TRY(foreign_load(arena, path, &records->foreign));
+        } else if (has_suffix(path, ".link")) {
+            HP_TRY(file_read_list(arena, path, &link));
+            if (!link.count)
+                return hp_fail(HOTPATCH_FAILED, "%s is damaged", path);
+            linked_file linked = {workspace_relative(space, link.items[0]),
+                                  hp_format(arena, "%.*self", (int)strlen(path) - 4, path),
+                                  {link.items + 1, link.count - 1, 0}};
+            HP_SORT(&linked.flags, hp_compare_texts);
+            HP_PUSH(arena, &records->links, linked);
         }
     }
     HP_SORT(&records->links, hp_compare_texts);
@@ -71,6 +54,9 @@ hp_error *records_read(const workspace *space, const char *name, build_records *
 static uint64_t code_size(const hp_image *image) {
     return hp_size(hp_image_section(image, ".text"));
 }
+
+/* Farther than any two sizes of code. */
+#define OTHER_NAME (UINT64_C(1) << 40)
 
 typedef struct {
     uint64_t distance;
@@ -93,7 +79,7 @@ static uint64_t distance_from_target(const builder *run, const char *path, const
         strcmp(image->soname ? image->soname : basename(path), run->identity.module) == 0;
     uint64_t gap =
         hp_max(code_size(image), code_size(target)) - hp_min(code_size(image), code_size(target));
-    return gap + (is_namesake ? 0 : UINT64_C(1) << 40);
+    return gap + (is_namesake ? 0 : OTHER_NAME);
 }
 
 static hp_error *note_globals(const workspace *space, build_records *records) {
@@ -103,7 +89,9 @@ static hp_error *note_globals(const workspace *space, build_records *records) {
         if (records_link_unit(records, unit))
             HP_TRY(unit_read_object(space, &scratch, unit, &object));
         hp_rebuild_note_globals(&records->rebuild, &object);
+        HP_TRY(hp_rebuild_note_wanted(&records->rebuild, &object));
     }
+    HP_SORT(&records->rebuild.wanted, hp_compare_texts);
     return NULL;
 }
 
@@ -156,14 +144,18 @@ hp_error *records_find_target(const workspace *space, hp_decoder *decoder, build
     HP_SORT(&candidates, compare_candidates);
     HP_EACH (one, &candidates) {
         records->path = one->file->path;
+        records->link_flags = one->file->flags;
         if (code_size(one->image) == code_size(run->target) &&
             hp_succeeded(hp_rebuild_read(one->image, &records->rebuild)) &&
             hp_succeeded(hp_rebuild_check(&records->rebuild, decoder, run->target)))
             return note_globals(space, records);
     }
-    return hp_explain(explain_mismatch(space, decoder, candidates.items[0].image, records),
-                      "the source and the build command do not reproduce %s\nThe nearest is %s",
-                      run->target_path, candidates.items[0].file->path);
+    return hp_explain(
+        explain_mismatch(space, decoder, candidates.items[0].image, records),
+        "the source and the build command do not reproduce %s\n%sThe nearest is %s",
+        run->target_path,
+        candidates.items[0].distance < OTHER_NAME ? "" : "The build links nothing of that name. ",
+        candidates.items[0].file->path);
 }
 
 hp_error *records_follow_target(const workspace *space, const build_records *first,
@@ -173,6 +165,7 @@ hp_error *records_follow_target(const workspace *space, const build_records *fir
         if (strcmp(file->path, first->path) != 0)
             continue;
         records->path = file->path;
+        records->link_flags = file->flags;
         HP_TRY(file_open_image(space->run->arena, file->kept, &image));
         HP_TRY(hp_rebuild_read(image, &records->rebuild));
         return note_globals(space, records);

@@ -2,27 +2,24 @@
 #pragma once
 
 #include "client/build/compiler.h"
+#include "client/build/foreign.h"
 #include "client/build/workspace.h"
 #include "diff/rebuild.h"
 
 typedef struct {
     const char *path; /* where the build put it */
     const char *kept;
+    hp_strings flags; /* for the linker; sorted */
 } linked_file;
-
-/* An object that came from another tool, such as nasm. */
-typedef struct {
-    const char *hash, *path;
-    const char *global; /* one that it defines */
-} foreign_object;
 
 typedef struct {
     const char *directory;
-    HP_VECTOR(foreign_object) foreign; /* sorted by hash */
-    HP_VECTOR(compilation) units;      /* sorted by key */
-    HP_VECTOR(linked_file) links;      /* sorted by path */
+    foreign_objects foreign;      /* sorted by hash */
+    HP_VECTOR(compilation) units; /* sorted by key */
+    HP_VECTOR(linked_file) links; /* sorted by path */
     /* The one that is the target. */
     const char *path;
+    hp_strings link_flags;
     hp_rebuild rebuild;
 } build_records;
 

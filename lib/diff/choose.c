@@ -41,11 +41,6 @@ static void object_to_initialiser(hp_diff *diff, const hp_atom *initialiser) {
 static hp_error *carry_roots(hp_diff *diff) {
     HP_EACH (each, &diff->new_atoms) {
         hp_atom *atom = *each;
-        if (atom->kind == HP_ATOM_DATA && !atom->is_running && *atom->section->name != '.' &&
-            !atom->unit->is_unchanged)
-            hp_object_to(diff,
-                         hp_format(diff->arena, "%s is new in the table %s, which cannot grow",
-                                   hp_atom_label(diff->arena, atom), atom->section->name));
         if (atom->kind != HP_ATOM_CODE || !is_chosen_copy(diff, atom))
             continue;
         if (atom->is_changed && hp_is_initialiser(atom))

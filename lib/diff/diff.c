@@ -61,6 +61,7 @@ hp_error *hp_diff_to_patch(hp_diff *diff, const hp_identity *identity, hp_buffer
     HP_EACH (pair, &diff->pairs)
         HP_TRY(prepare(diff, *pair));
     HP_TRY(hp_match_atoms(diff));
+    HP_TRY(hp_check_unseen(diff));
     HP_TRY(hp_find_changes(diff));
     HP_TRY(hp_choose_atoms(diff));
     HP_TRY(hp_refuse_if_unsafe(diff));

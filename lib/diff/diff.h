@@ -57,6 +57,7 @@ hp_error *hp_diff_to_patch(hp_diff *diff, const hp_identity *identity, hp_buffer
 
 hp_error *hp_find_running(hp_diff *diff, hp_atom *old);
 hp_error *hp_match_atoms(hp_diff *diff);
+hp_error *hp_check_unseen(hp_diff *diff);
 hp_error *hp_find_changes(hp_diff *diff);
 hp_error *hp_choose_atoms(hp_diff *diff);
 hp_error *hp_find_spent(hp_diff *diff);
@@ -65,6 +66,9 @@ hp_error *hp_emit_patch(hp_diff *diff, const hp_identity *identity, hp_buffer *p
 
 /* With `by_family`, clones count as the same whatever their numbers. */
 hp_error *hp_is_same(hp_diff *diff, const hp_atom *old, hp_atom *new, bool by_family, bool *same);
+hp_atom_index hp_with_key(const hp_atom_index *index, const char *key);
+/* The length of a name without the number that follows its last `separator`. */
+int hp_unnumbered(const char *name, char separator);
 bool hp_is_clone(const hp_atom *atom);
 bool hp_is_initialiser(const hp_atom *atom);
 /* What an edge of the second build refers to, in whichever changed unit; or NULL. */

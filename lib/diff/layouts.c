@@ -78,7 +78,10 @@ static size_t namesakes(const hp_declarations *all, size_t first) {
  */
 static hp_error *compare_namesakes(hp_diff *diff, const hp_layout *old, size_t old_count,
                                    const hp_layout *new, size_t new_count) {
-    for (size_t i = 0; i < hp_min(old_count, new_count); i++) {
+    /* Enumerators have names of their own, so any two lists of them can be compared. */
+    for (size_t i = 0; old->kind == HP_ENUMERATION && i < old_count * new_count; i++)
+        HP_TRY(compare(diff, &old[i / new_count], &new[i % new_count]));
+    for (size_t i = 0; old->kind != HP_ENUMERATION && i < hp_min(old_count, new_count); i++) {
         bool found = false;
         for (size_t j = 0; old_count != new_count && j < hp_max(old_count, new_count) && !found;
              j++)
@@ -90,17 +93,45 @@ static hp_error *compare_namesakes(hp_diff *diff, const hp_layout *old, size_t o
     return NULL;
 }
 
+typedef HP_VECTOR(const hp_layout *) records;
+
+/* A struct may get another name as it changes, as when it needs a tag to point to its own kind. */
+static hp_error *compare_renamed(hp_diff *diff, const records *gone, const records *come) {
+    HP_EACH (old, gone) {
+        const hp_layout *nearest = NULL;
+        size_t most = (*old)->members.count / 2;
+        HP_EACH (new, come) {
+            size_t shared = 0;
+            HP_EACH (member, &(*old)->members)
+                shared += member_named(*new, member, 0) != NULL;
+            if (shared > most || (nearest && !first_difference(diff->arena, *old, *new))) {
+                nearest = *new;
+                most = shared;
+            }
+        }
+        if (nearest)
+            HP_TRY(compare(diff, *old, nearest));
+    }
+    return NULL;
+}
+
 hp_error *hp_compare_layouts(hp_diff *diff, const hp_unit_pair *pair) {
     const hp_declarations *old = &pair->before.declarations;
     const hp_declarations *new = &pair->after.declarations;
-    for (size_t i = 0, j = 0; i < old->layouts.count && j < new->layouts.count;) {
-        int order = strcmp(old->layouts.items[i].name, new->layouts.items[j].name);
+    records gone = {0};
+    records come = {0};
+    for (size_t i = 0, j = 0; i < old->layouts.count || j < new->layouts.count;) {
+        int order = (i == old->layouts.count) - (j == new->layouts.count);
+        order = order ? order : strcmp(old->layouts.items[i].name, new->layouts.items[j].name);
         size_t old_count = order <= 0 ? namesakes(old, i) : 0;
         size_t new_count = order >= 0 ? namesakes(new, j) : 0;
-        HP_TRY(compare_namesakes(diff, &old->layouts.items[i], old_count, &new->layouts.items[j],
-                                 new_count));
+        const hp_layout *first = order < 0 ? &old->layouts.items[i] : &new->layouts.items[j];
+        if (!order)
+            HP_TRY(compare_namesakes(diff, &old->layouts.items[i], old_count, first, new_count));
+        else if (first->kind == HP_RECORD)
+            HP_PUSH(diff->arena, order < 0 ? &gone : &come, first);
         i += old_count;
         j += new_count;
     }
-    return NULL;
+    return compare_renamed(diff, &gone, &come);
 }

@@ -14,8 +14,7 @@ bool hp_is_initialiser(const hp_atom *atom) {
            strstr(atom->name, "__static_initialization_and_destruction");
 }
 
-/* The length of a name without the number that follows its last `separator`. */
-static int unnumbered(const char *name, char separator) {
+int hp_unnumbered(const char *name, char separator) {
     const char *last = strrchr(name, separator);
     bool has_number = last && last > name && last[1] && !last[1 + strspn(last + 1, "0123456789")];
     return (int)(has_number ? (size_t)(last - name) : strlen(name));
@@ -31,14 +30,15 @@ static const char *key_of(hp_arena *arena, const hp_atom *atom) {
     if (hp_is_clone(atom))
         return hp_format(arena, "%.*s clone", (int)hp_family_length(name), name);
     if (strncmp(name, "_ZZ", 3) == 0 || strncmp(name, "_ZGVZ", 5) == 0)
-        return atom->kind == HP_ATOM_CODE ? name
-                                          : hp_format(arena, "%.*s", unnumbered(name, '_'), name);
+        return atom->kind == HP_ATOM_CODE
+                   ? name
+                   : hp_format(arena, "%.*s", hp_unnumbered(name, '_'), name);
     if (atom->static_local)
         return atom->static_local->name;
     /* clang's numbers are those of a struct's fields, once it has split the struct. */
-    if ((atom->unit->is_from_clang && *name != '.') || !name[unnumbered(name, '.')])
+    if ((atom->unit->is_from_clang && *name != '.') || !name[hp_unnumbered(name, '.')])
         return name;
-    return hp_format(arena, "%.*s%s", unnumbered(name, '.'), name, *name == '.' ? "" : ".");
+    return hp_format(arena, "%.*s%s", hp_unnumbered(name, '.'), name, *name == '.' ? "" : ".");
 }
 
 static int compare_keys(const void *left, const void *right) {
@@ -48,7 +48,7 @@ static int compare_keys(const void *left, const void *right) {
     return order ? order : hp_compare(a->order, b->order);
 }
 
-static hp_atom_index with_key(const hp_atom_index *index, const char *key) {
+hp_atom_index hp_with_key(const hp_atom_index *index, const char *key) {
     size_t first = 0;
     for (size_t end = index->count; first < end;) {
         size_t middle = first + (end - first) / 2;
@@ -160,8 +160,8 @@ static hp_error *match_within(hp_diff *diff, const hp_atom_index *all_old,
                               const hp_atom_index *all_new, bool clones) {
     for (size_t i = 0; i < all_new->count;) {
         const char *key = all_new->items[i].key;
-        hp_atom_index old = with_key(all_old, key);
-        hp_atom_index new = with_key(all_new, key);
+        hp_atom_index old = hp_with_key(all_old, key);
+        hp_atom_index new = hp_with_key(all_new, key);
         bool is_clone = hp_is_clone(all_new->items[i].atom);
         if (clones && is_clone)
             HP_TRY(match_clones(diff, &old, &new));
@@ -174,7 +174,7 @@ static hp_error *match_within(hp_diff *diff, const hp_atom_index *all_old,
 
 /* A global may have moved to another file, or have its running copy in an unchanged one. */
 static void match_global(hp_diff *diff, hp_atom *atom) {
-    hp_atom_index elsewhere = with_key(&diff->old_globals, atom->name);
+    hp_atom_index elsewhere = hp_with_key(&diff->old_globals, atom->name);
     HP_EACH (one, &elsewhere)
         if (!atom->symbols.items[0]->is_weak || one->atom->symbols.items[0]->is_weak)
             join(atom, one->atom);
@@ -185,32 +185,6 @@ static void match_global(hp_diff *diff, hp_atom *atom) {
     atom->own_address = linked->address - (atom->symbols.items[0]->value - atom->range.start);
     /* It overrides a weak definition there, or one from an archive. */
     atom->is_changed = !atom->symbols.items[0]->is_weak;
-}
-
-/* "count" for count, count.1 and clang's next_id.count. */
-static const char *plain_name(hp_arena *arena, const hp_atom *atom) {
-    const char *name = atom->static_local ? atom->static_local->name : atom->name;
-    int length = atom->static_local ? (int)strcspn(name, " ") : unnumbered(name, '.');
-    const char *plain = hp_format(arena, "%.*s", length, name);
-    return strchr(plain, '.') ? strrchr(plain, '.') + 1 : plain;
-}
-
-/* A variable that merely seems new would silently start over. */
-static hp_error *check_lost_state(hp_diff *diff) {
-    hp_strings lost = {0};
-    HP_EACH (old, &diff->old_atoms)
-        if ((*old)->is_running && !(*old)->twin && hp_atom_is_writable(*old))
-            HP_PUSH(diff->arena, &lost, plain_name(diff->arena, *old));
-    HP_SORT(&lost, hp_compare_texts);
-    HP_EACH (new, &diff->new_atoms)
-        if (!(*new)->is_running && !(*new)->parted_from && hp_atom_is_writable(*new) &&
-            hp_is_among(&lost, plain_name(diff->arena, *new)))
-            hp_object_to(diff,
-                         hp_format(diff->arena,
-                                   "the variable %s moves, or is stored differently, and would "
-                                   "lose its value",
-                                   hp_atom_label(diff->arena, *new)));
-    return NULL;
 }
 
 hp_error *hp_match_atoms(hp_diff *diff) {
@@ -227,14 +201,14 @@ hp_error *hp_match_atoms(hp_diff *diff) {
     HP_EACH (atom, &diff->new_atoms)
         if (!(*atom)->twin && hp_atom_is_global(*atom))
             match_global(diff, *atom);
-    return check_lost_state(diff);
+    return NULL;
 }
 
 hp_atom *hp_referent(const hp_diff *diff, const hp_edge *edge) {
     if (!edge->symbol->is_global || (edge->atom && !edge->symbol->is_weak))
         return edge->atom;
     /* Of several copies one is enough, and the changed one must be it. */
-    hp_atom_index copies = with_key(&diff->new_globals, edge->symbol->name);
+    hp_atom_index copies = hp_with_key(&diff->new_globals, edge->symbol->name);
     HP_EACH (copy, &copies)
         if (copy->atom->is_changed)
             return copy->atom;

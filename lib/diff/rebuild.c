@@ -226,6 +226,14 @@ void hp_rebuild_note_globals(hp_rebuild *rebuild, const hp_unit *unit) {
     }
 }
 
+hp_error *hp_rebuild_note_wanted(hp_rebuild *rebuild, const hp_unit *unit) {
+    hp_arena *arena = rebuild->image->arena;
+    HP_EACH (symbol, &unit->symbols)
+        if (symbol->is_global && !symbol->section && !hp_rebuild_find(rebuild, NULL, symbol->name))
+            HP_PUSH(arena, &rebuild->wanted, hp_format(arena, "%s", symbol->name));
+    return NULL;
+}
+
 const hp_symbol *hp_rebuild_find(const hp_rebuild *rebuild, const char *mark, const char *name) {
     for (const hp_symbol *one = NULL; (one = hp_symtab_family(&rebuild->symtab, name, one));)
         if (strcmp(one->name, name) == 0 && !one->is_old_version &&

@@ -29,6 +29,7 @@ typedef struct {
     hp_imports imports;
     hp_strings files;     /* of its file symbols; sorted */
     hp_strings undefined; /* left to the dynamic linker; sorted */
+    hp_strings wanted;    /* what its units take from elsewhere; the caller sorts it */
     HP_VECTOR(hp_linked_section) sections;
     HP_VECTOR(hp_correspondence) constants; /* as the code of both refers to them */
     const char *warning;                    /* about a difference that does no harm, or NULL */
@@ -43,6 +44,7 @@ hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const hp_strings *compiled, co
 
 /* Linkers other than GNU ld list a global that they have made local among some file's statics. */
 void hp_rebuild_note_globals(hp_rebuild *rebuild, const hp_unit *unit);
+hp_error *hp_rebuild_note_wanted(hp_rebuild *rebuild, const hp_unit *unit);
 /* `mark` is that of a static's unit, or NULL for a global. NULL if it was not linked in. */
 const hp_symbol *hp_rebuild_find(const hp_rebuild *rebuild, const char *mark, const char *name);
 /* NULL unless the dynamic linker fills a slot for the name. */

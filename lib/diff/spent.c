@@ -118,6 +118,13 @@ static void climb(chains *all) {
     all->count = kept;
 }
 
+static bool is_resolver(const hp_atom *function) {
+    HP_EACH (symbol, &function->unit->symbols)
+        if (symbol->type == STT_GNU_IFUNC && symbol->atom == function)
+            return true;
+    return false;
+}
+
 hp_error *hp_find_spent(hp_diff *diff) {
     chains all = {0};
     HP_EACH (each, &diff->carried) {
@@ -132,6 +139,8 @@ hp_error *hp_find_spent(hp_diff *diff) {
             function->why_spent =
                 "never returns while the process runs: a running call keeps the old code, and "
                 "`apply` waits in vain for it to end unless it is given --immediate";
+        else if (is_resolver(function))
+            function->why_spent = "is an IFUNC's resolver: the process keeps what it has chosen";
         else if (function->is_constructor)
             function->why_spent = "is a constructor: it has already run, and will not run again";
         else

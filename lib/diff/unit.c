@@ -128,6 +128,29 @@ hp_error *hp_unit_read(hp_arena *arena, void *bytes, size_t size, hp_unit *unit)
     return NULL;
 }
 
+hp_error *hp_list_members(hp_arena *arena, const hp_buffer *file, hp_member_files *members) {
+    elf_version(EV_CURRENT);
+    Elf *archive = elf_memory((char *)file->bytes, file->size);
+    HP_TRY(hp_defer(arena, end_elf, archive));
+    if (elf_kind(archive) != ELF_K_AR) {
+        HP_PUSH(arena, members, (hp_member_file){NULL, file->bytes, file->size});
+        return NULL;
+    }
+    Elf_Cmd command = ELF_C_READ_MMAP;
+    for (Elf *member = NULL; (member = elf_begin(-1, command, archive));) {
+        const Elf_Arhdr *header = elf_getarhdr(member);
+        const char *name = hp_format(arena, "%s", header ? header->ar_name : "");
+        hp_range range =
+            hp_span((uint64_t)elf_getbase(member), header ? (uint64_t)header->ar_size : 0);
+        command = elf_next(member);
+        elf_end(member);
+        if (range.end <= file->size)
+            HP_PUSH(arena, members,
+                    (hp_member_file){name, file->bytes + range.start, hp_size(range)});
+    }
+    return NULL;
+}
+
 static bool are_same_symbols(const hp_unit_symbol *a, const hp_unit_symbol *b) {
     return a->type == b->type && a->section == b->section && a->value == b->value &&
            a->size == b->size && a->is_global == b->is_global && a->is_weak == b->is_weak &&

@@ -90,6 +90,16 @@ struct hp_unit {
     hp_declarations declarations;
 };
 
+typedef struct {
+    const char *name; /* within its archive, or NULL */
+    const uint8_t *bytes;
+    size_t size;
+} hp_member_file;
+
+typedef HP_VECTOR(hp_member_file) hp_member_files;
+
+/* Of an archive. Any other file is its own only member. */
+hp_error *hp_list_members(hp_arena *arena, const hp_buffer *file, hp_member_files *members);
 /* Sections and symbols only. The bytes must outlast the unit. */
 hp_error *hp_unit_read(hp_arena *arena, void *bytes, size_t size, hp_unit *unit);
 hp_error *hp_unit_cut(hp_arena *arena, hp_decoder *decoder, hp_unit *unit);

@@ -34,6 +34,7 @@ static const struct {
     {"layout", "gcc -O2"},
     {"data", "gcc -O2"},
     {"objects", "g++ -O2"},
+    {"unseen", "gcc -O2"},
     {"nothing", "gcc -O2"},
     {"assembly", "gcc -O2"},
     {"whole-program", "gcc -O2 -flto"},
@@ -67,10 +68,10 @@ static const char *const flags[] = {
     "-O2 -fPIC -shared -Wl,-Bsymbolic -fno-plt -fuse-ld=lld",
     "-O2 -fcf-protection -fstack-protector-all -D_FORTIFY_SOURCE=2 -gdwarf-4 -fuse-ld=mold"};
 static const char *const projects[] = {
-    "statics",      "once",    "inlining",  "registers", "clones",   "changed-clone",
-    "cold",         "tables",  "strings",   "lines",     "pointers", "imports",
-    "thread-local", "files",   "signature", "removed",   "folded",   "weak",
-    "classes",      "library", "layout",    "data",      "objects",  "nothing"};
+    "statics",   "once",    "inlining", "registers", "clones",  "changed-clone", "cold",
+    "tables",    "strings", "lines",    "pointers",  "imports", "thread-local",  "files",
+    "signature", "removed", "folded",   "weak",      "classes", "library",       "layout",
+    "data",      "objects", "nothing",  "unseen"};
 
 REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * COUNT(projects),
          true) {
