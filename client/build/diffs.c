@@ -18,7 +18,7 @@ enum {
 static const char *find(hp_arena *arena, const char *pattern, const char **text) {
     regex_t compiled;
     regmatch_t found[2];
-    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NEWLINE) != 0)
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NEWLINE | REG_ICASE) != 0)
         return NULL;
     bool matches = regexec(&compiled, *text, HP_COUNT(found), found, 0) == 0;
     regfree(&compiled);
@@ -30,11 +30,36 @@ static const char *find(hp_arena *arena, const char *pattern, const char **text)
     return group;
 }
 
+/* git writes a subject that is not ASCII as "=?UTF-8?q?Gr=C3=B6=C3=9Fe?=", cut at any letter. */
+static const char *decode_subject(hp_arena *arena, const char *subject) {
+    hp_buffer text = {.arena = arena};
+    for (const char *at = subject; *at;) {
+        const char *rest = at;
+        const char *word =
+            strncmp(at, "=?", 2) == 0 ? find(arena, "=\\?UTF-8\\?q\\?([^?]*)\\?=", &rest) : NULL;
+        if (!word) {
+            hp_put(&text, at++, 1);
+            continue;
+        }
+        for (; *word; word++) {
+            char letter = (char)(*word == '_' ? ' ' : *word);
+            if (*word == '=' && word[1] && word[2]) {
+                letter = (char)strtoul((char[]){word[1], word[2], 0}, NULL, 16);
+                word += 2;
+            }
+            hp_put(&text, &letter, 1);
+        }
+        at = rest + strspn(rest, " \t\r\n");
+        at = strncmp(at, "=?", 2) == 0 ? at : rest;
+    }
+    hp_put(&text, NULL, 1);
+    return (const char *)text.bytes;
+}
+
 /* A mail's subject, which may be folded, or the first line of Debian's Description field. */
 static const char *find_description(hp_arena *arena, const char *header) {
     const char *text = find(arena, "^Subject: *(.*(\n[ \t]+[^ \t\r\n].*)*)", &header);
-    if (!text)
-        text = find(arena, "^Description: *(.*)", &header);
+    text = text ? decode_subject(arena, text) : find(arena, "^Description: *(.*)", &header);
     while (text && *text == '[' && strchr(text, ']'))
         text = strchr(text, ']') + 1 + strspn(strchr(text, ']') + 1, " ");
     const char *words = "";
@@ -46,8 +71,9 @@ static const char *find_description(hp_arena *arena, const char *header) {
 }
 
 static hp_error *add_cves(hp_arena *arena, const char *text, hp_strings *cves, size_t *count) {
-    for (const char *id = NULL; text && (id = find(arena, "(CVE-[0-9]{4}-[0-9]{4,})", &text));
-         ++*count) {
+    for (const char *number = NULL;
+         text && (number = find(arena, "CVE[-_]([0-9]{4}[-_][0-9]{4,})", &text)); ++*count) {
+        const char *id = hp_format(arena, "CVE-%.4s-%s", number, number + 5);
         if (!hp_is_among(cves, id))
             HP_PUSH(arena, cves, id);
         HP_SORT(cves, hp_compare_texts);
@@ -59,9 +85,15 @@ static hp_error *read_header(builder *run, const char *name, const char *text, b
     hp_arena *arena = run->arena;
     const char *end = text;
     size_t count = 0;
-    find(arena, "^(--- |diff |Index: |\\*\\*\\* )", &end);
+    find(arena, "^(--- |diff -|Index: |\\*\\*\\* )", &end);
     const char *header = hp_format(arena, "%.*s", (int)(end - text), text);
     const char *description = find_description(arena, header);
+    /* patch would take "=3D" in an added line as it stands. */
+    if (find(arena, "^Content-Transfer-Encoding: *(quoted-printable)", &(const char *){header}) &&
+        find(arena, "(=3D|=09|=20|=[C-F][0-9A-F]=[89AB][0-9A-F])", &end))
+        return hp_refuse("the diff %s is a mail in quoted-printable; decode it with "
+                         "`git mailinfo /dev/null fix.diff <MAIL`",
+                         name);
     if (!run->identity.description)
         run->identity.description = description;
     if (!wants_cves)
@@ -70,6 +102,40 @@ static hp_error *read_header(builder *run, const char *name, const char *text, b
     HP_TRY(add_cves(arena, description, &run->identity.cves, &count));
     /* Further down, a message may mention flaws that it does not fix. */
     return count ? NULL : add_cves(arena, header, &run->identity.cves, &count);
+}
+
+/* Of "-12,7" or "+12". */
+static long lines_in_range(const char *range) {
+    range += 1 + strspn(range + 1, "0123456789");
+    return *range == ',' ? strtol(range + 1, NULL, 10) : 1;
+}
+
+/* patch ends a hunk by its counts. It passes over a stray line there in silence, and over the
+ * file's further hunks, so that part of a fix would be taken for all of it. */
+static hp_error *check_hunks(const char *name, const char *text) {
+    long old = 0;
+    long new = 0;
+    bool follows_hunk = false;
+    bool is_cut_off = false;
+    size_t number = 1;
+    for (const char *line = text; *line; line = hp_next_line(line), number++) {
+        bool is_hunk = strncmp(line, "@@ -", 4) == 0 && strchr(line, '+');
+        bool is_change = *line == '+' || (*line == '-' && line[1] != '-');
+        if (old > 0 || new > 0 || *line == '\\') {
+            old -= *line != '+' && *line != '\\';
+            new -= *line != '-' && *line != '\\';
+            continue;
+        }
+        if (is_hunk ? is_cut_off : is_change && follows_hunk && strncmp(line, "+++ ", 4) != 0)
+            return hp_refuse("the diff %s is damaged: patch would leave out line %zu, since the "
+                             "hunk before it is longer than its @@ line says",
+                             name, number);
+        old = is_hunk ? lines_in_range(line + 3) : 0;
+        new = is_hunk ? lines_in_range(strchr(line, '+')) : 0;
+        is_cut_off = !is_hunk && (is_cut_off || follows_hunk) && strncmp(line, "+++ ", 4) != 0;
+        follows_hunk = is_hunk || (follows_hunk && *line == ' ');
+    }
+    return NULL;
 }
 
 static const char *kept_diff(const builder *run, size_t index) {
@@ -89,12 +155,17 @@ hp_error *diffs_read(builder *run) {
         if (memchr(diff.bytes, 0, hp_min(diff.size, 64)))
             return hp_refuse("the diff %s is compressed, or in UTF-16; it must be plain text",
                              name);
+        if (strstr((char *)diff.bytes, "\n\033[") && !strstr((char *)diff.bytes, "\n+++ "))
+            return hp_refuse(
+                "the diff %s holds a terminal's colour codes; make it with --color=never", name);
         size_t start = strncmp((char *)diff.bytes, byte_order_mark, 3) == 0 ? 3 : 0;
         HP_TRY(read_header(run, name, (char *)diff.bytes + start, wants_cves));
         /* Pasting tends to lose the last newline, without which patch gives up. */
         if (diff.bytes[diff.size - 1] != '\n')
             hp_put(&diff, "\n", 1);
         HP_TRY(file_write(kept_diff(run, i), diff.bytes + start, diff.size - start));
+        hp_put(&diff, NULL, 1);
+        HP_TRY(check_hunks(name, (char *)diff.bytes + start));
     }
     return NULL;
 }
@@ -118,7 +189,7 @@ static hp_error *run_patch(workspace *space, const char *diff, const char *mode,
     hp_arena *arena = space->run->arena;
     job tool = {.directory = space->stage, .log = scratch_path(space->run, "log")};
     hp_buffer said = {0};
-    APPEND(arena, &tool.settings, "LC_ALL=C");
+    APPEND(arena, &tool.settings, "LC_ALL=C", "QUOTING_STYLE=literal");
     APPEND(arena, &tool.arguments, "patch", "--batch", "--forward", "--get=0", "--reject-file=-",
            one->tolerance, hp_format(arena, "--strip=%d", one->stripped), "--backup", mode,
            "--input", diff);
@@ -133,6 +204,16 @@ static hp_error *run_patch(workspace *space, const char *diff, const char *mode,
     return NULL;
 }
 
+/* One that is to be created fits at any depth. */
+static bool names_existing_file(const workspace *space, const attempt *one) {
+    hp_arena *arena = space->run->arena;
+    const char *said = one->said;
+    for (const char *name = NULL; (name = find(arena, "^checking file (.*)", &said));)
+        if (file_exists(hp_format(arena, "%s/%s", space->stage, name)))
+            return true;
+    return false;
+}
+
 /* Diffs differ in how many directories lead up to the tree, and in their line ends. */
 static hp_error *choose_options(workspace *space, const char *diff, attempt *best) {
     *best = (attempt){1, "--no-backup-if-mismatch", .failures = SIZE_MAX, .said = ""};
@@ -141,6 +222,13 @@ static hp_error *choose_options(workspace *space, const char *diff, attempt *bes
         HP_TRY(run_patch(space, diff, "--dry-run", &one));
         if (one.failures < best->failures)
             *best = one;
+    }
+    /* Stripped of its directory, lib/util.c may have been taken for another util.c. */
+    attempt whole = {0, .tolerance = best->tolerance, .said = ""};
+    if (best->stripped == 1) {
+        HP_TRY(run_patch(space, diff, "--dry-run", &whole));
+        if (whole.failures <= best->failures && names_existing_file(space, &whole))
+            *best = whole;
     }
     attempt exact = {best->stripped, .tolerance = "--binary", .said = ""};
     if (best->failures)
@@ -194,9 +282,27 @@ static hp_error *find_origins(const builder *run, const char *old, const char *n
     return NULL;
 }
 
+/* A build may compile a copy of the source that it has made. */
+static hp_error *replace_copies(const workspace *space, const hp_strings *files, const char *name,
+                                const hp_buffer *text, const hp_buffer *replacement) {
+    HP_EACH (file, files) {
+        HP_SCRATCH(scratch);
+        hp_buffer found = {0};
+        if (strcmp(basename(*file), name) != 0)
+            continue;
+        const char *path = hp_format(&scratch, "%s/%s", space->stage, *file);
+        HP_TRY(file_read(&scratch, path, &found));
+        if (found.size == text->size && memcmp(found.bytes, text->bytes, text->size) == 0)
+            HP_TRY(file_write(path, replacement->bytes, replacement->size));
+    }
+    return NULL;
+}
+
 hp_error *diffs_keep_line_numbers(workspace *space, const hp_strings *touched,
                                   hp_edited_lines *edits) {
     hp_arena *arena = space->run->arena;
+    hp_strings built = {0};
+    HP_TRY(directory_list(arena, space->stage, &built));
     HP_EACH (file, touched) {
         const char *old_path = hp_format(arena, "%s/%s", space->source, *file);
         const char *new_path = hp_format(arena, "%s/%s", space->stage, *file);
@@ -212,7 +318,7 @@ hp_error *diffs_keep_line_numbers(workspace *space, const hp_strings *touched,
         HP_TRY(find_origins(space->run, old_path, new_path, &origins));
         HP_TRY(hp_list_edits(arena, basename(*file), (const char *)old.bytes, &origins, edits));
         hp_keep_line_numbers((const char *)new.bytes, &origins, &numbered);
-        HP_TRY(file_write(new_path, numbered.bytes, numbered.size));
+        HP_TRY(replace_copies(space, &built, basename(*file), &new, &numbered));
     }
     return NULL;
 }

@@ -1,5 +1,6 @@
 #include "client/build/builder.h"
 #include "client/build/files.h"
+#include "diff/rebuild.h"
 #include "plan/edit.h"
 
 #include <getopt.h>
@@ -33,14 +34,18 @@ static const char help[] =
 #define usage(...) hp_fail(BAD_USAGE, __VA_ARGS__)
 
 static hp_error *add_cves(builder *run, const char *list) {
-    for (const char *at = list + strspn(list, ", "); *at; at += strspn(at, ", ")) {
-        int length = (int)strcspn(at, ", ");
+    static const char separators[] = ",; \t\r\n";
+    for (const char *at = list + strspn(list, separators); *at; at += strspn(at, separators)) {
+        int length = (int)strcspn(at, separators);
         int end = 0;
         if (strncasecmp(at, "CVE-", 4) == 0)
             sscanf(at + 4, "%*4[0-9]-%*[0-9]%n", &end);
         if (end < 9 || end + 4 != length)
             return usage("%.*s is not a CVE ID, such as CVE-2025-12345", length, at);
-        HP_PUSH(run->arena, &run->identity.cves, hp_format(run->arena, "CVE-%.*s", end, at + 4));
+        const char *id = hp_format(run->arena, "CVE-%.*s", end, at + 4);
+        if (!hp_is_among(&run->identity.cves, id))
+            HP_PUSH(run->arena, &run->identity.cves, id);
+        HP_SORT(&run->identity.cves, hp_compare_texts);
         at += length;
     }
     return NULL;
@@ -49,7 +54,8 @@ static hp_error *add_cves(builder *run, const char *list) {
 static hp_error *check_form(const builder *run) {
     bool is_diff = run->diffs.count || run->source_directory;
     if (is_diff && run->sources.count)
-        return usage("unexpected argument %s; the build command goes after --",
+        return usage("unexpected argument %s; the build command goes after --, and each diff after "
+                     "a --diff of its own",
                      run->sources.items[0]);
     if (!is_diff && !run->sources.count)
         return usage("give source files, or --source and --diff");

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static const char *next_line(const char *text) {
+const char *hp_next_line(const char *text) {
     const char *end = strchrnul(text, '\n');
     return *end ? end + 1 : end;
 }
@@ -22,7 +22,7 @@ void hp_keep_line_numbers(const char *new_text, const hp_addresses *origins, hp_
     bool continues = false;
     const char *line = new_text;
     for (size_t i = 0; *line; i++) {
-        const char *end = next_line(line);
+        const char *end = hp_next_line(line);
         uint64_t origin = i < origins->count ? origins->items[i] : 0;
         char first = line[strspn(line, " \t\r")];
         has_shifted |= origin && origin != i + 1;
@@ -43,7 +43,7 @@ hp_error *hp_list_edits(hp_arena *arena, const char *file, const char *old_text,
                         const hp_addresses *origins, hp_edited_lines *edits) {
     hp_edited_line edit = {file, 0, 0};
     const char *line = old_text;
-    for (size_t next = 0; *line; line = next_line(line)) {
+    for (size_t next = 0; *line; line = hp_next_line(line)) {
         size_t first = next;
         while (next < origins->count && !origins->items[next])
             next++;

@@ -4,6 +4,7 @@
 
 #include "diff/diff.h"
 
+const char *hp_next_line(const char *text);
 /* `origins` holds, for each line of the new text, its number in the old, or 0 if it is new. */
 void hp_keep_line_numbers(const char *new_text, const hp_addresses *origins, hp_buffer *numbered);
 hp_error *hp_list_edits(hp_arena *arena, const char *file, const char *old_text,

@@ -29,8 +29,8 @@ static const char *build_id(void) {
 TEST(a_written_patch_is_pinned_and_described) {
     victim target = start_victim(shop);
     write_fix();
-    const char *options =
-        "--name rate --description 'Add the rate' --cve cve-2026-0001,CVE-2026-10002";
+    const char *options = "--name rate --description 'Add the rate' --cve "
+                          "cve-2026-0001,CVE-2026-10002 --cve 'CVE-2026-0001;\t'";
     assert_has(shell(0, BUILD_FIX "-o fix.hp %s" FLAGS, options), "replaces  price");
     shell(0, BUILD_FIX "-o again.hp %s" FLAGS " && cmp fix.hp again.hp", options);
     assert_lacks(ctl(0, "apply", &target, "fix.hp"), "no build");
@@ -38,7 +38,7 @@ TEST(a_written_patch_is_pinned_and_described) {
     const char *views[] = {shell(0, "hotpatchctl inspect fix.hp"), ctl(0, "list", &target, " ")};
     for (size_t i = 0; i < COUNT(views); i++) {
         assert_has(views[i], "Add the rate");
-        assert_has(views[i], "CVE-2026-0001");
+        ck_assert_uint_eq(count_of(views[i], "CVE-2026-0001"), 1);
         assert_has(views[i], "CVE-2026-10002");
     }
     ctl(0, "revert", &target, "rate");

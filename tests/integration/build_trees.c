@@ -120,13 +120,14 @@ TEST(diffs_as_people_have_them_give_the_same_bytes) {
 TEST(a_mailed_diff_gives_the_description_and_the_cve_ids) {
     prepare_service();
     shell(0, "(printf 'From 1 Mon Sep 17 00:00:00 2001\\nSubject: [PATCH 1/2] Charge \\033[1mall\\n"
-             " the VAT (CVE-2026-0002)\\n\\nUnlike CVE-2020-1234.\\n---\\n'; cat fix.diff; "
-             "printf -- '-- \\n2.39\\n') >CVE-2026-0001.patch");
-    const char *said = shell(0, BUILD "--diff CVE-2026-0001.patch --name vat -- make");
+             " the VAT =?UTF-8?q?=E2=82=AC_(CVE-202?=\\n =?UTF-8?q?6-0002)?=\\n\\nUnlike "
+             "CVE-2020-1234.\\n---\\n'; cat fix.diff; "
+             "printf -- '-- \\n2.39\\n') >cve_2026_0001.patch");
+    const char *said = shell(0, BUILD "--diff cve_2026_0001.patch --name vat -- make");
     start_daemon();
     const char *shown = shell(0, "hotpatchctl inspect fix.hp");
     assert_lacks(said, "\033");
-    assert_has(shown, "Charge \\x1b[1mall the VAT");
+    assert_has(shown, "Charge \\x1b[1mall the VAT € (CVE");
     assert_has(shown, " vat\n");
     assert_has(shown, "CVE-2026-0001");
     assert_lacks(shown, "CVE-2020");
@@ -174,6 +175,16 @@ TEST(a_generated_source_follows_its_changed_input) {
     assert_fix_works();
 }
 
+TEST(lines_keep_their_numbers_in_a_copy_that_the_build_makes) {
+    const char *command =
+        format("mkdir copy && cp lines.c copy && cd copy && %s", project_command("gcc -O2"));
+    unpack_project("lines");
+    build_target(command);
+    const char *said = shell(0, BUILD "--diff fix.diff -- '%s'", command);
+    assert_has(said, "replaces  fixed");
+    assert_lacks(said, "where");
+}
+
 static const struct {
     const char *target, *message;
 } other_builds[] = {
@@ -203,12 +214,22 @@ TEST(bad_input_is_named_and_loses_nothing) {
         {3, "sed s/price.h/cost.h/g fix.diff | " BUILD "--diff - -- make", "can't find file"},
         {3, BUILD "--diff old/main.c -- make", "finds no diff in it"},
         {3, BUILD "--diff /dev/null -- make", "is empty"},
+        {3,
+         "(echo Content-Transfer-Encoding: quoted-printable; sed s,19,19//=3D, fix.diff) | " BUILD
+         "--diff - -- make",
+         "git mailinfo"},
+        {3, "diff -ru --color=always old new | " BUILD "--diff - -- make", "colour codes"},
+        {3, "(cat fix.diff; echo +more) | " BUILD "--diff - -- make", "would leave out line 8"},
+        {3, "(cat fix.diff; printf '\\n@@ -2,0 +3 @@\\n+more\\n') | " BUILD "--diff - -- make",
+         "would leave out line 9"},
         {3, "gzip <fix.diff | " BUILD "--diff - -- make", "is compressed"},
         {3, "sed 's,19,16 /* no more */,' fix.diff | " BUILD "--diff - -- make", "changes no code"},
         {1, "sed s/19/nineteen/ fix.diff | " BUILD "--diff - -- make",
          "building the source with the diff failed"},
         {1, BUILD "--diff fix.diff -- no-such-make", "no-such-make: No such file"},
         {3, BUILD "--diff fix.diff -- true", "linked no program"},
+        {3, BUILD "--diff fix.diff -- cc -O0 main.c lib/price.c $HARNESS",
+         "links nothing of that name"},
         {1, BUILD "--diff none.diff -- make", "cannot read none.diff"},
         {1, BUILD "--diff fix.diff --source none -- make", "cannot use none"},
         {3, BUILD "--diff fix.diff --target fix.diff -- make", "not an ELF file"},
@@ -239,13 +260,40 @@ TEST(an_object_that_the_build_does_not_renew_is_noticed) {
     assert_has(shell(0, BUILD "--diff main.diff -- %s", command), "replaces  main");
 }
 
-TEST(a_change_to_an_object_from_another_tool_is_refused) {
-    const char *command =
-        "sh -c 'ld -r -b binary price.h -z noexecstack -o blob.o && make LDFLAGS=blob.o'";
+static const struct {
+    const char *command, *message;
+} foreign[] = {
+    {"ld -r -b binary price.h -z noexecstack -o blob.o && make LDFLAGS=blob.o && rm blob.o",
+     "blob.o changes, and is not made from C"},
+    {"make libprice.a && strip -g libprice.a && cc main.c -L. -lprice $HARNESS -o victim",
+     "libprice.a(price.o) changes, and is not made from C or C++ or has been stripped"},
+    {"make LDFLAGS=$(grep -q 19 price.h && echo -Wl,--wrap=abs)", "is linked with -Wl,--wrap=abs"},
+};
+
+TEST_EACH(a_change_that_no_compiler_shows_is_refused, foreign) {
     unpack_service();
+    build_target(foreign[_i].command);
+    assert_has(shell(3, BUILD "--diff fix.diff -- '%s'", foreign[_i].command), foreign[_i].message);
+}
+
+TEST(what_a_patch_leaves_undone_is_named) {
+    const char *command = "make LDFLAGS=$(grep -q 19 price.h && echo -lm) && cc -c tool.c idle.c";
+    unpack_service();
+    shell(0, "cd old && echo '#include \"price.h\"' | tee idle.c >tool.c && echo 'int vat = VAT;' "
+             ">>tool.c && sed -i '1a int f(void);' idle.c");
     build_target(command);
-    assert_has(shell(3, BUILD "--diff fix.diff -- %s", command),
-               "blob.o changes, and is not made from C");
+    const char *said = shell(0, BUILD "--diff fix.diff -- '%s'", command);
+    assert_has(said, "warning: with the diff, victim is linked with -lm");
+    assert_has(said, "warning: the diff changes tool.c, which is no part of victim");
+    assert_lacks(said, "idle.c");
+}
+
+TEST(a_diff_without_a_leading_directory_finds_its_own_file) {
+    unpack_service();
+    shell(0, "cp old/lib/price.c old && cd old && (sed s/1000/2000/ lib/price.c | diff -u --label "
+             "lib/price.c --label lib/price.c lib/price.c - >../fix.diff || true)");
+    build_target("make");
+    assert_has(shell(0, BUILD "--diff fix.diff -- make"), "replaces  price");
 }
 
 TEST(a_library_keeps_the_signatures_that_its_callers_know) {
@@ -259,6 +307,22 @@ TEST(a_library_keeps_the_signatures_that_its_callers_know) {
     const char *said = shell(3, BUILD "--diff fix.diff --target libpart.so -- %s", command);
     assert_has(said, "the result of area change, and another module calls it");
     assert_has(said, "main.c, which is no part of libpart.so");
+}
+
+/* The build ends only once it has been told of. */
+TEST(a_long_build_shows_its_progress) {
+    REQUIRE(!IS_SANITIZED, "it spends its time waiting");
+    prepare_service();
+    shell(0, BUILD "--diff fix.diff -- \"make && until grep -q 'compiled: 2' $PWD/said; do sleep "
+                   "0.1; done\" 2>said");
+    const char *said = read_file("said", NULL);
+    const char *steps[] = {"Building the source as it is\n", " s, files compiled: 2\n",
+                           "victim has the code of victim\n", "Building the source with the diff\n",
+                           "Comparing the functions of 1 file\n"};
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        assert_has(said, steps[i]);
+        said = strstr(said, steps[i]);
+    }
 }
 
 TEST(an_interrupted_build_leaves_nothing_behind) {
