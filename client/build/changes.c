@@ -58,13 +58,14 @@ static hp_error *pair_units(changes *all) {
     return NULL;
 }
 
-static hp_error *reads_touched_file(const changes *all, const compilation *unit, bool *reads) {
+static hp_error *reads_any(const changes *all, const compilation *unit, const hp_strings *files,
+                           bool *reads) {
     HP_SCRATCH(scratch);
     hp_buffer text = {0};
     HP_TRY(file_read(&scratch, hp_format(&scratch, "%s/%s.i", all->after.directory, unit->key),
                      &text));
     *reads = false;
-    HP_EACH (file, &all->touched)
+    HP_EACH (file, files)
         *reads = *reads || strcmp(basename(*file), basename(unit->source)) == 0 ||
                  strstr((const char *)text.bytes, hp_format(&scratch, "/%s\"", basename(*file))) ||
                  strstr((const char *)text.bytes, hp_format(&scratch, "\"%s\"", basename(*file)));
@@ -90,7 +91,7 @@ static hp_error *drop_stamps(changes *all) {
         bool is_explained = true;
         const char *key = unit->before ? unit->before->key : "";
         if (unit->before && unit->after)
-            HP_TRY(reads_touched_file(all, unit->after, &is_explained));
+            HP_TRY(reads_any(all, unit->after, &all->touched, &is_explained));
         if (!is_explained && !again.directory)
             HP_TRY(build_again(all, &again));
         if (is_explained || records_unit(&again, key))
@@ -210,7 +211,7 @@ static hp_error *is_changed_by_diff(const changes *all, const compilation *unit,
         if (strcmp(old->source, unit->source) == 0 && strcmp(old->output, unit->output) == 0 &&
             strcmp(old->directory, unit->directory) == 0)
             pair.before = old;
-    HP_TRY(reads_touched_file(all, unit, is_changed));
+    HP_TRY(reads_any(all, unit, &all->touched, is_changed));
     if (*is_changed)
         HP_TRY(compiles_alike(all, &pair, &alike));
     *is_changed = !alike;
@@ -237,6 +238,23 @@ static hp_error *warn_of_other_files(const changes *all) {
     return NULL;
 }
 
+/* The target may take from the system what the source has a copy of. */
+static hp_error *warn_of_unused_files(const changes *all) {
+    builder *run = all->space->run;
+    HP_EACH (file, &all->touched) {
+        bool is_used = !language_of(*file) ||
+                       !file_exists(hp_format(run->arena, "%s/%s", all->space->stage, *file));
+        HP_EACH (unit, &all->after.units)
+            if (!is_used)
+                HP_TRY(reads_any(all, unit, &(hp_strings){file, 1, 0}, &is_used));
+        if (!is_used)
+            HP_PUSH(run->arena, &run->summary.warnings,
+                    hp_format(run->arena, "the diff changes %s, which the build does not compile",
+                              *file));
+    }
+    return NULL;
+}
+
 hp_error *changes_find(changes *all) {
     HP_TRY(check_link_time_optimisation(all));
     HP_TRY(check_foreign_objects(all));
@@ -248,6 +266,7 @@ hp_error *changes_find(changes *all) {
     HP_TRY(check_obstacles(all));
     HP_TRY(list_interface(all, &all->interface));
     HP_TRY(warn_of_other_files(all));
+    HP_TRY(warn_of_unused_files(all));
     if (!all->units.count)
         return hp_refuse(
             "the diff changes no code of the target: every file of %s compiles to what is running",

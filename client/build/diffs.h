@@ -1,4 +1,4 @@
-/* The user's diffs. patch(1) applies them; we read their headers, and see that it misses nothing. */
+/* The user's diffs. patch(1) applies them; we read their headers and check their hunks. */
 #pragma once
 
 #include "client/build/workspace.h"

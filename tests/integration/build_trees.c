@@ -281,10 +281,12 @@ TEST(what_a_patch_leaves_undone_is_named) {
     unpack_service();
     shell(0, "cd old && echo '#include \"price.h\"' | tee idle.c >tool.c && echo 'int vat = VAT;' "
              ">>tool.c && sed -i '1a int f(void);' idle.c");
+    shell(1, "diff -uN old/copy.c new/main.c --label old/copy.c --label new/copy.c >>fix.diff");
     build_target(command);
     const char *said = shell(0, BUILD "--diff fix.diff -- '%s'", command);
     assert_has(said, "warning: with the diff, victim is linked with -lm");
     assert_has(said, "warning: the diff changes tool.c, which is no part of victim");
+    assert_has(said, "warning: the diff changes copy.c, which the build does not compile");
     assert_lacks(said, "idle.c");
 }
 
