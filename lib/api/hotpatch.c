@@ -48,6 +48,7 @@ static hp_session *begin(hotpatch *handle) {
 
 static hp_error *end(hotpatch *handle, hp_error *error) {
     const hp_program *program = &handle->session.program;
+    error = hp_blame_ending(&handle->session.process, error);
     hp_process_let_go(&handle->session.process);
     error =
         hp_first_error(error, hp_link_texts(&handle->arena, &program->notices, &handle->notices));

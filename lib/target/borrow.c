@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "target/seccomp.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -159,9 +160,10 @@ static hp_error *await_held(hp_process *process, hp_thread *thread) {
     if (thread->phase == HP_THREAD_HELD)
         return NULL;
     HP_TRY(hp_process_check(process));
-    if (thread->phase == HP_THREAD_GONE)
-        return hp_fail(HOTPATCH_FAILED, "the process is exiting, or calling exec");
-    return hp_thread_would_not_stop(process, thread);
+    if (thread->phase != HP_THREAD_GONE)
+        return hp_thread_would_not_stop(process, thread);
+    errno = ESRCH;
+    return hp_fail_errno("thread %d has ended", thread->id);
 }
 
 /* In a frozen cgroup a thread stops for us, but does not run. One that has not begun its stub is

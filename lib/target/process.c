@@ -1,6 +1,7 @@
 #include "target/process.h"
 
 #include "base/buffer.h"
+#include "base/clock.h"
 #include "target/scheduling.h"
 #include "target/thread.h"
 
@@ -181,6 +182,17 @@ hp_error *hp_process_check(const hp_process *process) {
     if (pread(process->memory, &byte, 1, 0) == 0)
         return hp_fail(HOTPATCH_FAILED, "the process has exited, or called exec");
     return NULL;
+}
+
+hp_error *hp_blame_ending(const hp_process *process, hp_error *error) {
+    if (!error || !process->is_open || (error->errnum != ESRCH && error->errnum != ENOENT))
+        return error;
+    /* Once one thread has been killed, the others need only a processor to follow. */
+    uint64_t deadline = hp_now() + (error->errnum == ESRCH ? process->patience : 0);
+    hp_error *ending = NULL;
+    while (!(ending = hp_process_check(process)) && hp_now() < deadline)
+        hp_sleep(HP_MS);
+    return hp_first_error(ending, error);
 }
 
 size_t hp_read_some(const hp_process *process, uint64_t address, void *bytes, size_t size) {

@@ -56,6 +56,8 @@ void hp_process_let_go(hp_process *process);
 bool hp_process_try_lock(const hp_process *process);
 /* Fails if the process has exited or replaced its program. */
 hp_error *hp_process_check(const hp_process *process);
+/* A process that is ending fails whatever step comes next. Returns its end in place of that. */
+hp_error *hp_blame_ending(const hp_process *process, hp_error *error);
 
 hp_error *hp_read(const hp_process *process, uint64_t address, void *bytes, size_t size);
 /* Reads up to the first byte that is not mapped, and returns how many there were. */

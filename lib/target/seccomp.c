@@ -153,6 +153,8 @@ hp_error *hp_seccomp_allows(const hp_process *process, hp_thread *thread, const 
         long length = ptrace(PTRACE_SECCOMP_GET_FILTER, thread->id, index, program);
         if (length < 0 && (errno == ENOENT || process->ignore_seccomp))
             return NULL;
+        if (length < 0 && errno == ESRCH && thread->phase == HP_THREAD_HELD)
+            return hp_fail_errno("cannot read thread %d's seccomp filter", thread->id);
         if (length < 0 && thread->has_no_filter)
             return NULL;
         /* EINVAL may also mean strict mode, in which a thread can only read and write. */

@@ -152,6 +152,7 @@ static hp_error *change(hp_session *session) {
 
 static hp_error *recover(hp_session *session, const hp_record *witness, bool wanted,
                          hp_error *error) {
+    error = hp_blame_ending(&session->process, error);
     hp_error *gone = hp_process_check(&session->process);
     if (gone)
         return hp_first_error(gone, error);

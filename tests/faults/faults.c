@@ -3,6 +3,7 @@
  *
  *   kill N      SIGKILL at the Nth ptrace call or write
  *   fail N      that one fails
+ *   end N       the target is killed just before it
  *   corrupt N   the first write that covers the address N changes a bit there
  *   bytewise 0  code is stored byte by byte, not by the two sequences */
 #include "arch/sequence.h"
@@ -25,6 +26,7 @@ size_t __wrap_hp_plan_stores(const hp_write *write, hp_store *stores);
 
 static char fault[64];
 static unsigned long long parameter;
+static pid_t traced;
 
 static bool is_fault(const char *word) {
     static bool is_read;
@@ -38,6 +40,8 @@ static bool is_fault(const char *word) {
 }
 
 static bool must_fail(void) {
+    if (is_fault("end") && traced && --parameter == 0 && unlink("fault") == 0)
+        kill(traced, SIGKILL);
     if ((!is_fault("kill") && !is_fault("fail")) || --parameter != 0)
         return false;
     unlink("fault");
@@ -48,6 +52,7 @@ static bool must_fail(void) {
 }
 
 long __wrap_ptrace(enum __ptrace_request request, pid_t pid, void *address, void *data) {
+    traced = pid;
     return must_fail() ? -1 : __real_ptrace(request, pid, address, data);
 }
 

@@ -1,8 +1,8 @@
-/* A target that calls exec or exits while its threads are being stopped is not held up. The
- * tracer is the test itself, so that no worker's exit can tidy up. */
+/* A target that calls exec or dies during a change is not held up, and the error says so. */
 #include "tests/support/product.h"
 
 #include <hotpatch/hotpatch.h>
+#include <signal.h>
 
 static const char impatient[] = SOURCE(
     int open(const char *, int, ...); static volatile pid_t first_sleeper;
@@ -43,6 +43,7 @@ static const char *const callers[] = {
     "start f 1",
 };
 
+/* The tracer is the test itself, so that no worker's exit can tidy up. */
 static void assert_redirect_fails(victim *target, const char *caller, const char *cause) {
     pid_t pid = (pid_t)ask(target, "pid");
     tell(target, "crowd 500");
@@ -75,5 +76,29 @@ TEST_EACH(an_exit_during_the_stop_reaches_the_parent, callers) {
         victim target = run_victim(parents[round % COUNT(parents)]);
         assert_redirect_fails(&target, callers[_i], "exited");
         ck_assert_int_eq(finish(&target, NULL), 7);
+    }
+}
+
+static const char *const modes[] = {"", "--immediate"};
+
+TEST_EACH(a_death_at_any_step_is_the_reason_given, modes) {
+    start_faulty_daemon();
+    build_victim("gcc -O2", impatient, "");
+    for (int step = 1;; step++) {
+        victim target = run_victim("./victim");
+        tell(&target, "crowd 2");
+        shell(0, "echo end %d >fault", step);
+        child command = spawn("exec hotpatchctl redirect %d f g %s 2>&1", target.pid, modes[_i]);
+        char *output = NULL;
+        int code = finish(&command, &output);
+        if (access("fault", F_OK) == 0) {
+            ck_assert_int_eq(code, 0);
+            ck_assert_int_gt(step, 20);
+            return;
+        }
+        /* The last steps come after the commit. */
+        ck_assert_msg(code == 0 || (code == 1 && strstr(output, "the process has exited")),
+                      "step %d, exit %d: %s", step, code, output);
+        ck_assert_int_eq(finish(&target, NULL), 128 + SIGKILL);
     }
 }
