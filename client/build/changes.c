@@ -198,43 +198,54 @@ static hp_error *add_revived_units(changes *all) {
     return NULL;
 }
 
-/* Itself, or through a header that alters its code. */
-static hp_error *is_changed_by_diff(const changes *all, const compilation *unit, bool *is_changed) {
+static hp_error *is_altered_by_header(const changes *all, const compilation *unit,
+                                      bool *is_altered) {
     changed_unit pair = {.after = unit};
+    bool reads = false;
     bool alike = true;
-    *is_changed = false;
-    HP_EACH (file, &all->touched)
-        *is_changed |= strcmp(basename(*file), basename(unit->source)) == 0;
-    if (*is_changed || records_unit(&all->before, unit->key))
-        return NULL;
     HP_EACH (old, &all->before.units)
         if (strcmp(old->source, unit->source) == 0 && strcmp(old->output, unit->output) == 0 &&
             strcmp(old->directory, unit->directory) == 0)
             pair.before = old;
-    HP_TRY(reads_any(all, unit, &all->touched, is_changed));
-    if (*is_changed)
+    if (!records_unit(&all->before, unit->key))
+        HP_TRY(reads_any(all, unit, &all->touched, &reads));
+    if (reads)
         HP_TRY(compiles_alike(all, &pair, &alike));
-    *is_changed = !alike;
+    *is_altered = !alike;
     return NULL;
 }
 
 /* The rest of a fix may lie in a library or another program of the same source. */
 static hp_error *warn_of_other_files(const changes *all) {
     builder *run = all->space->run;
+    hp_strings altered = {0};
     HP_EACH (unit, &all->after.units) {
-        bool is_in_target = false;
-        bool is_changed = false;
-        if (!records_link_unit(&all->after, unit))
-            HP_TRY(is_changed_by_diff(all, unit, &is_changed));
+        bool is_in_target = records_link_unit(&all->after, unit);
+        bool is_touched = false;
+        bool is_altered = false;
+        HP_EACH (file, &all->touched)
+            is_touched |= strcmp(basename(*file), basename(unit->source)) == 0;
+        if (!is_in_target && !is_touched)
+            HP_TRY(is_altered_by_header(all, unit, &is_altered));
         HP_EACH (other, &all->after.units)
-            is_in_target |= is_changed &&
+            is_in_target |= (is_touched || is_altered) &&
                             strcmp(basename(other->source), basename(unit->source)) == 0 &&
                             (other < unit || records_link_unit(&all->after, other));
-        if (is_changed && !is_in_target)
+        if (is_altered && !is_in_target)
+            APPEND(run->arena, &altered, unit_name(all->space, unit));
+        if (is_touched && !is_in_target)
             HP_PUSH(run->arena, &run->summary.warnings,
                     hp_format(run->arena, "the diff changes %s, which is no part of %s",
                               unit_name(all->space, unit), all->before.path));
     }
+    HP_SORT(&altered, hp_compare_texts);
+    if (altered.count)
+        HP_PUSH(run->arena, &run->summary.warnings,
+                hp_format(run->arena, "outside %s, the diff alters %s%s through an #include",
+                          all->before.path, altered.items[0],
+                          altered.count > 1
+                              ? hp_format(run->arena, " and %zu more", altered.count - 1)
+                              : ""));
     return NULL;
 }
 

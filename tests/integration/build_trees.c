@@ -285,7 +285,7 @@ TEST(what_a_patch_leaves_undone_is_named) {
     build_target(command);
     const char *said = shell(0, BUILD "--diff fix.diff -- '%s'", command);
     assert_has(said, "warning: with the diff, victim is linked with -lm");
-    assert_has(said, "warning: the diff changes tool.c, which is no part of victim");
+    assert_has(said, "warning: outside victim, the diff alters tool.c through");
     assert_has(said, "warning: the diff changes copy.c, which the build does not compile");
     assert_lacks(said, "idle.c");
 }
