@@ -70,6 +70,34 @@ static const char *representation(hp_arena *arena, Dwarf_Die *holder) {
                      hp_die_number(&type, DW_AT_encoding) == DW_ATE_float ? "float" : "integer");
 }
 
+/* What a stored pointer leads to exists already, and so do an array's rows. A record there is
+ * compared under its own name. */
+static const char *stored_representation(hp_arena *arena, Dwarf_Die *holder) {
+    const char *text = representation(arena, holder);
+    Dwarf_Die type = *holder;
+    Dwarf_Die child;
+    for (int depth = 0; depth < MAX_DEPTH && type_of(&type, &type); depth++) {
+        int tag = dwarf_tag(&type);
+        Dwarf_Die next;
+        bool is_first = true;
+        if (tag == DW_TAG_array_type) {
+            EACH_CHILD(child, &type) {
+                if (!is_first)
+                    text = hp_format(arena, "%s in rows of %" PRIu64, text,
+                                     dwarf_hasattr(&child, DW_AT_count)
+                                         ? hp_die_number(&child, DW_AT_count)
+                                         : hp_die_number(&child, DW_AT_upper_bound) + 1);
+                is_first = false;
+            }
+        } else if (tag != DW_TAG_pointer_type) {
+            break;
+        } else if (type_of(&type, &next) && !keyword_of(&next) && size_of(&next) > 1) {
+            text = hp_format(arena, "%s to %s", text, representation(arena, &type));
+        }
+    }
+    return text;
+}
+
 /* A type without a name is known only through what holds it. */
 static bool has_unnamed_record(Dwarf_Die *holder, Dwarf_Die *type) {
     Dwarf_Attribute attribute;
@@ -103,7 +131,7 @@ static hp_error *add_members(hp_arena *arena, Dwarf_Die *record, const char *pre
         uint64_t bits = hp_die_number(&child, DW_AT_bit_size);
         hp_member member = {
             .name = hp_format(arena, "%s%s", prefix, name ? name : ""),
-            .type = representation(arena, &child),
+            .type = stored_representation(arena, &child),
             .offset = base + 8 * hp_die_number(&child, DW_AT_data_member_location) +
                       hp_die_number(&child, DW_AT_data_bit_offset),
             .size = bits ? bits : 8 * size_of(&type),
@@ -165,7 +193,7 @@ static hp_error *add_variable(const reader *from, Dwarf_Die *die, const scope *w
                                         : hp_format(arena, "%s%s", within->prefix, own);
     hp_layout layout = {hp_format(arena, "the variable %s", name), from->found->layouts.count,
                         .kind = HP_VARIABLE};
-    HP_PUSH(arena, &layout.members, (hp_member){"", .type = representation(arena, die)});
+    HP_PUSH(arena, &layout.members, (hp_member){"", .type = stored_representation(arena, die)});
     if (has_unnamed_record(die, &type))
         HP_TRY(add_members(arena, &type, "", 0, 0, &layout));
     HP_PUSH(arena, &from->found->layouts, layout);
