@@ -19,9 +19,9 @@ typedef HP_VECTOR(hp_mapping) hp_mappings;
 
 typedef struct {
     hp_arena *arena;
-    pid_t pid;
     const hotpatch_owner *owner; /* or NULL */
     char command[64];
+    pid_t pid;
     int pidfd;
     pid_t live_thread; /* the main one, or another once that has exited */
     int directory;     /* its own in /proc */
@@ -35,12 +35,12 @@ typedef struct {
     uint64_t patience; /* with a stub that waits for nothing but a processor */
     hp_mappings mappings;
     uint64_t entry_point, vdso, interpreter;
-    bool is_open;
-    sigset_t own_signal_mask;
-    bool took_child_signal;
     _Atomic uint64_t attach_steps; /* odd while we attach to a thread */
-    int own_timer_slack;
+    sigset_t own_signal_mask;
     cpu_set_t own_processors; /* empty while we have kept them all */
+    int own_timer_slack;
+    bool is_open;
+    bool took_child_signal;
     bool is_crowded;
     bool shows_filters; /* the kernel would give out a seccomp filter, if a thread had one */
 } hp_process;
