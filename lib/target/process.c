@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/pidfd.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 hp_error *hp_read_text(hp_arena *arena, int directory, const char *path, char **text,
@@ -113,6 +114,8 @@ static hp_error *read_auxiliary_vector(hp_process *process) {
             process->vdso = value;
         else if (type == AT_BASE)
             process->interpreter = value;
+        else if (type == AT_RANDOM)
+            process->random_bytes = value;
     }
     return NULL;
 }
@@ -173,13 +176,28 @@ bool hp_process_try_lock(const hp_process *process) {
     return flock(process->memory, LOCK_EX | LOCK_NB) == 0;
 }
 
+/* The memory that we hold outlives an exec while anyone else uses it, if only to read its maps.
+ * So the random bytes that each exec leaves on the stack are read from it, and by process ID. */
+static bool has_left_its_memory(const hp_process *process) {
+    uint8_t held[16] = {0};
+    uint8_t current[sizeof held] = {0};
+    /* An address that is not mapped is an error; only a vanished address space reads as empty. */
+    if (pread(process->memory, held, sizeof held, (off_t)process->random_bytes) == 0)
+        return true;
+    struct iovec here = {current, sizeof current};
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the target
+    struct iovec there = {(void *)process->random_bytes, sizeof current};
+    /* A main thread that has exited has no memory, until an exec takes over its ID. */
+    if (process_vm_readv(process->pid, &here, 1, &there, 1, 0) < 0 && errno != EFAULT)
+        return false;
+    return memcmp(held, current, sizeof held) != 0;
+}
+
 hp_error *hp_process_check(const hp_process *process) {
     struct pollfd exited = {.fd = process->pidfd, .events = POLLIN};
-    uint8_t byte = 0;
     if (poll(&exited, 1, 0) > 0)
         return hp_fail(HOTPATCH_FAILED, "the process has exited");
-    /* An address that is not mapped is an error; only a vanished address space reads as empty. */
-    if (pread(process->memory, &byte, 1, 0) == 0)
+    if (has_left_its_memory(process))
         return hp_fail(HOTPATCH_FAILED, "the process has exited, or called exec");
     return NULL;
 }

@@ -26,7 +26,7 @@ typedef struct {
     pid_t live_thread; /* the main one, or another once that has exited */
     int directory;     /* its own in /proc */
     int tasks;
-    int memory; /* bound to this program: it reads as empty after an exec */
+    int memory; /* bound to this program: it does not follow an exec */
     bool main_thread_gone;
     bool is_our_child;
     bool has_seccomp;
@@ -35,6 +35,7 @@ typedef struct {
     uint64_t patience; /* with a stub that waits for nothing but a processor */
     hp_mappings mappings;
     uint64_t entry_point, vdso, interpreter;
+    uint64_t random_bytes;         /* their address, or 0 while the kernel is still in exec */
     _Atomic uint64_t attach_steps; /* odd while we attach to a thread */
     sigset_t own_signal_mask;
     cpu_set_t own_processors; /* empty while we have kept them all */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "registry/occupants.h"
+#include "target/loaded.h"
 #include "target/scheduling.h"
 
 hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
@@ -12,6 +13,11 @@ hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
 }
 
 hp_error *hp_session_take_turn(hp_session *session) {
+    if (!session->process.random_bytes)
+        return hp_fail(HOTPATCH_BUSY, "it is in the middle of an exec");
+    /* The parent's threads would run on through every write. */
+    if (hp_borrows_parents_memory(&session->process))
+        return hp_fail(HOTPATCH_BUSY, "it runs in its parent's memory, as after vfork");
     uint64_t deadline = hp_now() + session->options.timeout_ns;
     for (uint64_t nap = 200 * HP_US; !hp_process_try_lock(&session->process);
          nap = hp_min(nap * 2, 10 * HP_MS)) {

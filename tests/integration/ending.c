@@ -49,7 +49,8 @@ static void assert_redirect_fails(victim *target, const char *caller, const char
     tell(target, "crowd 500");
     tell(target, "%s", caller);
     hotpatch *handle = NULL;
-    ck_assert_ptr_null(hotpatch_new(&(hotpatch_options){.timeout_ns = 3600000000000}, &handle));
+    hotpatch_options options = {.size = sizeof options, .timeout_ns = 3600000000000};
+    ck_assert_ptr_null(hotpatch_new(&options, &handle));
     hotpatch_error *error =
         hotpatch_redirect(handle, pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
     ck_assert_ptr_nonnull(error);
@@ -77,6 +78,65 @@ TEST_EACH(an_exit_during_the_stop_reaches_the_parent, callers) {
         assert_redirect_fails(&target, callers[_i], "exited");
         ck_assert_int_eq(finish(&target, NULL), 7);
     }
+}
+
+/* The sharer keeps the old memory alive, as any reader of /proc/PID/maps does for a moment. */
+static const char sharing[] = "#include <sys/prctl.h>\n" SOURCE(
+    static int linger(void *unused) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+        for (;;)
+            pause();
+    } PROBE(share) {
+        static char stack[65536];
+        return clone(linger, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL);
+    } PROBE(exec) { return execl("./victim", "victim", (char *)0); } OPAQUE long f(long x) {
+        return 1;
+    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); });
+
+typedef struct {
+    victim target;
+    int steps_left;
+} countdown;
+
+static bool exec_at_zero(void *context, const char *obstacle) {
+    countdown *count = context;
+    if (!obstacle && --count->steps_left == 0)
+        tell(&count->target, "exec");
+    return true;
+}
+
+static const char *const layouts[] = {"./victim", "setarch -R ./victim"};
+
+TEST_EACH(an_exec_is_noticed_while_the_old_memory_lives_on, layouts) {
+    build_victim("gcc -O2", sharing, "");
+    /* Before the patch is loaded, and before it is committed. */
+    for (int step = 1; step <= 2; step++) {
+        countdown count = {run_victim(layouts[_i]), step};
+        pid_t sharer = (pid_t)ask(&count.target, "share");
+        hotpatch *handle = NULL;
+        hotpatch_options options = {
+            .size = sizeof options, .progress = exec_at_zero, .context = &count};
+        ck_assert_ptr_null(hotpatch_new(&options, &handle));
+        hotpatch_error *error =
+            hotpatch_redirect(handle, count.target.pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
+        assert_answer(&count.target, "f", 1);
+        ck_assert_ptr_nonnull(error);
+        assert_has(hotpatch_error_message(error), "called exec");
+        assert_pristine(count.target.pid);
+        assert_pristine(sharer);
+        ck_assert_int_eq(finish(&count.target, NULL), 0);
+        hotpatch_error_free(error);
+        hotpatch_free(handle);
+    }
+}
+
+TEST(a_child_in_its_parents_memory_is_not_changed_under_that_parent) {
+    victim parent = start_victim(sharing);
+    victim sharer = {.pid = (pid_t)ask(&parent, "share")};
+    assert_has(ctl(4, "redirect", &sharer, "f g"), "runs in its parent's memory");
+    assert_answer(&parent, "f", 1);
+    ck_assert_uint_eq(record_address(parent.pid), 0);
 }
 
 static const char *const modes[] = {"", "--immediate"};
