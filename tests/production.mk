@@ -7,8 +7,9 @@ VM := $(BUILD)/vm
 measure-exposure:
 	@$(QUIET_MAKE) test ONLY=how_long_a_process_runs_unpatched
 
+# All at once, since these races show only when workers have to wait for a processor.
 soak-lasting:
-	@$(QUIET_MAKE) test ONLY=thousands_of_processes_come_and_go
+	@JOBS=3 $(QUIET_MAKE) test ONLY=thousands_of_processes_come_and_go
 
 test-deb: deb
 	@.ci/packages build lintian

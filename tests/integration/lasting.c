@@ -12,10 +12,6 @@ static const char plugin_host[] = "#include <dlfcn.h>\n" SOURCE(
         return dlclose(library);
     } PROBE(f) { return ((long (*)(long))dlsym(library, "f"))(x); });
 
-static bool has_events(void) {
-    return !strstr(read_file("daemon.log", NULL), "no process events");
-}
-
 TEST(an_installed_patch_reaches_old_and_new_processes_until_it_is_uninstalled) {
     child daemon = start_daemon();
     build_pinned_pair(PINNED_PROGRAM);
@@ -258,46 +254,6 @@ TEST(an_uninstall_ends_an_attempt_that_is_under_way) {
     await_sweep(&daemon);
     assert_answer(&target, "f", 1);
     assert_pristine(target.pid);
-}
-
-static void patch_the_restless(int lives) {
-    char *build_id = fresh_build_id();
-    child victims[3];
-    size_t patched = 0;
-    start_daemon();
-    shell(0, "%s -D_GNU_SOURCE %s/tests/victims/restless.c -o victim", compiler_for(build_id),
-          source_directory);
-    build_pinned("fix", "victim", build_id,
-                 SOURCE(static const char *volatile text = "ab"; static long fixed(long x) {
-                     return (long)strlen(text);
-                 } HOTPATCH_REPLACE("f", fixed);));
-    shell(0, "hotpatchctl install fix.o");
-    do {
-        for (size_t i = 0; i < COUNT(victims); i++)
-            victims[i] = spawn("exec ./victim %zu %d", i, lives);
-        for (size_t i = 0; i < COUNT(victims); i++) {
-            char *marks = NULL;
-            ck_assert_int_eq(finish(&victims[i], &marks), 0);
-            patched += strlen(marks);
-        }
-        /* Without events, or on a slow machine, none may have lived long enough. */
-    } while (!patched && has_events());
-    assert_lacks(read_file("daemon.log", NULL), "was killed");
-    if (lives >= 1000)
-        printf("%zu lives saw the patch\n%s", patched,
-               shell(0, "grep -v 'Keep done' daemon.log | sed 's/.*us: //; s/[0-9][0-9a-fx]*/N/g' "
-                        "| sort | uniq -c"));
-    fflush(stdout);
-}
-
-TEST(processes_that_come_and_go_are_never_harmed) {
-    REQUIRE_ROOT();
-    patch_the_restless(30);
-}
-
-LONG_TEST(thousands_of_processes_come_and_go) {
-    REQUIRE_ROOT();
-    patch_the_restless(1000);
 }
 
 static long status_number(pid_t pid, const char *key) {

@@ -45,6 +45,10 @@ const char *state_of(pid_t pid) {
     return row ? text_at(row, "state") : "absent";
 }
 
+bool has_events(void) {
+    return !strstr(read_file("daemon.log", NULL), "no process events");
+}
+
 static bool is_asleep(const child *daemon) {
     char *status = proc_file(daemon->pid, "status");
     unsigned long pending = strtoul(strstr(status, "ShdPnd:") + strlen("ShdPnd:"), NULL, 16);

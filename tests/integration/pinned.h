@@ -34,6 +34,8 @@ json_t *exposure_of(pid_t pid);
 const char *state_of(pid_t pid);
 #define await_answer(target, command, expected) AWAIT(ask(target, "%s", command) == (expected))
 #define await_state(pid, expected) AWAIT(strcmp(state_of(pid), expected) == 0)
+/* Whether the kernel tells the daemon of new processes. */
+bool has_events(void);
 /* Has the daemon look at every process, and returns once it has. */
 void await_sweep(const child *daemon);
 /* The prefix for a command that is to run within the namespaces which this `unshare` made. */

@@ -30,6 +30,7 @@ void support_register(const char *file, const TTest *const *test, size_t rows, b
 #define TEST(name) REGISTER(name, 1, false)
 #define TEST_EACH(name, table) REGISTER(name, COUNT(table), false)
 #define LONG_TEST(name) REGISTER(name, 1, true)
+#define LONG_TEST_EACH(name, table) REGISTER(name, COUNT(table), true)
 
 void support_skip(const char *reason);
 #define REQUIRE(condition, reason)                                                                 \
