@@ -7,6 +7,7 @@
 #include "daemon/symbol_directory.h"
 #include "proto/varlink.h"
 
+#include <errno.h>
 #include <string.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ typedef struct {
     hotpatch_options outer;
     exposure found;
     int claim;
+    bool met_a_reload; /* the library went, or came back, after we had seen it */
 } attempt;
 
 /* A process whose records cannot be read counts as unpatched: the attempt then says why. */
@@ -118,7 +120,7 @@ static json_t *find_standing(attempt *self, call *request) {
     return failure;
 }
 
-static json_t *apply(const attempt *self, call *request) {
+static json_t *apply(attempt *self, call *request) {
     const lasting *job = self->job;
     const char *held_as = NULL;
     hotpatch_error *error =
@@ -129,6 +131,8 @@ static json_t *apply(const attempt *self, call *request) {
         error = hotpatch_apply(request->handle, request->pid,
                                held_as ? held_as : call_string(job->entry, "name"), job->patch,
                                job->size);
+    self->met_a_reload = error && (hotpatch_error_errno(error) == ENOENT ||
+                                   hotpatch_error_code(error) == HOTPATCH_DRIFT);
     if (!error || is_still_wanted(self))
         return call_changed(request, error);
     hotpatch_error_free(error);
@@ -156,7 +160,7 @@ static json_t *work(void *context, pid_t pid) {
         reply = apply(&self, request);
     const char *failure = call_string(reply, "error");
     if (failure && !self.outer.dry_run)
-        note_failure(job, pid, proto_exit_code(failure),
+        note_failure(job, pid, self.met_a_reload ? EXIT_BUSY : proto_exit_code(failure),
                      call_string(json_object_get(reply, "parameters"), "message"),
                      standing == HOTPATCH_REVERTED || standing == HOTPATCH_RELOADED);
     else if (reply && !self.outer.dry_run)

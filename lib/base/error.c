@@ -74,6 +74,10 @@ hotpatch_code hotpatch_error_code(const hotpatch_error *error) {
     return error->code;
 }
 
+int hotpatch_error_errno(const hotpatch_error *error) {
+    return error->errnum;
+}
+
 const char *hotpatch_error_message(const hotpatch_error *error) {
     return error->message;
 }

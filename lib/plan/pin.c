@@ -1,6 +1,7 @@
 /* Holds a patch to the build, and the bytes, that it was made for. */
 #include "plan/plan.h"
 
+#include <errno.h>
 #include <string.h>
 
 static const char *id_of(const hp_module *module) {
@@ -60,8 +61,12 @@ hp_error *hp_check_pin(hp_plan *plan) {
                                               function->range));
         }
     }
-    if (request->build_id && !is_loaded)
-        return another_build(program, request);
+    if (request->build_id && !is_loaded) {
+        hp_error *refusal = another_build(program, request);
+        if (refusal->code == HOTPATCH_REFUSED)
+            refusal->errnum = ENOENT;
+        return refusal;
+    }
     HP_EACH (pinned, &request->originals)
         HP_TRY(check_original(program, pinned));
     return NULL;

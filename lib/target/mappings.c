@@ -53,6 +53,10 @@ hp_error *hp_reload_mappings(hp_process *process) {
     char *text = NULL;
     HP_TRY(hp_read_text(process->arena, process->directory, "maps", &text, NULL));
     HP_TRY(hp_process_check(process));
+    if (!*text)
+        return hp_fail(HOTPATCH_FAILED,
+                       "thread %d ended while the process was read through it; try again",
+                       process->live_thread);
     return hp_parse_mappings(process->arena, text, &process->mappings);
 }
 

@@ -1,8 +1,10 @@
 /* A target that calls exec or dies during a change is not held up, and the error says so. */
 #include "tests/support/product.h"
 
+#include <fcntl.h>
 #include <hotpatch/hotpatch.h>
 #include <signal.h>
+#include <sys/file.h>
 
 static const char impatient[] = SOURCE(
     int open(const char *, int, ...); static volatile pid_t first_sleeper;
@@ -97,6 +99,7 @@ static const char sharing[] = "#include <sys/prctl.h>\n" SOURCE(
 typedef struct {
     victim target;
     int steps_left;
+    int turn;
 } countdown;
 
 static bool exec_at_zero(void *context, const char *obstacle) {
@@ -112,7 +115,7 @@ TEST_EACH(an_exec_is_noticed_while_the_old_memory_lives_on, layouts) {
     build_victim("gcc -O2", sharing, "");
     /* Before the patch is loaded, and before it is committed. */
     for (int step = 1; step <= 2; step++) {
-        countdown count = {run_victim(layouts[_i]), step};
+        countdown count = {run_victim(layouts[_i]), .steps_left = step};
         pid_t sharer = (pid_t)ask(&count.target, "share");
         hotpatch *handle = NULL;
         hotpatch_options options = {
@@ -129,6 +132,35 @@ TEST_EACH(an_exec_is_noticed_while_the_old_memory_lives_on, layouts) {
         hotpatch_error_free(error);
         hotpatch_free(handle);
     }
+}
+
+static bool end_main_thread(void *context, const char *obstacle) {
+    countdown *count = context;
+    if (!obstacle && --count->steps_left == 0) {
+        tell(&count->target, "orphan");
+        AWAIT(strstr(proc_file(count->target.pid, "status"), "State:\tZ"));
+        close(count->turn);
+    }
+    return true;
+}
+
+TEST(a_main_thread_that_ends_just_then_is_no_reason_to_refuse) {
+    countdown count = {start_victim(sharing), .steps_left = 1};
+    count.turn = open(format("/proc/%d/mem", count.target.pid), O_RDONLY | O_CLOEXEC);
+    ck_assert_int_eq(flock(count.turn, LOCK_EX), 0);
+    hotpatch *handle = NULL;
+    hotpatch_options options = {
+        .size = sizeof options, .progress = end_main_thread, .context = &count};
+    ck_assert_ptr_null(hotpatch_new(&options, &handle));
+    const hotpatch_edit edit = {"f", "g", NULL};
+    hotpatch_error *error = hotpatch_redirect(handle, count.target.pid, NULL, &edit, 1);
+    ck_assert_ptr_nonnull(error);
+    assert_has(hotpatch_error_message(error), "try again");
+    ck_assert_int_eq(hotpatch_error_code(error), HOTPATCH_FAILED);
+    ck_assert_ptr_null(hotpatch_redirect(handle, count.target.pid, NULL, &edit, 1));
+    assert_answer(&count.target, "f", 2);
+    hotpatch_error_free(error);
+    hotpatch_free(handle);
 }
 
 TEST(a_child_in_its_parents_memory_is_not_changed_under_that_parent) {

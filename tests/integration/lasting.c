@@ -1,8 +1,10 @@
 /* Installed patches reach the processes that come later. */
 #include "tests/integration/pinned.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/file.h>
 
 #define WITHOUT_EVENTS "setpriv --bounding-set -sys_admin,-perfmon "
 
@@ -75,6 +77,36 @@ TEST_EACH(a_library_is_patched_when_it_is_loaded_and_loaded_again, daemons) {
     ck_assert_str_eq(state_of(target.pid), "absent");
     shell(0, "hotpatchctl uninstall fix");
     assert_has(ctl(0, "list", &target, " "), "has no patches");
+}
+
+/* A worker opens the memory once to look, and again to wait for its turn. */
+static bool waits_for_turn(const child *daemon, pid_t pid) {
+    return strstr(shell(0,
+                        "count() { ls -l /proc/$1/fd | grep -c /proc/%d/mem; "
+                        "for p in $(cat /proc/$1/task/$1/children); do count $p; done; }; "
+                        "count %d 2>/dev/null; true",
+                        pid, daemon->pid),
+                  "2");
+}
+
+TEST(a_library_that_goes_during_the_attempt_is_patched_when_it_is_back) {
+    child daemon = start_daemon();
+    build_pinned_library();
+    build_victim("gcc -O2", plugin_host, "");
+    victim target = run_victim("./victim");
+    assert_answer(&target, "open", 1);
+    int turn = open(format("/proc/%d/mem", target.pid), O_RDONLY | O_CLOEXEC);
+    ck_assert_int_eq(flock(turn, LOCK_EX), 0);
+    child install = spawn("exec hotpatchctl install fix.o --timeout 1000 2>&1");
+    AWAIT(waits_for_turn(&daemon, target.pid));
+    assert_answer(&target, "close", 0);
+    kill(daemon.pid, SIGSTOP); /* no sweep sees the process without the library */
+    close(turn);
+    AWAIT(strstr(read_file("daemon.log", NULL), "has not loaded"));
+    finish(&install, NULL);
+    assert_answer(&target, "open", 1);
+    kill(daemon.pid, SIGCONT);
+    await_answer(&target, "f", 2);
 }
 
 TEST(a_process_whose_events_were_lost_is_patched) {

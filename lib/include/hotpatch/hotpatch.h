@@ -34,6 +34,8 @@ typedef enum {
 typedef struct hotpatch_error hotpatch_error;
 
 HOTPATCH_API hotpatch_code hotpatch_error_code(const hotpatch_error *error);
+/* The system's cause, or 0. A refusal has ENOENT if the build of a pinned patch is not loaded. */
+HOTPATCH_API int hotpatch_error_errno(const hotpatch_error *error);
 HOTPATCH_API const char *hotpatch_error_message(const hotpatch_error *error);
 __attribute__((visibility("default"))) void hotpatch_error_free(hotpatch_error *error);
 
