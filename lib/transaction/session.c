@@ -18,10 +18,11 @@ hp_error *hp_session_take_turn(hp_session *session) {
     /* The parent's threads would run on through every write. */
     if (hp_borrows_parents_memory(&session->process))
         return hp_fail(HOTPATCH_BUSY, "it runs in its parent's memory, as after vfork");
-    uint64_t deadline = hp_now() + session->options.timeout_ns;
+    uint64_t start = hp_now();
+    /* Hundreds may wait, at a high priority, so a long wait is checked less often. */
     for (uint64_t nap = 200 * HP_US; !hp_process_try_lock(&session->process);
-         nap = hp_min(nap * 2, 10 * HP_MS)) {
-        if (hp_now() > deadline)
+         nap = hp_min(nap * 2, hp_now() - start < HP_SECOND ? 10 * HP_MS : 100 * HP_MS)) {
+        if (hp_now() - start > session->options.timeout_ns)
             return hp_fail(HOTPATCH_BUSY, "another hotpatch request is still at work on it");
         HP_TRY(hp_session_progress(session, NULL));
         hp_sleep(nap);

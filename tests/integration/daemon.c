@@ -225,7 +225,7 @@ TEST(past_the_limits_of_sites_and_workers_it_refuses) {
         callers[i] = (struct pollfd){varlink_connect().fd, POLLIN, 0};
         dprintf(callers[i].fd,
                 "{\"method\":\"io.hotpatch.Revert\",\"parameters\":{\"pid\":%d,\"name\":\"f\","
-                "\"options\":{\"timeoutSeconds\":200}}}%c",
+                "\"options\":{\"timeoutSeconds\":3600}}}%c",
                 target.pid, 0);
     }
     ck_assert_int_eq(poll(callers, COUNT(callers), -1), 1);
