@@ -203,7 +203,10 @@ hp_error *hp_process_check(const hp_process *process) {
 }
 
 hp_error *hp_blame_ending(const hp_process *process, hp_error *error) {
-    if (!error || !process->is_open || (error->errnum != ESRCH && error->errnum != ENOENT))
+    if (!error || !process->is_open)
+        return error;
+    /* Memory that has gone reads as zeros, which can look like a reason to refuse. */
+    if (error->errnum != ESRCH && error->errnum != ENOENT && error->code != HOTPATCH_REFUSED)
         return error;
     /* Once one thread has been killed, the others need only a processor to follow. */
     uint64_t deadline = hp_now() + (error->errnum == ESRCH ? process->patience : 0);

@@ -41,6 +41,11 @@ const char *__asan_default_options(void) { // NOLINT(bugprone-reserved-identifie
     return "detect_leaks=0";
 }
 
+long support_patience_ms(void) {
+    const char *multiplier = getenv("CK_TIMEOUT_MULTIPLIER");
+    return 30000 * (multiplier ? strtol(multiplier, NULL, 10) : 1);
+}
+
 void support_skip(const char *reason) {
     FILE *log = fopen(format("%s/skipped", scratch_root), "a");
     ck_assert_ptr_nonnull(log);
