@@ -127,7 +127,7 @@ static bool linker_is_at_rest(const hp_process *process, const hp_loaded *progra
 }
 
 bool hp_is_linked(const hp_process *process, const hp_loaded_list *list, const hp_loaded *module) {
-    if (!process->entry_point) /* the kernel is still in exec */
+    if (hp_is_in_exec(process))
         return false;
     /* Not every static program protects itself, and none has a linker at work on it. */
     if (!process->interpreter && hp_contains(module->range, process->entry_point))

@@ -171,6 +171,10 @@ hp_error *hp_process_open(hp_arena *arena, pid_t pid, const hotpatch_owner *owne
     return NULL;
 }
 
+bool hp_is_in_exec(const hp_process *process) {
+    return !process->entry_point || !process->random_bytes;
+}
+
 bool hp_process_try_lock(const hp_process *process) {
     /* Only those who may trace the process can open this file, and so hold up others. */
     return flock(process->memory, LOCK_EX | LOCK_NB) == 0;

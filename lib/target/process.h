@@ -35,7 +35,7 @@ typedef struct {
     uint64_t patience; /* with a stub that waits for nothing but a processor */
     hp_mappings mappings;
     uint64_t entry_point, vdso, interpreter;
-    uint64_t random_bytes;         /* their address, or 0 while the kernel is still in exec */
+    uint64_t random_bytes;         /* their address */
     _Atomic uint64_t attach_steps; /* odd while we attach to a thread */
     sigset_t own_signal_mask;
     cpu_set_t own_processors; /* empty while we have kept them all */
@@ -53,6 +53,8 @@ hp_error *hp_process_open(hp_arena *arena, pid_t pid, const hotpatch_owner *owne
 hp_error *hp_check_owner(const hp_process *process, pid_t thread);
 /* Ends our turn and restores SIGCHLD. Harmless on one that did not open. */
 void hp_process_let_go(hp_process *process);
+/* Whether the kernel was still setting its program up when we opened it. */
+bool hp_is_in_exec(const hp_process *process);
 /* Whether we now have our turn with this process. */
 bool hp_process_try_lock(const hp_process *process);
 /* Fails if the process has exited or replaced its program. */

@@ -13,7 +13,7 @@ hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
 }
 
 hp_error *hp_session_take_turn(hp_session *session) {
-    if (!session->process.random_bytes)
+    if (hp_is_in_exec(&session->process))
         return hp_fail(HOTPATCH_BUSY, "it is in the middle of an exec");
     /* The parent's threads would run on through every write. */
     if (hp_borrows_parents_memory(&session->process))
