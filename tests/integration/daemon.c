@@ -1,10 +1,8 @@
 /* The daemon as a service: its protocol, its start under systemd, its log and its limits. */
 #include "tests/support/product.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -219,7 +217,7 @@ TEST(past_the_limits_of_sites_and_workers_it_refuses) {
     assert_has(shell(3, "hotpatchctl set %d $(seq 20001 | sed 's/.*/f 1/')", target.pid),
                "1 to 20000 sites");
     /* All these wait for their turn, which the test holds. */
-    ck_assert_int_eq(flock(open(format("/proc/%d/mem", target.pid), O_RDONLY), LOCK_EX), 0);
+    hold_turn(target.pid);
     struct pollfd callers[257];
     for (size_t i = 0; i < COUNT(callers); i++) {
         callers[i] = (struct pollfd){varlink_connect().fd, POLLIN, 0};

@@ -1,10 +1,8 @@
 /* A target that calls exec or dies during a change is not held up, and the error says so. */
 #include "tests/support/product.h"
 
-#include <fcntl.h>
 #include <hotpatch/hotpatch.h>
 #include <signal.h>
-#include <sys/file.h>
 
 static const char impatient[] = SOURCE(
     int open(const char *, int, ...); static volatile pid_t first_sleeper;
@@ -146,8 +144,7 @@ static bool end_main_thread(void *context, const char *obstacle) {
 
 TEST(a_main_thread_that_ends_just_then_is_no_reason_to_refuse) {
     countdown count = {start_victim(sharing), .steps_left = 1};
-    count.turn = open(format("/proc/%d/mem", count.target.pid), O_RDONLY | O_CLOEXEC);
-    ck_assert_int_eq(flock(count.turn, LOCK_EX), 0);
+    count.turn = hold_turn(count.target.pid);
     hotpatch *handle = NULL;
     hotpatch_options options = {
         .size = sizeof options, .progress = end_main_thread, .context = &count};
@@ -192,5 +189,37 @@ TEST_EACH(a_death_at_any_step_is_the_reason_given, modes) {
         ck_assert_msg(code == 0 || (code == 1 && strstr(output, "the process has exited")),
                       "step %d, exit %d: %s", step, code, output);
         ck_assert_int_eq(finish(&target, NULL), 128 + SIGKILL);
+    }
+}
+
+static bool kill_at_zero(void *context, const char *obstacle) {
+    countdown *count = context;
+    if (!obstacle && --count->steps_left == 0) {
+        kill(count->target.pid, SIGKILL);
+        AWAIT(strstr(proc_file(count->target.pid, "status"), "State:\tZ"));
+    }
+    close(count->turn);
+    count->turn = -1;
+    return true;
+}
+
+TEST(a_death_at_any_step_is_given_as_the_reason) {
+    build_victim("gcc -O2", sharing, "");
+    /* While waiting for the turn, before the patch is loaded, and before it is committed. */
+    for (int step = 1; step <= 3; step++) {
+        countdown count = {run_victim("./victim"), .steps_left = step};
+        count.turn = hold_turn(count.target.pid);
+        hotpatch *handle = NULL;
+        hotpatch_options options = {
+            .size = sizeof options, .progress = kill_at_zero, .context = &count};
+        ck_assert_ptr_null(hotpatch_new(&options, &handle));
+        hotpatch_error *error =
+            hotpatch_redirect(handle, count.target.pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
+        ck_assert_ptr_nonnull(error);
+        assert_has(hotpatch_error_message(error), "has exited");
+        ck_assert_int_eq(hotpatch_error_code(error), HOTPATCH_FAILED);
+        ck_assert_int_eq(finish(&count.target, NULL), 128 + SIGKILL);
+        hotpatch_error_free(error);
+        hotpatch_free(handle);
     }
 }

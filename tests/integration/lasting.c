@@ -1,10 +1,8 @@
 /* Installed patches reach the processes that come later. */
 #include "tests/integration/pinned.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/file.h>
 
 #define WITHOUT_EVENTS "setpriv --bounding-set -sys_admin,-perfmon "
 
@@ -95,8 +93,7 @@ TEST(a_library_that_goes_during_the_attempt_is_patched_when_it_is_back) {
     build_victim("gcc -O2", plugin_host, "");
     victim target = run_victim("./victim");
     assert_answer(&target, "open", 1);
-    int turn = open(format("/proc/%d/mem", target.pid), O_RDONLY | O_CLOEXEC);
-    ck_assert_int_eq(flock(turn, LOCK_EX), 0);
+    int turn = hold_turn(target.pid);
     child install = spawn("exec hotpatchctl install fix.o --timeout 1000 2>&1");
     AWAIT(waits_for_turn(&daemon, target.pid));
     assert_answer(&target, "close", 0);

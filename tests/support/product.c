@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 
 static int try_to_connect(void) {
@@ -154,6 +155,12 @@ void poke(pid_t pid, uint64_t address, const void *bytes, size_t size) {
     int fd = open(format("/proc/%d/mem", pid), O_WRONLY);
     ck_assert_int_eq(pwrite(fd, bytes, size, (off_t)address), (ssize_t)size);
     close(fd);
+}
+
+int hold_turn(pid_t pid) {
+    int fd = open(format("/proc/%d/mem", pid), O_RDONLY | O_CLOEXEC);
+    ck_assert_int_eq(flock(fd, LOCK_EX), 0);
+    return fd;
 }
 
 char *proc_file(pid_t pid, const char *name) {

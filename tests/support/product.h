@@ -51,6 +51,8 @@ const char *find_site(const victim *target, const char *function, const char *ki
 uint64_t address_of(const victim *target, const char *symbol);
 void peek(pid_t pid, uint64_t address, void *bytes, size_t size);
 void poke(pid_t pid, uint64_t address, const void *bytes, size_t size);
+/* Requests that would change the process wait until the result is closed. */
+int hold_turn(pid_t pid);
 /* All code equals its files', nothing is writable and executable, and no tracer is left. */
 void assert_pristine(pid_t pid);
 char *proc_file(pid_t pid, const char *name);
