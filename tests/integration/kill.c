@@ -311,8 +311,9 @@ TEST(a_reused_process_id_is_never_touched) {
     assert_has(output, "exit 1\n0\nf gives 1");
 }
 
-static long resident_pages(pid_t pid) {
-    return strtol(strchr(proc_file(pid, "statm"), ' '), NULL, 10);
+/* The counters behind statm and status lag, by up to 64 page faults before Linux 6.2. */
+static long resident_kb(pid_t pid) {
+    return strtol(strstr(proc_file(pid, "smaps_rollup"), "Rss:") + 4, NULL, 10);
 }
 
 static void cycle(int cycles) {
@@ -350,11 +351,11 @@ static void cycle(int cycles) {
             continue;
         maps = proc_file(target.pid, "maps");
         descriptors = shell(0, "ls /proc/%d/fd", daemon.pid);
-        resident = resident_pages(daemon.pid);
+        resident = resident_kb(daemon.pid);
     }
     ck_assert_str_eq(proc_file(target.pid, "maps"), maps);
     ck_assert_str_eq(shell(0, "ls /proc/%d/fd", daemon.pid), descriptors);
-    ck_assert_int_le(resident_pages(daemon.pid), resident + (IS_SANITIZED ? 1024 : 16));
+    ck_assert_int_le(resident_kb(daemon.pid), resident + (IS_SANITIZED ? 4096 : 64));
 }
 
 TEST(cycles_leave_no_growth) {
