@@ -22,15 +22,18 @@ static void patch_the_restless(const char *const *habit, int lives) {
           is_plugin ? "gcc -O2" : compiler_for(build_id), habit[1], source_directory);
     build_pinned("fix", habit[0], build_id, fix);
     shell(0, "hotpatchctl install fix.o");
+    int nap_us = 1000;
     do {
+        ck_assert_msg(nap_us <= 256000, "none was patched:\n%s", shell(0, "tail daemon.log"));
         for (size_t i = 0; i < COUNT(victims); i++)
-            victims[i] = spawn("exec ./victim %zu %d", i, lives);
+            victims[i] = spawn("NAP_US=%d exec ./victim %zu %d", nap_us, i, lives);
         for (size_t i = 0; i < COUNT(victims); i++) {
             char *marks = NULL;
             ck_assert_int_eq(finish(&victims[i], &marks), 0);
             patched += strlen(marks);
         }
         /* Without events, or on a slow machine, none may have lived long enough. */
+        nap_us *= 4;
     } while (!patched && has_events());
     assert_lacks(read_file("daemon.log", NULL), "was killed");
     if (lives >= 1000)

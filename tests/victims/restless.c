@@ -1,5 +1,5 @@
 /* Lives for a few milliseconds, and meanwhile forks, spawns, loads a library or calls exec, so that
- * automatic patching meets it in every state. Usage: restless SEED LIVES
+ * automatic patching meets it in every state. Usage: [NAP_US=1000] restless SEED LIVES
  * With THREADS it also starts threads, and may call exec from one. With PLUGIN, `f` is that of
  * ./libf.so, which it unloads and loads again.
  * It prints a + for each life in which it saw the patch, and fails if anything went wrong. */
@@ -43,6 +43,7 @@ static void *help(void *library) {
 
 static void live(unsigned *seed) {
     long answer = 1;
+    const char *nap = getenv("NAP_US");
     void *plugin = PLUGIN ? dlopen("./libf.so", RTLD_NOW) : NULL;
     for (int steps = rand_r(seed) % 40; steps > 0; steps--) {
         pthread_t helper;
@@ -58,7 +59,7 @@ static void live(unsigned *seed) {
             dlclose(dlopen("libm.so.6", RTLD_NOW));
         if (reloads)
             plugin = dlopen("./libf.so", RTLD_NOW);
-        usleep(1000);
+        usleep(nap ? (useconds_t)strtoul(nap, NULL, 10) : 1000);
     }
     if (answer == 2 && write(STDOUT_FILENO, "+", 1) != 1)
         abort();
