@@ -11,7 +11,7 @@ static const char program[] = "#include <sys/prctl.h>\n" SOURCE(
         return 1;
     } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); } PROBE(hide) {
         return prctl(PR_SET_DUMPABLE, 0);
-    });
+    } PROBE(shut) { return prctl(PR_SET_PTRACER, 0); });
 
 #define MEMBER "setpriv --reuid 60001 --regid 60001 --groups 60000 "
 #define STRANGER "setpriv --reuid 60001 --regid 60001 --clear-groups "
@@ -112,6 +112,21 @@ TEST(a_daemon_that_is_not_root_serves_only_its_own_user) {
     victim roots = run_victim("./victim");
     assert_has(shell(5, STRANGER "./hotpatchctl redirect %d f g", roots.pid),
                "not permitted to trace it");
+}
+
+TEST(yama_is_named_where_it_forbids_the_attach) {
+    const char *scope = "/proc/sys/kernel/yama/ptrace_scope";
+    REQUIRE(access(scope, R_OK) == 0 && *read_file(scope, NULL) == '1',
+            "it needs kernel.yama.ptrace_scope=1");
+    const char *user = geteuid() == 0 ? STRANGER : "";
+    shell(0, "cp %s/bin/* . %s", build_directory, *user ? "&& chown 60001 ." : "");
+    start_daemon_as(format("%s./hotpatchd", user));
+    build_victim("gcc -O2", program, "");
+    victim target = run_victim(format("%s./victim", user));
+    shell(0, "%s./hotpatchctl redirect %d f g --dry-run", user, target.pid);
+    assert_answer(&target, "shut", 0);
+    assert_has(shell(5, "%s./hotpatchctl redirect %d f g", user, target.pid), "ptrace_scope");
+    assert_answer(&target, "f", 1);
 }
 
 TEST(a_caller_in_another_pid_namespace_is_denied) {

@@ -290,17 +290,6 @@ TEST(real_time_threads_are_stopped_for_a_spinlock_jump) {
     assert_answer(&target, "state", 12111);
 }
 
-TEST(yama_is_named_where_it_forbids_the_attach) {
-    REQUIRE(geteuid() != 0 && access("/proc/sys/kernel/yama/ptrace_scope", R_OK) == 0 &&
-                *read_file("/proc/sys/kernel/yama/ptrace_scope", NULL) == '1',
-            "it needs a user who is not root, and kernel.yama.ptrace_scope=1");
-    victim target =
-        start_with("#include <sys/prctl.h>\nPROBE(close) { return prctl(PR_SET_PTRACER, 0); }");
-    assert_answer(&target, "close", 0);
-    assert_has(ctl(5, "apply", &target, "fix.o"), "ptrace_scope");
-    assert_answer(&target, "f", 1);
-}
-
 /* The second is PID 1 of its namespace. */
 static const char *const confinements[] = {
     "unshare --user --map-root-user --mount --fork --kill-child sh -c 'mkdir m && mount -t tmpfs m "
