@@ -1,6 +1,6 @@
 /* Runs the tests, or those whose file or name contains an argument, EXCEPT in the files so named.
  * JOBS run at once, by default one for each processor; SLOWER_THAN names those that take more
- * seconds than that. */
+ * seconds than that. PART=2/3 runs every third, from the second on. */
 #include "tests/support/support.h"
 
 #include <ftw.h>
@@ -27,6 +27,7 @@ static struct {
 } tests[MAX_TESTS];
 static size_t test_count;
 static char *scratch_root;
+static long part = 1, parts = 1;
 
 void support_register(const char *file, const TTest *const *test, size_t rows, bool is_long) {
     tests[test_count].file = file;
@@ -87,6 +88,13 @@ static int row_stride(size_t index) {
     if (!IS_SANITIZED || tests[index].rows <= 2)
         return 1;
     return tests[index].rows > 8 ? 5 : 3;
+}
+
+static bool read_part(const char *text) {
+    char *end = NULL;
+    part = strtol(text, &end, 10);
+    parts = *end == '/' ? strtol(end + 1, &end, 10) : 0;
+    return !*end && part >= 1 && part <= parts;
 }
 
 static void set_environment(void) {
@@ -156,13 +164,14 @@ static void run_row(size_t index, int row, tally *counts) {
 /* Each runner takes the next row that nobody has. */
 static void run_share(int argc, char **argv, bool alone, tally *counts) {
     int position = 0;
+    long selected = 0;
     int claimed = __atomic_fetch_add(&counts->next, 1, __ATOMIC_RELAXED);
     for (size_t i = 0; i < test_count; i++) {
         int stride = row_stride(i);
         if (!is_selected(i, argc, argv) || needs_every_processor(i) != alone)
             continue;
         for (int row = 0; row < (int)tests[i].rows; row += stride) {
-            if (position++ != claimed)
+            if (selected++ % parts != part - 1 || position++ != claimed)
                 continue;
             run_row(i, row, counts);
             claimed = __atomic_fetch_add(&counts->next, 1, __ATOMIC_RELAXED);
@@ -176,6 +185,10 @@ int main(int argc, char **argv) {
     long runners =
         getenv("JOBS") ? strtol(getenv("JOBS"), NULL, 10) : sysconf(_SC_NPROCESSORS_ONLN);
     int lost = 0;
+    if (getenv("PART") && !read_part(getenv("PART"))) {
+        fputs("PART must be like 2/3.\n", stderr);
+        return 2;
+    }
     set_environment();
     check_set_max_msg_size(16384);
     for (long i = 0; i < runners || i == 0; i++) {
@@ -196,5 +209,5 @@ int main(int argc, char **argv) {
     nftw(scratch_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     printf("%d passed, %d failed", passed, failed);
     printf(skipped ? ", %d skipped\n" : "\n", skipped);
-    return failed > 0 || passed + skipped == 0;
+    return failed > 0 || (passed + skipped == 0 && part == 1);
 }
