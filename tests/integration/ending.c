@@ -100,6 +100,16 @@ typedef struct {
     int turn;
 } countdown;
 
+static hotpatch_error *redirect_amid(bool (*progress)(void *, const char *), countdown *count) {
+    hotpatch *handle = NULL;
+    hotpatch_options options = {.size = sizeof options, .progress = progress, .context = count};
+    ck_assert_ptr_null(hotpatch_new(&options, &handle));
+    hotpatch_error *error =
+        hotpatch_redirect(handle, count->target.pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
+    hotpatch_free(handle);
+    return error;
+}
+
 static bool exec_at_zero(void *context, const char *obstacle) {
     countdown *count = context;
     if (!obstacle && --count->steps_left == 0)
@@ -115,12 +125,7 @@ TEST_EACH(an_exec_is_noticed_while_the_old_memory_lives_on, layouts) {
     for (int step = 1; step <= 2; step++) {
         countdown count = {run_victim(layouts[_i]), .steps_left = step};
         pid_t sharer = (pid_t)ask(&count.target, "share");
-        hotpatch *handle = NULL;
-        hotpatch_options options = {
-            .size = sizeof options, .progress = exec_at_zero, .context = &count};
-        ck_assert_ptr_null(hotpatch_new(&options, &handle));
-        hotpatch_error *error =
-            hotpatch_redirect(handle, count.target.pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
+        hotpatch_error *error = redirect_amid(exec_at_zero, &count);
         assert_answer(&count.target, "f", 1);
         ck_assert_ptr_nonnull(error);
         assert_has(hotpatch_error_message(error), "called exec");
@@ -128,7 +133,6 @@ TEST_EACH(an_exec_is_noticed_while_the_old_memory_lives_on, layouts) {
         assert_pristine(sharer);
         ck_assert_int_eq(finish(&count.target, NULL), 0);
         hotpatch_error_free(error);
-        hotpatch_free(handle);
     }
 }
 
@@ -209,17 +213,11 @@ TEST(a_death_at_any_step_is_given_as_the_reason) {
     for (int step = 1; step <= 3; step++) {
         countdown count = {run_victim("./victim"), .steps_left = step};
         count.turn = hold_turn(count.target.pid);
-        hotpatch *handle = NULL;
-        hotpatch_options options = {
-            .size = sizeof options, .progress = kill_at_zero, .context = &count};
-        ck_assert_ptr_null(hotpatch_new(&options, &handle));
-        hotpatch_error *error =
-            hotpatch_redirect(handle, count.target.pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
+        hotpatch_error *error = redirect_amid(kill_at_zero, &count);
         ck_assert_ptr_nonnull(error);
         assert_has(hotpatch_error_message(error), "has exited");
         ck_assert_int_eq(hotpatch_error_code(error), HOTPATCH_FAILED);
         ck_assert_int_eq(finish(&count.target, NULL), 128 + SIGKILL);
         hotpatch_error_free(error);
-        hotpatch_free(handle);
     }
 }
