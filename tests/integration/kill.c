@@ -311,11 +311,6 @@ TEST(a_reused_process_id_is_never_touched) {
     assert_has(output, "exit 1\n0\nf gives 1");
 }
 
-/* The counters behind statm and status lag, by up to 64 page faults before Linux 6.2. */
-static long resident_kb(pid_t pid) {
-    return strtol(strstr(proc_file(pid, "smaps_rollup"), "Rss:") + 4, NULL, 10);
-}
-
 static void cycle(int cycles) {
     child daemon = start_daemon_as(
         "env ASAN_OPTIONS=quarantine_size_mb=0:thread_local_quarantine_size_kb=0 hotpatchd");

@@ -303,5 +303,5 @@ TEST(with_an_empty_store_the_daemon_is_small_and_has_nothing_to_wake_for) {
         "");
     ck_assert_int_eq(status_number(daemon.pid, "\nvoluntary_ctxt_switches:"), wakings);
     if (!IS_SANITIZED)
-        ck_assert_int_lt(status_number(daemon.pid, "\nVmRSS:"), 5000000 / 1024);
+        ck_assert_int_lt(resident_kb(daemon.pid), 5000000 / 1024);
 }

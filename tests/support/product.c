@@ -167,6 +167,11 @@ char *proc_file(pid_t pid, const char *name) {
     return read_file(format("/proc/%d/%s", pid, name), NULL);
 }
 
+/* The counters behind statm and status lag, by up to 64 page faults before Linux 6.2. */
+long resident_kb(pid_t pid) {
+    return strtol(strstr(proc_file(pid, "smaps_rollup"), "Rss:") + 4, NULL, 10);
+}
+
 uint64_t record_address(pid_t pid) {
     char *maps = proc_file(pid, "maps");
     char *line = strstr(maps, " r-xp 00000000 00:00 0 \n");

@@ -56,6 +56,7 @@ int hold_turn(pid_t pid);
 /* All code equals its files', nothing is writable and executable, and no tracer is left. */
 void assert_pristine(pid_t pid);
 char *proc_file(pid_t pid, const char *name);
+long resident_kb(pid_t pid);
 /* Of the lowest patch record, or 0 while none is mapped. */
 uint64_t record_address(pid_t pid);
 
