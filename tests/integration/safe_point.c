@@ -127,12 +127,16 @@ TEST_EACH(a_function_that_64_threads_call_all_the_time_is_patched, busy_bodies) 
     build_patch("fix", format("long hot(long); static long fixed(long x) { %s return 2; } "
                               "HOTPATCH_REPLACE(\"hot\", fixed);",
                               busy_bodies[_i]));
+    /* Each level of nesting takes another start and stop of every thread, all within one pause. An
+     * emulator needs a quarter of the default pause for each. */
+    const char *limits =
+        getenv("CK_TIMEOUT_MULTIPLIER") ? "--timeout 60 --max-pause 1s" : "--timeout 60";
     tell(&target, "spin hot 64");
-    ck_assert_int_eq(json_integer_value(json_at(ctl_json(0, "apply", &target, "fix.o --timeout 60"),
+    ck_assert_int_eq(json_integer_value(json_at(ctl_json(0, "apply", &target, "fix.o %s", limits),
                                                 "change.threads")),
                      65);
     assert_fresh(&target, "2");
-    ctl(0, "revert", &target, "fix --timeout 60");
+    ctl(0, "revert", &target, "fix %s", limits);
     assert_fresh(&target, "1");
     assert_pristine(target.pid);
 }
