@@ -124,7 +124,7 @@ void hp_process_let_go(hp_process *process) {
     if (!process->is_open)
         return;
     process->is_open = false;
-    if (process->attach_steps && !hp_succeeded(hp_process_check(process)))
+    if (process->wait_steps && !hp_succeeded(hp_process_check(process)))
         hp_release_ended_program(process);
     hp_restore_scheduling(process);
     flock(process->memory, LOCK_UN);

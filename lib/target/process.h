@@ -35,8 +35,8 @@ typedef struct {
     uint64_t patience; /* with a stub that waits for nothing but a processor */
     hp_mappings mappings;
     uint64_t entry_point, vdso, interpreter;
-    uint64_t random_bytes;         /* their address */
-    _Atomic uint64_t attach_steps; /* odd while we attach to a thread */
+    uint64_t random_bytes;       /* their address */
+    _Atomic uint64_t wait_steps; /* odd while we attach to a thread or wait for it to stop */
     sigset_t own_signal_mask;
     cpu_set_t own_processors; /* empty while we have kept them all */
     int own_timer_slack;

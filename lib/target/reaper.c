@@ -31,7 +31,7 @@ static void *keep_watch(void *context) {
         struct timespec until = hp_timespec(hp_now() + INTERVAL);
         if (sem_clockwait(&self->is_dismissed, CLOCK_MONOTONIC, &until) == 0)
             return NULL;
-        uint64_t steps = self->process->attach_steps;
+        uint64_t steps = self->process->wait_steps;
         if (steps % 2 == 1 && steps == earlier)
             collect_dead_threads(self->process);
         earlier = steps;

@@ -1,7 +1,7 @@
-/* Lets a target's exec finish while we attach to its threads.
+/* Lets a target's exec finish while we stop its threads.
  *
  * Exec kills the other threads and waits until their tracer has collected them. Meanwhile it holds
- * a lock that attaching takes, so a tracer with one thread would wait for it for ever. */
+ * a lock that attaching takes, and cannot stop, so a tracer with one thread would wait in vain. */
 #pragma once
 
 #include "target/process.h"

@@ -61,10 +61,10 @@ static hp_error *explain_refusal(const hp_process *process, const hp_thread *thr
 
 hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
     if (thread->phase == HP_THREAD_FREE) {
-        process->attach_steps++;
+        process->wait_steps++;
         /* Without this option, a syscall stop turns into a fatal SIGTRAP when the tracer dies. */
         hp_error *error = request(thread, PTRACE_SEIZE, 0, PTRACE_O_TRACESYSGOOD, "attach to");
-        process->attach_steps++;
+        process->wait_steps++;
         if (error && !has_exited(process, thread))
             return explain_refusal(process, thread, error);
         /* An ID that has passed to another process is left undisturbed. */
@@ -154,7 +154,15 @@ static hp_error *peek(hp_process *process, hp_thread *thread) {
     return NULL;
 }
 
-hp_error *hp_thread_await(hp_process *process, hp_thread *thread, uint64_t deadline) {
+/* No wait reports a main thread that exits before the others, or that an exec has replaced. And an
+ * exec can lose the request to stop, so a new program is asked again, if it is ours to ask. */
+static bool main_thread_may_stop(const hp_process *process, const hp_thread *thread) {
+    return !has_exited(process, thread) &&
+           (hp_succeeded(hp_process_check(process)) ||
+            hp_succeeded(request(thread, PTRACE_INTERRUPT, 0, 0, "stop")));
+}
+
+static hp_error *await_stop(hp_process *process, hp_thread *thread, uint64_t deadline) {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
@@ -170,11 +178,19 @@ hp_error *hp_thread_await(hp_process *process, hp_thread *thread, uint64_t deadl
         struct timespec wait = hp_timespec(hp_min(deadline - now, 2 * HP_MS));
         if (sigtimedwait(&child, NULL, &wait) > 0)
             process->took_child_signal = true;
-        /* No wait reports a main thread that exits before the others. */
-        else if (thread->id == process->pid && has_exited(process, thread))
+        else if (thread->id == process->pid && !main_thread_may_stop(process, thread))
             mark_gone(process, thread);
     }
     return NULL;
+}
+
+hp_error *hp_thread_await(hp_process *process, hp_thread *thread, uint64_t deadline) {
+    if (thread->phase != HP_THREAD_STOPPING)
+        return NULL;
+    process->wait_steps++;
+    hp_error *error = await_stop(process, thread, deadline);
+    process->wait_steps++;
+    return error;
 }
 
 static hp_error *let_go(hp_thread *thread, enum __ptrace_request how, hp_thread_phase next) {

@@ -22,7 +22,7 @@ static const char impatient[] = SOURCE(
         char text[2048];
         sprintf(text, "/proc/self/task/%d/status", watches_itself ? gettid() : first_sleeper);
         int status = open(text, 0);
-        if (watches_itself)
+        if (gettid() != getpid())
             harness_arrive();
         else
             write(1, "\n", 1);
@@ -41,6 +41,8 @@ static const char *const callers[] = {
     "f 0",
     /* Another thread, when it is traced itself. It takes over the process's ID. */
     "start f 1",
+    /* The main thread, when it is traced itself. */
+    "f 1",
 };
 
 /* The tracer is the test itself, so that no worker's exit can tidy up. */
@@ -49,7 +51,9 @@ static void assert_redirect_fails(victim *target, const char *caller, const char
     tell(target, "crowd 500");
     tell(target, "%s", caller);
     hotpatch *handle = NULL;
-    hotpatch_options options = {.size = sizeof options, .timeout_ns = 3600000000000};
+    /* No limit ends a wait that would hold the target up. */
+    const uint64_t hour = 3600000000000;
+    hotpatch_options options = {.size = sizeof options, .timeout_ns = hour, .max_pause_ns = hour};
     ck_assert_ptr_null(hotpatch_new(&options, &handle));
     hotpatch_error *error =
         hotpatch_redirect(handle, pid, NULL, &(hotpatch_edit){"f", "g", NULL}, 1);
