@@ -152,6 +152,21 @@ TEST(a_traced_process_is_refused_with_its_tracers_name) {
     assert_answer(&target, "f", 1);
 }
 
+/* Now and then the queue may empty. Otherwise a thread on a slow machine goes from handler to
+ * handler, and never leaves the function that it was in. */
+static long storm_until_answer(pid_t pid, const child *client) {
+    struct pollfd answer = {fileno(client->output), POLLIN, 0};
+    long sent = 0;
+    for (int burst = 1; poll(&answer, 1, 1) == 0;) {
+        if (burst % 16 == 0 && !strstr(proc_file(pid, "status"), "ShdPnd:\t0000000000000000"))
+            continue;
+        for (int i = 0; i < 64; i++)
+            sent += sigqueue(pid, SIGRTMIN, (union sigval){0}) == 0;
+        burst++;
+    }
+    return sent;
+}
+
 TEST(no_signal_of_a_storm_is_lost) {
     enum {
         SIGNALS = 100000
@@ -166,10 +181,9 @@ TEST(no_signal_of_a_storm_is_lost) {
         child client =
             spawn("exec hotpatchctl %s %d %s --timeout 60 %s 2>&1", round % 2 ? "revert" : "apply",
                   target.pid, round % 2 ? "fix" : "fix.o", round % 4 < 2 ? "" : "--immediate");
-        for (int i = 0;
-             poll(&(struct pollfd){fileno(client.output), POLLIN, 0}, 1, i % 64 == 63) == 0; i++)
-            sent += sigqueue(target.pid, SIGRTMIN, (union sigval){0}) == 0;
-        ck_assert_int_eq(finish(&client, NULL), 0);
+        sent += storm_until_answer(target.pid, &client);
+        char *output = NULL;
+        ck_assert_msg(finish(&client, &output) == 0, "round %d: %s", round, output);
         assert_answer(&target, "state", round % 2 ? 11111 : 12111);
     }
     AWAIT(ask(&target, "signals") >= sent);
