@@ -78,9 +78,10 @@ TEST_EACH(every_call_after_a_redirect_or_revert_of_a_hot_inlined_method_takes_th
     redirect_hot_method(collectors[_i], 50);
 }
 
+/* By default C2 gives up on the caller at about the 200th change. */
 LONG_TEST(every_change_meets_fully_optimised_java) {
     for (size_t i = 0; i < COUNT(collectors); i++)
-        redirect_hot_method(collectors[i], 1);
+        redirect_hot_method(format("%s -XX:PerMethodRecompilationCutoff=-1", collectors[i]), 1);
 }
 
 TEST(compiled_methods_are_listed_from_outside_and_raw_writes_into_them_refused) {
