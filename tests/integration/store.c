@@ -92,6 +92,8 @@ TEST(a_store_that_others_may_write_to_is_not_used) {
     child daemon = start_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     shell(0, "hotpatchctl install fix.o && chmod 777 store");
+    /* The sweep that follows an install may have opened the store while it was still sound. */
+    await_sweep(&daemon);
     victim target = run_victim("./victim");
     await_sweep(&daemon);
     assert_answer(&target, "f", 1);
