@@ -27,11 +27,14 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,now $(LDFLAGS)
 LIBRARY_LIBS = $(shell pkg-config --libs $(LIBRARY_PACKAGES)) -liberty
 PROTO_LIBS = $(shell pkg-config --libs jansson) -lresolv
 
-objects = $(patsubst %,$(BUILD)/obj/%.o,$(wildcard $(foreach d,$1,$d/*.c $d/*.S)))
-LIBRARY_OBJECTS := $(call objects,lib/* lib/arch/x86_64)
+# The objects of all sources beneath these folders. One with a makefile of its own is built by that.
+sources_in = $(wildcard $1/*.c $1/*.S) \
+	$(foreach d,$(patsubst %/.,%,$(wildcard $1/*/.)),$(if $(wildcard $d/*.mk),,$(call sources_in,$d)))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(foreach d,$1,$(call sources_in,$d)))
+LIBRARY_OBJECTS := $(call objects,lib)
 PROTO_OBJECTS := $(call objects,proto)
 DAEMON_OBJECTS := $(call objects,daemon) $(PROTO_OBJECTS)
-CLIENT_OBJECTS := $(call objects,client) $(PROTO_OBJECTS)
+CLIENT_OBJECTS := $(call objects,client/ctl) $(PROTO_OBJECTS)
 LIBRARY := $(BUILD)/lib/libhotpatch.a
 SONAME := libhotpatch.so.0
 SHARED_LIBRARY := $(BUILD)/lib/libhotpatch.so.$(VERSION)
@@ -45,7 +48,7 @@ all: $(BUILD)/bin/hotpatchd $(BUILD)/bin/hotpatchctl $(SHARED_LIBRARY)
 check-packages:
 	@pkg-config --print-errors --exists $(PACKAGES) || { .ci/packages --list build; exit 1; }
 
-$(BUILD)/obj/%.o: % Makefile | check-packages
+$(BUILD)/obj/%.o: % | check-packages
 	@mkdir -p $(@D)
 	$(COMPILE) $(if $(filter lib/%,$<),-fPIC -fvisibility=hidden) -c -o $@ $<
 
@@ -140,6 +143,6 @@ demo:
 clean:
 	rm -rf $(BUILD)
 
-include $(wildcard client/*/*.mk lib/*/*/*.mk)
+include $(sort $(shell find lib daemon client -name '*.mk'))
 -include $(wildcard tests/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

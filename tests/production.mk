@@ -1,5 +1,5 @@
-$(BUILD)/tests/run: $(addprefix $(BUILD)/obj/,client/files.c.o daemon/survey.c.o daemon/child.c.o \
-	daemon/procfs.c.o)
+$(BUILD)/tests/run: $(addprefix $(BUILD)/obj/,client/ctl/command.c.o client/ctl/help.c.o \
+	client/ctl/files.c.o daemon/survey.c.o daemon/child.c.o daemon/procfs.c.o)
 
 .PHONY: test-deb test-vm measure-exposure soak-lasting
 VM := $(BUILD)/vm

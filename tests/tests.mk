@@ -10,10 +10,9 @@ QUIET_MAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
 
 .PHONY: test test-programs soak fuzz lint format
 
-$(BUILD)/tests/run: $(TEST_OBJECTS) $(PROTO_OBJECTS) $(BUILD)/obj/client/command.c.o \
-		$(BUILD)/obj/client/help.c.o $(LIBRARY)
+$(BUILD)/tests/run: $(TEST_OBJECTS) $(PROTO_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(LIBRARY_LIBS) $(PROTO_LIBS) $(shell pkg-config --libs check)
+	$(LINK) -o $@ $(filter %.o,$^) $(LIBRARY) $(DAEMON_LIBS) $(shell pkg-config --libs check)
 
 $(BUILD)/tests/hotpatchd-faulty: $(DAEMON_OBJECTS) $(call objects,tests/faults) $(LIBRARY)
 	@mkdir -p $(@D)

@@ -1,17 +1,19 @@
 /* The public functions: each opens a session, hands over, and leaves its results in the handle. */
 #include "api/java.h"
 #include "base/clock.h"
-#include "jvm/change.h"
-#include "jvm/request.h"
-#include "plan/survey.h"
-#include "transaction/change.h"
-#include "transaction/commit.h"
+#include "base/debug.h"
+#include "commit/change.h"
+#include "commit/commit.h"
+#include "java/change.h"
+#include "java/request.h"
+#include "patch/plan/survey.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define DEFAULT_TIMEOUT (5 * HP_SECOND)
 #define LONGEST_WAIT (86400 * HP_SECOND)
+#define FIRST_OPTIONS_SIZE offsetof(hotpatch_options, explain)
 
 struct hotpatch {
     hotpatch_options options;
@@ -25,7 +27,8 @@ hotpatch_error *hotpatch_new(const hotpatch_options *options, hotpatch **handle)
     if (!made)
         return hp_out_of_memory();
     if (options)
-        memcpy(&made->options, options, hp_min(options->size, sizeof *options));
+        memcpy(&made->options, options,
+               hp_min(options->size ? options->size : FIRST_OPTIONS_SIZE, sizeof *options));
     uint64_t timeout = made->options.timeout_ns;
     made->options.timeout_ns = timeout ? hp_min(timeout, LONGEST_WAIT) : DEFAULT_TIMEOUT;
     made->options.max_pause_ns = hp_min(made->options.max_pause_ns, LONGEST_WAIT);
@@ -43,6 +46,7 @@ static hp_session *begin(hotpatch *handle) {
     hp_arena_clear(&handle->arena);
     handle->session = (hp_session){.arena = &handle->arena, .options = handle->options};
     handle->notices = handle->missing_debug_info = NULL;
+    hp_debug_begin(handle->options.explain, handle->options.context);
     return &handle->session;
 }
 
@@ -50,6 +54,7 @@ static hp_error *end(hotpatch *handle, hp_error *error) {
     const hp_program *program = &handle->session.program;
     error = hp_blame_ending(&handle->session.process, error);
     hp_process_let_go(&handle->session.process);
+    hp_debug_end();
     error =
         hp_first_error(error, hp_link_texts(&handle->arena, &program->notices, &handle->notices));
     error = hp_first_error(error, hp_link_texts(&handle->arena, &program->missing_debug_info,

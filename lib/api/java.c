@@ -1,10 +1,10 @@
 #include "api/java.h"
 
-#include "jvm/change.h"
-#include "jvm/compiled.h"
-#include "plan/survey.h"
-#include "transaction/change.h"
-#include "transaction/report.h"
+#include "commit/change.h"
+#include "commit/report.h"
+#include "java/change.h"
+#include "java/compiled.h"
+#include "patch/plan/survey.h"
 
 #include <string.h>
 

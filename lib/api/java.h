@@ -1,8 +1,8 @@
 /* Requests that may concern a JVM's Java patches, beside the native ones. */
 #pragma once
 
-#include "jvm/ledger.h"
-#include "transaction/session.h"
+#include "commit/session.h"
+#include "java/ledger.h"
 
 hp_error *hp_apply_java(hp_session *session, pid_t pid, hp_java_patch *patch);
 /* Refuses a native patch that would take the name of a Java patch, or replace one. */

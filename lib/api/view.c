@@ -1,7 +1,7 @@
 /* The functions of <hotpatch/view.h>. */
 #include "base/clock.h"
-#include "target/loaded.h"
-#include "transaction/report.h"
+#include "commit/report.h"
+#include "process/loaded.h"
 
 #include <errno.h>
 #include <hotpatch/view.h>

@@ -63,6 +63,10 @@ bool hp_succeeded(hp_error *error) {
     return succeeded;
 }
 
+void hp_ignore(hp_error *error) {
+    hotpatch_error_free(error);
+}
+
 hp_error *hp_first_error(hp_error *first, hp_error *second) {
     if (!first)
         return second;

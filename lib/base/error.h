@@ -35,7 +35,9 @@ static inline hp_error *hp_never_null(hp_error *error) {
 #define hp_refuse(...) hp_fail(HOTPATCH_REFUSED, __VA_ARGS__)
 
 /* Frees the error of a step whose failure is itself an answer. */
-bool hp_succeeded(hp_error *error);
+__attribute__((warn_unused_result)) bool hp_succeeded(hp_error *error);
+/* Frees the error of a step that is allowed to fail. */
+void hp_ignore(hp_error *error);
 /* Keeps the first of two errors, as after a clean-up that had to run either way. */
 hp_error *hp_first_error(hp_error *first, hp_error *second);
 
@@ -44,4 +46,12 @@ hp_error *hp_first_error(hp_error *first, hp_error *second);
         hp_error *failure_ = (call);                                                               \
         if (failure_)                                                                              \
             return failure_;                                                                       \
+    } while (0)
+
+/* A state that only a fault of ours can break. The library never exits, so it returns an error. */
+#define HP_ASSERT(condition)                                                                       \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return hp_fail(HOTPATCH_FAILED, "internal error at %s:%d: %s does not hold", __FILE__, \
+                           __LINE__, #condition);                                                  \
     } while (0)

@@ -117,8 +117,8 @@ hp_return_kind hp_object_return_kind(const void *file, size_t size, const char *
     Dwarf_Addr bias = 0;
     bool complete = false;
     if (module)
-        hp_succeeded(walk_units(&scratch, dwfl_module_getdwarf(module, &bias),
-                                &(hp_strings){&function, 1, 0}, &instances, &complete));
+        hp_ignore(walk_units(&scratch, dwfl_module_getdwarf(module, &bias),
+                             &(hp_strings){&function, 1, 0}, &instances, &complete));
     return instances.count ? instances.items[0].returns : HP_RETURNS_UNKNOWN;
 }
 

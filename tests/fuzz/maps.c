@@ -1,6 +1,6 @@
 /* The text of /proc/PID/maps, and the search for room among its mappings. */
 #include "arch/arch.h"
-#include "target/process.h"
+#include "process/process.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

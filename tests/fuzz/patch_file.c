@@ -1,6 +1,6 @@
 /* A patch file: read, laid out and relocated. */
-#include "loader/link.h"
-#include "plan/edit.h"
+#include "patch/link/link.h"
+#include "patch/request/edit.h"
 #include "tests/fuzz/fuzz.h"
 
 static hp_error *load(hp_arena *arena, const uint8_t *bytes, size_t size) {
@@ -32,6 +32,6 @@ static hp_error *load(hp_arena *arena, const uint8_t *bytes, size_t size) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     HP_SCRATCH(arena);
-    hp_succeeded(load(&arena, bytes, size));
+    hp_ignore(load(&arena, bytes, size));
     return 0;
 }

@@ -1,6 +1,6 @@
 /* SITE, a newline, and VALUE, as `set` takes them. */
-#include "plan/edit.h"
-#include "symbols/place_name.h"
+#include "patch/request/edit.h"
+#include "program/place_name.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (hp_succeeded(hp_parse_place(&arena, edit->place, &name)))
         REQUIRE(!name.symbol || *name.symbol);
     if (edit->value.form && !hp_parse_integer(edit->value.text, &number))
-        hp_succeeded(hp_parse_place(&arena, edit->value.text, &name));
+        hp_ignore(hp_parse_place(&arena, edit->value.text, &name));
     hp_edit_value(&arena, edit);
     return 0;
 }

@@ -1,6 +1,6 @@
 /* What a runtime publishes: a perf map, or an object for debuggers. */
 #include "elf/jit_object.h"
-#include "symbols/generated.h"
+#include "program/generated.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
@@ -14,6 +14,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     memcpy(copy, bytes, size);
     if (!hp_succeeded(hp_jit_object_read(&arena, copy, size, &symbols)) &&
         hp_succeeded(hp_parse_perf_map(&arena, copy, &all, &bad_lines)))
-        hp_succeeded(hp_drop_overwritten(&all));
+        hp_ignore(hp_drop_overwritten(&all));
     return 0;
 }

@@ -1,6 +1,6 @@
 /* A record as a target may forge it: the header, then the body. One that is accepted survives being
  * stored again. */
-#include "registry/record.h"
+#include "patch/record/record.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {

@@ -1,5 +1,5 @@
 /* Who may do what, and what a target cannot make the daemon do. */
-#include "registry/record.h"
+#include "patch/record/record.h"
 #include "tests/support/product.h"
 
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 /* Whenever we die or fail, the target neither crashes nor hangs, and is wholly old or wholly new.
  */
-#include "registry/record.h"
+#include "patch/record/record.h"
 #include "tests/support/product.h"
 
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* --unit, --exe and --all. */
-#include "registry/record.h"
+#include "patch/record/record.h"
 #include "tests/integration/pinned.h"
 #include "tests/support/servers.h"
 

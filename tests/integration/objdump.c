@@ -1,7 +1,7 @@
 /* The sites that we find in libc and redis-server, against what binutils sees there. */
-#include "plan/plan.h"
+#include "commit/session.h"
+#include "patch/plan/plan.h"
 #include "tests/support/product.h"
-#include "transaction/session.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 /* What a release has stored opens in every later one. The samples are never regenerated. */
-#include "jvm/ledger.h"
-#include "plan/edit.h"
+#include "java/ledger.h"
+#include "patch/request/edit.h"
 #include "tests/support/product.h"
 
 static const char every_entry[] =

@@ -1,7 +1,7 @@
 /* What people type, and what targets hold. */
-#include "client/command.h"
-#include "plan/edit.h"
-#include "symbols/place_name.h"
+#include "client/ctl/command.h"
+#include "patch/request/edit.h"
+#include "program/place_name.h"
 #include "tests/support/product.h"
 
 static const char *const places[][2] = {

@@ -1,6 +1,6 @@
 /* What runtimes publish, and Java's names and files. */
-#include "jvm/class_file.h"
-#include "symbols/generated.h"
+#include "java/class_file.h"
+#include "program/generated.h"
 #include "tests/support/support.h"
 
 TEST(published_code_lives_exactly_while_nothing_later_overlaps_it) {

@@ -116,7 +116,8 @@ typedef struct {
     size_t group_count;
 } hotpatch_owner;
 
-/* Zero means the default. Set `size` to sizeof(hotpatch_options). */
+/* Zero means the default. Set `size` to sizeof(hotpatch_options); if it is 0, the fields up to
+ * `context` are read. */
 typedef struct {
     size_t size;
     uint64_t timeout_ns;
@@ -139,6 +140,8 @@ typedef struct {
     /* Called between attempts with what is in the way, or with NULL. Return false to cancel. */
     bool (*progress)(void *context, const char *obstacle);
     void *context;
+    /* Is given `context` and a line for each decision, never while threads are held. */
+    void (*explain)(void *context, const char *decision);
 } hotpatch_options;
 
 /* Spelled as on hotpatchctl's command line. `expect` may be NULL. */

@@ -1,0 +1,157 @@
+/* What goes into the patch: the changed functions, and all that they need and the process lacks. */
+#include "client/builder/compare/diff.h"
+
+#include <string.h>
+
+static hp_error *carry(hp_diff *diff, hp_atom *atom, hp_atom *user) {
+    if (atom->is_carried)
+        return NULL;
+    atom->is_carried = true;
+    atom->owner = atom->is_part && user ? user->owner : atom;
+    HP_PUSH(diff->arena, &diff->carried, atom);
+    if (atom->section->header.sh_flags & SHF_TLS)
+        hp_object_to(
+            diff, hp_format(diff->arena,
+                            "%s is new thread-local data, which running threads have no room for",
+                            hp_atom_label(diff->arena, atom)));
+    return NULL;
+}
+
+/* One copy of an inline function stands for all. */
+static bool is_chosen_copy(const hp_diff *diff, hp_atom *atom) {
+    return !hp_atom_is_global(atom) ||
+           hp_referent(diff, &(hp_edge){.symbol = atom->symbols.items[0], .atom = atom}) == atom;
+}
+
+static void object_to_initialiser(hp_diff *diff, const hp_atom *initialiser) {
+    const char *names = "";
+    HP_EACH (edge, &initialiser->edges) {
+        if (!edge->atom || edge->atom->is_part || !hp_atom_is_writable(edge->atom))
+            continue;
+        const char *name = hp_format(diff->arena, " %s", hp_atom_label(diff->arena, edge->atom));
+        if (!strstr(names, name) && !strstr(name, "__ioinit") && strlen(names) < 200)
+            names = hp_format(diff->arena, "%s%s", names, name);
+    }
+    hp_object_to(diff,
+                 hp_format(diff->arena,
+                           "the code that gave the globals of %s their initial value changes%s%s",
+                           initialiser->unit->source, *names ? ":" : "", names));
+}
+
+static hp_error *carry_roots(hp_diff *diff) {
+    HP_EACH (each, &diff->new_atoms) {
+        hp_atom *atom = *each;
+        if (atom->kind != HP_ATOM_CODE || !is_chosen_copy(diff, atom))
+            continue;
+        if (atom->is_changed && hp_is_initialiser(atom))
+            object_to_initialiser(diff, atom);
+        else if (atom->is_changed || (atom->is_constructor && !atom->is_running))
+            HP_TRY(carry(diff, atom, NULL));
+    }
+    return NULL;
+}
+
+static hp_error *carry_needs(hp_diff *diff) {
+    for (size_t i = 0; i < diff->carried.count; i++) {
+        hp_atom *atom = diff->carried.items[i];
+        HP_EACH (frame, &atom->frames)
+            HP_TRY(carry(diff, *frame, atom));
+        HP_EACH (edge, &atom->edges) {
+            hp_atom *needed = hp_referent(diff, edge);
+            if (needed && !needed->is_running)
+                HP_TRY(carry(diff, needed, atom));
+        }
+    }
+    return NULL;
+}
+
+/* A clone's arguments are a private matter between it and its callers. If they all change, the new
+ * callers get the new clone, and any old ones that still run keep the old. */
+static void choose_entries(hp_diff *diff) {
+    HP_EACH (atom, &diff->carried)
+        (*atom)->is_redirected = (*atom)->is_changed && !hp_is_clone(*atom);
+    HP_EACH (pair, &diff->pairs)
+        HP_EACH (user, &(*pair)->after.atoms)
+            HP_EACH (edge, &(*user)->edges)
+                if (edge->atom && edge->atom->is_changed && edge->atom->is_carried &&
+                    (*user)->kind != HP_ATOM_FRAME &&
+                    (edge->is_pointer || (edge->is_call && !(*user)->is_carried)))
+                    edge->atom->is_redirected = true;
+}
+
+static bool has_new_signature(const hp_atom *function) {
+    const hp_definition *old = function->twin ? function->twin->section->function : NULL;
+    const hp_definition *new = function->section->function;
+    return old && new &&strcmp(old->signature, new->signature) != 0;
+}
+
+/* clang rewrites the parameters of a static function, and keeps its name. */
+static bool may_be_called_differently(const hp_atom *function) {
+    return hp_is_clone(function) || (function->unit->is_from_clang && !hp_atom_is_global(function));
+}
+
+/* The patch brings along no caller in another module. */
+static hp_error *check_exports(hp_diff *diff) {
+    HP_EACH (each, &diff->carried) {
+        const hp_atom *function = *each;
+        const hp_symbol *linked =
+            function->is_redirected && hp_atom_is_global(function) && has_new_signature(function)
+                ? hp_rebuild_find(diff->before, NULL, function->name)
+                : NULL;
+        if (!linked || !linked->is_exported)
+            continue;
+        const char *label = hp_atom_label(diff->arena, function);
+        if (hp_is_among(&diff->interface, function->name))
+            hp_object_to(
+                diff,
+                hp_format(diff->arena,
+                          "the parameters or the result of %s change, and another module calls it",
+                          label));
+        else
+            HP_PUSH(diff->arena, &diff->summary->warnings,
+                    hp_format(diff->arena,
+                              "the parameters or the result of %s change, and it is exported; no "
+                              "other module may call it",
+                              label));
+    }
+    return NULL;
+}
+
+/* --immediate lets old calls finish, which then reach new callees. */
+static void keep_old_callers_out(hp_diff *diff) {
+    /* A call through a pointer or the GOT does not show whom it calls. */
+    bool has_new_interface = false;
+    HP_EACH (atom, &diff->carried)
+        has_new_interface |= (*atom)->is_redirected && has_new_signature(*atom);
+    HP_EACH (caller, &diff->carried) {
+        (*caller)->must_be_off_stack |= has_new_interface;
+        HP_EACH (edge, &(*caller)->edges) {
+            const hp_atom *callee = edge->is_call ? hp_referent(diff, edge) : NULL;
+            if (callee && callee->is_redirected && (*caller)->owner->is_running &&
+                (callee != (*caller)->owner || !(*caller)->is_part) &&
+                may_be_called_differently(callee))
+                (*caller)->owner->must_be_off_stack = true;
+        }
+    }
+}
+
+/* New code that jumped through such a variable would land in the old. */
+static void check_stored_labels(hp_diff *diff) {
+    HP_EACH (data, &diff->new_atoms)
+        HP_EACH (edge, &(*data)->edges)
+            if ((*data)->kind == HP_ATOM_DATA && (*data)->is_running && edge->is_label &&
+                edge->atom->is_carried)
+                hp_object_to(diff, hp_format(diff->arena,
+                                             "%s holds the address of a label in %s, which changes",
+                                             hp_atom_label(diff->arena, *data),
+                                             hp_atom_label(diff->arena, edge->atom)));
+}
+
+hp_error *hp_choose_atoms(hp_diff *diff) {
+    HP_TRY(carry_roots(diff));
+    HP_TRY(carry_needs(diff));
+    choose_entries(diff);
+    keep_old_callers_out(diff);
+    check_stored_labels(diff);
+    return check_exports(diff);
+}

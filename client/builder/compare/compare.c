@@ -1,0 +1,198 @@
+/* Which functions and variables differ from their twins. */
+#include "client/builder/compare/diff.h"
+
+#include <ctype.h>
+#include <string.h>
+
+typedef struct {
+    const hp_atom *old;
+    hp_atom *new;
+} couple;
+
+typedef struct {
+    hp_arena *arena;
+    uint64_t number;
+    bool by_family, is_same;
+    HP_VECTOR(couple) queue;
+} comparison;
+
+static uint8_t byte_of(const hp_atom *atom, uint64_t offset) {
+    return atom->section->bytes && offset < hp_size(atom->range)
+               ? atom->section->bytes[atom->range.start + offset]
+               : 0;
+}
+
+/* A literal without a name takes in the padding that follows it. */
+static bool has_same_bytes(const hp_atom *old, const hp_atom *new) {
+    uint64_t size = hp_max(hp_size(old->range), hp_size(new->range));
+    if (new->kind == HP_ATOM_FRAME)
+        return true;
+    if (*new->name && hp_size(old->range) != hp_size(new->range))
+        return false;
+    for (uint64_t at = 0; at < size && (old->section->bytes || new->section->bytes); at++)
+        if (byte_of(old, at) != byte_of(new, at))
+            return false;
+    return true;
+}
+
+static hp_error *compare_later(comparison *both, const hp_atom *old, hp_atom *new) {
+    if (!new->edges.count && !new->frames.count && !old->edges.count) {
+        both->is_same &= old->kind == new->kind &&has_same_bytes(old, new);
+    } else if (new->compared_in == both->number) {
+        both->is_same &= new->compared_with == old;
+    } else {
+        new->compared_in = both->number;
+        new->compared_with = old;
+        HP_PUSH(both->arena, &both->queue, (couple){old, new});
+    }
+    return NULL;
+}
+
+static bool are_of_one_family(const hp_atom *a, const hp_atom *b) {
+    size_t length = hp_family_length(a->name);
+    return length == hp_family_length(b->name) && strncmp(a->name, b->name, length) == 0;
+}
+
+static hp_error *compare_referents(comparison *both, const hp_edge *old, const hp_edge *new) {
+    if ((old->symbol->is_global && new->symbol->is_global) || !old->atom || !new->atom)
+        both->is_same &=
+            old->addend == new->addend &&strcmp(old->symbol->name, new->symbol->name) == 0 &&
+            old->symbol->is_global == new->symbol->is_global;
+    else if (old->within != new->within || old->atom->is_part != new->atom->is_part)
+        both->is_same = false;
+    else if (new->atom->is_part)
+        return compare_later(both, old->atom, new->atom);
+    else if (both->by_family && hp_is_clone(new->atom))
+        both->is_same &= are_of_one_family(old->atom, new->atom);
+    else
+        both->is_same &= new->atom->twin == old->atom;
+    return NULL;
+}
+
+static hp_error *compare_couple(comparison *both, const hp_atom *old, const hp_atom *new) {
+    both->is_same &= old->kind == new->kind && old->edges.count == new->edges.count &&
+                     old->frames.count == new->frames.count &&has_same_bytes(old, new);
+    for (size_t i = 0; both->is_same && i < new->edges.count; i++) {
+        const hp_edge *a = &old->edges.items[i];
+        const hp_edge *b = &new->edges.items[i];
+        /* A call's relocation also depends on whether its callee is static. */
+        both->is_same = a->offset - old->range.start == b->offset - new->range.start &&
+                        (a->type == b->type || (a->is_call && b->is_call));
+        /* An unwind entry's first is the code that it belongs to. */
+        if (i > 0 || new->kind != HP_ATOM_FRAME || !new->frames.count)
+            HP_TRY(compare_referents(both, a, b));
+    }
+    for (size_t i = 0; both->is_same && i < new->frames.count; i++)
+        HP_TRY(compare_later(both, old->frames.items[i], new->frames.items[i]));
+    return NULL;
+}
+
+hp_error *hp_is_same(hp_diff *diff, const hp_atom *old, hp_atom *new, bool by_family, bool *same) {
+    HP_SCRATCH(scratch);
+    comparison both = {&scratch, ++diff->comparisons, by_family, .is_same = true};
+    HP_PUSH(&scratch, &both.queue, (couple){old, new});
+    for (size_t i = 0; both.is_same && i < both.queue.count; i++)
+        HP_TRY(compare_couple(&both, both.queue.items[i].old, both.queue.items[i].new));
+    *same = both.is_same;
+    return NULL;
+}
+
+static bool is_constant_string(const hp_atom *atom) {
+    uint64_t size = hp_size(atom->range);
+    uint64_t length = 0;
+    while (byte_of(atom, length) >= ' ' || isspace(byte_of(atom, length)))
+        length++;
+    for (uint64_t at = length; at < size; at++)
+        if (byte_of(atom, at))
+            return false;
+    return length > 1 && length < size && !atom->edges.count && !hp_atom_is_writable(atom);
+}
+
+/* Whether the patch needs a copy of its own, which its users then have to be changed to use. */
+static bool must_part(const hp_atom *new) {
+    const hp_atom *old = new->twin;
+    if (new->kind != HP_ATOM_DATA || hp_atom_is_global(new) || hp_atom_is_global(old))
+        return false;
+    /* Compilers make a static read-only if nothing writes to it. */
+    return new->is_changed ? is_constant_string(old) && is_constant_string(new)
+                           : hp_atom_is_writable(new) && !hp_atom_is_writable(old);
+}
+
+/* gcc gives functions that compile alike one body. It stays for those that do not change. */
+static bool has_lost_its_share(const hp_atom *new) {
+    const hp_unit *unit = new->unit;
+    if (new->kind != HP_ATOM_CODE || !new->is_changed || new->twin->symbols.count < 2)
+        return false;
+    HP_EACH (other, &unit->atoms)
+        if (*other != new && ((*other)->twin == new->twin || (*other)->parted_from == new->twin))
+            return true;
+    return false;
+}
+
+static hp_error *compare_all(hp_diff *diff, bool *has_parted) {
+    HP_EACH (each, &diff->new_atoms) {
+        hp_atom *new = *each;
+        bool same = true;
+        if (!new->twin)
+            continue;
+        HP_TRY(hp_is_same(diff, new->twin, new, false, &same));
+        new->is_changed = !same;
+        if (!must_part(new) && !has_lost_its_share(new))
+            continue;
+        if (hp_atom_is_global(new))
+            hp_object_to(diff,
+                         hp_format(diff->arena,
+                                   "%s shares its code with a function that does not change alike",
+                                   hp_atom_label(diff->arena, new)));
+        new->parted_from = new->twin;
+        new->twin = NULL;
+        new->is_running = new->is_changed = false;
+        *has_parted = true;
+    }
+    return NULL;
+}
+
+static void judge_data(hp_diff *diff, const hp_atom *new) {
+    hp_arena *arena = diff->arena;
+    const hp_atom *old = new->twin;
+    const char *label = hp_atom_label(arena, new);
+    const uint64_t tls = SHF_TLS;
+    if (old && hp_size(old->range) != hp_size(new->range))
+        hp_object_to(diff, hp_format(arena, "the size of %s changes from %zu to %zu bytes", label,
+                                     (size_t)hp_size(old->range), (size_t)hp_size(new->range)));
+    else if (new->is_changed)
+        hp_object_to(diff, hp_format(arena, "the initial value of %s changes", label));
+    else if (old && (old->section->header.sh_flags ^ new->section->header.sh_flags) & tls)
+        hp_object_to(diff, hp_format(arena, "%s becomes, or ceases to be, thread-local", label));
+    else if (old && hp_atom_is_writable(new) && !hp_atom_is_writable(old))
+        hp_object_to(diff, hp_format(arena, "%s is read-only in the process", label));
+    else if (old && new->own_address % hp_atom_alignment(new) &&
+             hp_atom_alignment(new) > hp_atom_alignment(old))
+        hp_object_to(diff, hp_format(arena, "the new code needs %s aligned to %zu bytes", label,
+                                     (size_t)hp_atom_alignment(new)));
+}
+
+/* Functions that come to share a body still have an entry each in the process. */
+static bool joins_other_entries(const hp_diff *diff, const hp_atom *new) {
+    HP_EACH (symbol, &new->symbols) {
+        const hp_symbol *linked =
+            (*symbol)->is_global ? hp_rebuild_find(diff->before, NULL, (*symbol)->name) : NULL;
+        if (linked && !(*symbol)->is_weak && linked->address != new->own_address + (*symbol)->value)
+            return true;
+    }
+    return false;
+}
+
+hp_error *hp_find_changes(hp_diff *diff) {
+    for (bool has_parted = true; has_parted;) {
+        has_parted = false;
+        HP_TRY(compare_all(diff, &has_parted));
+    }
+    HP_EACH (atom, &diff->new_atoms) {
+        if ((*atom)->kind == HP_ATOM_DATA)
+            judge_data(diff, *atom);
+        else if ((*atom)->twin && joins_other_entries(diff, *atom))
+            (*atom)->is_changed = true;
+    }
+    return NULL;
+}

@@ -1,0 +1,71 @@
+/* The order of the steps. */
+#include "client/builder/compare/diff.h"
+
+#include <string.h>
+
+enum {
+    MAX_REFUSALS = 12
+};
+
+void hp_object_to(hp_diff *diff, const char *reason) {
+    const char *all = diff->refusals ? diff->refusals : "\n";
+    if (strstr(all, hp_format(diff->arena, "\n%s\n", reason)) ||
+        ++diff->refusal_count > MAX_REFUSALS + 1)
+        return;
+    diff->refusals =
+        hp_format(diff->arena, "%s%s\n", all, diff->refusal_count > MAX_REFUSALS ? "..." : reason);
+}
+
+hp_error *hp_refuse_if_unsafe(const hp_diff *diff) {
+    if (!diff->refusals)
+        return NULL;
+    return hp_refuse(
+        "the diff is not safe for a running process:%sRework it to change code only, or "
+        "write the patch in C: a load hook (HOTPATCH_ON_LOAD) can set existing data, "
+        "and shadow fields (<hotpatch/shadow.h>) can stand in for new members and "
+        "per-thread state.",
+        diff->refusals);
+}
+
+/* Running code can refer only to what is there. Without its symbol, that would pass for new. */
+static hp_error *check_statics(hp_diff *diff, const hp_unit *unit) {
+    HP_EACH (user, &unit->atoms) {
+        if (!(*user)->is_running || (*user)->section->header.sh_flags & SHF_GROUP)
+            continue;
+        HP_EACH (edge, &(*user)->edges)
+            if (edge->atom && !edge->atom->is_part && !edge->atom->is_running &&
+                !edge->symbol->is_global && !hp_atom_is_global(edge->atom))
+                return hp_refuse(
+                    "the rebuild has no symbol for %s of %s; the build must not strip its objects",
+                    hp_atom_label(diff->arena, edge->atom), unit->source);
+    }
+    return NULL;
+}
+
+static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
+    HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->before));
+    HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->after));
+    HP_EACH (atom, &pair->before.atoms) {
+        if ((*atom)->is_part)
+            continue;
+        HP_PUSH(diff->arena, &diff->old_atoms, *atom);
+        HP_TRY(hp_find_running(diff, *atom));
+    }
+    HP_EACH (atom, &pair->after.atoms)
+        if (!(*atom)->is_part)
+            HP_PUSH(diff->arena, &diff->new_atoms, *atom);
+    return check_statics(diff, &pair->before);
+}
+
+hp_error *hp_diff_to_patch(hp_diff *diff, const hp_identity *identity, hp_buffer *patch) {
+    HP_EACH (pair, &diff->pairs)
+        HP_TRY(prepare(diff, *pair));
+    HP_TRY(hp_match_atoms(diff));
+    HP_TRY(hp_check_unseen(diff));
+    HP_TRY(hp_find_changes(diff));
+    HP_TRY(hp_choose_atoms(diff));
+    HP_TRY(hp_refuse_if_unsafe(diff));
+    HP_TRY(hp_find_spent(diff));
+    HP_TRY(hp_summarise(diff));
+    return hp_emit_patch(diff, identity, patch);
+}

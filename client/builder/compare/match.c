@@ -1,0 +1,216 @@
+/* Gives each function and variable of the second build its twin in the first. */
+#include "client/builder/compare/diff.h"
+
+#include <string.h>
+
+bool hp_is_clone(const hp_atom *atom) {
+    return atom->kind == HP_ATOM_CODE && !hp_atom_is_global(atom) &&
+           atom->name[hp_family_length(atom->name)];
+}
+
+bool hp_is_initialiser(const hp_atom *atom) {
+    return strncmp(atom->name, "_GLOBAL__sub_I_", 15) == 0 ||
+           strncmp(atom->name, "__cxx_global_var_init", 21) == 0 ||
+           strstr(atom->name, "__static_initialization_and_destruction");
+}
+
+int hp_unnumbered(const char *name, char separator) {
+    const char *last = strrchr(name, separator);
+    bool has_number = last && last > name && last[1] && !last[1 + strspn(last + 1, "0123456789")];
+    return (int)(has_number ? (size_t)(last - name) : strlen(name));
+}
+
+/* A name that stays the same where the compiler's numbering does not. */
+static const char *key_of(hp_arena *arena, const hp_atom *atom) {
+    const char *name = atom->name;
+    if (hp_atom_is_global(atom))
+        return name;
+    if (strncmp(name, "_GLOBAL__sub_I_", 15) == 0)
+        return "the initialiser";
+    if (hp_is_clone(atom))
+        return hp_format(arena, "%.*s clone", (int)hp_family_length(name), name);
+    if (strncmp(name, "_ZZ", 3) == 0 || strncmp(name, "_ZGVZ", 5) == 0)
+        return atom->kind == HP_ATOM_CODE
+                   ? name
+                   : hp_format(arena, "%.*s", hp_unnumbered(name, '_'), name);
+    if (atom->static_local)
+        return atom->static_local->name;
+    /* clang's numbers are those of a struct's fields, once it has split the struct. */
+    if ((atom->unit->is_from_clang && *name != '.') || !name[hp_unnumbered(name, '.')])
+        return name;
+    return hp_format(arena, "%.*s%s", hp_unnumbered(name, '.'), name, *name == '.' ? "" : ".");
+}
+
+static int compare_keys(const void *left, const void *right) {
+    const hp_keyed_atom *a = left;
+    const hp_keyed_atom *b = right;
+    int order = strcmp(a->key, b->key);
+    return order ? order : hp_compare(a->order, b->order);
+}
+
+hp_atom_index hp_with_key(const hp_atom_index *index, const char *key) {
+    size_t first = 0;
+    for (size_t end = index->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (strcmp(index->items[middle].key, key) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    size_t count = 0;
+    while (first + count < index->count && strcmp(index->items[first + count].key, key) == 0)
+        count++;
+    return (hp_atom_index){count ? index->items + first : NULL, count, 0};
+}
+
+static hp_error *index_unit(hp_arena *arena, const hp_unit *unit, hp_atom_index *own,
+                            hp_atom_index *globals) {
+    HP_EACH (each, &unit->atoms) {
+        hp_atom *atom = *each;
+        uint64_t line = atom->static_local ? atom->static_local->line : 0;
+        for (size_t i = 0; i < atom->symbols.count && !atom->is_part; i++) {
+            const hp_unit_symbol *symbol = atom->symbols.items[i];
+            HP_PUSH(arena, own,
+                    (hp_keyed_atom){i ? symbol->name : key_of(arena, atom), line << 32 | own->count,
+                                    atom});
+            if (symbol->is_global)
+                HP_PUSH(arena, globals,
+                        (hp_keyed_atom){symbol->name,
+                                        (uint64_t)symbol->is_weak << 32 | globals->count, atom});
+        }
+    }
+    HP_SORT(own, compare_keys);
+    return NULL;
+}
+
+static void join(hp_atom *new, hp_atom *old) {
+    if (new->twin || !old->is_running || old->kind != new->kind)
+        return;
+    new->twin = old;
+    new->is_running = true;
+    new->own_address = old->own_address;
+    old->twin = old->twin ? old->twin : new;
+}
+
+/* Any pairing of clones is sound, since their callers are compared by it. A good one keeps the
+ * patch small: the same code first, then the same name. */
+static hp_error *match_clones(hp_diff *diff, const hp_atom_index *old, const hp_atom_index *new) {
+    for (int pass = 0; pass < 3; pass++) {
+        HP_EACH (one, new) {
+            HP_EACH (other, old) {
+                bool fits = pass == 2 || strcmp(one->atom->name, other->atom->name) == 0;
+                if (one->atom->twin || other->atom->twin)
+                    continue;
+                if (pass == 0)
+                    HP_TRY(hp_is_same(diff, other->atom, one->atom, true, &fits));
+                if (fits)
+                    join(one->atom, other->atom);
+            }
+        }
+    }
+    return NULL;
+}
+
+static hp_atom *only_one_on_its_line(const hp_atom_index *all, const hp_atom *like) {
+    hp_atom *found = NULL;
+    HP_EACH (one, all) {
+        if (!like->static_local || !one->atom->static_local ||
+            one->atom->static_local->line != like->static_local->line)
+            continue;
+        if (found)
+            return NULL;
+        found = one->atom;
+    }
+    return found;
+}
+
+/* Macros give a function many statics of one name. Their lines tell which of them are new. */
+static bool match_by_line(const hp_atom_index *old, const hp_atom_index *new) {
+    const hp_atom_index *fewer = old->count < new->count ? old : new;
+    HP_EACH (one, fewer)
+        if (!new->items[0].atom->unit->has_old_line_numbers ||
+            !only_one_on_its_line(old, one->atom) || !only_one_on_its_line(new, one->atom))
+            return false;
+    HP_EACH (one, fewer)
+        join(only_one_on_its_line(new, one->atom), only_one_on_its_line(old, one->atom));
+    return true;
+}
+
+static void match_namesakes(hp_diff *diff, const hp_atom_index *old, const hp_atom_index *new) {
+    if (old->count == new->count) {
+        for (size_t i = 0; i < new->count; i++)
+            join(new->items[i].atom, old->items[i].atom);
+        return;
+    }
+    if (match_by_line(old, new))
+        return;
+    HP_EACH (one, new)
+        one->atom->parted_from = old->count ? old->items[0].atom : NULL;
+    HP_EACH (one, old)
+        if (one->atom->is_running && hp_atom_is_writable(one->atom))
+            hp_object_to(diff,
+                         hp_format(diff->arena,
+                                   "%s has %zu statics called %s, and then %zu, so none can be "
+                                   "told from the others; give the new one another name",
+                                   one->atom->unit->source, old->count,
+                                   hp_atom_label(diff->arena, one->atom), new->count));
+}
+
+static hp_error *match_within(hp_diff *diff, const hp_atom_index *all_old,
+                              const hp_atom_index *all_new, bool clones) {
+    for (size_t i = 0; i < all_new->count;) {
+        const char *key = all_new->items[i].key;
+        hp_atom_index old = hp_with_key(all_old, key);
+        hp_atom_index new = hp_with_key(all_new, key);
+        bool is_clone = hp_is_clone(all_new->items[i].atom);
+        if (clones && is_clone)
+            HP_TRY(match_clones(diff, &old, &new));
+        else if (!clones && !is_clone)
+            match_namesakes(diff, &old, &new);
+        i += new.count;
+    }
+    return NULL;
+}
+
+/* A global may have moved to another file, or have its running copy in an unchanged one. */
+static void match_global(hp_diff *diff, hp_atom *atom) {
+    hp_atom_index elsewhere = hp_with_key(&diff->old_globals, atom->name);
+    HP_EACH (one, &elsewhere)
+        if (!atom->symbols.items[0]->is_weak || one->atom->symbols.items[0]->is_weak)
+            join(atom, one->atom);
+    const hp_symbol *linked = atom->twin ? NULL : hp_rebuild_find(diff->before, NULL, atom->name);
+    if (!linked)
+        return;
+    atom->is_running = true;
+    atom->own_address = linked->address - (atom->symbols.items[0]->value - atom->range.start);
+    /* It overrides a weak definition there, or one from an archive. */
+    atom->is_changed = !atom->symbols.items[0]->is_weak;
+}
+
+hp_error *hp_match_atoms(hp_diff *diff) {
+    HP_EACH (pair, &diff->pairs) {
+        hp_atom_index old = {0};
+        hp_atom_index new = {0};
+        HP_TRY(index_unit(diff->arena, &(*pair)->before, &old, &diff->old_globals));
+        HP_TRY(index_unit(diff->arena, &(*pair)->after, &new, &diff->new_globals));
+        HP_TRY(match_within(diff, &old, &new, false));
+        HP_TRY(match_within(diff, &old, &new, true));
+    }
+    HP_SORT(&diff->old_globals, compare_keys);
+    HP_SORT(&diff->new_globals, compare_keys);
+    HP_EACH (atom, &diff->new_atoms)
+        if (!(*atom)->twin && hp_atom_is_global(*atom))
+            match_global(diff, *atom);
+    return NULL;
+}
+
+hp_atom *hp_referent(const hp_diff *diff, const hp_edge *edge) {
+    if (!edge->symbol->is_global || (edge->atom && !edge->symbol->is_weak))
+        return edge->atom;
+    /* Of several copies one is enough, and the changed one must be it. */
+    hp_atom_index copies = hp_with_key(&diff->new_globals, edge->symbol->name);
+    HP_EACH (copy, &copies)
+        if (copy->atom->is_changed)
+            return copy->atom;
+    return copies.count ? copies.items[0].atom : edge->atom;
+}

@@ -1,0 +1,110 @@
+/* hotpatch-build: source files or a diff in, a pinned patch out. */
+#include "client/builder/builder.h"
+#include "client/builder/files.h"
+#include "client/builder/intercept.h"
+#include "client/builder/job.h"
+#include "client/builder/preload/preload.h"
+#include "patch/request/edit.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+const char *scratch_path(const builder *run, const char *name) {
+    return hp_format(run->arena, "%s/%s", run->scratch, name);
+}
+
+static void remove_scratch(void *path) {
+    directory_remove(path);
+    free(path);
+}
+
+static hp_error *make_scratch(builder *run) {
+    const char *base = getenv("TMPDIR");
+    /* LD_PRELOAD cannot name a file whose path has a space or a colon. */
+    if (!base || !*base || strpbrk(base, " :"))
+        base = "/tmp";
+    char *made = mkdtemp((char *)hp_format(run->arena, "%s/hotpatch-build-XXXXXX", base));
+    char *path = made ? realpath(made, NULL) : NULL;
+    if (!path)
+        return hp_fail_errno("cannot create a directory in %s", base);
+    run->scratch = path;
+    return hp_defer(run->arena, remove_scratch, path);
+}
+
+/* What the patch's places call the target: its own name, in letters that a place can hold. */
+static const char *module_name(const builder *run) {
+    char *real = realpath(run->target_path, NULL);
+    const char *file = run->target->soname ? run->target->soname : real;
+    char *name = (char *)hp_format(run->arena, "%s", basename(file ? file : run->target_path));
+    free(real);
+    for (char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr("._-", *at))
+            *at = '_';
+    return *name ? name : "target";
+}
+
+static hp_error *open_target(builder *run) {
+    HP_TRY(file_open_image(run->arena, run->target_path, &run->target));
+    if (!hp_image_segment(run->target, PT_LOAD))
+        return hp_refuse("%s is not an executable or a shared library", run->target_path);
+    if (!*run->target->build_id)
+        return hp_refuse("%s has no build ID, so no patch can be pinned to it; link it with "
+                         "-Wl,--build-id, or bind a patch by name with cc -O2 -fPIC -c",
+                         run->target_path);
+    run->identity.module = module_name(run);
+    return NULL;
+}
+
+/* Before a long build, rather than after it. */
+static hp_error *check_output(const builder *run) {
+    const hp_strings *inputs = run->diffs.count ? &run->diffs : &run->sources;
+    struct stat output;
+    struct stat input;
+    if (access(
+            hp_format(run->arena, "%.*s.", (int)(basename(run->output) - run->output), run->output),
+            W_OK) != 0)
+        return hp_fail_errno("cannot write %s", run->output);
+    if (stat(run->output, &output) != 0)
+        return NULL;
+    if (!S_ISREG(output.st_mode))
+        return hp_fail(HOTPATCH_FAILED, "cannot write %s: it is not a regular file", run->output);
+    for (size_t i = 0; i <= inputs->count; i++)
+        if (stat(i < inputs->count ? inputs->items[i] : run->target_path, &input) == 0 &&
+            input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+            return hp_fail(BAD_USAGE, "the output %s is also an input", run->output);
+    return NULL;
+}
+
+static hp_error *build(builder *run) {
+    hp_request request;
+    HP_TRY(open_target(run));
+    HP_TRY(check_output(run));
+    HP_TRY(make_scratch(run));
+    HP_TRY(run->diffs.count ? build_from_diff(run) : build_from_sources(run));
+    HP_TRY(hp_arena_check(run->arena));
+    /* What `apply` would refuse to read is no patch. */
+    HP_TRY(hp_request_from_patch(run->arena, NULL, run->patch.bytes, run->patch.size, &request));
+    if (jobs_interruption())
+        return hp_fail(HOTPATCH_FAILED, "interrupted");
+    return file_write(run->output, run->patch.bytes, run->patch.size);
+}
+
+int main(int argc, char **argv) {
+    if (argc > 3 && strcmp(argv[1], AS_COMPILER) == 0)
+        return intercept(argv[2], argc - 3, argv + 3);
+    hp_arena arena = {0};
+    builder run = {.arena = &arena};
+    bool is_answered = false;
+    hp_error *error = options_parse(&run, argc, argv, &is_answered);
+    if (!error && !is_answered)
+        error = build(&run);
+    if (!is_answered)
+        report_result(&run, error);
+    int code = error ? (int)error->code : EXIT_SUCCESS;
+    hotpatch_error_free(error);
+    hp_arena_clear(&arena);
+    return code && jobs_interruption() ? 128 + jobs_interruption() : code;
+}

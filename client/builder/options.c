@@ -1,0 +1,126 @@
+#include "client/builder/builder.h"
+#include "client/builder/compare/rebuild.h"
+#include "client/builder/files.h"
+#include "patch/request/edit.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: hotpatch-build SOURCE.c ... --target ELF -o OUT [-- CFLAGS]\n"
+    "       hotpatch-build --source DIR --diff FILE --target ELF -o OUT -- BUILD COMMAND\n"
+    "\n"
+    "Makes a patch for `hotpatchctl apply`, pinned to one build: from C or C++ files that use\n"
+    "<hotpatch/patch.h>, or from a diff and the command that built the target.\n"
+    "\n"
+    "  --target ELF        the executable or library that is running; /proc/PID/exe will do\n"
+    "  -o, --output OUT    the patch file\n"
+    "  --source DIR        the target's source without the diff; it is copied, never changed\n"
+    "  --diff FILE         anything that patch(1) takes, or - for standard input; may be repeated\n"
+    "  --cache DIR         keep objects there, for later runs on the same source\n"
+    "  --debug-file FILE   symbols for a stripped target (first form only)\n"
+    "  --name NAME         by default the stem of the patch file\n"
+    "  --description TEXT  by default a diff's subject\n"
+    "  --cve ID            by default those that a diff's name or header gives; may be repeated\n"
+    "  -v, --verbose       show the output of the builds\n"
+    "  -q, --quiet         show no progress\n"
+    "  --json              print the result or the error as JSON\n"
+    "  -h, --help, --version\n"
+    "\n"
+    "Exit codes: 0 done, 1 failed, 2 usage, 3 refused (unsafe, or not for this target),\n"
+    "5 not permitted.\n";
+
+#define usage(...) hp_fail(BAD_USAGE, __VA_ARGS__)
+
+static hp_error *add_cves(builder *run, const char *list) {
+    static const char separators[] = ",; \t\r\n";
+    for (const char *at = list + strspn(list, separators); *at; at += strspn(at, separators)) {
+        int length = (int)strcspn(at, separators);
+        int end = 0;
+        if (strncasecmp(at, "CVE-", 4) == 0)
+            sscanf(at + 4, "%*4[0-9]-%*[0-9]%n", &end);
+        if (end < 9 || end + 4 != length)
+            return usage("%.*s is not a CVE ID, such as CVE-2025-12345", length, at);
+        const char *id = hp_format(run->arena, "CVE-%.*s", end, at + 4);
+        if (!hp_is_among(&run->identity.cves, id))
+            HP_PUSH(run->arena, &run->identity.cves, id);
+        HP_SORT(&run->identity.cves, hp_compare_texts);
+        at += length;
+    }
+    return NULL;
+}
+
+static hp_error *check_form(const builder *run) {
+    bool is_diff = run->diffs.count || run->source_directory;
+    if (is_diff && run->sources.count)
+        return usage("unexpected argument %s; the build command goes after --, and each diff after "
+                     "a --diff of its own",
+                     run->sources.items[0]);
+    if (!is_diff && !run->sources.count)
+        return usage("give source files, or --source and --diff");
+    if (is_diff && !run->diffs.count)
+        return usage("--source needs --diff FILE");
+    if (is_diff && !run->source_directory)
+        return usage("--diff needs --source DIR");
+    if (!run->target_path)
+        return usage("--target ELF is missing: the executable or library that is to be patched");
+    if (!run->output || !*run->output)
+        return usage("-o OUT is missing");
+    if (is_diff && !run->command.count)
+        return usage("the build command is missing; put it last, as in: -- make");
+    if (is_diff ? run->debug_file : run->cache)
+        return usage("%s does not go with %s", is_diff ? "--debug-file" : "--cache",
+                     is_diff ? "--diff" : "source files");
+    hp_error *error = run->identity.name ? hp_check_name(run->identity.name) : NULL;
+    return error ? hp_first_error(usage("%s", error->message), error) : NULL;
+}
+
+hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) {
+    static const struct option options[] = {{"target", required_argument, NULL, 't'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"source", required_argument, NULL, 's'},
+                                            {"diff", required_argument, NULL, 'd'},
+                                            {"cache", required_argument, NULL, 'c'},
+                                            {"debug-file", required_argument, NULL, 'g'},
+                                            {"name", required_argument, NULL, 'n'},
+                                            {"description", required_argument, NULL, 'e'},
+                                            {"cve", required_argument, NULL, 'i'},
+                                            {"verbose", no_argument, NULL, 'v'},
+                                            {"quiet", no_argument, NULL, 'q'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'V'},
+                                            {0}};
+    const char **texts[] = {
+        &run->target_path, &run->output,        &run->source_directory,    &run->cache,
+        &run->debug_file,  &run->identity.name, &run->identity.description};
+    static const char text_options[] = "toscgne";
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        run->as_json |= strcmp(argv[i], "--json") == 0;
+    for (int option = 0, at = 1; (option = getopt_long(argc, argv, "-:o:vqh", options, NULL)) != -1;
+         at = optind) {
+        const char *text = strchr(text_options, option);
+        run->is_verbose |= option == 'v';
+        run->is_quiet |= option == 'q';
+        *is_answered = option == 'h' || option == 'V';
+        if (*is_answered) {
+            fputs(option == 'h' ? help : "hotpatch-build " HOTPATCH_VERSION "\n", stdout);
+            return NULL;
+        }
+        if (option == ':')
+            return usage("%s needs a value", argv[at]);
+        if (option == '?')
+            return usage("unknown option %s; compiler flags and the build command go after --",
+                         argv[at]);
+        if (text)
+            *texts[text - text_options] = optarg;
+        else if (option == 1 || option == 'd')
+            HP_PUSH(run->arena, option == 1 ? &run->sources : &run->diffs, optarg);
+        else if (option == 'i')
+            HP_TRY(add_cves(run, optarg));
+    }
+    HP_TRY(strings_append(run->arena, &run->command, (const char *const *)argv + optind,
+                          (size_t)(argc - optind)));
+    return check_form(run);
+}

@@ -1,0 +1,366 @@
+#include "client/ctl/command.h"
+
+#include "client/ctl/files.h"
+#include "client/ctl/help.h"
+#include "proto/text.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Which commands take an option. */
+enum {
+    APPLY = 1,
+    EDIT = 2,
+    REVERT = 4,
+    LIST = 8,
+    SYMBOLS = 16,
+    SITES = 32,
+    INSPECT = 64,
+    INSTALL = 128,
+    UNINSTALL = 256,
+    STATUS = 512
+};
+enum {
+    PATCHING = APPLY | EDIT,
+    CHANGING = PATCHING | REVERT,
+    STORING = INSTALL | UNINSTALL,
+    TARGETED = CHANGING | LIST | SYMBOLS | SITES,
+    ANY = 1023
+};
+
+static const struct {
+    const char *verb, *method, *done;
+    int group;
+} verbs[] = {
+    {"apply", "Apply", "applied to", APPLY},
+    {"redirect", "Redirect", "applied to", EDIT},
+    {"set", "Set", "applied to", EDIT},
+    {"revert", "Revert", "reverted in", REVERT},
+    {"list", "List", NULL, LIST},
+    {"verify", "Verify", NULL, LIST},
+    {"symbols", "Symbols", NULL, SYMBOLS},
+    {"sites", "Sites", NULL, SITES},
+    {"inspect", "Inspect", NULL, INSPECT},
+    {"install", "Install", "applied to", INSTALL},
+    {"uninstall", "Uninstall", "reverted in", UNINSTALL},
+    {"status", "Status", NULL, STATUS},
+};
+
+typedef enum {
+    FLAG,
+    DURATION,
+    TEXT,
+    TEXTS
+} option_type;
+
+/* `home` is the object that the value goes to: "options", the call itself (""), or "local". */
+static const struct {
+    const char *name, *home, *key;
+    option_type type;
+    int groups;
+} known_options[] = {
+    {"dry-run", "options", "dryRun", FLAG, CHANGING | STORING},
+    {"immediate", "options", "immediate", FLAG, CHANGING | STORING},
+    {"replace", "options", "replace", FLAG, PATCHING},
+    {"timeout", "options", "timeoutSeconds", DURATION, CHANGING | STORING | LIST},
+    {"max-pause", "options", "maxPauseSeconds", DURATION, CHANGING | STORING},
+    {"allow-copies", "options", "allowCopies", FLAG, PATCHING | INSTALL},
+    {"allow-folded", "options", "allowFolded", FLAG, PATCHING | INSTALL},
+    {"keep-drifted", "options", "keepDrifted", FLAG, CHANGING | UNINSTALL},
+    {"ignore-seccomp", "options", "ignoreSeccomp", FLAG, CHANGING | STORING | LIST},
+    {"off-stack", "options", "offStack", TEXTS, PATCHING | INSTALL},
+    {"reader", "options", "offStack", TEXTS, PATCHING | INSTALL},
+    {"name", "", "name", TEXT, PATCHING | INSTALL | INSPECT},
+    {"all-patches", "", "allPatches", FLAG, REVERT},
+    {"to", "", "to", TEXT, SITES},
+    {"unit", "", "unit", TEXT, TARGETED},
+    {"exe", "local", "exe", TEXT, TARGETED},
+    {"all", "", "all", FLAG, TARGETED},
+    {"prometheus", "local", "prometheus", FLAG, STATUS},
+    {"expect", "local", "expect", TEXTS, EDIT},
+    {"debug-file", "local", "debug-file", TEXTS, CHANGING | SYMBOLS | SITES},
+    {"socket", "local", "socket", TEXT, ANY},
+    {"json", "local", "json", FLAG, ANY},
+};
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+typedef struct {
+    command *parsed;
+    int group;
+    json_t *local;
+    char **words; /* the arguments that are not options, after the verb */
+    size_t word_count;
+    size_t *used; /* indices into known_options */
+    size_t used_count;
+    size_t selectors; /* how many options stand in place of a PID */
+} parser;
+
+int command_reject(command *parsed, int code, const char *format, ...) {
+    char text[PATH_MAX + 256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    parsed->failure = proto_error(code == EXIT_USAGE ? EXIT_REFUSED : code, text);
+    return code;
+}
+
+bool command_parse_duration(const char *text, double *seconds) {
+    static const struct {
+        const char *unit;
+        double seconds;
+    } units[] = {{"", 1},      {"s", 1},       {"sec", 1},   {"secs", 1},         {"seconds", 1},
+                 {"ms", 1e-3}, {"msec", 1e-3}, {"us", 1e-6}, {"\xc2\xb5s", 1e-6}, {"m", 60},
+                 {"min", 60},  {"h", 3600}};
+    text += strspn(text, " \t");
+    size_t digits = strspn(text, "0123456789.");
+    char *end = NULL;
+    double count = strtod(text, &end);
+    if (digits == 0 || end != text + digits)
+        return false;
+    end += strspn(end, " \t");
+    size_t length = strcspn(end, " \t\r\n");
+    for (size_t i = 0; i < COUNT(units) && !end[length + strspn(end + length, " \t\r\n")]; i++) {
+        if (strlen(units[i].unit) == length && strncasecmp(end, units[i].unit, length) == 0) {
+            *seconds = count * units[i].seconds;
+            return *seconds <= 86400;
+        }
+    }
+    return false;
+}
+
+static json_t *member(json_t *object, const char *key, json_t *(*make)(void)) {
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, make());
+    return json_object_get(object, key);
+}
+
+static int store_option(parser *state, size_t index, const char *value) {
+    command *parsed = state->parsed;
+    const char *key = known_options[index].key;
+    const char *home = known_options[index].home;
+    json_t *object = *home ? state->local : parsed->parameters;
+    double seconds = 0;
+    if (strcmp(home, "options") == 0)
+        object = member(parsed->parameters, home, json_object);
+    state->used[state->used_count++] = index;
+    state->selectors += known_options[index].groups == TARGETED;
+    if (known_options[index].type == FLAG) {
+        json_object_set_new(object, key, json_true());
+    } else if (known_options[index].type == DURATION) {
+        if (!command_parse_duration(value, &seconds))
+            return command_reject(
+                parsed, EXIT_USAGE,
+                "--%s takes a duration of up to a day, such as 5, 1.5s or 100ms, not \"%s\"",
+                known_options[index].name, value);
+        json_object_set_new(object, key, json_real(seconds));
+    } else {
+        /* Paths are bytes, and stay on this side. */
+        json_t *text = object == state->local && strcmp(key, "expect") != 0
+                           ? json_string_nocheck(value)
+                           : proto_string(value);
+        if (known_options[index].type == TEXTS)
+            json_array_append_new(member(object, key, json_array), text);
+        else
+            json_object_set_new(object, key, text);
+    }
+    return EXIT_DONE;
+}
+
+static int take_option(parser *state, int argc, char **argv, int *at) {
+    const char *name = argv[*at] + 2;
+    size_t length = strcspn(name, "=");
+    for (size_t i = 0; argv[*at][1] == '-' && i < COUNT(known_options); i++) {
+        if (strlen(known_options[i].name) != length ||
+            strncmp(known_options[i].name, name, length) != 0)
+            continue;
+        const char *value = name[length] ? name + length + 1 : NULL;
+        /* An unset variable must not swallow --dry-run, nor select the default daemon. */
+        if (known_options[i].type != FLAG && !value && *at + 1 < argc &&
+            strncmp(argv[*at + 1], "--", 2) != 0)
+            value = argv[++*at];
+        if (value && !*value && strcmp(known_options[i].name, "socket") == 0)
+            value = NULL;
+        if ((known_options[i].type == FLAG) == (value != NULL))
+            return command_reject(state->parsed, EXIT_USAGE, "--%s %s", known_options[i].name,
+                                  value ? "takes no value" : "needs a value");
+        return store_option(state, i, value);
+    }
+    return command_reject(state->parsed, EXIT_USAGE, "unknown option %s", argv[*at]);
+}
+
+static const char several[] = "\nFor several processes, or by name, use --exe PATH or --unit NAME.";
+
+static bool is_number(const char *word) {
+    return *word && !word[strspn(word, "0123456789")];
+}
+
+static int take_pid(parser *state) {
+    char *end = NULL;
+    const char *text = state->words[0];
+    long pid = strtol(text, &end, 10);
+    if (end == text || end[strspn(end, " \t\r\n")] || pid <= 0 || pid > INT_MAX)
+        return command_reject(state->parsed, EXIT_USAGE, "\"%s\" is not one process ID%s", text,
+                              several);
+    state->parsed->pid = (int)pid;
+    json_object_set_new(state->parsed->parameters, "pid", json_integer(pid));
+    state->words++;
+    state->word_count--;
+    return EXIT_DONE;
+}
+
+static int take_edits(parser *state) {
+    const json_t *expected = json_object_get(state->local, "expect");
+    size_t count = state->word_count / 2;
+    if (json_array_size(expected) > 1 && json_array_size(expected) != count)
+        return command_reject(state->parsed, EXIT_USAGE,
+                              "give --expect once for all sites, or once for each");
+    json_t *edits = member(state->parsed->parameters, "edits", json_array);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(
+            edits, json_pack("{s:o,s:o,s:O*}", "site", proto_string(state->words[2 * i]), "value",
+                             proto_string(state->words[2 * i + 1]), "expect",
+                             json_array_get(expected, json_array_size(expected) > 1 ? i : 0)));
+    state->parsed->subject = state->words[0];
+    return EXIT_DONE;
+}
+
+static bool has_right_count(const parser *state) {
+    const json_t *parameters = state->parsed->parameters;
+    size_t count = state->word_count + state->selectors;
+    switch (state->group) {
+    case EDIT:
+        return count >= 3 && count % 2 == 1;
+    case LIST:
+        return count == 1 || (count == 0 && strcmp(state->parsed->verb, "list") == 0);
+    case SYMBOLS:
+        return count == 1 || count == 2;
+    case INSPECT:
+    case INSTALL:
+    case UNINSTALL:
+        return count == 1;
+    case STATUS:
+        return count == 0;
+    default:
+        return count ==
+               (json_object_get(parameters, "allPatches") || json_object_get(parameters, "to")
+                    ? 1U
+                    : 2U);
+    }
+}
+
+/* A unit's name holds no blanks, so those around it come from a copy and paste. */
+static int take_selector(const parser *state) {
+    command *parsed = state->parsed;
+    const char *program = json_string_value(json_object_get(state->local, "exe"));
+    const char *unit = json_string_value(json_object_get(parsed->parameters, "unit"));
+    if (unit) {
+        unit += strspn(unit, " \t");
+        size_t length = strcspn(unit, " \t\r\n");
+        if (!length || unit[length + strspn(unit + length, " \t\r\n")])
+            return command_reject(parsed, EXIT_USAGE, "\"%s\" is not the name of one unit", unit);
+        json_object_set_new(parsed->parameters, "unit", json_stringn(unit, length));
+    }
+    return program ? files_take_program(parsed, program) : EXIT_DONE;
+}
+
+static int take_words(parser *state) {
+    command *parsed = state->parsed;
+    if (state->selectors > 1)
+        return command_reject(parsed, EXIT_USAGE, "give one of PID, --unit, --exe and --all");
+    if (parsed->wants_json && json_object_get(state->local, "prometheus"))
+        return command_reject(parsed, EXIT_USAGE, "give either --json or --prometheus");
+    bool has_pid = state->group & TARGETED && state->word_count && !state->selectors;
+    bool has_pids = has_pid && state->word_count > 1 && is_number(state->words[1]);
+    if (!has_right_count(state))
+        return command_reject(parsed, EXIT_USAGE, "usage: hotpatchctl %s%s",
+                              help_synopsis(parsed->verb), has_pids ? several : "");
+    int code = has_pid ? take_pid(state) : take_selector(state);
+    if (code || !state->word_count)
+        return code;
+    if (state->group == EDIT)
+        return take_edits(state);
+    if (state->group & (APPLY | INSPECT | INSTALL))
+        return files_take_patch(parsed, state->words[0]);
+    if (state->group & (REVERT | UNINSTALL) && !*state->words[0])
+        return command_reject(parsed, EXIT_USAGE, "the patch's name is empty");
+    const char *key = state->group == SITES ? "function" : "name";
+    json_object_set_new(parsed->parameters, state->group == SYMBOLS ? "pattern" : key,
+                        proto_string(state->words[0]));
+    return EXIT_DONE;
+}
+
+static int take_verb(parser *state) {
+    command *parsed = state->parsed;
+    if (!state->word_count)
+        return command_reject(parsed, EXIT_USAGE, "no command given");
+    for (size_t i = 0; i < COUNT(verbs); i++) {
+        if (strcmp(verbs[i].verb, state->words[0]) == 0) {
+            parsed->verb = verbs[i].verb;
+            parsed->method = verbs[i].method;
+            parsed->done = verbs[i].done;
+            state->group = verbs[i].group;
+        }
+    }
+    if (!parsed->verb)
+        return command_reject(parsed, EXIT_USAGE, "unknown command \"%s\"", state->words[0]);
+    state->words++;
+    state->word_count--;
+    for (size_t i = 0; i < state->used_count; i++)
+        if (!(known_options[state->used[i]].groups & state->group))
+            return command_reject(parsed, EXIT_USAGE, "%s does not take --%s", parsed->verb,
+                                  known_options[state->used[i]].name);
+    return take_words(state);
+}
+
+static int parse(parser *state, int argc, char **argv) {
+    command *parsed = state->parsed;
+    bool options_ended = false;
+    for (int at = 1; at < argc; at++) {
+        const char *word = argv[at];
+        /* A negative number is a value. */
+        if (options_ended || word[0] != '-' || !word[1] || isdigit((unsigned char)word[1]) ||
+            word[1] == '.') {
+            state->words[state->word_count++] = argv[at];
+        } else if (strcmp(word, "--") == 0) {
+            options_ended = true;
+        } else {
+            int code = take_option(state, argc, argv, &at);
+            if (code)
+                return code;
+        }
+    }
+    int code = take_verb(state);
+    const char *name = json_string_value(json_object_get(parsed->parameters, "name"));
+    parsed->subject = name ? name : parsed->subject;
+    parsed->socket = json_string_value(json_object_get(state->local, "socket"));
+    return code ? code
+                : files_open_debug_files(parsed, json_object_get(state->local, "debug-file"));
+}
+
+int command_parse(int argc, char **argv, command *parsed) {
+    *parsed = (command){.parameters = json_object(), .local = json_object()};
+    for (int at = 1; at < argc && strcmp(argv[at], "--") != 0; at++)
+        parsed->wants_json = parsed->wants_json || strcmp(argv[at], "--json") == 0;
+    char **words = calloc((size_t)argc, sizeof *words);
+    size_t *used = calloc((size_t)argc, sizeof *used);
+    parser state = {parsed, .local = parsed->local, .words = words, .used = used};
+    int code = words && used ? parse(&state, argc, argv)
+                             : command_reject(parsed, EXIT_FAILED, "out of memory");
+    free(words);
+    free(used);
+    return code;
+}
+
+void command_clear(command *parsed) {
+    while (parsed->debug_file_count)
+        close(parsed->debug_files[--parsed->debug_file_count]);
+    json_decref(parsed->parameters);
+    json_decref(parsed->local);
+    json_decref(parsed->failure);
+}

@@ -1,0 +1,17 @@
+/* Talking to the daemon: the service where it runs, else a private one. */
+#pragma once
+
+#include "client/ctl/command.h"
+
+typedef struct {
+    int fd;
+    pid_t private_daemon; /* or 0 */
+    proto_inbox inbox;
+} connection;
+
+/* NULL, or an error reply. */
+json_t *connection_open(connection *link, const char *socket_path);
+/* The last reply to the call; a failure to get one is an error reply too. The first interrupt
+ * cancels the call, and still waits to learn how it ended. */
+json_t *connection_call(connection *link, const command *request, json_t *parameters);
+void connection_close(connection *link);

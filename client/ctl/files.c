@@ -1,0 +1,66 @@
+#include "client/ctl/files.h"
+
+#include "proto/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+static json_t *stem_of(const char *path) {
+    const char *name = basename(path);
+    const char *dot = strrchr(name, '.');
+    char *stem = strndup(name, dot && dot != name ? (size_t)(dot - name) : strlen(name));
+    json_t *string = proto_string(stem);
+    free(stem);
+    return string;
+}
+
+int files_take_patch(command *parsed, const char *path) {
+    FILE *file = fopen(path, "rbe");
+    char *bytes = file ? malloc(PROTO_MAX_PATCH + 1) : NULL;
+    size_t size = bytes ? fread(bytes, 1, PROTO_MAX_PATCH + 1, file) : 0;
+    int code = EXIT_DONE;
+    if (!bytes || ferror(file))
+        code = command_reject(parsed, EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
+    else if (size > PROTO_MAX_PATCH)
+        code = command_reject(parsed, EXIT_REFUSED,
+                              "%s is larger than 32 MiB, the limit for a patch", path);
+    else
+        json_object_set_new(parsed->parameters, "patch", proto_encode_bytes(bytes, size));
+    if (file)
+        fclose(file);
+    free(bytes);
+    if (!json_object_get(parsed->parameters, "name"))
+        json_object_set_new(parsed->parameters, "name", stem_of(path));
+    return code;
+}
+
+int files_open_debug_files(command *parsed, const json_t *paths) {
+    if (json_array_size(paths) > PROTO_MAX_DESCRIPTORS)
+        return command_reject(parsed, EXIT_USAGE, "give %d debug files at most",
+                              PROTO_MAX_DESCRIPTORS);
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const char *path = json_string_value(json_array_get(paths, i));
+        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (fd < 0)
+            return command_reject(parsed, EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
+        parsed->debug_files[parsed->debug_file_count++] = fd;
+    }
+    return EXIT_DONE;
+}
+
+int files_take_program(command *parsed, const char *path) {
+    char *real = realpath(path, NULL);
+    /* A process can outlive its file. */
+    if (!real && *path != '/')
+        return command_reject(parsed, EXIT_FAILED,
+                              "cannot find %s: %s; --exe takes the program's path", path,
+                              strerror(errno));
+    json_t *name = json_string(real ? real : path);
+    free(real);
+    if (!name)
+        return command_reject(parsed, EXIT_REFUSED, "the path of %s is not UTF-8", path);
+    json_object_set_new(parsed->parameters, "exe", name);
+    return EXIT_DONE;
+}

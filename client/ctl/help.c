@@ -1,0 +1,123 @@
+#include "client/ctl/help.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char change_options[] =
+    "\nOptions of the commands that change a process:\n"
+    "  --dry-run            print the plan, and change nothing\n"
+    "  --immediate          let running calls finish in the old code; where it can, stop no "
+    "thread\n"
+    "  --timeout TIME       how long to wait for a safe point (5s)\n"
+    "  --max-pause TIME     how long threads may be held at a time (100ms + 0.2ms a thread)\n"
+    "  --replace            revert all other patches in the same commit\n"
+    "  --name NAME          the name to list and revert it by\n"
+    "  --off-stack FUNCTION wait until no thread is in this function too (also: --reader)\n"
+    "  --debug-file FILE    a debug file, or an unstripped copy, of a stripped module\n"
+    "  --allow-copies       accept that inlined copies and clones keep the old code\n"
+    "  --allow-folded       accept that functions which share the code change too\n"
+    "  --keep-drifted       revert around sites that something else has changed\n"
+    "  --ignore-seccomp     go on although the process's seccomp filter cannot be read\n";
+
+static const char target_options[] =
+    "\nIn place of PID:\n"
+    "  --unit NAME          every process of that systemd unit or slice\n"
+    "  --exe PATH           every process that runs that program\n"
+    "  --all                apply: every process that runs the build which the patch is pinned "
+    "to;\n"
+    "                       revert, list, verify: every process that holds a patch\n"
+    "\nA place is [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], [MODULE:]0xADDRESS,\n"
+    "jit:NAME[+OFFSET] or java:CLASS.METHOD[SIGNATURE].\n";
+
+static const char common_options[] =
+    "\nOptions of every command:\n"
+    "  --json               print the daemon's reply\n"
+    "  --socket PATH        the daemon's socket (also: HOTPATCH_SOCKET)\n"
+    "  --help, --version\n"
+    "\nExit codes: 0 done, 1 failed, 2 usage, 3 refused, 4 busy, 5 not permitted, 6 drift,\n"
+    "7 a process is still exposed.\n";
+
+static const char set_details[] =
+    "\nSITE is a place, with /KIND where that is needed. VALUE depends on the site:\n"
+    "  function             PLACE, \"return N\" or trap\n"
+    "  call                 PLACE or nop\n"
+    "  jump, branch         PLACE, always or never\n"
+    "  far call or jump     PLACE\n"
+    "  MODULE:SYMBOL@got    PLACE\n"
+    "  .../immediate        NUMBER\n"
+    "  .../displacement     NUMBER, or PLACE for a RIP-relative one\n"
+    "  no-op                \"jump PLACE\" or \"call PLACE\"\n"
+    "  variable             NUMBER or PLACE; /8 /16 /32 /64 /float /double /relative give the "
+    "type\n"
+    "  .../pair             FIRST,SECOND, with --reader FUNCTION\n"
+    "--expect OLD, once for all sites or once for each, makes it a compare-and-swap.\n";
+
+static const char install_details[] =
+    "\nThe options are kept with the patch. To install it again also patches the processes where "
+    "it\n"
+    "was reverted or has failed. It takes none of --replace, --debug-file and --keep-drifted.\n";
+
+static const struct {
+    const char *synopsis, *summary, *details;
+    bool changes;
+} commands[] = {
+    {"apply PID PATCH", "apply a patch file, or in a JVM a .class or .jar", "", true},
+    {"redirect PID FROM TO [FROM TO ...]", "send a function or a call site to other code", "",
+     true},
+    {"set PID SITE VALUE [SITE VALUE ...]", "change constants, branches, imports and data",
+     set_details, true},
+    {"revert PID NAME | --all-patches", "put every byte back", "", true},
+    {"list [PID]", "list the patches of one process, or of all", "", false},
+    {"verify PID", "compare sites and patch code with their records", "", false},
+    {"symbols PID [PATTERN]", "list the symbols that match a glob", "", false},
+    {"sites PID FUNCTION | --to SYMBOL", "list a function's sites, or those that refer to a symbol",
+     "", false},
+    {"inspect PATCH", "show what a patch file holds", "", false},
+    {"install PATCH", "apply a pinned patch to its build, now and from now on", install_details,
+     true},
+    {"uninstall NAME", "revert an installed patch everywhere, and remove it", "", true},
+    {"status", "list the installed patches, and who is still exposed",
+     "\n  --prometheus         print metrics for node_exporter's textfile collector\n", false},
+};
+
+enum {
+    COMMAND_COUNT = sizeof commands / sizeof *commands
+};
+
+static int find(const char *verb) {
+    for (int i = 0; i < COMMAND_COUNT; i++)
+        if (strcspn(commands[i].synopsis, " ") == strlen(verb) &&
+            strncmp(commands[i].synopsis, verb, strlen(verb)) == 0)
+            return i;
+    return -1;
+}
+
+const char *help_synopsis(const char *verb) {
+    return find(verb) < 0 ? "COMMAND" : commands[find(verb)].synopsis;
+}
+
+bool help_answer(int argc, char **argv) {
+    bool is_asked = argc > 1 && strcmp(argv[1], "help") == 0;
+    int topic = -1;
+    for (int at = 1; at < argc && strcmp(argv[at], "--") != 0; at++) {
+        if (strcmp(argv[at], "--version") == 0)
+            return puts("hotpatchctl " HOTPATCH_VERSION) >= 0;
+        is_asked = is_asked || strcmp(argv[at], "--help") == 0 || strcmp(argv[at], "-h") == 0;
+        topic = topic < 0 ? find(argv[at]) : topic;
+    }
+    if (!is_asked)
+        return false;
+    if (topic < 0) {
+        puts("Usage: hotpatchctl COMMAND [OPTIONS]\nFixes a running process without restarting "
+             "it.\n");
+        for (int i = 0; i < COMMAND_COUNT; i++)
+            printf("  %-37s %s\n", commands[i].synopsis, commands[i].summary);
+    } else {
+        printf("Usage: hotpatchctl %s\n  %s\n%s", commands[topic].synopsis, commands[topic].summary,
+               commands[topic].details);
+    }
+    printf("%s%s%s", topic < 0 || commands[topic].changes ? change_options : "",
+           topic < 0 || strstr(commands[topic].synopsis, "PID") ? target_options : "",
+           common_options);
+    return true;
+}

@@ -1,0 +1,39 @@
+/* hotpatchctl: arguments in, tables out. */
+#include "client/ctl/debuginfod.h"
+#include "client/ctl/help.h"
+#include "client/ctl/output.h"
+
+static int run(command *request) {
+    connection link;
+    json_t *reply = connection_open(&link, request->socket);
+    if (!reply) {
+        debuginfod_gather(&link, request);
+        reply = connection_call(&link, request, request->parameters);
+    }
+    connection_close(&link);
+    const char *error = json_string_value(json_object_get(reply, "error"));
+    int code = error ? proto_exit_code(error) : EXIT_DONE;
+    if (!error && number_of(json_object_get(reply, "parameters"), "exposed"))
+        code = EXIT_EXPOSED;
+    output_reply(request, reply, code);
+    json_decref(reply);
+    return code;
+}
+
+int main(int argc, char **argv) {
+    command request;
+    if (help_answer(argc, argv))
+        return EXIT_DONE;
+    int code = command_parse(argc, argv, &request);
+    if (code)
+        output_reply(&request, request.failure, code);
+    else
+        code = run(&request);
+    /* A change stands whether or not its report could be printed. */
+    if (fflush(stdout) != 0 && (!code || code == EXIT_EXPOSED) && !request.done) {
+        perror("hotpatchctl: cannot write the output");
+        code = EXIT_FAILED;
+    }
+    command_clear(&request);
+    return code;
+}

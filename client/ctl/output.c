@@ -1,0 +1,295 @@
+#include "client/ctl/output.h"
+
+#include "client/ctl/status.h"
+#include "client/ctl/table.h"
+#include "client/ctl/targets.h"
+#include "proto/text.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+void output_line(const char *format, ...) {
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return;
+    char *escaped = proto_escape(text, NULL);
+    puts(escaped ? escaped : "");
+    free(escaped);
+    free(text);
+}
+
+void output_remark(const char *label, const char *text) {
+    char *start = proto_escape(label, NULL);
+    char *rest = proto_escape(text ? text : "", "\n  ");
+    fflush(stdout);
+    if (start && rest)
+        fprintf(stderr, "hotpatchctl: %s%s\n", start, rest);
+    free(start);
+    free(rest);
+}
+
+json_t *output_first_line(const char *text) {
+    return json_stringn(text, strcspn(text, "\n"));
+}
+
+json_t *output_joined(const json_t *texts) {
+    json_t *all = json_string("");
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        json_t *longer = json_sprintf("%s%s%s", json_string_value(all), i ? ", " : "",
+                                      json_string_value(json_array_get(texts, i)));
+        json_decref(all);
+        all = longer;
+    }
+    return all;
+}
+
+static void print_runtime_change(const command *request, const json_t *change) {
+    static const table_column columns[] = {
+        {"PLACE", "place"}, {"KIND", "kind"}, {"NOW", "after"}, {0}};
+    if (json_object_get(change, "dryRun") == json_true())
+        output_line("dry run: %s would be %s %d (%s), by the JVM", text_of(change, "name"),
+                    request->done, request->pid, text_of(change, "command"));
+    else
+        output_line("%s %s %d (%s): the JVM took %.2f ms", text_of(change, "name"), request->done,
+                    request->pid, text_of(change, "command"),
+                    (double)number_of(change, "windowMicroseconds") / 1000);
+    table_print("  ", columns, json_object_get(change, "sites"));
+}
+
+static void print_change(const command *request, const json_t *change) {
+    static const table_column columns[] = {{"PLACE", "place"},     {"KIND", "kind"},
+                                           {"ADDRESS", "address"}, {"SEQUENCE", "sequence"},
+                                           {"NOW", "after"},       {0}};
+    const json_t *sites = json_object_get(change, "sites");
+    const char *name = text_of(change, "name");
+    const char *process = text_of(change, "command");
+    bool stopped = json_is_true(json_object_get(change, "threadsStopped"));
+    json_int_t threads = number_of(change, "threads");
+    if (!json_is_true(json_object_get(change, "changed"))) {
+        const char *state = strcmp(request->verb, "revert") == 0 ? "not " : "already ";
+        output_line("%s is %sapplied to %d (%s); nothing changed", *name ? name : "no patch",
+                    *name ? state : "", request->pid, process);
+    } else if (json_object_get(change, "byRuntime")) {
+        print_runtime_change(request, change);
+    } else if (json_is_true(json_object_get(change, "dryRun"))) {
+        output_line("dry run: %s would be %s %d (%s), %s", name, request->done, request->pid,
+                    process, stopped ? "with its threads stopped" : "without stopping its threads");
+        for (size_t i = 0; i < json_array_size(sites); i++) {
+            const json_t *site = json_array_get(sites, i);
+            output_line("  %s (%s at %s, %s)", text_of(site, "place"), text_of(site, "kind"),
+                        text_of(site, "address"), text_of(site, "sequence"));
+            output_line("    before: %s  %s", text_of(site, "beforeBytes"),
+                        text_of(site, "before"));
+            output_line("    after:  %s  %s", text_of(site, "afterBytes"), text_of(site, "after"));
+        }
+    } else {
+        if (stopped)
+            output_line("%s %s %d (%s): %lld thread%s stopped, pause %.2f ms", name, request->done,
+                        request->pid, process, threads, threads == 1 ? "" : "s",
+                        (double)number_of(change, "pauseMicroseconds") / 1000);
+        else
+            output_line("%s %s %d (%s): threads not stopped, one borrowed for %.2f ms", name,
+                        request->done, request->pid, process,
+                        (double)number_of(change, "windowMicroseconds") / 1000);
+        table_print("  ", columns, sites);
+    }
+}
+
+static json_t *patch_row(const json_t *process, const json_t *patch) {
+    char when[32] = "";
+    time_t applied = (time_t)number_of(patch, "appliedAt");
+    struct tm local;
+    if (localtime_r(&applied, &local))
+        strftime(when, sizeof when, "%F %T", &local);
+    const json_t *sites = json_object_get(patch, "sites");
+    const char *first = text_of(json_array_get(sites, 0), "place");
+    return json_pack("{s:I,s:s,s:s,s:s,s:s,s:o,s:s,s:o}", "pid", number_of(process, "pid"),
+                     "command", text_of(process, "command"), "name", text_of(patch, "name"),
+                     "state", text_of(patch, "state"), "since", when, "sites",
+                     json_array_size(sites) > 1
+                         ? json_sprintf("%s and %zu more", first, json_array_size(sites) - 1)
+                         : json_string(first),
+                     "description", text_of(patch, "description"), "cves",
+                     output_joined(json_object_get(patch, "cves")));
+}
+
+static void print_list(const command *request, const json_t *processes) {
+    static const table_column columns[] = {{"PID", "pid"},
+                                           {"COMMAND", "command"},
+                                           {"PATCH", "name"},
+                                           {"STATE", "state"},
+                                           {"SINCE", "since"},
+                                           {"SITES", "sites"},
+                                           {"CVES", "cves"},
+                                           {"DESCRIPTION", "description"},
+                                           {0}};
+    json_t *rows = json_array();
+    for (size_t i = 0; i < json_array_size(processes); i++) {
+        const json_t *process = json_array_get(processes, i);
+        const json_t *patches = json_object_get(process, "patches");
+        for (size_t j = 0; j < json_array_size(patches); j++)
+            json_array_append_new(rows, patch_row(process, json_array_get(patches, j)));
+    }
+    table_print("", columns, rows);
+    if (!json_array_size(rows) && request->pid)
+        output_line("%d (%s) has no patches", request->pid,
+                    text_of(json_array_get(processes, 0), "command"));
+    else if (!json_array_size(rows))
+        output_line(json_array_size(processes) ? "none of these processes has patches"
+                                               : "no process that you may see has patches");
+    json_decref(rows);
+}
+
+static void print_verification(const command *request, const json_t *processes) {
+    static const table_column columns[] = {{"PLACE", "place"},
+                                           {"ADDRESS", "address"},
+                                           {"EXPECTED", "expected"},
+                                           {"FOUND", "found"},
+                                           {0}};
+    const json_t *patches = json_object_get(json_array_get(processes, 0), "patches");
+    if (!json_array_size(patches))
+        print_list(request, processes);
+    for (size_t i = 0; i < json_array_size(patches); i++) {
+        const json_t *patch = json_array_get(patches, i);
+        size_t sites = json_array_size(json_object_get(patch, "sites"));
+        if (strcmp(text_of(patch, "state"), "applied") == 0)
+            output_line("%s: intact (%zu site%s and its code match the record)",
+                        text_of(patch, "name"), sites, sites == 1 ? "" : "s");
+        else
+            output_line("%s: %s", text_of(patch, "name"), text_of(patch, "state"));
+        table_print("  ", columns, json_object_get(patch, "differences"));
+    }
+}
+
+static void print_contents(const json_t *patch) {
+    static const table_column columns[] = {
+        {"PLACE", "place"}, {"KIND", "kind"}, {"VALUE", "value"}, {0}};
+    const json_t *imports = json_object_get(patch, "imports");
+    output_line("name:        %s", text_of(patch, "name"));
+    if (*text_of(patch, "description"))
+        output_line("description: %s", text_of(patch, "description"));
+    const json_t *cves = json_object_get(patch, "cves");
+    for (size_t i = 0; i < json_array_size(cves); i++)
+        output_line("%-12s %s", i ? "" : "fixes:", json_string_value(json_array_get(cves, i)));
+    if (*text_of(patch, "buildId"))
+        output_line("pinned to:   %s, build %s", text_of(patch, "module"),
+                    text_of(patch, "buildId"));
+    output_line("sha256:      %s", text_of(patch, "hash"));
+    for (size_t i = 0; i < json_array_size(imports); i++)
+        output_line("%-12s %s", i ? "" : "needs:", json_string_value(json_array_get(imports, i)));
+    putchar('\n');
+    table_print("", columns, json_object_get(patch, "sites"));
+}
+
+static void print_java_methods(const json_t *symbols) {
+    static const table_column columns[] = {{"ENTRY", "verifiedEntry"},
+                                           {"SIZE", "size"},
+                                           {"TIER", "tier"},
+                                           {"CURRENT", "current"},
+                                           {"PLACE", "place"},
+                                           {"MAY BE INLINED IN", "inlinedBy"},
+                                           {0}};
+    json_t *rows = json_deep_copy(symbols);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        bool is_current = json_object_get(row, "current") == json_true();
+        json_object_set_new(row, "current", json_string(is_current ? "yes" : "no"));
+        json_object_set_new(row, "inlinedBy", output_joined(json_object_get(row, "inlinedBy")));
+    }
+    table_print("", columns, rows);
+    json_decref(rows);
+}
+
+static void print_result(const command *request, const json_t *result) {
+    static const table_column symbol_columns[] = {
+        {"ADDRESS", "address"}, {"SIZE", "size"}, {"KIND", "kind"}, {"PLACE", "place"}, {0}};
+    static const table_column site_columns[] = {{"PLACE", "place"},        {"KIND", "kind"},
+                                                {"INSTRUCTION", "before"}, {"VALUE", "value"},
+                                                {"SEQUENCE", "sequence"},  {0}};
+    const json_t *processes = json_object_get(result, "processes");
+    const json_t *symbols = json_object_get(result, "symbols");
+    const json_t *rows = symbols ? symbols : json_object_get(result, "sites");
+    if (json_object_get(result, "change"))
+        print_change(request, json_object_get(result, "change"));
+    else if (json_object_get(result, "patch"))
+        print_contents(json_object_get(result, "patch"));
+    else if (processes)
+        (strcmp(request->verb, "verify") == 0 ? print_verification : print_list)(request,
+                                                                                 processes);
+    else if (json_object_get(json_array_get(symbols, 0), "tier"))
+        print_java_methods(symbols);
+    else if (json_array_size(rows))
+        table_print("", symbols ? symbol_columns : site_columns, rows);
+    else if (rows)
+        output_remark("", symbols ? "no symbol matches" : "no site found");
+}
+
+static void print_results(const command *request, const json_t *result) {
+    const json_t *results = json_object_get(result, "results");
+    const json_t *processes = json_object_get(result, "processes");
+    if (strcmp(request->verb, "list") == 0 &&
+        (json_array_size(processes) || !*text_of(result, "message")))
+        print_list(request, processes);
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *row = json_array_get(results, i);
+        if (!json_object_get(row, "symbols") && !json_object_get(row, "sites"))
+            continue;
+        output_line("%lld (%s):", number_of(row, "pid"), text_of(row, "command"));
+        print_result(request, row);
+    }
+    targets_print(request, result);
+}
+
+static void print_error(const command *request, const json_t *reply, int exit_code) {
+    const json_t *details = json_object_get(reply, "parameters");
+    const char *process = text_of(details, "command");
+    const char *message = text_of(details, "message");
+    char target[160] = "";
+    char label[640] = "";
+    char *other = *message ? NULL : json_dumps(reply, JSON_COMPACT);
+    if (request->pid && exit_code != EXIT_USAGE)
+        snprintf(target, sizeof target, *process ? "%d (%.64s)" : "%d%s", request->pid, process);
+    if (*target && request->done && request->subject &&
+        !strstr(message, "what state the process is in"))
+        snprintf(label, sizeof label, "%.255s was not %s %s: ", request->subject, request->done,
+                 target);
+    else if (*target)
+        snprintf(label, sizeof label, "%s: ", target);
+    output_remark(label, other ? other : message);
+    free(other);
+    if (exit_code == EXIT_USAGE)
+        fputs("  Try hotpatchctl --help.\n", stderr);
+    if (exit_code == EXIT_BUSY && strstr(message, "stayed in use") &&
+        !strstr(message, "could not be tidied"))
+        fprintf(stderr, "  The process is unchanged. Retry with a longer --timeout%s.\n",
+                json_object_get(json_object_get(request->parameters, "options"), "immediate")
+                    ? ""
+                    : ", or let running calls finish in the\n  old code with --immediate");
+}
+
+void output_reply(const command *request, const json_t *reply, int exit_code) {
+    if (request->wants_json) {
+        json_dumpf(reply, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+        putchar('\n');
+        return;
+    }
+    const json_t *result = json_object_get(reply, "parameters");
+    const json_t *notices = json_object_get(result, "notices");
+    if (json_object_get(result, "results"))
+        print_results(request, result);
+    else if (json_object_get(result, "exposed"))
+        (json_object_get(request->local, "prometheus") ? status_print_metrics
+                                                       : status_print)(result);
+    else
+        print_result(request, result);
+    if (exit_code && exit_code != EXIT_EXPOSED)
+        print_error(request, reply, exit_code);
+    for (size_t i = 0; i < json_array_size(notices); i++)
+        output_remark("note: ", json_string_value(json_array_get(notices, i)));
+}

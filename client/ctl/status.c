@@ -1,0 +1,130 @@
+#include "client/ctl/status.h"
+
+#include "client/ctl/output.h"
+#include "client/ctl/table.h"
+#include "proto/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const states[] = {"patched", "pending",  "failed",
+                                     "drifted", "reverted", "unknown"};
+
+enum {
+    STATE_COUNT = sizeof states / sizeof *states
+};
+
+static size_t count_in(const json_t *patch, const char *state) {
+    const json_t *processes = json_object_get(patch, "processes");
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(processes); i++)
+        count += strcmp(text_of(json_array_get(processes, i), "state"), state) == 0;
+    return count;
+}
+
+static size_t count_exposed(const json_t *patch) {
+    return json_array_size(json_object_get(patch, "processes")) - count_in(patch, "patched");
+}
+
+static json_t *detail_of(const json_t *process) {
+    json_t *cause = output_first_line(text_of(process, "message"));
+    json_int_t tries = number_of(process, "tries");
+    if (!tries)
+        return cause;
+    json_t *detail = json_sprintf(
+        "%s (%s after %lld %s)", json_string_value(cause),
+        json_object_get(process, "willRetry") == json_true() ? "still trying" : "given up", tries,
+        tries == 1 ? "try" : "tries");
+    json_decref(cause);
+    return detail;
+}
+
+static void print_patch(const json_t *patch) {
+    static const table_column columns[] = {
+        {"PID", "pid"}, {"COMMAND", "command"}, {"STATE", "state"}, {"DETAIL", "detail"}, {0}};
+    const char *description = text_of(patch, "description");
+    json_t *cves = output_joined(json_object_get(patch, "cves"));
+    json_t *rows = json_deep_copy(json_object_get(patch, "processes"));
+    output_line("%s%s%s", text_of(patch, "name"), *description ? ": " : "", description);
+    if (json_string_length(cves))
+        output_line("  fixes %s", json_string_value(cves));
+    output_line("  for %s, build %s", text_of(patch, "module"), text_of(patch, "buildId"));
+    if (json_array_size(rows))
+        output_line("  %zu patched, %zu exposed", count_in(patch, "patched"), count_exposed(patch));
+    else
+        output_line("  no process runs that build");
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        json_object_set_new(json_array_get(rows, i), "detail", detail_of(json_array_get(rows, i)));
+    table_print("  ", columns, rows);
+    json_decref(rows);
+    json_decref(cves);
+}
+
+void status_print(const json_t *result) {
+    const json_t *patches = json_object_get(result, "patches");
+    if (!json_array_size(patches))
+        output_line("no patch is installed");
+    for (size_t i = 0; i < json_array_size(patches); i++) {
+        if (i)
+            putchar('\n');
+        print_patch(json_array_get(patches, i));
+    }
+}
+
+static void print_label(const char *before, const char *name, const char *value) {
+    char *plain = proto_escape(value, NULL);
+    printf("%s%s=\"", before, name);
+    for (const char *at = plain; at && *at; at++)
+        printf(*at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+    putchar('"');
+    free(plain);
+}
+
+static void begin_sample(const char *metric, const json_t *patch) {
+    fputs(metric, stdout);
+    print_label("{", "patch", text_of(patch, "name"));
+}
+
+static void print_info(const char *metric, const json_t *patch) {
+    json_t *cves = output_joined(json_object_get(patch, "cves"));
+    begin_sample(metric, patch);
+    print_label(",", "module", text_of(patch, "module"));
+    print_label(",", "build_id", text_of(patch, "buildId"));
+    print_label(",", "hash", text_of(patch, "hash"));
+    print_label(",", "cves", json_string_value(cves));
+    puts("} 1");
+    json_decref(cves);
+}
+
+static void print_states(const char *metric, const json_t *patch) {
+    for (size_t i = 0; i < STATE_COUNT; i++) {
+        begin_sample(metric, patch);
+        printf(",state=\"%s\"} %zu\n", states[i], count_in(patch, states[i]));
+    }
+}
+
+static void print_exposed(const char *metric, const json_t *patch) {
+    begin_sample(metric, patch);
+    printf("} %zu\n", count_exposed(patch));
+}
+
+void status_print_metrics(const json_t *result) {
+    static const struct {
+        const char *name, *help;
+        void (*print)(const char *metric, const json_t *patch);
+    } metrics[] = {
+        {"hotpatch_patch_info", "An installed patch.", print_info},
+        {"hotpatch_processes", "Processes that run the patch's build, by state.", print_states},
+        {"hotpatch_exposed_processes", "Those of them that are not patched.", print_exposed},
+    };
+    const json_t *patches = json_object_get(result, "patches");
+    printf("# HELP hotpatch_installed_patches Patches in the store.\n"
+           "# TYPE hotpatch_installed_patches gauge\nhotpatch_installed_patches %zu\n",
+           json_array_size(patches));
+    for (size_t i = 0; i < sizeof metrics / sizeof *metrics; i++) {
+        printf("# HELP %s %s\n# TYPE %s gauge\n", metrics[i].name, metrics[i].help,
+               metrics[i].name);
+        for (size_t j = 0; j < json_array_size(patches); j++)
+            metrics[i].print(metrics[i].name, json_array_get(patches, j));
+    }
+}

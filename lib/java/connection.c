@@ -1,0 +1,245 @@
+/* The agent's file and our socket stand in the JVM's own file system for a moment, under a random
+ * name. Later commands name the same file again, which the dynamic linker then has no need to open.
+ */
+#include "java/connection.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/statvfs.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define AGENT_PREFIX ".hotpatch-agent-"
+/* A commit may wait for a long collection, and cannot be called back. */
+#define COMMIT_PATIENCE (120 * HP_SECOND)
+
+extern const uint8_t hp_agent_image[];
+extern const uint64_t hp_agent_image_size;
+
+typedef struct {
+    hp_agent *agent;
+    const char *socket_name; /* in /tmp */
+    int listener;
+    const char *path; /* of the agent, as the JVM sees it */
+    int directory;    /* that it is to be written to, or -1 */
+    bool keeps_file;
+} loading;
+
+hp_error *hp_agent_find(const hp_process *process, hp_agent_state *state) {
+    *state = (hp_agent_state){0};
+    HP_EACH (mapping, &process->mappings) {
+        uint64_t words[2 * HP_PAGE / sizeof(uint64_t)];
+        if (!(mapping->protection & PROT_WRITE) || !strstr(mapping->path, "/" AGENT_PREFIX))
+            continue;
+        size_t count = hp_read_some(process, mapping->range.start, words,
+                                    hp_min(sizeof words, hp_size(mapping->range))) /
+                       sizeof *words;
+        for (size_t i = 0; i + 1 < count; i++)
+            if (words[i] == HP_AGENT_MAGIC &&
+                words[i + 1] == mapping->range.start + i * sizeof *words && !state->ledger)
+                HP_TRY(hp_read(process, words[i + 1], state, sizeof *state));
+    }
+    state->path[sizeof state->path - 1] = 0;
+    if (state->version > HP_AGENT_VERSION)
+        return hp_refuse("it has loaded the agent of a newer release; use a newer hotpatch");
+    return NULL;
+}
+
+static hp_error *choose_directory(loading *load, const char *tag) {
+    static const char *const places[] = {"/tmp", "/var/tmp", "/dev/shm"};
+    const hp_attachment *attachment = &load->agent->attachment;
+    for (size_t i = 0; i < HP_COUNT(places); i++) {
+        struct statvfs mount;
+        load->directory = hp_open_directory_in_root(attachment->process, places[i]);
+        if (load->directory < 0)
+            continue;
+        HP_TRY(hp_defer_close(attachment->arena, load->directory));
+        load->path = hp_format(attachment->arena, "%s/" AGENT_PREFIX "%s.so", places[i], tag);
+        if (fstatvfs(load->directory, &mount) == 0 && !(mount.f_flag & (ST_NOEXEC | ST_RDONLY)))
+            return NULL;
+    }
+    return hp_refuse("the JVM has nowhere to load an agent from: its /tmp, /var/tmp and /dev/shm "
+                     "are missing, read-only or noexec");
+}
+
+static hp_error *put_in_place(void *context) {
+    loading *load = context;
+    const hp_attachment *attachment = &load->agent->attachment;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s",
+                   attachment->temporary, load->socket_name);
+    if (bind(load->listener, (const struct sockaddr *)&address, sizeof address) != 0 ||
+        listen(load->listener, 1) != 0)
+        return hp_fail_errno("cannot make a socket in the JVM's /tmp");
+    if (load->directory < 0)
+        return NULL;
+    int fd = openat(load->directory, basename(load->path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                    0500);
+    errno = fd < 0 ? errno : ENOSPC; /* for a short write */
+    hp_error *error =
+        fd < 0 || write(fd, hp_agent_image, hp_agent_image_size) != (ssize_t)hp_agent_image_size
+            ? hp_fail_errno("cannot write the agent to the JVM's %s", load->path)
+            : NULL;
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
+static hp_error *clear_away(void *context) {
+    const loading *load = context;
+    unlinkat(load->agent->attachment.temporary, load->socket_name, 0);
+    if (load->directory >= 0 && !load->keeps_file)
+        unlinkat(load->directory, basename(load->path), 0);
+    return NULL;
+}
+
+static hp_error *await(const hp_attachment *attachment, struct pollfd *fds, size_t count,
+                       uint64_t deadline, bool may_cancel) {
+    const hotpatch_options *options = attachment->options;
+    while (poll(fds, count, 50) <= 0) {
+        if (hp_now() > deadline)
+            return hp_fail(HOTPATCH_BUSY, "the JVM did not answer in time");
+        if (may_cancel && options->progress && !options->progress(options->context, NULL))
+            return hp_fail(HOTPATCH_FAILED, "cancelled");
+    }
+    return NULL;
+}
+
+static hp_error *transfer(const hp_agent *agent, int fd, const void *bytes, size_t size,
+                          short direction, uint64_t deadline, bool may_cancel) {
+    for (size_t done = 0; done < size;) {
+        HP_TRY(
+            await(&agent->attachment, &(struct pollfd){fd, direction, 0}, 1, deadline, may_cancel));
+        char *at = (char *)bytes + done;
+        ssize_t count = direction == POLLOUT ? send(fd, at, size - done, MSG_NOSIGNAL)
+                                             : recv(fd, at, size - done, 0);
+        if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
+            return hp_first_error(hp_process_check(agent->attachment.process),
+                                  hp_fail(HOTPATCH_FAILED, "the JVM closed the connection"));
+        done += count < 0 ? 0 : (size_t)count;
+    }
+    return NULL;
+}
+
+static bool uses_musl(const hp_program *program) {
+    HP_EACH (module, &program->modules)
+        if (module->is_interpreter && strstr(module->path, "musl"))
+            return true;
+    return false;
+}
+
+static hp_error *load_and_accept(loading *load) {
+    hp_agent *agent = load->agent;
+    hp_attachment *attachment = &agent->attachment;
+    const char *words[] = {
+        "1", "load", load->path, "true",
+        hp_format(attachment->arena, "/tmp/%s:%s", load->socket_name, load->path)};
+    hp_buffer request = {.arena = attachment->arena};
+    for (size_t i = 0; i < HP_COUNT(words); i++)
+        hp_put(&request, words[i], strlen(words[i]) + 1);
+    HP_TRY(hp_arena_check(attachment->arena));
+    /* While the JVM may yet open the file, nobody else must be able to take its name. */
+    load->keeps_file = true;
+    HP_TRY(transfer(agent, agent->attach_socket, request.bytes, request.size, POLLOUT,
+                    attachment->deadline, true));
+    struct pollfd fds[] = {{load->listener, POLLIN, 0}, {agent->attach_socket, POLLIN, 0}};
+    HP_TRY(await(attachment, fds, HP_COUNT(fds), attachment->deadline, true));
+    /* Unlike glibc, musl opens a library again to see that it has it. */
+    load->keeps_file = fds[0].revents && uses_musl(attachment->vm->program);
+    if (!fds[0].revents) {
+        char reply[512] = "";
+        hp_sleep(10 * HP_MS); /* it comes in pieces */
+        HP_TRY(hp_process_check(attachment->process));
+        ssize_t count = recv(agent->attach_socket, reply, sizeof reply - 1, 0);
+        return hp_refuse("the JVM did not load the agent: %s",
+                         count > 0 ? reply + strspn(reply, "-0123456789\n") : "it hung up");
+    }
+    agent->socket = accept4(load->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (agent->socket < 0)
+        return hp_fail_errno("cannot accept the agent's connection");
+    HP_TRY(hp_defer_close(attachment->arena, agent->socket));
+    return hp_check_peer(attachment, agent->socket);
+}
+
+hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, bool only_looks,
+                           hp_agent **agent) {
+    hp_arena *arena = vm->program->arena;
+    hp_agent_state state;
+    uint8_t random[8];
+    loading load = {.directory = -1};
+    HP_NEW(arena, load.agent, 1);
+    hp_attachment *attachment = &load.agent->attachment;
+    HP_TRY(hp_attachment_open(vm, options, attachment));
+    attachment->only_looks = only_looks;
+    HP_TRY(hp_agent_find(attachment->process, &state));
+    if (getrandom(random, sizeof random, 0) != sizeof random)
+        return hp_fail_errno("cannot get random bytes");
+    const char *tag = hp_hex(arena, random, sizeof random, "");
+    load.socket_name = hp_format(arena, ".hotpatch-socket-%s", tag);
+    load.path = hp_format(arena, "%s", state.path);
+    if (!*load.path)
+        HP_TRY(choose_directory(&load, tag));
+    load.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (load.listener < 0)
+        return hp_fail_errno("cannot make a socket");
+    HP_TRY(hp_defer_close(arena, load.listener));
+    HP_TRY(hp_attach(attachment, &load.agent->attach_socket));
+    hp_error *error = hp_as_target(&attachment->identity, put_in_place, &load);
+    if (!error)
+        error = load_and_accept(&load);
+    HP_TRY(hp_first_error(error, hp_as_target(&attachment->identity, clear_away, &load)));
+    *agent = load.agent;
+    return NULL;
+}
+
+void hp_agent_close(hp_agent *agent) {
+    if (!agent)
+        return;
+    shutdown(agent->socket, SHUT_RDWR);
+    poll(&(struct pollfd){agent->attach_socket, POLLRDHUP, 0}, 1, 1000);
+}
+
+hp_error *hp_agent_try(hp_agent *agent, hp_agent_message *message, hp_bytes payload,
+                       hp_bytes *answer) {
+    const hp_attachment *attachment = &agent->attachment;
+    bool commits = message->code == HP_AGENT_COMMIT;
+    uint64_t deadline = hp_now() + hp_max(attachment->options->timeout_ns, HP_SECOND);
+    uint8_t *bytes = NULL;
+    HP_TRY(hp_arena_check(attachment->arena));
+    if (payload.size > HP_AGENT_MAX_PAYLOAD)
+        return hp_refuse("the Java patches of one process may have %u MiB in all",
+                         HP_AGENT_MAX_PAYLOAD >> 20);
+    message->size = (uint32_t)payload.size;
+    HP_TRY(transfer(agent, agent->socket, message, sizeof *message, POLLOUT, deadline, true));
+    HP_TRY(transfer(agent, agent->socket, payload.bytes, payload.size, POLLOUT, deadline, true));
+    deadline += commits ? COMMIT_PATIENCE : 0;
+    hp_error *error =
+        transfer(agent, agent->socket, message, sizeof *message, POLLIN, deadline, !commits);
+    if (error && commits)
+        return hp_explain(
+            error, "the JVM had begun the change, and `verify` tells what state the process is in");
+    HP_TRY(error);
+    if (message->size > HP_AGENT_MAX_PAYLOAD)
+        return hp_fail(HOTPATCH_FAILED, "the agent's reply is too large");
+    HP_NEW(attachment->arena, bytes, message->size + (size_t)1);
+    *answer = (hp_bytes){bytes, message->size};
+    return transfer(agent, agent->socket, bytes, message->size, POLLIN, deadline, !commits);
+}
+
+hp_error *hp_agent_ask(hp_agent *agent, hp_agent_message *message, hp_bytes payload,
+                       hp_bytes *answer) {
+    hp_bytes reply = {0};
+    HP_TRY(hp_agent_try(agent, message, payload, &reply));
+    if (answer)
+        *answer = reply;
+    return message->code ? hp_refuse("%.1000s", (const char *)reply.bytes) : NULL;
+}

@@ -1,0 +1,29 @@
+/* The Java patches that a JVM holds. The agent keeps the ledger, and swaps it with each commit. */
+#pragma once
+
+#include "java/class_file.h"
+
+#define HP_LEDGER_VERSION 1U
+
+typedef struct {
+    hp_java_member from; /* without a name, the whole class */
+    hp_java_forwarding forwarding;
+    hp_bytes class_file;
+} hp_java_edit;
+
+typedef struct {
+    const char *name;
+    uint8_t hash[32];
+    int64_t applied_at;
+    HP_VECTOR(hp_java_edit) edits;
+    bool is_on, is_wanted, is_intact; /* not stored */
+} hp_java_patch;
+
+/* Oldest first. */
+typedef HP_VECTOR(hp_java_patch) hp_ledger;
+
+void hp_ledger_put_edits(hp_buffer *out, const hp_java_patch *patch);
+/* Those that are wanted. */
+hp_error *hp_ledger_encode(hp_arena *arena, const hp_ledger *ledger, hp_bytes *bytes);
+/* The result points into the bytes. */
+hp_error *hp_ledger_decode(hp_arena *arena, hp_bytes bytes, hp_ledger *ledger);

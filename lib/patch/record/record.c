@@ -1,0 +1,104 @@
+/* Records in a target. Each begins an anonymous read-execute mapping, which follows the patch's
+ * writable pages and so never merges with one below it. */
+#include "patch/record/record.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define MAX_RECORD_BYTES (UINT64_C(1) << 30)
+
+bool hp_site_is_mapped(const hp_process *process, const hp_site *site) {
+    const hp_mapping *mapping = hp_mapping_at(process, site->address);
+    return mapping && mapping->inode == site->inode && !mapping->is_shared &&
+           !(site->flags & HP_SITE_EVICTED);
+}
+
+hp_error *hp_record_refresh(const hp_process *process, hp_record *record) {
+    uint8_t chosen = 0;
+    uint64_t mark = 0;
+    HP_TRY(hp_read(process, record->header.region.start, &record->control, sizeof record->control));
+    if (hp_read_some(process, record->control.selector, &chosen, 1) != 1) {
+        HP_TRY(hp_process_check(process));
+        return hp_fail(HOTPATCH_DRIFT, "the switch of %s has been overwritten",
+                       record->header.name.text);
+    }
+    hp_read_some(process, record->header.workspace.start, &mark, sizeof mark);
+    record->is_on = record->is_wanted = chosen != 0;
+    record->has_stale_stub = mark != 0;
+    return NULL;
+}
+
+static hp_error *read_one(hp_process *process, const hp_mapping *mapping, uint64_t *budget,
+                          hp_records *records) {
+    hp_header header;
+    if (hp_read_some(process, mapping->range.start, &header, sizeof header) != sizeof header ||
+        memcmp(header.magic, "HOTPATCH", sizeof header.magic) != 0 ||
+        header.address != mapping->range.start)
+        return NULL;
+    if (header.version == 0 || header.version > HP_RECORD_VERSION)
+        return hp_refuse(
+            "it holds a patch record of version %u, and this release reads up to version %u; "
+            "use a newer hotpatch",
+            header.version, HP_RECORD_VERSION);
+    if (header.site_count == 0) /* a rewrite was cut short */
+        return NULL;
+    if (!hp_covers(mapping->range, header.body) || !hp_covers(mapping->range, header.workspace) ||
+        hp_size(header.body) > *budget)
+        return hp_fail(HOTPATCH_DRIFT, "the patch record at %#" PRIx64 " is damaged",
+                       header.address);
+    *budget -= hp_size(header.body);
+    uint8_t *body = NULL;
+    hp_record *record = NULL;
+    HP_NEW(process->arena, body, hp_size(header.body));
+    HP_NEW(process->arena, record, 1);
+    HP_TRY(hp_read(process, header.body.start, body, hp_size(header.body)));
+    HP_TRY(hp_record_decode(process->arena, &header, body, record));
+    HP_TRY(hp_record_refresh(process, record));
+    HP_PUSH(process->arena, records, record);
+    return NULL;
+}
+
+static int compare_orders(const void *a, const void *b) {
+    return hp_compare((*(hp_record *const *)a)->header.status.order,
+                      (*(hp_record *const *)b)->header.status.order);
+}
+
+hp_error *hp_records_read(hp_process *process, hp_records *records) {
+    uint64_t budget = MAX_RECORD_BYTES;
+    *records = (hp_records){0};
+    HP_EACH (mapping, &process->mappings)
+        if (mapping->protection == (PROT_READ | PROT_EXEC) && !mapping->inode &&
+            !mapping->is_shared)
+            HP_TRY(read_one(process, mapping, &budget, records));
+    HP_SORT(records, compare_orders);
+    return NULL;
+}
+
+hp_error *hp_record_write(const hp_process *process, const hp_record *record) {
+    HP_SCRATCH(scratch);
+    hp_header header;
+    hp_buffer body;
+    HP_TRY(hp_record_encode(&scratch, record, &header, &body));
+    if (header.body.end > header.workspace.start)
+        return hp_fail(HOTPATCH_FAILED, "the patch's record has outgrown its room");
+    /* No header ever describes a body that is half written. */
+    hp_header empty = header;
+    empty.site_count = 0;
+    HP_TRY(hp_write_verified(process, header.address, &empty, sizeof empty));
+    HP_TRY(hp_write_verified(process, header.body.start, body.bytes, body.size));
+    return hp_write_verified(process, header.address, &header, sizeof header);
+}
+
+hp_error *hp_record_write_status(const hp_process *process, const hp_record *record) {
+    return hp_write_verified(process, record->header.address + offsetof(hp_header, status),
+                             &record->header.status, sizeof(hp_status));
+}
+
+hp_error *hp_record_write_original(const hp_process *process, const hp_record *record,
+                                   const hp_site *site) {
+    uint64_t stored =
+        record->header.body.start + (uint64_t)(site - record->sites.items) * sizeof *site;
+    return hp_write_verified(process, stored + offsetof(hp_site, original), site->original,
+                             sizeof site->original);
+}

@@ -1,0 +1,192 @@
+/* The record of a patch, kept in the patch's own memory in the target, so that it outlives the
+ * daemon and follows fork. docs/formats.md describes it; fields are only ever added, with a
+ * version.
+ *
+ * A target can forge its record, so nothing read here is trusted beyond that target. */
+#pragma once
+
+#include "program/program.h"
+#include "trace/borrow.h"
+
+#define HP_RECORD_VERSION 2U
+#define HP_HASH_SIZE 32U
+
+typedef enum {
+    HP_SITE_ANY,
+    HP_SITE_ENTRY,
+    HP_SITE_CALL,
+    HP_SITE_JUMP,
+    HP_SITE_BRANCH,
+    HP_SITE_FAR,
+    HP_SITE_IMPORT,
+    HP_SITE_IMMEDIATE,
+    HP_SITE_DISPLACEMENT,
+    HP_SITE_NOP,
+    HP_SITE_DATA,
+    HP_SITE_PAIR,
+    HP_SITE_HOP, /* a short jump from an entry to the padding that holds the entry's long one */
+    HP_SITE_KINDS,
+} hp_site_kind;
+
+const char *hp_site_kind_name(hp_site_kind kind);
+
+static inline bool hp_is_code_kind(unsigned kind) {
+    return kind != HP_SITE_IMPORT && kind != HP_SITE_DATA && kind != HP_SITE_PAIR;
+}
+
+enum {
+    HP_SITE_SPLIT = 1,    /* the original is several instructions: a thread can rest between them */
+    HP_SITE_VOLATILE = 2, /* the program itself may write it */
+    HP_SITE_IN_PADDING = 4, /* reached through a hop */
+    HP_SITE_EXPECTED = 8,   /* the user named the value that it must hold */
+    HP_SITE_EVICTED = 16,   /* a runtime has put other code there; never stored */
+    HP_SITE_GUARDED = 32,   /* in generated code whose runtime may be changing its protection */
+};
+
+/* A pointer here, an offset into the strings there. */
+typedef union {
+    const char *text;
+    uint64_t offset;
+} hp_stored_text;
+
+typedef struct {
+    uint64_t address;
+    uint64_t inode;       /* of the file that was mapped there */
+    uint64_t gate;        /* 0 if it has none */
+    uint64_t entrance;    /* where the gate goes while the switch is on */
+    uint64_t links;       /* two slots: where it goes while that is off, and what a wrapper calls */
+    uint64_t fallback;    /* code that does what the original did; 0 if there can be none */
+    uint64_t destination; /* of a call or jump */
+    hp_stored_text place, value;
+    uint8_t original[HP_SITE_MAX], patched[HP_SITE_MAX], gated[HP_SITE_MAX];
+    uint8_t size, kind, flags, reserved[5];
+} hp_site;
+
+#define HP_GATE_LINK(site) ((site)->links)
+#define HP_WRAPPER_LINK(site) ((site)->links + sizeof(uint64_t))
+
+enum {
+    HP_ZONE_APPLY = 1,
+    HP_ZONE_REVERT = 2,
+    HP_ZONE_ALWAYS = 4, /* with --immediate too */
+};
+
+typedef struct {
+    hp_range range;
+    uint64_t when;
+} hp_zone;
+
+/* Read-execute memory that never changes. */
+typedef struct {
+    hp_range range;
+    union {
+        const uint8_t *bytes;
+        uint64_t offset;
+    } copy;
+} hp_sealed;
+
+typedef enum {
+    HP_FACT_MODULE = 1,
+    HP_FACT_BUILD_ID,
+    HP_FACT_CVE,
+    HP_FACT_HOST,        /* generated code that holds sites */
+    HP_FACT_DESTINATION, /* generated code that sites lead to */
+    HP_FACT_METHOD,      /* a copy of a method that was redirected as a whole */
+} hp_fact_kind;
+
+/* What a patch says of itself, or of generated code: then `value` is that code's name. */
+typedef struct {
+    uint16_t kind;
+    uint8_t is_registered, has_shape;
+    uint32_t shape;
+    hp_stored_text value;
+    hp_range range;
+    uint64_t identity;
+} hp_fact;
+
+typedef enum {
+    HP_SETTLED,
+    HP_APPLYING,
+    HP_REVERTING,
+} hp_intent;
+
+/* The part that changes. It lies within one page, and is written at once. */
+typedef struct {
+    uint64_t order; /* higher is newer */
+    int64_t applied_at;
+    uint32_t intent;
+    uint8_t is_prepared;  /* IFUNCs resolved, constructors run */
+    uint8_t has_loaded;   /* its load hooks ran, and its unload hooks have not */
+    uint8_t is_announced; /* to debuggers */
+    uint8_t was_reverted; /* the last change that was begun was to take it off */
+} hp_status;
+
+typedef struct {
+    char magic[8];
+    uint32_t version;
+    uint32_t site_count, zone_count, sealed_count, function_count, hook_count;
+    uint64_t address; /* its own */
+    hp_range region;  /* starts with the hp_control */
+    hp_range body, workspace, frames, pads, parking;
+    uint64_t stack_top; /* for calls into the target; 0 if it has no stack */
+    uint32_t holds_shadow_root;
+    uint32_t fact_count; /* 0 in version 1 */
+    hp_stored_text name, description;
+    uint8_t hash[HP_HASH_SIZE];
+    hp_status status;
+} hp_header;
+
+/* Writable, because code in the target stores to it. */
+typedef struct {
+    uint8_t on, off; /* the switch byte and its complement, always written together */
+    uint16_t reserved;
+    uint32_t hold;     /* gates park their threads while this is 1 */
+    uint64_t selector; /* the byte that the gates test: `on`, or another patch's during a commit */
+    hp_outcome outcome;
+    uint64_t shadow_root;
+    uint64_t unwinder_storage[11];
+    uint64_t debugger_storage[48];
+} hp_control;
+
+#define HP_CONTROL_FIELD(record, field)                                                            \
+    ((record)->header.region.start + offsetof(hp_control, field))
+
+typedef struct {
+    hp_header header;
+    HP_VECTOR(hp_site) sites;
+    HP_VECTOR(hp_zone) zones;
+    HP_VECTOR(hp_sealed) sealed; /* the patch's own code first, then its islands */
+    hp_labels functions;
+    hp_addresses unload_hooks;
+    HP_VECTOR(hp_fact) facts;
+
+    /* As found in the target. */
+    hp_control control;
+    bool is_on;
+    bool has_stale_stub;
+    bool is_wanted; /* by the transaction at hand */
+} hp_record;
+
+typedef HP_VECTOR(hp_record *) hp_records;
+
+static inline hp_workspace hp_workspace_of(const hp_record *record) {
+    return (hp_workspace){record->header.workspace, HP_CONTROL_FIELD(record, outcome)};
+}
+
+/* The body, which the header's counts and texts then describe. */
+hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *header,
+                           hp_buffer *body);
+hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8_t *body,
+                           hp_record *record);
+
+/* False once its library has been unloaded, or its generated code evicted. */
+bool hp_site_is_mapped(const hp_process *process, const hp_site *site);
+
+/* Every record in the process, oldest first. */
+hp_error *hp_records_read(hp_process *process, hp_records *records);
+hp_error *hp_record_refresh(const hp_process *process, hp_record *record);
+/* Only while the patch is off and settled. */
+hp_error *hp_record_write(const hp_process *process, const hp_record *record);
+hp_error *hp_record_write_status(const hp_process *process, const hp_record *record);
+hp_error *hp_record_write_original(const hp_process *process, const hp_record *record,
+                                   const hp_site *site);

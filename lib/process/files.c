@@ -1,0 +1,91 @@
+/* Opening what a target maps. Its file system is not to be trusted. */
+#include "process/process.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Opening a FIFO or a device can block or have effects; a path descriptor does neither. */
+static int reopen_if_regular(int path_fd, uint64_t inode) {
+    struct stat status;
+    int fd = -1;
+    if (path_fd < 0)
+        return -1;
+    if (fstat(path_fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        (inode == 0 || status.st_ino == inode)) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "/proc/self/fd/%d", path_fd);
+        fd = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    }
+    close(path_fd);
+    return fd;
+}
+
+static int locate_in_root(const hp_process *process, const char *path) {
+    int root = openat(process->directory, "root", O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return -1;
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    close(root);
+    return fd;
+}
+
+int hp_open_directory_in_root(const hp_process *process, const char *path) {
+    char name[64];
+    (void)snprintf(name, sizeof name, "%s/.", path);
+    return locate_in_root(process, name);
+}
+
+static int open_as_owner(const hp_process *process, const char *path, bool in_root) {
+    const hotpatch_owner *owner = process->owner;
+    int group = owner ? setfsgid(owner->group) : 0;
+    int user = owner ? setfsuid(owner->user) : 0;
+    int fd = reopen_if_regular(
+        in_root ? locate_in_root(process, path) : open(path, O_PATH | O_CLOEXEC), 0);
+    if (owner) {
+        setfsuid((uid_t)user);
+        setfsgid((gid_t)group);
+    }
+    return fd;
+}
+
+int hp_open_in_root(const hp_process *process, const char *path) {
+    return open_as_owner(process, path, true);
+}
+
+int hp_open_on_host(const hp_process *process, const char *path) {
+    return open_as_owner(process, path, false);
+}
+
+const char *hp_path_in_root(const hp_process *process, const char *path) {
+    char root[PATH_MAX];
+    ssize_t length = readlinkat(process->directory, "root", root, sizeof root);
+    return length > 1 && strncmp(path, root, (size_t)length) == 0 && path[length] == '/'
+               ? path + length
+               : path;
+}
+
+int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bool *certain) {
+    char name[64];
+    (void)snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, mapping->range.start,
+                   mapping->range.end);
+    /* This finds the file even if it was deleted or replaced, but only root may use it. */
+    int fd = reopen_if_regular(openat(process->directory, name, O_PATH | O_CLOEXEC), 0);
+    *certain = fd >= 0;
+    if (fd < 0)
+        fd = reopen_if_regular(openat(process->directory, "exe", O_PATH | O_CLOEXEC),
+                               mapping->inode);
+    if (fd < 0)
+        fd = reopen_if_regular(locate_in_root(process, hp_path_in_root(process, mapping->path)),
+                               mapping->inode);
+    return fd;
+}

@@ -1,0 +1,43 @@
+/* Functions as they were before any patch: their bounds, instructions and callers. */
+#pragma once
+
+#include "program/program.h"
+
+typedef HP_VECTOR(hp_instruction) hp_instructions;
+
+typedef struct {
+    hp_range range;
+    hp_module *module;
+    const hp_symbol *symbol;       /* NULL if only the unwind tables know it */
+    const hp_generated *generated; /* in place of a module */
+} hp_function;
+
+bool hp_function_at(hp_program *program, uint64_t address, hp_function *function);
+/* The function's own range and those of the cold pieces that the compiler split off it. */
+hp_error *hp_function_pieces(hp_program *program, const hp_function *function, hp_ranges *pieces);
+
+bool hp_instruction_at(const hp_program *program, uint64_t address, hp_instruction *instruction);
+/* Decodes from the start of the range, up to its end or to the first bytes that capstone does not
+ * know. `end` tells how far it came. */
+hp_error *hp_decode_range(const hp_program *program, hp_arena *arena, hp_range range,
+                          hp_instructions *instructions, uint64_t *end);
+/* The slot that a PLT entry jumps through, or NULL if the address is not one. */
+const hp_import *hp_plt_import(const hp_program *program, uint64_t address);
+const hp_import *hp_import_at(const hp_program *program, uint64_t slot);
+
+typedef struct {
+    uint64_t target;
+    bool is_certain; /* else it lies in code that could not be decoded, and only `from` is set */
+    uint64_t from;
+    hp_flow flow;
+    uint8_t size;
+} hp_reference;
+
+typedef HP_VECTOR(hp_reference) hp_references;
+
+/* Adds the module's, or with NULL all generated code's, direct calls and jumps into `targets`
+ * (merged), and with `operands` all other instructions that refer to them. The result is sorted by
+ * target. */
+hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ranges *targets,
+                             bool operands, hp_references *references);
+hp_references hp_references_into(const hp_references *all, hp_range range);

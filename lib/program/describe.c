@@ -1,0 +1,187 @@
+/* Names for people: of symbols, of addresses, and of what they may have meant. */
+#include "program/generated.h"
+#include "program/resolve.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MAX_LISTED = 20,
+    MAX_SUGGESTED = 5,
+    MAX_COMPARED = 64
+};
+
+static const char *module_spelling(const hp_program *program, const hp_module *module) {
+    HP_EACH (other, &program->modules)
+        if (other != module && strcmp(other->name, module->name) == 0)
+            return module->path;
+    return module->name;
+}
+
+static const char *plain_name(hp_arena *arena, const hp_symbol *symbol) {
+    /* The variants of a constructor demangle alike, and so do a function's pieces. */
+    const char *plain = *hp_symbol_suffix(symbol) ? NULL : hp_demangle(arena, symbol->name, true);
+    return plain ? plain : symbol->name;
+}
+
+const char *hp_spell(hp_program *program, hp_match match) {
+    const hp_symbol *symbol = match.symbol;
+    const char *module = module_spelling(program, match.module);
+    bool needs_file = false;
+    bool needs_version = false;
+    hp_matches twins = {0};
+    hp_ignore(hp_match_name(program, match.module, symbol->name, &twins));
+    HP_EACH (twin, &twins) {
+        const hp_symbol *other = twin->symbol;
+        if (other->address == symbol->address)
+            continue;
+        if (symbol->version)
+            needs_version = true;
+        else if (symbol->file && (!other->file || strcmp(other->file, symbol->file) != 0))
+            needs_file = true;
+        else if (!other->is_old_version)
+            return hp_format(program->arena, "%s:%#" PRIx64, module, symbol->address);
+    }
+    const char *name = plain_name(program->arena, symbol);
+    bool has_variants = strstr(name, "::~") ||
+                        (name != symbol->name && strstr(symbol->name, "C1E")) ||
+                        (name != symbol->name && strstr(symbol->name, "C2E"));
+    return hp_format(program->arena, "%s:%s%s%s%s%s", module, needs_file ? symbol->file : "",
+                     needs_file ? ":" : "", has_variants ? symbol->name : name,
+                     needs_version ? "@" : "", needs_version ? symbol->version : "");
+}
+
+static const char *with_offset(hp_arena *arena, const char *name, uint64_t offset) {
+    return offset ? hp_format(arena, "%s+%#" PRIx64, name, offset) : name;
+}
+
+static const char *describe_addition(hp_arena *arena, const hp_addition *addition,
+                                     uint64_t address) {
+    size_t rank = HP_RANK(&addition->functions, address);
+    const hp_label *function = rank ? &addition->functions.items[rank - 1] : NULL;
+    if (!function || !hp_contains(function->range, address))
+        return hp_format(arena, "%s [%s]",
+                         with_offset(arena, "patch", address - addition->range.start),
+                         addition->name);
+    const char *plain = hp_demangle(arena, function->name, true);
+    return hp_format(
+        arena, "%s [%s]",
+        with_offset(arena, plain ? plain : function->name, address - function->range.start),
+        addition->name);
+}
+
+const char *hp_describe(hp_program *program, uint64_t address) {
+    HP_EACH (addition, &program->additions)
+        if (hp_contains(addition->range, address))
+            return describe_addition(program->arena, addition, address);
+    hp_module *module = hp_module_at(program, address);
+    const hp_generated *generated = hp_generated_at(program, address);
+    if (generated)
+        return hp_spell_generated(program->arena, generated, address);
+    if (!module)
+        return hp_format(program->arena, "0x%" PRIx64, address);
+    address -= module->bias;
+    const hp_symbol *symbol = hp_symtab_covering(hp_module_symtab(program, module), address);
+    if (!symbol)
+        return hp_format(program->arena, "%s:0x%" PRIx64, module_spelling(program, module),
+                         address);
+    return with_offset(program->arena, plain_name(program->arena, symbol),
+                       address - symbol->address);
+}
+
+hp_error *hp_ambiguous(hp_program *program, const char *text, const hp_matches *matches) {
+    const char *list = "";
+    for (size_t i = 0; i < matches->count && i < MAX_LISTED; i++)
+        list = hp_format(program->arena, "%s\n%s", list, hp_spell(program, matches->items[i]));
+    return hp_refuse("%s is ambiguous; name one of these %zu:%s%s", text, matches->count, list,
+                     matches->count > MAX_LISTED ? "\n..." : "");
+}
+
+static size_t edit_distance(const char *typed, size_t typed_length, const char *known,
+                            size_t known_length) {
+    size_t row[MAX_COMPARED + 1];
+    for (size_t j = 0; j <= typed_length; j++)
+        row[j] = j;
+    for (size_t i = 0; i < known_length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= typed_length; j++) {
+            bool differs = tolower((unsigned char)known[i]) != tolower((unsigned char)typed[j - 1]);
+            size_t cost = hp_min(diagonal + differs, hp_min(row[j], row[j - 1]) + 1);
+            diagonal = row[j];
+            row[j] = cost;
+        }
+    }
+    return row[typed_length];
+}
+
+bool hp_is_near_name(const char *typed, const char *known) {
+    size_t length = strlen(typed);
+    return length <= MAX_COMPARED &&
+           edit_distance(typed, length, known, strnlen(known, 2 * length)) <= 1 + length / 4;
+}
+
+/* Lower is nearer; SIZE_MAX is too far to mention. */
+static size_t remoteness(const char *typed, hp_match match) {
+    HP_SCRATCH(scratch);
+    const char *known = match.symbol->name;
+    const char *plain =
+        strstr(typed, "::") || strchr(typed, '(') ? hp_demangle(&scratch, known, false) : NULL;
+    known = plain ? plain : known;
+    size_t typed_length = strcspn(typed, "(");
+    size_t known_length = plain ? strlen(plain) : (size_t)(hp_symbol_suffix(match.symbol) - known);
+    size_t allowed = 1 + typed_length / 4;
+    size_t distance = SIZE_MAX;
+    if (typed_length <= MAX_COMPARED && known_length <= typed_length + allowed &&
+        typed_length <= known_length + allowed)
+        distance = edit_distance(typed, typed_length, known, known_length);
+    if (distance > allowed && (typed_length < 4 || !strstr(known, typed)))
+        return SIZE_MAX;
+    return 2 * hp_min(distance, allowed + 1) + !match.module->is_executable;
+}
+
+static const char *nearest_names(hp_program *program, const char *typed) {
+    hp_match best[MAX_SUGGESTED + 1];
+    size_t scores[MAX_SUGGESTED + 1];
+    size_t count = 0;
+    HP_EACH (module, &program->modules) {
+        HP_EACH (symbol, &hp_module_symtab(program, module)->symbols) {
+            size_t score = remoteness(typed, (hp_match){module, symbol});
+            size_t at = count;
+            if (score == SIZE_MAX)
+                continue;
+            for (; at > 0 && scores[at - 1] > score; at--) {
+                best[at] = best[at - 1];
+                scores[at] = scores[at - 1];
+            }
+            best[at] = (hp_match){module, symbol};
+            scores[at] = score;
+            count = hp_min(count + 1, MAX_SUGGESTED);
+        }
+    }
+    const char *list = count ? "\nThe nearest names are:" : "";
+    for (size_t i = 0; i < count; i++)
+        list = hp_format(program->arena, "%s\n%s", list, hp_spell(program, best[i]));
+    return list;
+}
+
+hp_error *hp_unknown(hp_program *program, const hp_place_name *name) {
+    const char *hint = "";
+    HP_EACH (module, &program->modules) {
+        if (module->image->has_symtab || hp_module_debug(program, module))
+            continue;
+        hp_note_missing_debug_info(program, module);
+        if (module->is_executable)
+            hint = hp_format(program->arena,
+                             "\n%s is stripped: install its debug symbols, pass --debug-file, or "
+                             "name the place as %s:0xADDRESS.",
+                             module->name, module->name);
+    }
+    if (!*hint)
+        hint = "\nA function that was inlined everywhere has no symbol: replace its callers.";
+    if (program->unreadable.count)
+        hint = hp_format(program->arena, "%s\nNot searched: %s.", hint,
+                         program->unreadable.items[0].name);
+    return hp_refuse("the process has no symbol %s%s%s", name->text,
+                     nearest_names(program, name->symbol), hint);
+}

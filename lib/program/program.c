@@ -1,0 +1,247 @@
+#include "program/program.h"
+
+#include <link.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static bool find_bias(const hp_image *image, const hp_mapping *mapping, uint64_t *bias) {
+    HP_EACH (segment, &image->segments) {
+        hp_range in_file = {hp_align_down(segment->p_offset, HP_PAGE),
+                            hp_span(segment->p_offset, segment->p_filesz).end};
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            hp_contains(in_file, mapping->offset)) {
+            *bias = mapping->range.start - mapping->offset + segment->p_offset - segment->p_vaddr;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool build_id_matches(const hp_process *process, const hp_image *image, uint64_t bias) {
+    uint8_t mapped[128];
+    size_t size = hp_min(hp_size(image->build_id_at), sizeof mapped);
+    size_t available = 0;
+    const uint8_t *stored = hp_image_bytes(image, image->build_id_at.start, &available);
+    return size == 0 ||
+           (stored && available >= size &&
+            hp_read_some(process, bias + image->build_id_at.start, mapped, size) == size &&
+            memcmp(mapped, stored, size) == 0);
+}
+
+/* V8 maps a part of its own text a second time, beside its generated code. */
+static bool is_loaded_whole(const hp_process *process, const hp_module *module, uint64_t inode) {
+    const Elf64_Phdr *first = hp_image_segment(module->image, PT_LOAD);
+    const hp_mapping *start = first ? hp_mapping_at(process, module->bias + first->p_vaddr) : NULL;
+    return start && start->inode == inode;
+}
+
+static hp_error *open_image(hp_program *program, const hp_mapping *mapping, hp_module *module) {
+    const hp_process *process = program->process;
+    bool certain = true;
+    if (module->is_vdso) {
+        uint8_t *copy = NULL;
+        size_t size = hp_min(hp_size(mapping->range), 16 * HP_PAGE);
+        HP_NEW(program->arena, copy, size);
+        HP_TRY(hp_read(process, mapping->range.start, copy, size));
+        HP_TRY(hp_image_from_memory(program->arena, copy, size, &module->image));
+    } else {
+        int fd = hp_open_mapped_file(process, mapping, &certain);
+        if (fd < 0)
+            return hp_refuse("it was deleted or replaced, or is closed to this user");
+        hp_error *error = hp_image_open(program->arena, fd, &module->image);
+        close(fd);
+        HP_TRY(error);
+    }
+    if (!find_bias(module->image, mapping, &module->bias) ||
+        (!certain && !build_id_matches(process, module->image, module->bias)))
+        return hp_refuse("the file is not what the process has mapped");
+    return NULL;
+}
+
+static hp_error *add_module(hp_program *program, const hp_mapping *mapping) {
+    static const char deleted[] = " (deleted)";
+    const hp_process *process = program->process;
+    size_t length = strlen(mapping->path);
+    if (length >= sizeof deleted &&
+        strcmp(mapping->path + length + 1 - sizeof deleted, deleted) == 0)
+        length -= sizeof deleted - 1;
+    hp_module module = {.path = hp_format(program->arena, "%.*s", (int)length, mapping->path),
+                        .is_vdso = mapping->range.start == process->vdso};
+    module.name = basename(module.path);
+    hp_error *error = open_image(program, mapping, &module);
+    if (error) {
+        const char *why = hp_format(program->arena, "%s (%s)", module.path, error->message);
+        hotpatch_error_free(error);
+        HP_PUSH(program->arena, &program->unreadable, (hp_label){mapping->range, why});
+        return NULL;
+    }
+    HP_EACH (other, &program->modules)
+        if (strcmp(other->path, module.path) == 0 &&
+            !is_loaded_whole(process, &module, mapping->inode))
+            return NULL;
+    module.range = mapping->range;
+    HP_EACH (segment, &module.image->segments) {
+        hp_range loaded = hp_span(module.bias + segment->p_vaddr, segment->p_memsz);
+        if (segment->p_type == PT_LOAD)
+            module.range = (hp_range){hp_min(module.range.start, loaded.start),
+                                      hp_max(module.range.end, loaded.end)};
+    }
+    module.is_executable = hp_contains(module.range, process->entry_point);
+    module.is_interpreter = process->interpreter && hp_contains(module.range, process->interpreter);
+    HP_PUSH(program->arena, &program->modules, module);
+    return NULL;
+}
+
+hp_error *hp_program_load_modules(hp_program *program) {
+    if (program->decoder)
+        return NULL;
+    HP_TRY(hp_decoder_new(program->arena, &program->decoder));
+    HP_EACH (mapping, &program->process->mappings) {
+        /* mprotect leaves text in several pieces; the first stands for all. */
+        size_t count = program->modules.count;
+        bool known =
+            count && hp_contains(program->modules.items[count - 1].range, mapping->range.start);
+        if (!known && mapping->protection & PROT_EXEC && !mapping->is_shared &&
+            (mapping->inode || mapping->range.start == program->process->vdso))
+            HP_TRY(add_module(program, mapping));
+    }
+    HP_SORT(&program->modules, hp_compare_starts);
+    return hp_arena_check(program->arena);
+}
+
+hp_module *hp_module_at(const hp_program *program, uint64_t address) {
+    size_t rank = HP_RANK(&program->modules, address);
+    hp_module *module = rank ? &program->modules.items[rank - 1] : NULL;
+    return module && hp_contains(module->range, address) ? module : NULL;
+}
+
+static hp_error *add_spare_code(const hp_program *program, const hp_module *module,
+                                hp_ranges *spare) {
+    HP_EACH (segment, &module->image->segments) {
+        uint64_t end = module->is_vdso ? module->range.start + hp_image_extent(module->image)
+                                       : module->bias + segment->p_vaddr + segment->p_memsz;
+        const hp_mapping *mapping = hp_mapping_at(program->process, end);
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && mapping &&
+            mapping->protection == (PROT_READ | PROT_EXEC) && hp_contains(module->range, end - 1))
+            HP_PUSH(program->arena, spare, (hp_range){end, hp_align_up(end, HP_PAGE)});
+    }
+    return NULL;
+}
+
+hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare) {
+    HP_EACH (module, &program->modules)
+        if (module->is_vdso)
+            HP_TRY(add_spare_code(program, module, spare));
+    HP_EACH (module, &program->modules)
+        if (module->is_executable || module->is_interpreter)
+            HP_TRY(add_spare_code(program, module, spare));
+    return NULL;
+}
+
+uint64_t hp_debugger_interface(const hp_program *program) {
+    const hp_module *executable = hp_module_at(program, program->process->entry_point);
+    const Elf64_Phdr *dynamic = executable ? hp_image_segment(executable->image, PT_DYNAMIC) : NULL;
+    Elf64_Dyn entries[128];
+    size_t size = dynamic ? hp_read_some(program->process, executable->bias + dynamic->p_vaddr,
+                                         entries, hp_min(sizeof entries, dynamic->p_memsz))
+                          : 0;
+    for (size_t i = 0; i < size / sizeof *entries; i++)
+        if (entries[i].d_tag == DT_DEBUG)
+            return entries[i].d_un.d_ptr;
+    return 0;
+}
+
+hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
+    bool *listed = NULL;
+    HP_NEW(program->arena, listed, program->modules.count);
+    uint64_t next = 0;
+    hp_read_some(program->process, hp_debugger_interface(program) + offsetof(struct r_debug, r_map),
+                 &next, sizeof next);
+    struct link_map link;
+    for (size_t steps = 0; next && steps < program->process->mappings.count &&
+                           hp_read_some(program->process, next, &link, sizeof link) == sizeof link;
+         steps++, next = (uintptr_t)link.l_next) {
+        hp_module *module = hp_module_at(program, (uintptr_t)link.l_ld);
+        if (module && !module->is_vdso && !listed[module - program->modules.items]) {
+            listed[module - program->modules.items] = true;
+            HP_PUSH(program->arena, order, module);
+        }
+    }
+    HP_EACH (module, &program->modules)
+        if (!module->is_vdso && !listed[module - program->modules.items])
+            HP_PUSH(program->arena, order, module);
+    return NULL;
+}
+
+hp_symtab *hp_module_symtab(hp_program *program, hp_module *module) {
+    if (!module->has_symtab) {
+        module->has_symtab = true;
+        const hp_image *debug = module->image->has_symtab ? NULL : hp_module_debug(program, module);
+        hp_ignore(hp_symtab_read(module->image, debug, &module->symtab));
+    }
+    return &module->symtab;
+}
+
+const hp_frames *hp_module_frames(hp_module *module) {
+    if (!module->has_frames) {
+        module->has_frames = true;
+        hp_ignore(hp_frames_of_image(module->image, &module->frames));
+        module->rules = hp_frame_rules_of(module->image);
+    }
+    return &module->frames;
+}
+
+const hp_imports *hp_module_imports(hp_module *module) {
+    if (!module->has_imports) {
+        module->has_imports = true;
+        hp_ignore(hp_imports_read(module->image, &module->imports));
+    }
+    return &module->imports;
+}
+
+static hp_error *add_once(hp_arena *arena, hp_strings *list, const char *text) {
+    HP_EACH (known, list)
+        if (strcmp(*known, text) == 0)
+            return NULL;
+    HP_PUSH(arena, list, hp_format(arena, "%s", text));
+    return NULL;
+}
+
+void hp_note_missing_debug_info(hp_program *program, const hp_module *module) {
+    if (*module->image->build_id && !module->is_vdso)
+        hp_ignore(add_once(program->arena, &program->missing_debug_info, module->image->build_id));
+}
+
+void hp_notice(hp_program *program, const char *format, ...) {
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    const size_t most = 200;
+    hp_ignore(add_once(program->arena, &program->notices,
+                       program->notices.count < most ? text : "further notes are left out"));
+}
+
+bool hp_is_patched(const hp_program *program, uint64_t site) {
+    size_t rank = HP_RANK(&program->originals, site);
+    return rank && program->originals.items[rank - 1].range.start == site;
+}
+
+hp_error *hp_read_original(const hp_program *program, uint64_t address, void *bytes, size_t size) {
+    hp_range wanted = hp_span(address, size);
+    HP_TRY(hp_read(program->process, address, bytes, size));
+    for (size_t i = HP_RANK(&program->originals, wanted.end); i > 0; i--) {
+        const hp_original *original = &program->originals.items[i - 1];
+        hp_range both = hp_intersect(original->range, wanted);
+        if (original->range.start + HP_SITE_MAX < address)
+            break;
+        if (hp_size(both))
+            memcpy((uint8_t *)bytes + (both.start - address),
+                   original->bytes + (both.start - original->range.start), hp_size(both));
+    }
+    return NULL;
+}

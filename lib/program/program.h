@@ -1,0 +1,83 @@
+/* The code in a process: its modules, and what patches have added. Addresses here are absolute. */
+#pragma once
+
+#include "arch/instruction.h"
+#include "elf/frames.h"
+#include "elf/symbol_file.h"
+#include "elf/symtab.h"
+#include "process/process.h"
+
+typedef struct {
+    hp_range range;
+    uint64_t bias;
+    const char *name, *path;
+    const char *pinned_as; /* its name in the patch at hand, if that is pinned to it */
+    bool is_executable, is_interpreter, is_vdso;
+    hp_image *image;
+
+    /* Each is filled on first use, by its function below. */
+    bool has_debug, has_symtab, has_frames, has_imports;
+    unsigned searches; /* for single names, while it has no symbol table */
+    hp_image *debug;
+    bool debug_is_unasked; /* the system happened to have it */
+    hp_symtab symtab;
+    hp_frames frames;
+    hp_frame_rules *rules;
+    hp_imports imports;
+} hp_module;
+
+/* The memory of one patch. */
+typedef struct {
+    hp_range range;
+    const char *name;
+    hp_labels functions; /* sorted */
+    hp_frames frames;
+} hp_addition;
+
+/* What a patched site held at first. */
+typedef struct {
+    hp_range range;
+    const uint8_t *bytes;
+} hp_original;
+
+typedef struct hp_generated hp_generated;
+typedef struct hp_generated_table hp_generated_table;
+
+typedef struct {
+    hp_arena *arena;
+    hp_process *process;
+    hp_decoder *decoder;
+    HP_VECTOR(hp_module) modules; /* sorted */
+    hp_labels unreadable;         /* executable mappings of files that we could not open */
+    HP_VECTOR(hp_image *) debug_files;
+    HP_VECTOR(hp_addition) additions;
+    HP_VECTOR(hp_original) originals; /* sorted */
+    hp_generated_table *generated;    /* NULL until it is needed */
+    hp_strings notices;
+    hp_strings missing_debug_info; /* build IDs */
+} hp_program;
+
+hp_error *hp_program_load_modules(hp_program *program);
+hp_error *hp_program_add_debug_file(hp_program *program, int fd);
+hp_module *hp_module_at(const hp_program *program, uint64_t address);
+/* Executable bytes that the program does not use, the vDSO's first. */
+hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare);
+/* The address of the dynamic linker's struct r_debug, or 0. */
+uint64_t hp_debugger_interface(const hp_program *program);
+/* The modules in the order in which the dynamic linker searches them. */
+typedef HP_VECTOR(hp_module *) hp_module_list;
+hp_error *hp_search_order(hp_program *program, hp_module_list *order);
+
+/* If memory runs out these return empty tables, and the arena remembers. */
+hp_symtab *hp_module_symtab(hp_program *program, hp_module *module);
+const hp_frames *hp_module_frames(hp_module *module);
+const hp_imports *hp_module_imports(hp_module *module);
+/* The image with the module's debug information, which may be its own; or NULL. */
+const hp_image *hp_module_debug(hp_program *program, hp_module *module);
+void hp_note_missing_debug_info(hp_program *program, const hp_module *module);
+
+/* Tells the user something, once. */
+HP_PRINTF(2) void hp_notice(hp_program *program, const char *format, ...);
+bool hp_is_patched(const hp_program *program, uint64_t site);
+/* Memory as it would be without any patch. */
+hp_error *hp_read_original(const hp_program *program, uint64_t address, void *bytes, size_t size);

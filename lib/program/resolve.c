@@ -1,0 +1,368 @@
+#include "program/resolve.h"
+
+#include "elf/lookup.h"
+#include "program/generated.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+bool hp_module_is_called(const hp_module *module, const char *name) {
+    size_t length = strlen(name);
+    const char *soname = module->image->soname;
+    if (strchr(name, '/'))
+        return strcmp(module->path, name) == 0 ||
+               (name[0] != '/' && strcmp(module->name, basename(name)) == 0);
+    if (strncmp(module->name, name, length) == 0 &&
+        (!module->name[length] || (module->name[length] == '.' && strstr(module->name, ".so"))))
+        return true;
+    return soname && strcmp(soname, name) == 0;
+}
+
+static hp_error *find_modules(hp_program *program, const char *name, hp_module_list *found) {
+    HP_EACH (module, &program->modules)
+        if (name && module->pinned_as && strcmp(module->pinned_as, name) == 0)
+            HP_PUSH(program->arena, found, module);
+    if (found->count)
+        return NULL;
+    HP_EACH (module, &program->modules)
+        if (!name || hp_module_is_called(module, name))
+            HP_PUSH(program->arena, found, module);
+    return NULL;
+}
+
+static const char *no_such_module(hp_program *program, const char *name) {
+    const char *list = "";
+    HP_EACH (lost, &program->unreadable)
+        if (strstr(lost->name, name))
+            return hp_format(program->arena, "cannot read %s", lost->name);
+    HP_EACH (module, &program->modules)
+        if (strlen(list) < 1000)
+            list = hp_format(program->arena, "%s %s", list, module->name);
+    return hp_format(program->arena, "no module is called %s; the process has:%s", name, list);
+}
+
+/* Most modules have none of a patch's names, and to index one costs as much as many searches. */
+static bool may_have(hp_program *program, hp_module *module, const char *name) {
+    const unsigned searches_worth_an_index = 16;
+    if (module->has_symtab || module->searches++ >= searches_worth_an_index ||
+        hp_image_defines(module->image, name))
+        return true;
+    const hp_image *debug = module->image->has_symtab ? NULL : hp_module_debug(program, module);
+    return debug && hp_image_defines(debug, name);
+}
+
+hp_error *hp_match_name(hp_program *program, hp_module *module, const char *name,
+                        hp_matches *matches) {
+    if (!may_have(program, module, name))
+        return NULL;
+    const hp_symtab *table = hp_module_symtab(program, module);
+    for (const hp_symbol *symbol = NULL; (symbol = hp_symtab_family(table, name, symbol));)
+        if (strcmp(symbol->name, name) == 0 ||
+            (hp_symbol_is_renamed(symbol) &&
+             hp_symbol_suffix(symbol) == symbol->name + strlen(name)))
+            HP_PUSH(program->arena, matches, (hp_match){module, symbol});
+    return NULL;
+}
+
+/* People space C++ names in many ways, and leave out ABI tags and `void`. */
+static bool same_spelling(const char *known, const char *typed) {
+    for (;; known++, typed++) {
+        while (*typed != '[' && strncmp(known, "[abi:", 5) == 0 && strchr(known, ']'))
+            known = strchr(known, ']') + 1;
+        known += strspn(known, " ");
+        typed += strspn(typed, " ");
+        if (*known == ')' && strncmp(typed, "void)", 5) == 0)
+            typed += 4;
+        if (*known != *typed || !*known)
+            return *known == *typed;
+    }
+}
+
+/* The longest word of the name's first part, which a mangled name holds as it is. */
+static const char *telltale(hp_arena *arena, const char *name) {
+    const char *best = "";
+    int best_length = 0;
+    for (const char *at = name;
+         *at && *at != '(' && *at != '<' && strncmp(at, "operator", 8) != 0;) {
+        int length = 0;
+        while (isalnum((unsigned char)at[length]) || at[length] == '_')
+            length++;
+        if (length > best_length && strncmp(name, "std::", 5) != 0) {
+            best = at;
+            best_length = length;
+        }
+        at += length ? length : 1;
+    }
+    return hp_format(arena, "%.*s", best_length, best);
+}
+
+static bool demangles_to(const char *mangled, const char *typed) {
+    static const char anonymous[] = "(anonymous namespace)::";
+    HP_SCRATCH(scratch);
+    for (int parameters = 0; parameters < 2; parameters++) {
+        const char *plain = hp_demangle(&scratch, mangled, parameters);
+        if (!plain)
+            return false;
+        bool hidden = strncmp(plain, anonymous, sizeof anonymous - 1) == 0;
+        if (same_spelling(plain, typed) ||
+            (hidden && same_spelling(plain + sizeof anonymous - 1, typed)))
+            return true;
+    }
+    return false;
+}
+
+static hp_error *match_demangled(hp_program *program, hp_module *module, const char *name,
+                                 hp_matches *matches) {
+    const char *word = telltale(program->arena, name);
+    HP_EACH (symbol, &hp_module_symtab(program, module)->symbols) {
+        const char *suffix = symbol->name[0] == '_' ? hp_symbol_suffix(symbol) : NULL;
+        if (suffix && (!*suffix || hp_symbol_is_renamed(symbol)) && strstr(symbol->name, word) &&
+            demangles_to(symbol->name, name))
+            HP_PUSH(program->arena, matches, (hp_match){module, symbol});
+    }
+    return NULL;
+}
+
+static bool is_copied_to_executable(hp_match match) {
+    HP_EACH (import, hp_module_imports(match.module))
+        if (import->kind == HP_DYNAMIC_COPY && import->slot == match.symbol->address)
+            return true;
+    return false;
+}
+
+/* Of several matches only the highest rank counts. */
+static int rank_of(hp_match match) {
+    const hp_module *module = match.module;
+    if (module->is_executable && match.symbol->type == STT_OBJECT && is_copied_to_executable(match))
+        return 4;
+    if (match.symbol->is_old_version)
+        return 1;
+    if (module->pinned_as)
+        return 3;
+    /* A system library's internals are in nobody's mind who does not name it. */
+    bool internal = match.symbol->is_local && module->debug_is_unasked && !module->is_executable;
+    return internal || module->is_vdso || module->is_interpreter ? 0 : 2;
+}
+
+static void narrow(hp_matches *matches, const char *file, const char *version) {
+    int best = 0;
+    size_t kept = 0;
+    HP_EACH (match, matches) {
+        const hp_symbol *symbol = match->symbol;
+        if ((file && (!symbol->file || strcmp(symbol->file, basename(file)) != 0)) ||
+            (version && (!symbol->version || strcmp(symbol->version, version) != 0)))
+            continue;
+        int rank = rank_of(*match);
+        if (rank > best) {
+            best = rank;
+            kept = 0;
+        }
+        bool repeated = false;
+        for (size_t i = 0; i < kept; i++)
+            repeated = repeated || hp_match_address(matches->items[i]) == hp_match_address(*match);
+        if (rank == best && !repeated)
+            matches->items[kept++] = *match;
+    }
+    matches->count = kept;
+}
+
+/* A library's installed debug file adds only names of the lowest rank, and takes a while to find.
+ */
+static bool could_rank(const hp_program *program, const hp_module *module, const char *name) {
+    return module->has_symtab || module->image->has_symtab || module->is_executable ||
+           module->pinned_as || program->debug_files.count || hp_image_defines(module->image, name);
+}
+
+static hp_error *collect(hp_program *program, const hp_module_list *modules, const char *symbol,
+                         const char *file, const char *version, hp_matches *matches) {
+    for (int thoroughly = 0; thoroughly < 2; thoroughly++) {
+        HP_EACH (module, modules)
+            if (thoroughly || could_rank(program, *module, symbol))
+                HP_TRY(hp_match_name(program, *module, symbol, matches));
+        narrow(matches, file, version);
+        if (matches->count && rank_of(matches->items[0]) > 0)
+            return NULL;
+    }
+    HP_EACH (module, modules)
+        HP_TRY(match_demangled(program, *module, symbol, matches));
+    narrow(matches, file, version);
+    return NULL;
+}
+
+hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool required,
+                         hp_match *match) {
+    const char *first = name->qualifier_count ? name->qualifiers[0] : NULL;
+    const char *file = name->qualifier_count == 2 ? name->qualifiers[1] : NULL;
+    hp_module_list modules = {0};
+    HP_TRY(find_modules(program, first, &modules));
+    if (first && modules.count == 0) {
+        if (file || !strchr(first, '.') || strstr(first, ".so"))
+            return hp_refuse("%s", no_such_module(program, first));
+        file = first;
+        HP_TRY(find_modules(program, NULL, &modules));
+    }
+    hp_matches matches = {0};
+    HP_TRY(collect(program, &modules, name->symbol, file, name->version, &matches));
+    size_t length = strlen(name->symbol);
+    if (matches.count == 0 && length > 2 && strcmp(name->symbol + length - 2, "()") == 0) {
+        const char *bare = hp_format(program->arena, "%.*s", (int)length - 2, name->symbol);
+        HP_EACH (module, &modules)
+            HP_TRY(hp_match_name(program, *module, bare, &matches));
+        narrow(&matches, file, name->version);
+    }
+    if (matches.count > 1)
+        return hp_ambiguous(program, name->text, &matches);
+    if (matches.count == 0 && required)
+        return hp_unknown(program, name);
+    *match = matches.count ? matches.items[0] : (hp_match){0};
+    return NULL;
+}
+
+uint64_t hp_import_value(const hp_program *program, const hp_module *module,
+                         const hp_import *import) {
+    uint64_t value = 0;
+    size_t available = 0;
+    const uint8_t *initial = hp_image_bytes(module->image, import->slot, &available);
+    if (!hp_succeeded(hp_read_original(program, module->bias + import->slot, &value, sizeof value)))
+        return 0;
+    bool lazy = import->kind == HP_DYNAMIC_CALL_SLOT && initial && available >= sizeof value &&
+                value == module->bias + hp_load(initial, sizeof value);
+    return lazy ? 0 : value;
+}
+
+uint64_t hp_ifunc_choice(hp_program *program, hp_match ifunc) {
+    HP_EACH (import, hp_module_imports(ifunc.module))
+        if (import->kind == HP_DYNAMIC_RESOLVED && import->value == ifunc.symbol->address)
+            return hp_import_value(program, ifunc.module, import);
+    /* With several versions of the name, a slot does not tell which it was bound to. */
+    hp_matches versions = {0};
+    if (!hp_succeeded(hp_match_name(program, ifunc.module, ifunc.symbol->name, &versions)))
+        return 0;
+    HP_EACH (module, &program->modules) {
+        HP_EACH (import, hp_module_imports(module)) {
+            uint64_t value = strcmp(import->name, ifunc.symbol->name) == 0
+                                 ? hp_import_value(program, module, import)
+                                 : 0;
+            bool other_version = false;
+            HP_EACH (version, &versions)
+                other_version = other_version || hp_match_address(*version) == value;
+            if (hp_contains(ifunc.module->range, value) && !other_version)
+                return value;
+        }
+    }
+    return 0;
+}
+
+static hp_error *one_module(hp_program *program, const hp_place_name *name, hp_module **module) {
+    hp_module_list modules = {0};
+    if (name->qualifier_count == 0) {
+        *module = hp_module_at(program, program->process->entry_point);
+        return *module ? NULL : hp_refuse("cannot read the process's executable");
+    }
+    HP_TRY(find_modules(program, name->qualifiers[0], &modules));
+    if (modules.count == 0)
+        return hp_refuse("%s", no_such_module(program, name->qualifiers[0]));
+    if (modules.count > 1)
+        return hp_refuse("%s is ambiguous: both %s and %s are loaded", name->qualifiers[0],
+                         modules.items[0]->path, modules.items[1]->path);
+    *module = modules.items[0];
+    return NULL;
+}
+
+static hp_error *resolve_import(hp_program *program, const hp_place_name *name, hp_place *place) {
+    HP_TRY(one_module(program, name, &place->module));
+    uint64_t bias = place->module->bias;
+    HP_EACH (import, hp_module_imports(place->module)) {
+        if ((import->kind != HP_DYNAMIC_CALL_SLOT && import->kind != HP_DYNAMIC_ADDRESS_SLOT) ||
+            (strcmp(import->name, name->symbol) != 0 && !demangles_to(import->name, name->symbol)))
+            continue;
+        if (place->import && place->import->kind == import->kind)
+            return hp_refuse("%s is ambiguous; it could be %s:%#" PRIx64 " or %s:%#" PRIx64,
+                             name->text, place->module->name, place->import->slot,
+                             place->module->name, import->slot);
+        if (!place->import || import->kind == HP_DYNAMIC_CALL_SLOT)
+            place->import = import;
+    }
+    if (!place->import)
+        return hp_refuse("%s does not import %s", place->module->name, name->symbol);
+    place->base = bias + place->import->slot;
+    return NULL;
+}
+
+static hp_error *resolve_address(hp_program *program, const hp_place_name *name, hp_place *place) {
+    place->base = name->address;
+    if (name->qualifier_count == 0) {
+        place->module = hp_module_at(program, name->address);
+        return NULL;
+    }
+    HP_TRY(one_module(program, name, &place->module));
+    place->base += place->module->bias;
+    if (!hp_contains(place->module->range, place->base))
+        return hp_refuse("%s lies outside that module", name->text);
+    return NULL;
+}
+
+static hp_error *resolve_symbol(hp_program *program, const hp_place_name *name, hp_place *place) {
+    hp_match match = {0};
+    HP_TRY(hp_find_symbol(program, name, true, &match));
+    if (!match.symbol || match.symbol->type == STT_TLS)
+        return hp_refuse("%s is thread-local, and has no one address", name->text);
+    place->module = match.module;
+    place->symbol = match.symbol;
+    place->base = hp_match_address(match);
+    if (match.symbol->type == STT_GNU_IFUNC) {
+        place->base = hp_ifunc_choice(program, match);
+        place->module = hp_module_at(program, place->base);
+        if (!place->module)
+            return hp_refuse("%s is an IFUNC for which the process has not chosen an "
+                             "implementation yet; name the implementation, or rebind MODULE:%s@got",
+                             name->text, name->symbol);
+    } else if (match.symbol->size && name->offset >= match.symbol->size) {
+        return hp_refuse("%s lies beyond the end of %s, which has %" PRIu64 " bytes", name->text,
+                         name->symbol, match.symbol->size);
+    }
+    return NULL;
+}
+
+/* Where nothing generated has the name, jit may be what a module is called. */
+static hp_error *resolve_generated(hp_program *program, hp_place_name *name, hp_place *place) {
+    hp_module_list modules = {0};
+    const hp_generated *code = hp_generated_latest(program, name->generated);
+    char *bare = hp_trimmed(program->arena, name->generated, strlen(name->generated));
+    if (!code && bare && hp_succeeded(hp_take_offset(program->arena, bare, name)) &&
+        (bare = hp_trimmed(program->arena, bare, strlen(bare))))
+        code = hp_generated_latest(program, bare);
+    HP_TRY(find_modules(program, "jit", &modules));
+    if (!code && modules.count)
+        return hp_parse_native_place(program->arena, name->text, name);
+    if (!code)
+        return hp_unknown_generated(program, bare ? bare : "");
+    if (name->offset >= hp_size(code->range))
+        return hp_refuse("%s lies beyond the end of %s, which has %" PRIu64 " bytes", name->text,
+                         code->name, hp_size(code->range));
+    place->base = code->range.start;
+    return NULL;
+}
+
+hp_error *hp_resolve(hp_program *program, const char *text, hp_place *place) {
+    hp_place_name name;
+    HP_TRY(hp_parse_place(program->arena, text, &name));
+    hp_place found = {.text = name.text};
+    if (name.generated)
+        HP_TRY(resolve_generated(program, &name, &found));
+    found.has_offset = name.has_offset;
+    if (name.generated)
+        found.is_generated = true;
+    else if (!name.symbol)
+        HP_TRY(resolve_address(program, &name, &found));
+    else if (name.is_import)
+        HP_TRY(resolve_import(program, &name, &found));
+    else
+        HP_TRY(resolve_symbol(program, &name, &found));
+    found.address = found.base + name.offset;
+    if (!hp_mapping_at(program->process, found.address))
+        return hp_refuse("nothing is mapped at %s", name.text);
+    *place = found;
+    return NULL;
+}

@@ -1,0 +1,37 @@
+/* Running a stub on one of the target's threads while the others go on. */
+#pragma once
+
+#include "trace/thread.h"
+
+/* Asked about a held thread. */
+typedef bool hp_thread_filter(void *context, const hp_thread *thread);
+
+/* Holds a thread that can run a stub, an idle one if there is one. `accept` may be NULL. */
+hp_error *hp_borrow(hp_process *process, hp_thread_filter *accept, void *context, uint64_t deadline,
+                    hp_thread *thread);
+/* Brings a held thread to a stop from which it can run a stub, if that is possible now. */
+hp_error *hp_prepare_to_borrow(hp_process *process, hp_thread *thread, uint64_t deadline,
+                               bool *ready);
+
+/* Spare executable bytes are divided into slots for the system-call stub. A slot that a dead tracer
+ * left is stale: a thread may still be in it. */
+hp_error *hp_survey_slots(const hp_process *process, const hp_ranges *spare, uint64_t *free_slot,
+                          hp_ranges *stale);
+hp_error *hp_wipe(const hp_process *process, hp_range range);
+
+/* After each of these the thread is held as it was before, unless it fails. Then the thread
+ * finishes the stub by itself once it is released. */
+
+/* Stops at the first call that fails, whose negative errno is then in `result`; else that is 0. */
+hp_error *hp_run_syscalls(hp_process *process, hp_thread *thread, uint64_t slot,
+                          const hp_syscall *calls, size_t count, int64_t *result);
+
+typedef struct {
+    hp_range code;    /* unused executable memory */
+    uint64_t outcome; /* writable memory for an hp_outcome */
+} hp_workspace;
+
+hp_error *hp_run_writer(hp_process *process, hp_thread *thread, hp_workspace workspace,
+                        const hp_step *steps, size_t count, int64_t *result);
+hp_error *hp_run_call(hp_process *process, hp_thread *thread, hp_workspace workspace,
+                      const hp_call *call, uint64_t deadline, int64_t *result);

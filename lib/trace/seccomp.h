@@ -1,0 +1,17 @@
+/* A seccomp filter can kill a process for a call that we make it do, so filters are asked first. */
+#pragma once
+
+#include "trace/thread.h"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+
+/* Refuses a process whose filter we could not read: even a stop can make it call restart_syscall.
+ */
+hp_error *hp_seccomp_check_readable(const hp_process *process);
+/* The thread must be held. */
+hp_error *hp_seccomp_allows(const hp_process *process, hp_thread *thread, const hp_syscall *calls,
+                            size_t count);
+/* A filter's verdict. Anything that the kernel would not have loaded kills. */
+uint32_t hp_seccomp_evaluate(const struct sock_filter *program, size_t length,
+                             const struct seccomp_data *call);

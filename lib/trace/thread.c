@@ -1,0 +1,257 @@
+#include "trace/thread.h"
+
+#include "base/clock.h"
+#include "process/scheduling.h"
+#include "trace/seccomp.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/rseq.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+/* A traced thread that ptrace cannot find is being killed; the next wait collects it. */
+static hp_error *request(const hp_thread *thread, enum __ptrace_request what, uintptr_t address,
+                         uintptr_t data, const char *action) {
+    if (ptrace(what, thread->id, address, data) >= 0)
+        return NULL;
+    return hp_fail_errno("cannot %s thread %d", action, thread->id);
+}
+
+static hp_error *unless_vanished(hp_error *error) {
+    if (!error || error->errnum != ESRCH)
+        return error;
+    hotpatch_error_free(error);
+    return NULL;
+}
+
+static void mark_gone(hp_process *process, hp_thread *thread) {
+    thread->phase = HP_THREAD_GONE;
+    if (thread->id == process->pid)
+        process->main_thread_gone = true;
+}
+
+static bool has_exited(const hp_process *process, const hp_thread *thread) {
+    char state = hp_thread_run_state(process, thread->id);
+    return state == 0 || state == 'Z' || state == 'X';
+}
+
+static hp_error *explain_refusal(const hp_process *process, const hp_thread *thread,
+                                 hp_error *error) {
+    hp_arena *arena = process->arena;
+    char *text = NULL;
+    const char *path = hp_format(arena, "%d/status", thread->id);
+    long tracer = hp_succeeded(hp_read_text(arena, process->tasks, path, &text, NULL))
+                      ? strtol(hp_status_field(text, "TracerPid"), NULL, 10)
+                      : 0;
+    if (tracer == 0)
+        return error;
+    hotpatch_error_free(error);
+    path = hp_format(arena, "/proc/%ld/comm", tracer);
+    const char *name = hp_succeeded(hp_read_text(arena, AT_FDCWD, path, &text, NULL)) ? text : "";
+    return hp_fail(HOTPATCH_BUSY, "it is already traced by %ld (%.*s); detach that tracer first",
+                   tracer, (int)strcspn(name, "\n"), name);
+}
+
+hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
+    if (thread->phase == HP_THREAD_FREE) {
+        process->wait_steps++;
+        /* Without this option, a syscall stop turns into a fatal SIGTRAP when the tracer dies. */
+        hp_error *error = request(thread, PTRACE_SEIZE, 0, PTRACE_O_TRACESYSGOOD, "attach to");
+        process->wait_steps++;
+        if (error && !has_exited(process, thread))
+            return explain_refusal(process, thread, error);
+        /* An ID that has passed to another process is left undisturbed. */
+        if (!hp_succeeded(error) || (tgkill(process->pid, thread->id, 0) != 0 && errno == ESRCH)) {
+            mark_gone(process, thread);
+            return NULL;
+        }
+        thread->phase = HP_THREAD_RESUMED;
+    }
+    if (thread->phase != HP_THREAD_RESUMED)
+        return NULL;
+    HP_TRY(unless_vanished(request(thread, PTRACE_INTERRUPT, 0, 0, "stop")));
+    thread->phase = HP_THREAD_STOPPING;
+    return NULL;
+}
+
+hp_error *hp_thread_set_registers(hp_thread *thread, const hp_registers *registers) {
+    hp_registers copy = *registers;
+    struct iovec vector = {&copy, sizeof copy};
+    HP_TRY(request(thread, PTRACE_SETREGSET, NT_PRSTATUS, (uintptr_t)&vector, "set up"));
+    thread->registers = copy;
+    return NULL;
+}
+
+static bool is_stop_signal(int signal) {
+    return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+/* Some calls return EINTR for a mere stop, and others come back through restart_syscall, which a
+ * filter may punish. Have the kernel make those calls again, unless a real signal is handled. */
+static hp_error *hide_stop(const hp_process *process, hp_thread *thread) {
+    long call = hp_syscall_number(&thread->registers);
+    int64_t result = hp_syscall_result(&thread->registers);
+    if (call < 0 || thread->is_job_stopped || thread->is_at_syscall ||
+        is_stop_signal(thread->signal))
+        return NULL;
+    hp_syscall restart = {.number = SYS_restart_syscall};
+    if (!(result == -EINTR && hp_syscall_can_repeat(call)) &&
+        !(result == HP_RESTART_BLOCK &&
+          !hp_succeeded(hp_seccomp_allows(process, thread, &restart, 1))))
+        return NULL;
+    hp_registers registers = thread->registers;
+    hp_set_syscall_result(&registers, HP_RESTART_UNLESS_HANDLED);
+    return unless_vanished(hp_thread_set_registers(thread, &registers));
+}
+
+static hp_error *note_stop(const hp_process *process, hp_thread *thread, int status) {
+    int signal = status & 0xff;
+    bool is_event = status >> 8 == PTRACE_EVENT_STOP;
+    thread->has_no_filter = false;
+    thread->is_at_syscall = signal == (SIGTRAP | 0x80);
+    thread->is_job_stopped = is_event && signal != SIGTRAP;
+    thread->signal = is_event || thread->is_at_syscall ? 0 : signal;
+    struct iovec vector = {&thread->registers, sizeof thread->registers};
+    hp_error *error = request(thread, PTRACE_GETREGSET, NT_PRSTATUS, (uintptr_t)&vector, "read");
+    if (error && error->errnum == ESRCH)
+        return unless_vanished(error);
+    thread->phase = HP_THREAD_HELD;
+    HP_TRY(error);
+    /* At every stop: it may have run a set-user-ID program since the last. */
+    HP_TRY(hp_check_owner(process, thread->id));
+    if (vector.iov_len != sizeof thread->registers)
+        return hp_refuse("thread %d runs 32-bit code", thread->id);
+    return hide_stop(process, thread);
+}
+
+bool hp_thread_peek(const hp_process *process, pid_t id, siginfo_t *info) {
+    const int options = WEXITED | WNOHANG | __WALL;
+    if (waitid(P_PID, (id_t)id, info, options | WSTOPPED | WNOWAIT) != 0)
+        return false;
+    /* Collecting passes the exit status on to the parent, or would use it up if that is us. */
+    if (info->si_pid && info->si_code != CLD_TRAPPED &&
+        !(id == process->pid && process->is_our_child))
+        waitid(P_PID, (id_t)id, &(siginfo_t){0}, options);
+    return true;
+}
+
+static hp_error *peek(hp_process *process, hp_thread *thread) {
+    siginfo_t info = {0};
+    bool is_ours = hp_thread_peek(process, thread->id, &info);
+    if (!is_ours && errno != ECHILD)
+        return hp_fail_errno("cannot wait for thread %d", thread->id);
+    if (info.si_pid && info.si_code == CLD_TRAPPED)
+        return note_stop(process, thread, info.si_status);
+    if (!is_ours || info.si_pid)
+        mark_gone(process, thread);
+    return NULL;
+}
+
+/* No wait reports a main thread that exits before the others, or that an exec has replaced. And an
+ * exec can lose the request to stop, so a new program is asked again, if it is ours to ask. */
+static bool main_thread_may_stop(const hp_process *process, const hp_thread *thread) {
+    return !has_exited(process, thread) &&
+           (hp_succeeded(hp_process_check(process)) ||
+            hp_succeeded(request(thread, PTRACE_INTERRUPT, 0, 0, "stop")));
+}
+
+static hp_error *await_stop(hp_process *process, hp_thread *thread, uint64_t deadline) {
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    for (uint64_t first = 0; thread->phase == HP_THREAD_STOPPING;) {
+        HP_TRY(peek(process, thread));
+        uint64_t now = hp_now();
+        if (thread->phase != HP_THREAD_STOPPING || now >= deadline)
+            break;
+        /* A running thread stops sooner than a sleeping tracer wakes. */
+        first = first ? first : now;
+        if (thread->was_running && hp_has_own_processor(process) && now - first < 100 * HP_US)
+            continue;
+        struct timespec wait = hp_timespec(hp_min(deadline - now, 2 * HP_MS));
+        if (sigtimedwait(&child, NULL, &wait) > 0)
+            process->took_child_signal = true;
+        else if (thread->id == process->pid && !main_thread_may_stop(process, thread))
+            mark_gone(process, thread);
+    }
+    return NULL;
+}
+
+hp_error *hp_thread_await(hp_process *process, hp_thread *thread, uint64_t deadline) {
+    if (thread->phase != HP_THREAD_STOPPING)
+        return NULL;
+    process->wait_steps++;
+    hp_error *error = await_stop(process, thread, deadline);
+    process->wait_steps++;
+    return error;
+}
+
+static hp_error *let_go(hp_thread *thread, enum __ptrace_request how, hp_thread_phase next) {
+    hp_error *error = request(thread, how, 0, (uintptr_t)thread->signal, "resume");
+    if (error && error->errnum != ESRCH)
+        return error;
+    thread->phase = hp_succeeded(error) ? next : HP_THREAD_STOPPING;
+    thread->signal = 0;
+    return NULL;
+}
+
+hp_error *hp_thread_resume(hp_thread *thread) {
+    return let_go(thread, PTRACE_CONT, HP_THREAD_RESUMED);
+}
+
+hp_error *hp_thread_run_to_syscall(hp_thread *thread) {
+    return let_go(thread, PTRACE_SYSCALL, HP_THREAD_STOPPING);
+}
+
+void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline) {
+    /* A second round collects a thread that was killed while held. */
+    for (int round = 0; round < 2; round++) {
+        if (thread->phase == HP_THREAD_RESUMED)
+            hp_ignore(hp_thread_interrupt(process, thread));
+        hp_ignore(hp_thread_await(process, thread, deadline));
+        if (thread->phase == HP_THREAD_HELD)
+            hp_ignore(let_go(thread, PTRACE_DETACH, HP_THREAD_FREE));
+    }
+}
+
+void hp_release_ended_program(hp_process *process) {
+    hp_thread first = {.id = process->pid, .phase = HP_THREAD_STOPPING};
+    if (!hp_succeeded(request(&first, PTRACE_INTERRUPT, 0, 0, "stop")))
+        return;
+    hp_thread_release(process, &first, hp_now() + process->patience);
+    struct timespec wait = hp_timespec(process->patience);
+    if (first.phase == HP_THREAD_GONE &&
+        ppoll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, &wait, NULL) > 0)
+        hp_thread_peek(process, process->pid, &(siginfo_t){0});
+}
+
+hp_error *hp_thread_get_signal_mask(const hp_thread *thread, uint64_t *mask) {
+    return request(thread, PTRACE_GETSIGMASK, sizeof *mask, (uintptr_t)mask, "read");
+}
+
+hp_error *hp_thread_set_signal_mask(const hp_thread *thread, uint64_t mask) {
+    return request(thread, PTRACE_SETSIGMASK, sizeof mask, (uintptr_t)&mask, "set up");
+}
+
+bool hp_thread_in_restartable_sequence(const hp_process *process, const hp_thread *thread) {
+    struct __ptrace_rseq_configuration area;
+    struct rseq_cs section;
+    uint64_t pointer = 0;
+    if (hp_syscall_number(&thread->registers) >= 0)
+        return false;
+    /* Before Linux 5.13 there is no asking, and unknown is not safe. */
+    if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread->id, sizeof area, &area) < 0)
+        return true;
+    return hp_read_some(process, area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs), &pointer,
+                        sizeof pointer) == sizeof pointer &&
+           hp_read_some(process, pointer, &section, sizeof section) == sizeof section &&
+           hp_contains(hp_span(section.start_ip, section.post_commit_offset),
+                       hp_pc(&thread->registers));
+}

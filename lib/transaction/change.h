@@ -1,9 +1,0 @@
-/* The requests that change a process. */
-#pragma once
-
-#include "plan/edit.h"
-#include "transaction/session.h"
-
-hp_error *hp_apply(hp_session *session, const hp_request *request);
-/* NULL reverts all. */
-hp_error *hp_revert(hp_session *session, const char *name);

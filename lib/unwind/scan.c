@@ -1,0 +1,71 @@
+/* For stacks that cannot be unwound to their root. It may see a frame that is not there, but misses
+ * none that is. */
+#include "unwind/stack.h"
+
+#define MAX_SCANNED_BYTES (UINT64_C(256) << 20)
+
+enum {
+    MAX_STACKS = 16,
+    CHUNK_WORDS = 4096
+};
+
+void hp_judge_address(const hp_zones *zones, uint64_t address, bool exact, hp_verdict *verdict) {
+    bool interior = hp_ranges_contain(&zones->interiors, address);
+    verdict->in_interior = verdict->in_interior || interior;
+    if (!verdict->obstacle && (interior || hp_ranges_contain(&zones->functions, address - !exact)))
+        verdict->obstacle = address;
+}
+
+typedef struct {
+    hp_process *process;
+    hp_range stacks[MAX_STACKS];
+    size_t count;
+} stack_list;
+
+static bool add_stack(stack_list *list, uint64_t sp, uint64_t top) {
+    for (size_t i = 0; i < list->count; i++)
+        if (hp_contains(list->stacks[i], sp))
+            return true;
+    const hp_mapping *mapping = hp_mapping_at(list->process, sp);
+    if (!mapping && hp_succeeded(hp_reload_mappings(list->process)))
+        mapping = hp_mapping_at(list->process, sp);
+    if (!mapping || list->count == MAX_STACKS ||
+        hp_min(top, mapping->range.end) - sp > MAX_SCANNED_BYTES)
+        return false;
+    list->stacks[list->count++] = (hp_range){hp_align_down(sp, 8), hp_min(top, mapping->range.end)};
+    return true;
+}
+
+static void scan_range(stack_list *list, hp_range stack, const hp_zones *zones,
+                       hp_verdict *verdict) {
+    /* Chunks overlap, so that a signal frame lies whole in one of them. */
+    uint64_t words[CHUNK_WORDS + HP_SIGNAL_FRAME_WORDS];
+    for (uint64_t at = stack.start; at < stack.end; at += CHUNK_WORDS * sizeof *words) {
+        size_t count =
+            hp_read_some(list->process, at, words, hp_min(sizeof words, stack.end - at)) /
+            sizeof *words;
+        if (count == 0 && at == stack.start)
+            verdict->is_unknown = true;
+        for (size_t i = 0; i < count && i < CHUNK_WORDS; i++) {
+            uint64_t pc = 0;
+            uint64_t sp = 0;
+            hp_judge_address(zones, words[i], false, verdict);
+            if (!hp_is_signal_frame(words + i, count - i, &pc, &sp))
+                continue;
+            hp_judge_address(zones, pc, true, verdict);
+            /* A stale frame may name a stack that is no more. */
+            if (!add_stack(list, sp, UINT64_MAX) && hp_mapping_at(list->process, sp))
+                verdict->is_unknown = true;
+        }
+        if (count < CHUNK_WORDS)
+            return;
+    }
+}
+
+void hp_scan_stack(hp_process *process, uint64_t sp, uint64_t top, const hp_zones *zones,
+                   hp_verdict *verdict) {
+    stack_list list = {.process = process};
+    verdict->is_unknown = !add_stack(&list, sp, top);
+    for (size_t i = 0; i < list.count; i++)
+        scan_range(&list, list.stacks[i], zones, verdict);
+}
