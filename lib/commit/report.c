@@ -20,6 +20,8 @@ static hotpatch_site describe_site(const hp_site *site) {
 hp_error *hp_report_changes(hp_session *session, const hp_transition *transition, bool stopped) {
     hotpatch_site **tail = &session->report.sites;
     HP_EACH (change, &transition->changes) {
+        if (change->record->header.is_internal)
+            continue;
         const hp_write *write = &change->write;
         hp_sequence sequence = hp_sequence_for(write);
         if (stopped && sequence == HP_SPINLOCK_JUMP && !hp_straddles_pages(write))
@@ -177,7 +179,8 @@ hp_error *hp_report_patches(hp_session *session, const hotpatch_patch **patches)
     hotpatch_patch **tail = &first;
     HP_TRY(hp_collect_layers(session, session->arena, &layers));
     HP_EACH (record, &session->records) {
-        if (!(*record)->is_on && !(*record)->header.status.intent)
+        const hp_header *header = &(*record)->header;
+        if (header->is_internal || (!(*record)->is_on && !header->status.intent))
             continue;
         HP_NEW(session->arena, *tail, 1);
         HP_TRY(hp_report_patch(session, &layers, *record, *tail));

@@ -8,7 +8,7 @@
 #include "program/program.h"
 #include "trace/borrow.h"
 
-#define HP_RECORD_VERSION 2U
+#define HP_RECORD_VERSION 3U
 #define HP_HASH_SIZE 32U
 
 typedef enum {
@@ -129,7 +129,9 @@ typedef struct {
     hp_range region;  /* starts with the hp_control */
     hp_range body, workspace, frames, pads, parking;
     uint64_t stack_top; /* for calls into the target; 0 if it has no stack */
-    uint32_t holds_shadow_root;
+    uint8_t holds_shadow_root;
+    uint8_t is_internal; /* hotpatch's own patch, which reports leave out; 0 before version 3 */
+    uint16_t reserved;
     uint32_t fact_count; /* 0 in version 1 */
     hp_stored_text name, description;
     uint8_t hash[HP_HASH_SIZE];
