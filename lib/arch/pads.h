@@ -55,6 +55,10 @@ typedef struct {
     bool realigns;                /* in their place, for any caller whose stack is not aligned */
 } hp_preservation;
 
+static inline bool hp_needs_thunk(const hp_preservation *preservation) {
+    return preservation->callers.count || preservation->realigns;
+}
+
 #define HP_MAX_STACK_ARGUMENTS 4096U
 
 /* Calls `function` and keeps the registers for the listed callers; others jump straight there. */

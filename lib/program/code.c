@@ -134,6 +134,13 @@ hp_error *hp_function_pieces(hp_program *program, const hp_function *function, h
     return add_unnamed_pieces(program, function, pieces);
 }
 
+bool hp_symbol_is_clone_of(const hp_symbol *clone, const hp_symbol *original) {
+    const char *suffix = hp_symbol_suffix(clone);
+    return clone->address != original->address && hp_symbol_is_code(clone) && *suffix &&
+           !hp_symbol_is_renamed(clone) && !strstr(suffix, ".cold") &&
+           (!clone->file || !original->file || strcmp(clone->file, original->file) == 0);
+}
+
 const hp_import *hp_import_at(const hp_program *program, uint64_t slot) {
     hp_module *module = hp_module_at(program, slot);
     const hp_imports *imports = module ? hp_module_imports(module) : NULL;

@@ -15,6 +15,8 @@ typedef struct {
 bool hp_function_at(hp_program *program, uint64_t address, hp_function *function);
 /* The function's own range and those of the cold pieces that the compiler split off it. */
 hp_error *hp_function_pieces(hp_program *program, const hp_function *function, hp_ranges *pieces);
+/* Whether a compiler made `clone` by specialising or splitting `original`. */
+bool hp_symbol_is_clone_of(const hp_symbol *clone, const hp_symbol *original);
 
 bool hp_instruction_at(const hp_program *program, uint64_t address, hp_instruction *instruction);
 /* Decodes from the start of the range, up to its end or to the first bytes that capstone does not

@@ -1,7 +1,5 @@
 #include "patch/link/link.h"
 
-#include "arch/pads.h"
-
 #include <string.h>
 
 #define MAX_LINKED_SIZE (UINT64_C(512) << 20)
@@ -128,6 +126,23 @@ uint64_t hp_link_address(const hp_link *link, hp_pointer pointer) {
     return address + (uint64_t)pointer.addend;
 }
 
+hp_error *hp_link_emit_thunks(hp_link *link, hp_pads *pads) {
+    for (size_t i = 0; i < link->object->symbols.count; i++) {
+        HP_SCRATCH(scratch);
+        hp_link_symbol *linked = &link->symbols[i];
+        hp_preservation placed = {0};
+        HP_EACH (caller, &linked->preservation.callers) {
+            HP_PUSH(&scratch, &placed.callers, *caller);
+            placed.callers.items[placed.callers.count - 1].return_address += link->code;
+        }
+        placed.registers = linked->preservation.registers;
+        placed.vector_size = linked->preservation.vector_size;
+        if (hp_needs_thunk(&placed))
+            linked->thunk = hp_emit_preserving_call(pads, &placed, linked->binding.address);
+    }
+    return NULL;
+}
+
 static hp_error *emit_indirections(const hp_link *link, uint32_t index, uint8_t *code) {
     const hp_link_symbol *linked = &link->symbols[index];
     const hp_binding *binding = &linked->binding;
@@ -168,6 +183,8 @@ static hp_error *relocate(const hp_link *link, const hp_relocation *relocation, 
         referent = link->code + linked->tls_got;
     else if (type->use == HP_USES_TLS_MODULE_GOT)
         referent = link->code + linked->tls_module_got;
+    else if (type->use == HP_USES_CALL && linked->thunk)
+        referent = linked->thunk;
     if (!hp_relocation_value(type, referent, relocation->addend, place, got, &value) &&
         !(type->use == HP_USES_CALL && linked->veneer &&
           hp_relocation_value(type, link->code + linked->veneer, relocation->addend, place, got,

@@ -1,6 +1,7 @@
 /* Lays out a patch and relocates it in local buffers. It knows nothing of the target. */
 #pragma once
 
+#include "arch/pads.h"
 #include "elf/object.h"
 
 /* What an extern stands for. */
@@ -17,6 +18,9 @@ typedef struct {
     hp_binding binding;
     /* Offsets in the code block, and for `resolved` in the data block; 0 for none. */
     uint64_t got, tls_got, tls_module_got, veneer, resolved;
+    /* What the patch's own calls count on. Return addresses are offsets in the code block. */
+    hp_preservation preservation;
+    uint64_t thunk; /* the address that those calls go to instead, or 0 */
 } hp_link_symbol;
 
 typedef struct {
@@ -38,5 +42,7 @@ hp_error *hp_link_new(hp_arena *arena, const hp_object *object, hp_link *link);
 /* Call once the bindings are filled in. */
 hp_error *hp_link_lay_out(hp_link *link);
 uint64_t hp_link_address(const hp_link *link, hp_pointer pointer);
+/* Emits the thunks that the register analysis asked for. Call it before hp_link_emit. */
+hp_error *hp_link_emit_thunks(hp_link *link, hp_pads *pads);
 /* The blocks must be zeroed and of the sizes in `link`. */
 hp_error *hp_link_emit(const hp_link *link, uint8_t *code, uint8_t *data, uint8_t *frames);

@@ -1,6 +1,8 @@
-/* Where the jump at a function's entry goes, and whether the old function can run beneath it. */
-#include "patch/plan/plan.h"
+#include "patch/entry/entry.h"
+
+#include "arch/pads.h"
 #include "program/generated.h"
+#include "program/resolve.h"
 #include "program/shape.h"
 
 #include <string.h>
@@ -10,24 +12,41 @@ enum {
     MAX_PADDING = 64
 };
 
+typedef struct {
+    hp_program *program;
+    const hp_records *records;
+    hp_entry_plans *entries;
+    size_t site_count;
+    hp_references *references;
+    uint64_t entry;
+    const char *why_not_displaced;
+} planner;
+
+static uint64_t jump_address(const hp_program *program, const hp_entry_plan *entry) {
+    hp_instruction first;
+    uint64_t start = entry->function.range.start;
+    return hp_instruction_at(program, start, &first) && first.is_landing_pad ? start + first.size
+                                                                             : start;
+}
+
 /* For generated code that was not published. */
-static hp_error *discover_bounds(hp_plan *plan, hp_planned *planned) {
-    uint64_t start = planned->place.address;
+static hp_error *discover_bounds(planner *plan, hp_entry_plan *planned) {
+    uint64_t start = planned->address;
     uint64_t at = start;
     if (!hp_follow_code(plan->program, hp_span(start, MAX_DISCOVERED_SIZE), &at))
         return hp_refuse(
             "no symbol or unwind table describes %s, and its end cannot be found by decoding it",
-            planned->edit->place);
+            planned->name);
     planned->function = (hp_function){.range = {start, at}};
     hp_notice(plan->program,
               "no symbol or unwind table describes %s: it is taken for a function of "
               "%zu bytes, with no other way in",
-              planned->edit->place, (size_t)(at - start));
+              planned->name, (size_t)(at - start));
     return NULL;
 }
 
 /* The padding that follows a function, unless the function runs on into it. */
-static hp_range padding_after(hp_plan *plan, const hp_function *function) {
+static hp_range padding_after(planner *plan, const hp_function *function) {
     HP_SCRATCH(scratch);
     hp_range padding = {function->range.end, function->range.end};
     hp_instructions body = {0};
@@ -66,13 +85,13 @@ typedef struct {
     bool loops_to_entry;
 } arrivals;
 
-static hp_error *find_arrivals(hp_plan *plan, const hp_planned *planned, const hp_ranges *pieces,
+static hp_error *find_arrivals(planner *plan, const hp_entry_plan *planned, const hp_ranges *pieces,
                                arrivals *found) {
     HP_SCRATCH(scratch);
-    hp_range head = {planned->function.range.start, planned->entry + HP_JUMP_SIZE};
+    hp_range head = {planned->function.range.start, plan->entry + HP_JUMP_SIZE};
     hp_module *module = planned->function.module;
     *found = (arrivals){head.end, head.end, false};
-    hp_references references = hp_references_into(&plan->references, head);
+    hp_references references = hp_references_into(plan->references, head);
     hp_instructions body = {0};
     if (!module && !planned->function.generated) {
         references = (hp_references){0};
@@ -85,30 +104,31 @@ static hp_error *find_arrivals(hp_plan *plan, const hp_planned *planned, const h
     HP_EACH (reference, &references) {
         bool within = hp_ranges_contain(pieces, reference->from);
         uint64_t *first = within ? &found->from_within : &found->from_outside;
-        if (reference->target > planned->entry)
+        if (reference->target > plan->entry)
             *first = hp_min(*first, reference->target);
         else if (within && reference->is_certain && reference->flow != HP_FLOW_CALL)
             found->loops_to_entry = true;
     }
-    for (uint64_t at = planned->entry + 1; planned->function.generated && at < head.end; at++) {
+    for (uint64_t at = plan->entry + 1; planned->function.generated && at < head.end; at++) {
         const hp_generated *inner = hp_generated_at(plan->program, at);
         if (inner && inner->range.start == at)
             found->from_outside = hp_min(found->from_outside, at);
     }
     size_t count = 0;
     const hp_symbol_entry *labels =
-        module ? hp_symtab_within(
-                     hp_module_symtab(plan->program, module),
-                     (hp_range){planned->entry + 1 - module->bias, head.end - module->bias}, &count)
-               : NULL;
+        module
+            ? hp_symtab_within(hp_module_symtab(plan->program, module),
+                               (hp_range){plan->entry + 1 - module->bias, head.end - module->bias},
+                               &count)
+            : NULL;
     for (size_t i = 0; i < count; i++)
         if (hp_symbol_is_code(labels[i].symbol) || !labels[i].symbol->is_local)
             found->from_outside = hp_min(found->from_outside, module->bias + labels[i].address);
     return NULL;
 }
 
-static bool is_free(const hp_plan *plan, hp_range room) {
-    HP_EACH (other, &plan->sites)
+static bool is_free(const planner *plan, hp_range room) {
+    HP_EACH (other, plan->entries)
         if (other->site.flags & HP_SITE_IN_PADDING &&
             hp_overlap(room, hp_span(other->site.address, other->site.size)))
             return false;
@@ -120,14 +140,14 @@ static bool is_free(const hp_plan *plan, hp_range room) {
 
 /* Padding within reach of a short jump. The last bytes of each gap are taken, which leaves a short
  * function before it the first ones. */
-static uint64_t find_springboard(hp_plan *plan, const hp_planned *planned) {
-    hp_range reach = hp_short_reach(planned->entry);
+static uint64_t find_springboard(planner *plan, const hp_entry_plan *planned) {
+    hp_range reach = hp_short_reach(plan->entry);
     /* Patches of one entry share its padding, so that they stack. A hop follows its entry's site.
      */
     HP_EACH (record, plan->records)
         for (size_t i = 1; (*record)->is_on && i < (*record)->sites.count; i++)
             if ((*record)->sites.items[i].kind == HP_SITE_HOP &&
-                (*record)->sites.items[i].address == planned->entry)
+                (*record)->sites.items[i].address == plan->entry)
                 return (*record)->sites.items[i - 1].address;
     for (uint64_t at = reach.start; at < reach.end; at++) {
         hp_function neighbour = planned->function;
@@ -148,41 +168,40 @@ static uint64_t find_springboard(hp_plan *plan, const hp_planned *planned) {
     return 0;
 }
 
-static hp_error *take_displaced(hp_plan *plan, hp_planned *planned, size_t size, hp_site *site) {
+static hp_error *take_displaced(planner *plan, hp_entry_plan *planned, size_t size, hp_site *site) {
     hp_instruction one = {0};
     bool ended = false;
-    for (uint64_t at = planned->entry; !ended && at < planned->entry + size; at += one.size) {
+    for (uint64_t at = plan->entry; !ended && at < plan->entry + size; at += one.size) {
         if (!hp_instruction_at(plan->program, at, &one)) {
-            planned->why_not_displaced = "capstone cannot decode its first instructions";
+            plan->why_not_displaced = "capstone cannot decode its first instructions";
             break;
         }
-        HP_PUSH(plan->arena, &planned->displaced, one);
+        HP_PUSH(plan->program->arena, &planned->displaced, one);
         ended = hp_next_address(&one) >= planned->function.range.end;
     }
-    site->address = planned->entry;
+    site->address = plan->entry;
     site->size = (uint8_t)size;
     if (!planned->displaced.count || planned->displaced.items[0].size < size)
         site->flags |= HP_SITE_SPLIT;
-    if (!planned->why_not_displaced &&
+    if (!plan->why_not_displaced &&
         !hp_can_displace(planned->displaced.items, planned->displaced.count))
-        planned->why_not_displaced = "its first instructions cannot be moved";
+        plan->why_not_displaced = "its first instructions cannot be moved";
     HP_EACH (moved, &planned->displaced)
         if ((moved->flow == HP_FLOW_CALL || moved->flow == HP_FLOW_INDIRECT_CALL) &&
             plan->program->process->has_shadow_stack)
-            planned->why_not_displaced =
-                "it begins with a call, and the process has a shadow stack";
+            plan->why_not_displaced = "it begins with a call, and the process has a shadow stack";
     return hp_read_original(plan->program, site->address, site->original, size);
 }
 
 /* A split jump across two pages could be half written when we die. */
-static bool is_writable_at_once(hp_plan *plan, uint64_t entry) {
+static bool is_writable_at_once(planner *plan, uint64_t entry) {
     hp_instruction first;
     return entry % HP_PAGE + HP_JUMP_SIZE <= HP_PAGE ||
            (entry % HP_PAGE != HP_PAGE - 1 && hp_instruction_at(plan->program, entry, &first) &&
             first.size >= HP_JUMP_SIZE);
 }
 
-static hp_error *use_springboard(hp_plan *plan, hp_planned *planned, uint64_t springboard,
+static hp_error *use_springboard(planner *plan, hp_entry_plan *planned, uint64_t springboard,
                                  hp_site *hop) {
     *hop = (hp_site){.kind = HP_SITE_HOP, .inode = planned->site.inode};
     HP_TRY(take_displaced(plan, planned, HP_SHORT_JUMP_SIZE, hop));
@@ -193,10 +212,10 @@ static hp_error *use_springboard(hp_plan *plan, hp_planned *planned, uint64_t sp
     return hp_read_original(plan->program, springboard, planned->site.original, HP_JUMP_SIZE);
 }
 
-static hp_error *choose_form(hp_plan *plan, hp_planned *planned, const hp_ranges *pieces,
+static hp_error *choose_form(planner *plan, hp_entry_plan *planned, const hp_ranges *pieces,
                              hp_site *hop) {
-    const char *name = planned->edit->place;
-    uint64_t entry = planned->entry;
+    const char *name = planned->name;
+    uint64_t entry = plan->entry;
     arrivals found;
     HP_TRY(find_arrivals(plan, planned, pieces, &found));
     uint64_t end = planned->function.range.end;
@@ -213,8 +232,8 @@ static hp_error *choose_form(hp_plan *plan, hp_planned *planned, const hp_ranges
     } else if (fits) {
         HP_TRY(take_displaced(plan, planned, HP_JUMP_SIZE, &planned->site));
         if (!is_clear) {
-            planned->why_not_displaced = "it branches into its own first bytes";
-            HP_TRY(hp_add_zones(plan, &planned->function, HP_ZONE_APPLY | HP_ZONE_ALWAYS));
+            plan->why_not_displaced = "it branches into its own first bytes";
+            planned->zone |= HP_ZONE_ALWAYS;
         }
     } else if (end < entry + HP_JUMP_SIZE) {
         return hp_refuse("%s is too short for a jump: %zu bytes lie before its neighbour, and no "
@@ -228,22 +247,20 @@ static hp_error *choose_form(hp_plan *plan, hp_planned *planned, const hp_ranges
         return hp_refuse(
             "the entry of %s lies across two pages, where it cannot be written at once", name);
     }
-    if (found.loops_to_entry && planned->edit->action == HP_WRAP)
+    if (found.loops_to_entry && planned->is_wrapped)
         return hp_refuse("%s cannot be wrapped: it loops back to its first instruction, and would "
                          "enter the wrapper on every round",
                          name);
     return NULL;
 }
 
-static hp_error *plan_entry(hp_plan *plan, hp_planned *planned, hp_site *hop) {
-    hp_ranges pieces = {0};
-    HP_TRY(hp_function_pieces(plan->program, &planned->function, &pieces));
-    hp_ranges_merge(&pieces);
-    HP_EACH (piece, &pieces) {
-        HP_PUSH(plan->arena, &plan->replaced, *piece);
-        HP_PUSH(plan->arena, &plan->zones, (hp_zone){*piece, HP_ZONE_APPLY});
-    }
-    HP_TRY(choose_form(plan, planned, &pieces, hop));
+static hp_error *plan_entry(planner *plan, hp_entry_plan *planned, hp_site *hop) {
+    plan->entry = jump_address(plan->program, planned);
+    plan->why_not_displaced = NULL;
+    planned->zone = HP_ZONE_APPLY;
+    HP_TRY(hp_function_pieces(plan->program, &planned->function, &planned->pieces));
+    hp_ranges_merge(&planned->pieces);
+    HP_TRY(choose_form(plan, planned, &planned->pieces, hop));
     const hp_module *module = planned->function.module;
     bool is_split = hop->size || planned->site.flags & HP_SITE_SPLIT;
     if (module && module->image->has_go_code && is_split &&
@@ -251,55 +268,48 @@ static hp_error *plan_entry(hp_plan *plan, hp_planned *planned, hp_site *hop) {
         return hp_refuse(
             "a preempted goroutine, which no stack shows, could be within the first bytes of %s; "
             "redirect its call sites instead",
-            planned->edit->place);
-    planned->has_gate = true;
-    if (planned->why_not_displaced)
+            planned->name);
+    if (plan->why_not_displaced)
         planned->displaced.count = 0;
-    if (planned->why_not_displaced &&
-        (planned->edit->action == HP_WRAP || plan->sites.count > 1 || hop->size))
+    if (plan->why_not_displaced && (planned->is_wrapped || plan->site_count > 1 || hop->size))
         return hp_refuse("%s can only be replaced by a patch of that one site, and not wrapped: %s",
-                         planned->edit->place, planned->why_not_displaced);
+                         planned->name, plan->why_not_displaced);
     return NULL;
 }
 
 /* One pass over each module finds the references to all of its entries, and to their clones. */
-static hp_error *find_references(hp_plan *plan, hp_module *module) {
+static hp_error *find_references(planner *plan, hp_module *module) {
     hp_ranges targets = {0};
-    HP_EACH (planned, &plan->sites) {
+    HP_EACH (planned, plan->entries) {
         const hp_function *function = &planned->function;
-        if (planned->site.kind != HP_SITE_ENTRY || function->module != module)
+        if (function->module != module)
             continue;
-        HP_PUSH(plan->arena, &targets,
-                (hp_range){function->range.start, planned->entry + HP_JUMP_SIZE});
-        const hp_symbol *named = planned->place.symbol ? planned->place.symbol : function->symbol;
+        HP_PUSH(
+            plan->program->arena, &targets,
+            (hp_range){function->range.start, jump_address(plan->program, planned) + HP_JUMP_SIZE});
+        const hp_symbol *named = planned->symbol ? planned->symbol : function->symbol;
         for (const hp_symbol *other = NULL;
              named && (other = hp_symtab_family(hp_module_symtab(plan->program, module),
                                                 named->name, other));)
-            if (hp_is_clone_of(other, named))
-                HP_PUSH(plan->arena, &targets, hp_span(module->bias + other->address, 1));
+            if (hp_symbol_is_clone_of(other, named))
+                HP_PUSH(plan->program->arena, &targets, hp_span(module->bias + other->address, 1));
     }
     hp_ranges_merge(&targets);
     return targets.count
-               ? hp_find_references(plan->program, module, &targets, false, &plan->references)
+               ? hp_find_references(plan->program, module, &targets, false, plan->references)
                : NULL;
 }
 
-hp_error *hp_plan_entries(hp_plan *plan) {
-    HP_EACH (planned, &plan->sites) {
-        hp_instruction first;
-        if (planned->site.kind != HP_SITE_ENTRY)
-            continue;
-        if (!hp_size(planned->function.range))
-            HP_TRY(discover_bounds(plan, planned));
-        planned->entry = planned->function.range.start;
-        if (hp_instruction_at(plan->program, planned->entry, &first) && first.is_landing_pad)
-            planned->entry += first.size;
-    }
-    HP_EACH (module, &plan->program->modules)
-        HP_TRY(find_references(plan, module));
-    HP_EACH (planned, &plan->sites)
-        if (planned->site.kind == HP_SITE_ENTRY)
-            HP_TRY(plan_entry(plan, planned, &planned->hop));
-    hp_ranges_merge(&plan->replaced);
+hp_error *hp_plan_function_entries(hp_program *program, const hp_records *records,
+                                   hp_entry_plans *entries, size_t site_count,
+                                   hp_references *references) {
+    planner plan = {program, records, entries, site_count, .references = references};
+    HP_EACH (entry, entries)
+        if (!hp_size(entry->function.range))
+            HP_TRY(discover_bounds(&plan, entry));
+    HP_EACH (module, &program->modules)
+        HP_TRY(find_references(&plan, module));
+    HP_EACH (entry, entries)
+        HP_TRY(plan_entry(&plan, entry, &entry->hop));
     return NULL;
 }

@@ -1,4 +1,4 @@
-#include "patch/plan/register_use.h"
+#include "patch/registers/register_use.h"
 
 enum {
     MAX_FUNCTIONS = 256,

@@ -1,33 +1,31 @@
-/* Binds what the patch leaves undefined to the running process. */
-#include "patch/plan/plan.h"
-#include "program/bind.h"
+#include "patch/link/externs.h"
 
 #include <string.h>
 
-static hp_error *scope_of(hp_plan *plan, hp_scope *scope) {
-    HP_TRY(hp_search_order(plan->program, &scope->search_order));
-    scope->is_dynamic = plan->request.is_rebuilt;
-    HP_EACH (planned, &plan->sites) {
-        hp_module *module = planned->place.module;
-        const hp_symbol *symbol = planned->place.symbol;
-        bool known = !module;
-        HP_EACH (patched, &scope->patched)
-            known = known || *patched == module;
-        if (!known)
-            HP_PUSH(plan->arena, &scope->patched, module);
-        if (symbol && symbol->file)
-            HP_PUSH(plan->arena, &scope->files, symbol->file);
-    }
+typedef struct {
+    hp_program *program;
+    const hp_records *records;
+    const hp_scope *scope;
+} binder;
+
+hp_error *hp_scope_add(hp_arena *arena, hp_scope *scope, const hp_place *place) {
+    bool is_known = !place->module;
+    HP_EACH (patched, &scope->patched)
+        is_known = is_known || *patched == place->module;
+    if (!is_known)
+        HP_PUSH(arena, &scope->patched, place->module);
+    if (place->symbol && place->symbol->file)
+        HP_PUSH(arena, &scope->files, place->symbol->file);
     return NULL;
 }
 
 /* The names that a linker or this loader provides, rather than the process. */
-static bool bind_provided(const hp_plan *plan, const char *name, hp_binding *binding) {
+static bool bind_provided(const binder *with, const char *name, hp_binding *binding) {
     if (strcmp(name, "hotpatch_shadow_root") == 0) {
         /* All patches share one table, whose root is in the memory of the first that has one. */
         const uint64_t offset = offsetof(hp_control, shadow_root);
         *binding = (hp_binding){.is_bound = true, .is_own_control = true, .address = offset};
-        HP_EACH (record, plan->records)
+        HP_EACH (record, with->records)
             if ((*record)->header.holds_shadow_root)
                 *binding = (hp_binding){.is_bound = true,
                                         .address = (*record)->header.region.start + offset};
@@ -39,7 +37,7 @@ static bool bind_provided(const hp_plan *plan, const char *name, hp_binding *bin
     return true;
 }
 
-static hp_error *bind_to_match(hp_plan *plan, const hp_object_symbol *symbol, hp_match match,
+static hp_error *bind_to_match(const binder *with, const hp_object_symbol *symbol, hp_match match,
                                hp_binding *binding) {
     bool is_tls = match.symbol->type == STT_TLS;
     if (is_tls != (symbol->type == STT_TLS))
@@ -49,44 +47,44 @@ static hp_error *bind_to_match(hp_plan *plan, const hp_object_symbol *symbol, hp
             symbol->name, is_tls ? "" : "not ");
     binding->is_bound = true;
     if (is_tls)
-        return hp_locate_tls(plan->program, match, &binding->tls_module, &binding->address);
+        return hp_locate_tls(with->program, match, &binding->tls_module, &binding->address);
     uint64_t choice =
-        match.symbol->type == STT_GNU_IFUNC ? hp_ifunc_choice(plan->program, match) : 0;
+        match.symbol->type == STT_GNU_IFUNC ? hp_ifunc_choice(with->program, match) : 0;
     binding->is_resolver = match.symbol->type == STT_GNU_IFUNC && !choice;
     binding->address = choice ? choice : hp_match_address(match);
     return NULL;
 }
 
-static hp_error *bind_to_place(hp_plan *plan, const hp_object_symbol *symbol, hp_binding *binding) {
+static hp_error *bind_to_place(const binder *with, const hp_object_symbol *symbol,
+                               hp_binding *binding) {
     hp_place_name name;
-    HP_TRY(hp_parse_place(plan->arena, symbol->bound_to, &name));
+    HP_TRY(hp_parse_place(with->program->arena, symbol->bound_to, &name));
     if (name.symbol && !name.has_offset && !name.is_import) {
         hp_match match = {0};
-        HP_TRY(hp_find_symbol(plan->program, &name, true, &match));
-        return bind_to_match(plan, symbol, match, binding);
+        HP_TRY(hp_find_symbol(with->program, &name, true, &match));
+        return bind_to_match(with, symbol, match, binding);
     }
     /* A stripped module has no symbol to say that the number is an offset, or a resolver. */
     if (!name.symbol && (symbol->type == STT_TLS || symbol->type == STT_GNU_IFUNC)) {
         const hp_symbol stated = {name.address, .name = symbol->name, .type = symbol->type};
-        HP_EACH (module, &plan->program->modules)
+        HP_EACH (module, &with->program->modules)
             if (module->pinned_as)
-                return bind_to_match(plan, symbol, (hp_match){module, &stated}, binding);
+                return bind_to_match(with, symbol, (hp_match){module, &stated}, binding);
     }
     hp_place place;
-    HP_TRY(hp_resolve(plan->program, symbol->bound_to, &place));
+    HP_TRY(hp_resolve(with->program, symbol->bound_to, &place));
     *binding = (hp_binding){.is_bound = true, .address = place.address};
     return NULL;
 }
 
 /* The module's own slot holds the very version, or copy, that its code uses. */
-static bool bind_as_imported(const hp_plan *plan, const hp_scope *scope, const char *name,
-                             hp_binding *binding) {
-    HP_EACH (module, &scope->patched) {
+static bool bind_as_imported(const binder *with, const char *name, hp_binding *binding) {
+    HP_EACH (module, &with->scope->patched) {
         HP_EACH (import, hp_module_imports(*module)) {
             if ((import->kind != HP_DYNAMIC_CALL_SLOT && import->kind != HP_DYNAMIC_ADDRESS_SLOT) ||
                 strcmp(import->name, name) != 0)
                 continue;
-            binding->address = hp_import_value(plan->program, *module, import);
+            binding->address = hp_import_value(with->program, *module, import);
             binding->is_bound = binding->address != 0;
             if (binding->is_bound)
                 return true;
@@ -95,60 +93,60 @@ static bool bind_as_imported(const hp_plan *plan, const hp_scope *scope, const c
     return false;
 }
 
-static hp_error *bind_undefined(hp_plan *plan, const hp_scope *scope,
-                                const hp_object_symbol *symbol, hp_binding *binding) {
+static hp_error *bind_undefined(const binder *with, const hp_object_symbol *symbol,
+                                hp_binding *binding) {
     if (symbol->bound_to)
-        return bind_to_place(plan, symbol, binding);
-    if (bind_provided(plan, symbol->name, binding))
+        return bind_to_place(with, symbol, binding);
+    if (bind_provided(with, symbol->name, binding))
         return NULL;
     binding->is_tls_lookup = strcmp(symbol->name, "__tls_get_addr") == 0;
-    if (scope->is_dynamic && bind_as_imported(plan, scope, symbol->name, binding))
+    if (with->scope->is_dynamic && bind_as_imported(with, symbol->name, binding))
         return NULL;
     hp_match match;
-    hp_error *error = hp_bind_name(plan->program, scope, symbol->name, &match);
+    hp_error *error = hp_bind_name(with->program, with->scope, symbol->name, &match);
     if (error)
         return hp_explain(error, "choose with HOTPATCH_BIND(%s, \"PLACE\")", symbol->name);
     if (match.symbol)
-        return bind_to_match(plan, symbol, match, binding);
+        return bind_to_match(with, symbol, match, binding);
     binding->is_bound = true;
     if (binding->is_tls_lookup || (symbol->is_weak && symbol->type != STT_TLS))
         return NULL;
-    const char *plain = hp_demangle(plan->arena, symbol->name, true);
+    const char *plain = hp_demangle(with->program->arena, symbol->name, true);
     hp_place_name name = {.text = plain ? plain : symbol->name,
                           .symbol = plain ? plain : symbol->name};
-    return hp_explain(hp_unknown(plan->program, &name), "unresolved symbol");
+    return hp_explain(hp_unknown(with->program, &name), "unresolved symbol");
 }
 
 /* C++ puts a copy of each vtable, type and inline variable into every object that uses it, and
  * counts on the linker to keep one. */
-static hp_error *bind_shared_definition(hp_plan *plan, const hp_scope *scope,
-                                        const hp_object_symbol *symbol, hp_binding *binding) {
+static hp_error *bind_shared_definition(const binder *with, const hp_object_symbol *symbol,
+                                        hp_binding *binding) {
     hp_match match = {0};
     if (strncmp(symbol->name, "DW.ref.", 7) == 0)
         return NULL;
-    hp_error *error = hp_bind_name(plan->program, scope, symbol->name, &match);
+    hp_error *error = hp_bind_name(with->program, with->scope, symbol->name, &match);
     if (symbol->is_weak)
-        return error || !match.symbol ? error : bind_to_match(plan, symbol, match, binding);
+        return error || !match.symbol ? error : bind_to_match(with, symbol, match, binding);
     if (hp_succeeded(error) && match.symbol)
-        hp_notice(plan->program,
+        hp_notice(with->program,
                   "the patch defines a %s of its own; declare it extern to use the "
                   "process's",
                   symbol->name);
     return NULL;
 }
 
-hp_error *hp_bind_externs(hp_plan *plan) {
-    const hp_object *object = plan->request.object;
-    hp_scope scope = {0};
-    HP_TRY(scope_of(plan, &scope));
-    HP_TRY(hp_link_new(plan->arena, object, &plan->link));
+hp_error *hp_link_object(hp_program *program, const hp_records *records, hp_scope *scope,
+                         const hp_object *object, hp_link *link) {
+    const binder with = {program, records, scope};
+    HP_TRY(hp_search_order(program, &scope->search_order));
+    HP_TRY(hp_link_new(program->arena, object, link));
     for (size_t i = 0; i < object->symbols.count; i++) {
         const hp_object_symbol *symbol = &object->symbols.items[i];
-        hp_binding *binding = &plan->link.symbols[i].binding;
+        hp_binding *binding = &link->symbols[i].binding;
         if (symbol->is_used && symbol->is_undefined)
-            HP_TRY(bind_undefined(plan, &scope, symbol, binding));
+            HP_TRY(bind_undefined(&with, symbol, binding));
         else if (symbol->is_used && symbol->is_global && symbol->type == STT_OBJECT)
-            HP_TRY(bind_shared_definition(plan, &scope, symbol, binding));
+            HP_TRY(bind_shared_definition(&with, symbol, binding));
     }
-    return hp_link_lay_out(&plan->link);
+    return hp_link_lay_out(link);
 }
