@@ -1,6 +1,10 @@
 TEST_OBJECTS := $(call objects,tests/support tests/unit tests/integration)
 TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,run hotpatchd-faulty harness.o java/Shop.class)
 C_FILES = $(shell find lib proto daemon client examples tests -name '*.[ch]')
+CXX_FILES = $(wildcard tests/victims/*.cc tests/patches/*.cc)
+# A victim or patch that clang cannot parse by itself says so in a comment: "Not linted: REASON".
+TEST_SOURCES = $(shell grep -L 'Not linted:' $(filter tests/%.c examples/%.c,$(C_FILES)))
+TEST_CXX_SOURCES = $(shell grep -L 'Not linted:' $(CXX_FILES) </dev/null | grep '[.]cc$$')
 PRODUCT_SOURCES = $(filter-out tests/% examples/%,$(filter %.c,$(C_FILES)))
 # It asks for C11's Annex K functions, which glibc does not have.
 ANALYZER_EXCEPTIONS := -clang-analyzer-security.insecureAPI.DeprecatedOrUnsafeBufferHandling
@@ -60,10 +64,10 @@ fuzz:
 	done
 
 format:
-	clang-format -i $(C_FILES)
+	clang-format -i $(C_FILES) $(CXX_FILES)
 
-tidy = printf '%s\n' $1 | xargs -P$$(nproc) -I{} clang-tidy --quiet $2 {} -- \
-	-std=c17 $(INCLUDES) $(AGENT_INCLUDES) -fno-caret-diagnostics \
+tidy = printf '%s\n' $1 | xargs -r -P$$(nproc) -I{} clang-tidy --quiet $2 {} -- \
+	-std=$(if $(filter %.cc,$1),c++17,c17) $(INCLUDES) $(AGENT_INCLUDES) -fno-caret-diagnostics \
 	-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 lint:
@@ -72,10 +76,11 @@ lint:
 
 .PHONY: lint-format lint-tests lint-product
 lint-format:
-	clang-format --dry-run -Werror $(C_FILES)
+	clang-format --dry-run -Werror $(C_FILES) $(CXX_FILES)
 
 lint-tests: lint-format
-	$(call tidy,$(filter-out $(PRODUCT_SOURCES),$(filter %.c,$(C_FILES))))
+	$(call tidy,$(TEST_SOURCES))
+	$(call tidy,$(TEST_CXX_SOURCES))
 
 lint-product: lint-tests
 	$(call tidy,$(PRODUCT_SOURCES),--checks='clang-analyzer-*$(comma)$(ANALYZER_EXCEPTIONS)')
@@ -91,7 +96,7 @@ demo-jit:
 
 $(BUILD)/tests/bench: $(call objects,tests/support tests/bench) $(PROTO_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(PROTO_LIBS) $(shell pkg-config --libs check)
+	$(LINK) -o $@ $^ $(PROTO_LIBS) $(shell pkg-config --libs check libmd)
 
 # It leaves its plot in build/stall.svg.
 .PHONY: bench

@@ -17,7 +17,7 @@ enum {
     LONG_PATIENCE_SECONDS = 7200
 };
 
-const char *source_directory, *build_directory;
+const char *source_directory, *build_directory, *cache_directory;
 
 static struct {
     const char *file;
@@ -105,6 +105,11 @@ static void set_environment(void) {
     if (!source_directory || !build_directory || !scratch_root || chmod(scratch_root, 0755) != 0)
         abort();
     umask(022);
+    cache_directory = format("%s/build/cache", source_directory);
+    mkdir(format("%s/build", source_directory), 0755);
+    mkdir(cache_directory, 0755);
+    setenv("GOCACHE",
+           format("%s/go", access(cache_directory, W_OK) == 0 ? cache_directory : scratch_root), 1);
     setenv("PATH", format("%s/bin:%s:/usr/sbin", build_directory, getenv("PATH")), 1);
     /* No test reaches a daemon of the machine's by accident. */
     setenv("HOTPATCH_SOCKET", "socket", 1);

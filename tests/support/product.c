@@ -50,14 +50,14 @@ void build_victim(const char *compiler, const char *source, const char *more_inp
     const char *harness = strstr(compiler, "musl")
                               ? format("%s/tests/victims/harness.c", source_directory)
                               : format("%s/tests/harness.o", build_directory);
-    shell(0, "%s -D_GNU_SOURCE -pthread -I%s/tests/victims %s %s %s -o victim", compiler,
-          source_directory, write_source("victim", compiler, "harness.h", source), harness,
-          more_inputs);
+    compile("victim", "%s -D_GNU_SOURCE -pthread -I%s/tests/victims %s %s %s", compiler,
+            source_directory, write_source("victim", compiler, "harness.h", source), harness,
+            more_inputs);
 }
 
 void build_library(const char *name, const char *compiler, const char *source) {
-    shell(0, "%s -D_GNU_SOURCE -fPIC -shared -I%s/tests/victims %s -o %s.so", compiler,
-          source_directory, write_source(name, compiler, "harness.h", source), name);
+    compile(format("%s.so", name), "%s -D_GNU_SOURCE -fPIC -shared -I%s/tests/victims %s", compiler,
+            source_directory, write_source(name, compiler, "harness.h", source));
 }
 
 static char *read_answer(victim *target, const char *command) {
@@ -91,6 +91,10 @@ const char *victim_source(const char *name) {
     return read_file(format("%s/tests/victims/%s", source_directory, name), NULL);
 }
 
+const char *patch_source(const char *name) {
+    return read_file(format("%s/tests/patches/%s", source_directory, name), NULL);
+}
+
 char *tell(victim *target, const char *command, ...) {
     char line[256];
     va_list arguments;
@@ -103,10 +107,10 @@ char *tell(victim *target, const char *command, ...) {
 }
 
 void build_patch_with(const char *name, const char *compiler, const char *source) {
-    shell(0,
-          "%s -D_GNU_SOURCE -I%s/lib/include -I%s/tests/victims -include harness.h -c %s -o %s.o",
-          compiler, source_directory, source_directory,
-          write_source(name, compiler, "hotpatch/patch.h", source), name);
+    compile(format("%s.o", name),
+            "%s -D_GNU_SOURCE -I%s/lib/include -I%s/tests/victims -include harness.h -c %s",
+            compiler, source_directory, source_directory,
+            write_source(name, compiler, "hotpatch/patch.h", source));
 }
 
 void build_patch(const char *name, const char *source) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/varlink.h"
-#include "tests/support/support.h"
+#include "tests/support/cache.h"
 
 typedef child victim;
 
@@ -21,8 +21,9 @@ victim run_victim(const char *command);
 /* Starts a daemon too, if none is running. */
 victim start_victim(const char *source);
 victim start_victim_with(const char *compiler, const char *source, const char *more_inputs);
-/* The text of a file in tests/victims. */
+/* The text of a file in tests/victims, or in tests/patches. */
 const char *victim_source(const char *name);
+const char *patch_source(const char *name);
 
 PRINTF(2) char *tell(victim *target, const char *command, ...);
 #define ask(target, ...) strtol(tell(target, __VA_ARGS__), NULL, 10)

@@ -45,7 +45,7 @@ void support_skip(const char *reason);
 #define REQUIRE_ROOT() REQUIRE(geteuid() == 0, "it needs root")
 
 /* Absolute. */
-extern const char *source_directory, *build_directory;
+extern const char *source_directory, *build_directory, *cache_directory;
 
 /* A sanitized daemon is several times slower, and repetition shows a sanitizer nothing new. */
 #ifdef __SANITIZE_ADDRESS__
