@@ -1,6 +1,6 @@
 /* Puts a patch's memory together for the addresses in its areas:
  *
- *   read-write:    control, links, the patch's data, a stack for calls into the target
+ *   read-write:    control, links, the patch's data, a guard, a stack for calls into the target
  *   read-execute:  header, the patch's code and constants, pads, unwind tables; the record's body;
  *                  a workspace for stubs */
 #include "patch/plan/plan.h"
@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define CALL_STACK_SIZE (UINT64_C(256) << 10)
+#define STACK_GUARD_SIZE (UINT64_C(64) << 10)
 
 enum {
     WRITER_STEPS_PER_SITE = 32,
@@ -84,7 +85,9 @@ static void lay_out_data(hp_plan *plan, hp_header *header) {
     HP_EACH (planned, &plan->sites)
         makes_calls = makes_calls || planned->preservation.callers.count ||
                       planned->preservation.realigns || planned->edit->action == HP_CALL_TO;
-    header->address = hp_align_up(hp_here(data), HP_PAGE) + (makes_calls ? CALL_STACK_SIZE : 0);
+    plan->stack_guard =
+        hp_span(hp_align_up(hp_here(data), HP_PAGE), makes_calls ? STACK_GUARD_SIZE : 0);
+    header->address = plan->stack_guard.end + (makes_calls ? CALL_STACK_SIZE : 0);
     header->stack_top = makes_calls ? header->address : 0;
 }
 

@@ -71,6 +71,7 @@ typedef struct {
      * sites that are out of its reach. */
     HP_VECTOR(hp_area) areas;
     hp_buffer data;
+    hp_range stack_guard;    /* below the stack for hooks; empty if there is no stack */
     hp_ranges parking_spots; /* of the entries' gates */
     hp_record *record;
     hp_record *reused; /* whose memory it takes over, or NULL */
