@@ -16,18 +16,24 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wwrite-strings -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(comma)undefined -fno-sanitize-recover=all)
 
-LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib minizip
+LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib liblzma libzip
 PACKAGES := $(LIBRARY_PACKAGES) libsystemd jansson
 # Expanded late, so that `make test` can install the packages first.
 INCLUDES = -D_GNU_SOURCE -DHOTPATCH_VERSION='"$(VERSION)"' -I. -Ilib -Ilib/include \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
 COMPILE = $(CC) -std=c17 $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) $(CFLAGS) -MMD -MP
-# Binding at the start spares each worker doing it again.
+COMPILE_LIBRARY = $(COMPILE) -fPIC -fvisibility=hidden
+# Symbols are bound when the daemon starts, so that each forked worker does not bind them again.
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,now $(LDFLAGS)
-LIBRARY_LIBS = $(shell pkg-config --libs $(LIBRARY_PACKAGES)) -liberty
-PROTO_LIBS = $(shell pkg-config --libs jansson) -lresolv
+libs_of = $(shell pkg-config --libs $1 2>/dev/null)
+LIBRARY_LIBS = $(call libs_of,$(LIBRARY_PACKAGES)) -liberty
+PROTO_LIBS = $(call libs_of,jansson) -lresolv
 
-# The objects of all sources beneath these folders. One with a makefile of its own is built by that.
+# A target that depends on $(call value_of,NAME) is rebuilt when the variable NAME changes, on the
+# command line or in a makefile. The end of this file has the rule.
+value_of = $(eval TRACKED += $1)$(BUILD)/values/$1
+
+# The objects of all sources beneath these folders, except in subfolders that have their own .mk file.
 sources_in = $(wildcard $1/*.c $1/*.S) \
 	$(foreach d,$(patsubst %/.,%,$(wildcard $1/*/.)),$(if $(wildcard $d/*.mk),,$(call sources_in,$d)))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(foreach d,$1,$(call sources_in,$d)))
@@ -38,9 +44,11 @@ CLIENT_OBJECTS := $(call objects,client/ctl) $(PROTO_OBJECTS)
 LIBRARY := $(BUILD)/lib/libhotpatch.a
 SONAME := libhotpatch.so.0
 SHARED_LIBRARY := $(BUILD)/lib/libhotpatch.so.$(VERSION)
-DAEMON_LIBS = $(LIBRARY_LIBS) $(PROTO_LIBS) $(shell pkg-config --libs libsystemd)
+DAEMON_LIBS = $(LIBRARY_LIBS) $(PROTO_LIBS) $(call libs_of,libsystemd)
+# The lists of objects are part of it, so that deleting a source links everything again.
+LINK_INPUTS = $(LINK) $(AR) $(DAEMON_LIBS) $(LIBRARY_OBJECTS) $(DAEMON_OBJECTS) $(CLIENT_OBJECTS)
 
-.PHONY: all install uninstall deb clean demo check-packages
+.PHONY: all install uninstall deb clean demo check-packages always
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/bin/hotpatchd $(BUILD)/bin/hotpatchctl $(SHARED_LIBRARY)
@@ -48,17 +56,21 @@ all: $(BUILD)/bin/hotpatchd $(BUILD)/bin/hotpatchctl $(SHARED_LIBRARY)
 check-packages:
 	@pkg-config --print-errors --exists $(PACKAGES) || { .ci/packages --list build; exit 1; }
 
-$(BUILD)/obj/%.o: % | check-packages
+$(BUILD)/obj/lib/%.o: lib/% $(call value_of,COMPILE_LIBRARY) | check-packages
 	@mkdir -p $(@D)
-	$(COMPILE) $(if $(filter lib/%,$<),-fPIC -fvisibility=hidden) -c -o $@ $<
+	$(COMPILE_LIBRARY) -c -o $@ $<
+
+$(BUILD)/obj/%.o: % $(call value_of,COMPILE) | check-packages
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/proto/interfaces.S.o: $(wildcard proto/*.varlink)
 
-$(LIBRARY): $(LIBRARY_OBJECTS)
+$(LIBRARY): $(LIBRARY_OBJECTS) $(call value_of,LINK_INPUTS)
 	@mkdir -p $(@D)
-	rm -f $@ && $(AR) qcs $@ $^
+	rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
 
-$(SHARED_LIBRARY): $(LIBRARY_OBJECTS) lib/libhotpatch.map
+$(SHARED_LIBRARY): $(LIBRARY_OBJECTS) lib/libhotpatch.map $(call value_of,LINK_INPUTS)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script=lib/libhotpatch.map -o $@ \
 		$(filter %.o,$^) $(LIBRARY_LIBS)
@@ -67,9 +79,9 @@ $(BUILD)/bin/hotpatchd: $(DAEMON_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)
 
-$(BUILD)/bin/hotpatchctl: $(CLIENT_OBJECTS)
+$(BUILD)/bin/hotpatchctl: $(CLIENT_OBJECTS) $(call value_of,LINK_INPUTS)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(PROTO_LIBS)
+	$(LINK) -o $@ $(filter %.o,$^) $(PROTO_LIBS)
 
 PROGRAMS := hotpatchd hotpatchctl hotpatch-build
 HEADERS := $(wildcard lib/include/hotpatch/*.h)
@@ -82,7 +94,7 @@ ANSIBLE_FILES = $(patsubst deploy/ansible/%,%,$(shell find deploy/ansible -type 
 # Installs a file with its @NAMES@ filled in.
 fill_in = sed $(foreach name,VERSION BINDIR LIBDIR INCLUDEDIR,-e 's|@$(name)@|$($(name))|g') $1 | \
 	install -Dm644 /dev/stdin "$(DESTDIR)$2"
-# A library in a system directory is found through the cache.
+# ld.so finds a library in a system directory through its cache, which ldconfig writes.
 refresh_libraries = $(if $(DESTDIR)$(filter-out /usr/%,$(LIBDIR)),,-ldconfig)
 
 define newline
@@ -117,7 +129,7 @@ INSTALLED = $(PROGRAMS:%=$(BINDIR)/%) $(HEADERS:lib/include/%=$(INCLUDEDIR)/%) \
 	$(BASHDIR)/hotpatchctl $(BASHDIR)/hotpatch-build $(ZSHDIR)/_hotpatch \
 	$(DATADIR)/hotpatch/io.hotpatch.varlink $(ANSIBLE_FILES:%=$(ANSIBLEDIR)/%)
 
-# The store is the operator's, and stays.
+# The store of installed patches is the operator's data, so it is not removed.
 uninstall:
 	rm -f $(INSTALLED:%="$(DESTDIR)%")
 	for own in "$(DESTDIR)$(INCLUDEDIR)/hotpatch" "$(DESTDIR)$(DATADIR)/hotpatch"; do \
@@ -125,9 +137,9 @@ uninstall:
 	done
 	$(refresh_libraries)
 
-# From a copy, because dpkg-buildpackage writes into the source's parent.
+# The packages are built from a copy, because dpkg-buildpackage writes into the source's parent.
 deb:
-	@.ci/packages build build-essential debhelper
+	@.ci/packages build build-essential debhelper default-jdk-headless
 	rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb/source
 	cp -a Makefile README.md client daemon debian deploy docs examples lib proto systemd \
 		$(BUILD)/deb/source
@@ -146,3 +158,11 @@ clean:
 include $(sort $(shell find lib daemon client -name '*.mk'))
 -include $(wildcard tests/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+# Each tracked variable has a file, which is written only if it does not hold the present value.
+is_same = $(and $(findstring x$1,x$2),$(findstring x$2,x$1))
+.SECONDEXPANSION:
+$(addprefix $(BUILD)/values/,$(sort $(TRACKED))): $(BUILD)/values/%: \
+		$$(if $$(call is_same,$$(strip $$(file <$$@)),$$(strip $$($$*))),,always)
+	@mkdir -p $(@D)
+	@printf '%s\n' '$(subst ','\'',$(strip $($*)))' >$@

@@ -5,9 +5,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -150,7 +150,7 @@ static hp_error *check_quit_is_safe(hp_attachment *attachment) {
 static hp_error *start_listener(knock *door) {
     hp_attachment *attachment = door->attachment;
     const hotpatch_options *options = attachment->options;
-    if (pidfd_send_signal(attachment->process->pidfd, SIGQUIT, NULL, 0) != 0)
+    if (syscall(SYS_pidfd_send_signal, attachment->process->pidfd, SIGQUIT, NULL, 0) != 0)
         return hp_fail_errno("cannot signal the JVM");
     for (uint64_t nap = 200 * HP_US; door->socket < 0; nap = hp_min(nap * 2, 10 * HP_MS)) {
         HP_TRY(hp_process_check(attachment->process));

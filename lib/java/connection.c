@@ -186,6 +186,10 @@ hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, boo
     const char *tag = hp_hex(arena, random, sizeof random, "");
     load.socket_name = hp_format(arena, ".hotpatch-socket-%s", tag);
     load.path = hp_format(arena, "%s", state.path);
+    if (!*load.path && !hp_agent_image_size)
+        return hp_refuse("this hotpatch was built without a JDK, so it has no agent to change Java "
+                         "methods with\nInstall a JDK (default-jdk-headless on Debian, java-devel "
+                         "on Fedora) or set JAVA_HOME, and build hotpatch again.");
     if (!*load.path)
         HP_TRY(choose_directory(&load, tag));
     load.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);

@@ -1,23 +1,16 @@
 #include "java/request.h"
 
 #include "base/patch_id.h"
+#include "java/jar.h"
 
-#include <fnmatch.h>
-#include <minizip/unzip.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum {
     MAX_EDITS = 1000
 };
 
-static bool is_jar(const void *bytes, size_t size) {
-    return size >= 4 && (memcmp(bytes, "PK\3\4", 4) == 0 || memcmp(bytes, "PK\5\6", 4) == 0);
-}
-
 bool hp_is_java_patch(const void *bytes, size_t size) {
-    return hp_is_class_file(bytes, size) || is_jar(bytes, size);
+    return hp_is_class_file(bytes, size) || hp_is_jar(bytes, size);
 }
 
 static hp_error *add_class(hp_arena *arena, hp_bytes file, hp_java_patch *patch) {
@@ -34,50 +27,14 @@ static hp_error *add_class(hp_arena *arena, hp_bytes file, hp_java_patch *patch)
     return NULL;
 }
 
-static hp_error *add_member(hp_arena *arena, unzFile jar, size_t *room, hp_java_patch *patch) {
-    char path[1024] = "";
-    unz_file_info64 info;
-    uint8_t *bytes = NULL;
-    if (unzGetCurrentFileInfo64(jar, &info, path, sizeof path - 1, NULL, 0, NULL, 0) != UNZ_OK)
-        return hp_refuse("the jar is damaged");
-    /* Archives from macOS carry a ._Name beside each file. */
-    if (fnmatch("*.class", path, 0) != 0 || fnmatch("*-info.class", path, 0) == 0 ||
-        strncmp(basename(path), "._", 2) == 0)
-        return NULL;
-    if (info.uncompressed_size > *room)
-        return hp_refuse("the jar's classes have more than %u MiB", HOTPATCH_MAX_PATCH_SIZE >> 20);
-    unsigned size = (unsigned)info.uncompressed_size;
-    *room -= size;
-    HP_NEW(arena, bytes, size);
-    if (unzOpenCurrentFile(jar) != UNZ_OK || unzReadCurrentFile(jar, bytes, size) != (int)size ||
-        unzCloseCurrentFile(jar) != UNZ_OK)
-        return hp_refuse("%s in the jar is damaged", path);
-    hp_error *error = add_class(arena, (hp_bytes){bytes, size}, patch);
-    return error ? hp_explain(error, "%s", path) : NULL;
-}
-
-static void close_jar(void *jar) {
-    unzClose(jar);
-}
-
 static hp_error *add_jar(hp_arena *arena, hp_bytes file, hp_java_patch *patch) {
-    HP_SCRATCH(scratch);
-    size_t room = HOTPATCH_MAX_PATCH_SIZE;
-    int fd = memfd_create("jar", MFD_CLOEXEC); /* minizip reads files only */
-    if (fd < 0)
-        return hp_fail_errno("cannot unpack the jar");
-    HP_TRY(hp_defer_close(&scratch, fd));
-    if (write(fd, file.bytes, file.size) != (ssize_t)file.size)
-        return hp_fail_errno("cannot unpack the jar");
-    unzFile jar = unzOpen64(hp_format(&scratch, "/proc/self/fd/%d", fd));
-    if (!jar)
-        return hp_refuse("the jar is empty, cut short or damaged");
-    HP_TRY(hp_defer(&scratch, close_jar, jar));
-    int status = unzGoToFirstFile(jar);
-    for (; status == UNZ_OK; status = unzGoToNextFile(jar))
-        HP_TRY(add_member(arena, jar, &room, patch));
-    if (status != UNZ_END_OF_LIST_OF_FILE)
-        return hp_refuse("the jar is damaged");
+    hp_jar_entries entries = {0};
+    HP_TRY(hp_jar_read_classes(arena, file, &entries));
+    HP_EACH (entry, &entries) {
+        hp_error *error = add_class(arena, entry->contents, patch);
+        if (error)
+            return hp_explain(error, "%s", entry->path);
+    }
     return patch->edits.count ? NULL : hp_refuse("the jar holds no class");
 }
 
@@ -87,7 +44,7 @@ hp_error *hp_java_patch_from_file(hp_arena *arena, const char *name, hp_bytes fi
     if (file.size > HOTPATCH_MAX_PATCH_SIZE)
         return hp_refuse("a patch may have %u MiB at most", HOTPATCH_MAX_PATCH_SIZE >> 20);
     hp_hash(file.bytes, file.size, patch->hash);
-    return (is_jar(file.bytes, file.size) ? add_jar : add_class)(arena, file, patch);
+    return (hp_is_jar(file.bytes, file.size) ? add_jar : add_class)(arena, file, patch);
 }
 
 bool hp_has_java_edits(const hotpatch_edit *edits, size_t count) {
