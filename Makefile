@@ -17,7 +17,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(comma)undefined -fno-sanitize-recover=all)
 
 LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib liblzma libzip
-PACKAGES := $(LIBRARY_PACKAGES) libsystemd jansson
+PACKAGES := $(LIBRARY_PACKAGES) libsystemd jansson nettle
 # Expanded late, so that `make test` can install the packages first.
 INCLUDES = -D_GNU_SOURCE -DHOTPATCH_VERSION='"$(VERSION)"' -I. -Ilib -Ilib/include \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
@@ -27,7 +27,7 @@ COMPILE_LIBRARY = $(COMPILE) -fPIC -fvisibility=hidden
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,now $(LDFLAGS)
 libs_of = $(shell pkg-config --libs $1 2>/dev/null)
 LIBRARY_LIBS = $(call libs_of,$(LIBRARY_PACKAGES)) -liberty
-PROTO_LIBS = $(call libs_of,jansson) -lresolv
+PROTO_LIBS = $(call libs_of,jansson nettle) -lresolv
 
 # A target that depends on $(call value_of,NAME) is rebuilt when the variable NAME changes, on the
 # command line or in a makefile. The end of this file has the rule.
