@@ -20,36 +20,47 @@ static int next_entry(const hp_frames *frames, uint64_t offset, Dwarf_Off *next,
     return offset < data.d_size ? dwarf_next_cfi(ident, &data, true, offset, next, entry) : 1;
 }
 
-static uint8_t address_encoding(const Dwarf_CIE *cie) {
+/* The encoding that goes with a letter of the CIE's augmentation: R for a function's address, L for
+ * the pointer to its exception table. */
+static uint8_t encoding_for(const Dwarf_CIE *cie, char wanted, uint8_t otherwise) {
     size_t at = 0;
     for (const char *letter = cie->augmentation; *letter && at < cie->augmentation_data_size;
          letter++) {
-        if (*letter == 'R')
+        if (*letter == wanted)
             return cie->augmentation_data[at];
-        if (*letter == 'L')
+        if (*letter == 'L' || *letter == 'R')
             at++;
         else if (*letter == 'P')
             at += 1 + encoded_size(cie->augmentation_data[at]);
     }
-    return DW_EH_PE_absptr;
+    return otherwise;
+}
+
+static bool cie_of(const hp_frames *frames, const Dwarf_CFI_Entry *fde, Dwarf_CFI_Entry *cie) {
+    Dwarf_Off next = 0;
+    return !dwarf_cfi_cie_p(fde) && next_entry(frames, fde->fde.CIE_pointer, &next, cie) == 0 &&
+           dwarf_cfi_cie_p(cie);
+}
+
+static uint64_t decode_pointer(const hp_frames *frames, const uint8_t *at, uint8_t encoding) {
+    size_t size = encoded_size(encoding);
+    uint64_t value =
+        encoding & DW_EH_PE_signed ? (uint64_t)hp_load_signed(at, size) : hp_load(at, size);
+    if ((encoding & 0x70) == DW_EH_PE_pcrel)
+        value += frames->section.start + (uint64_t)(at - frames->bytes);
+    return value;
 }
 
 static bool function_of(const hp_frames *frames, const Dwarf_CFI_Entry *fde, hp_range *function) {
     Dwarf_CFI_Entry cie;
-    Dwarf_Off next = 0;
-    if (dwarf_cfi_cie_p(fde) || next_entry(frames, fde->fde.CIE_pointer, &next, &cie) != 0 ||
-        !dwarf_cfi_cie_p(&cie))
+    if (!cie_of(frames, fde, &cie))
         return false;
-    uint8_t encoding = address_encoding(&cie.cie);
+    uint8_t encoding = encoding_for(&cie.cie, 'R', DW_EH_PE_absptr);
     size_t size = encoded_size(encoding);
     const uint8_t *at = fde->fde.start;
     if (size == 0 || fde->fde.end - at < (ptrdiff_t)(2 * size))
         return false;
-    uint64_t start =
-        encoding & DW_EH_PE_signed ? (uint64_t)hp_load_signed(at, size) : hp_load(at, size);
-    if ((encoding & 0x70) == DW_EH_PE_pcrel)
-        start += frames->section.start + (uint64_t)(at - frames->bytes);
-    *function = hp_span(start, hp_load(at + size, size));
+    *function = hp_span(decode_pointer(frames, at, encoding), hp_load(at + size, size));
     return true;
 }
 
@@ -132,6 +143,46 @@ bool hp_frames_find(const hp_frames *frames, uint64_t address, hp_frame_entry *f
         return false;
     *found = entry;
     return true;
+}
+
+/* An exception table starts with the encoding of its landing pads' base, then that base unless it
+ * is omitted, then the encoding of its table of types. */
+static bool has_type_table(const hp_image *image, uint64_t table) {
+    size_t available = 0;
+    const uint8_t *bytes = hp_image_bytes(image, table, &available);
+    return !bytes || available < 2 || bytes[0] != DW_EH_PE_omit || bytes[1] != DW_EH_PE_omit;
+}
+
+static bool may_catch(const hp_image *image, const hp_frames *frames, const Dwarf_CFI_Entry *fde) {
+    Dwarf_CFI_Entry cie;
+    if (!cie_of(frames, fde, &cie))
+        return true;
+    uint8_t encoding = encoding_for(&cie.cie, 'L', DW_EH_PE_omit);
+    if (encoding == DW_EH_PE_omit)
+        return false;
+    /* The pointer follows the function's start, its size, and one byte of length. */
+    size_t offset = 2 * encoded_size(encoding_for(&cie.cie, 'R', DW_EH_PE_absptr)) + 1;
+    size_t size = encoded_size(encoding);
+    if (size == 0 || fde->fde.end - fde->fde.start < (ptrdiff_t)(offset + size))
+        return true;
+    const uint8_t *pointer = fde->fde.start + offset;
+    return hp_load(pointer, size) &&
+           has_type_table(image, decode_pointer(frames, pointer, encoding));
+}
+
+bool hp_image_catches_exceptions(const hp_image *image) {
+    hp_frames frames = {0};
+    Dwarf_CFI_Entry entry;
+    Dwarf_Off next = 0;
+    if (!hp_succeeded(hp_frames_of_image(image, &frames)))
+        return true;
+    for (size_t i = 0; i < frames.table_count + frames.index.count; i++) {
+        uint64_t at = frames.table ? table_value(&frames, i, 1) : frames.index.items[i].entry;
+        if (next_entry(&frames, at - frames.section.start, &next, &entry) != 0 ||
+            may_catch(image, &frames, &entry))
+            return true;
+    }
+    return false;
 }
 
 static void end_rules(void *rules) {

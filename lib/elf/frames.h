@@ -23,6 +23,9 @@ hp_error *hp_frames_of_image(const hp_image *image, hp_frames *frames);
 hp_error *hp_frames_of_bytes(hp_arena *arena, const uint8_t *bytes, hp_range section,
                              hp_frames *frames);
 bool hp_frames_find(const hp_frames *frames, uint64_t address, hp_frame_entry *found);
+/* Whether any function has a handler that catches exceptions. C's clean-ups catch none. An
+ * exception table that cannot be read counts as catching. */
+bool hp_image_catches_exceptions(const hp_image *image);
 
 typedef struct Dwarf_CFI_s hp_frame_rules;
 

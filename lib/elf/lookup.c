@@ -8,11 +8,15 @@
 typedef struct {
     const uint8_t *bytes;
     size_t size;
+    uint64_t address;
 } contents;
 
 static contents contents_of(Elf_Scn *section) {
-    const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
-    return data && data->d_buf ? (contents){data->d_buf, data->d_size} : (contents){0};
+    GElf_Shdr header;
+    const Elf_Data *data =
+        section && gelf_getshdr(section, &header) ? elf_rawdata(section, NULL) : NULL;
+    return data && data->d_buf ? (contents){data->d_buf, data->d_size, header.sh_addr}
+                               : (contents){0};
 }
 
 /* The first section of this type, and the one that it links to. */
@@ -83,4 +87,22 @@ uint64_t hp_image_exported_function(const hp_image *image, const char *name) {
                    ELF64_ST_TYPE(found.st_info) == STT_FUNC
                ? found.st_value
                : 0;
+}
+
+hp_error *hp_image_export_slots(hp_arena *arena, const hp_image *image, const char *name,
+                                hp_addresses *slots) {
+    contents strings;
+    contents symbols = find_section(image, SHT_DYNSYM, &strings);
+    hp_range indexes = bucket_of(image, name);
+    size_t size = strlen(name) + 1;
+    Elf64_Sym symbol;
+    for (size_t i = indexes.start; i < hp_min(indexes.end, symbols.size / sizeof symbol); i++) {
+        memcpy(&symbol, symbols.bytes + i * sizeof symbol, sizeof symbol);
+        if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+            symbol.st_name + size <= strings.size &&
+            memcmp(strings.bytes + symbol.st_name, name, size) == 0)
+            HP_PUSH(arena, slots,
+                    symbols.address + i * sizeof symbol + offsetof(Elf64_Sym, st_value));
+    }
+    return NULL;
 }

@@ -7,3 +7,6 @@
 bool hp_image_defines(const hp_image *image, const char *name);
 /* 0 if it exports no such function. */
 uint64_t hp_image_exported_function(const hp_image *image, const char *name);
+/* The address of the st_value field of each dynamic symbol that defines this function. */
+hp_error *hp_image_export_slots(hp_arena *arena, const hp_image *image, const char *name,
+                                hp_addresses *slots);

@@ -250,9 +250,9 @@ TEST_EACH(a_function_that_lli_compiled_is_redirected_and_replaced, engines) {
             } while (last >= 0);
         });
     write_file("shop.c", program, sizeof program - 1);
-    shell(0, "clang-14 -O2 -S -emit-llvm shop.c");
+    shell(0, "clang -O2 -S -emit-llvm shop.c");
     start_daemon();
-    victim target = run_victim(format("lli-14 -jit-kind=%s shop.ll", engines[_i]));
+    victim target = run_victim(format("lli -jit-kind=%s shop.ll", engines[_i]));
     assert_has(ctl(0, "symbols", &target, "'jit:pri*'"), "jit:price_v2");
     ctl(0, "redirect", &target, "jit:price jit:price_v2");
     assert_answer(&target, "ask", 200);
