@@ -1,5 +1,4 @@
-/* Patches stack on a site, and the newest shows. */
-#include "commit/transition.h"
+#include "commit/layers.h"
 
 static int compare_layers(const void *left, const void *right) {
     const hp_layer *a = left;
@@ -11,16 +10,8 @@ static int compare_layers(const void *left, const void *right) {
     return hp_compare(a->record->header.status.order, b->record->header.status.order);
 }
 
-hp_error *hp_collect_layers(hp_session *session, hp_arena *arena, hp_layers *layers) {
-    HP_EACH (record, &session->records) {
-        if (!(*record)->is_on && !hp_is_involved(*record))
-            continue;
-        HP_EACH (site, &(*record)->sites)
-            if (hp_site_is_mapped(&session->process, site))
-                HP_PUSH(arena, layers, (hp_layer){site->address, *record, site});
-    }
+void hp_sort_layers(hp_layers *layers) {
     HP_SORT(layers, compare_layers);
-    return NULL;
 }
 
 hp_layers hp_stack_at(const hp_layers *all, hp_layer *first) {
@@ -32,10 +23,18 @@ hp_layers hp_stack_at(const hp_layers *all, hp_layer *first) {
     return stack;
 }
 
-const hp_layer *hp_top_layer(const hp_layers *stack, bool on, bool wanted) {
+bool hp_stack_is_involved(const hp_layers *stack) {
+    HP_EACH (layer, stack)
+        if (hp_is_involved(layer->record))
+            return true;
+    return false;
+}
+
+const hp_layer *(hp_top_layer)(const hp_layers *stack, hp_layer_filter filter) {
     const hp_layer *top = NULL;
     HP_EACH (layer, stack)
-        if ((on && layer->record->is_on) || (wanted && layer->record->is_wanted))
+        if ((filter & HP_APPLIED && layer->record->is_on) ||
+            (filter & HP_WANTED && layer->record->is_wanted))
             top = layer;
     return top;
 }

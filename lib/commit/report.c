@@ -1,6 +1,7 @@
 #include "commit/report.h"
 
 #include "patch/plan/survey.h"
+#include "patch/record/dependencies.h"
 #include "patch/record/occupants.h"
 #include "program/resolve.h"
 
@@ -20,8 +21,6 @@ static hotpatch_site describe_site(const hp_site *site) {
 hp_error *hp_report_changes(hp_session *session, const hp_transition *transition, bool stopped) {
     hotpatch_site **tail = &session->report.sites;
     HP_EACH (change, &transition->changes) {
-        if (change->record->header.is_internal)
-            continue;
         const hp_write *write = &change->write;
         hp_sequence sequence = hp_sequence_for(write);
         if (stopped && sequence == HP_SPINLOCK_JUMP && !hp_straddles_pages(write))
@@ -122,6 +121,23 @@ static hp_error *compare_generated(hp_session *session, const hp_record *record,
     return NULL;
 }
 
+/* Libraries that held sites need no line of their own: each of those sites gets one. */
+static hp_error *compare_libraries(hp_session *session, const hp_record *record,
+                                   hotpatch_difference ***tail) {
+    HP_EACH (dependency, &record->dependencies) {
+        if (!dependency->is_lost || dependency->roles == HP_HOLDS_SITE)
+            continue;
+        HP_NEW(session->arena, **tail, 1);
+        ***tail = (hotpatch_difference){NULL, dependency->path.text, dependency->range.start,
+                                        dependency->roles & HP_HOLDS_DESTINATION
+                                            ? "the library that the patch leads to"
+                                            : "a library that the patch is bound to",
+                                        "unloaded or replaced"};
+        *tail = &(**tail)->next;
+    }
+    return NULL;
+}
+
 static hp_error *report_facts(hp_arena *arena, const hp_record *record, hotpatch_patch *patch) {
     hp_strings cves = {0};
     HP_EACH (fact, &record->facts) {
@@ -147,6 +163,7 @@ hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp
     hotpatch_site **sites = &patch->sites;
     hotpatch_difference **differences = &patch->differences;
     size_t mapped = 0;
+    HP_TRY(compare_libraries(session, record, &differences));
     HP_TRY(compare_generated(session, record, &differences));
     HP_EACH (site, &record->sites) {
         uint8_t found[HP_SITE_MAX];
@@ -168,6 +185,8 @@ hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp
         HP_TRY(compare_code(session, sealed, &differences));
     if (header->status.intent)
         patch->state = "interrupted";
+    else if (hp_lost_dependency(record, HP_HOLDS_SITE | HP_HOLDS_DESTINATION | HP_HOLDS_IMPORT))
+        patch->state = "unloaded";
     else if (patch->differences)
         patch->state = mapped ? "drifted" : "unloaded";
     return NULL;
@@ -179,8 +198,7 @@ hp_error *hp_report_patches(hp_session *session, const hotpatch_patch **patches)
     hotpatch_patch **tail = &first;
     HP_TRY(hp_collect_layers(session, session->arena, &layers));
     HP_EACH (record, &session->records) {
-        const hp_header *header = &(*record)->header;
-        if (header->is_internal || (!(*record)->is_on && !header->status.intent))
+        if (!(*record)->is_on && !(*record)->header.status.intent)
             continue;
         HP_NEW(session->arena, *tail, 1);
         HP_TRY(hp_report_patch(session, &layers, *record, *tail));

@@ -1,284 +1,113 @@
 #include "commit/transition.h"
 
+#include "commit/watch.h"
+#include "patch/record/dependencies.h"
+
 #include <string.h>
 
-typedef struct {
-    hp_session *session;
-    hp_transition *transition;
-    hp_record *leader; /* whose switch is the commit; NULL if none flips */
-    bool uses_gates;
-    hp_records shadowed;
-} planner;
-
-static hp_error *add_move(planner *plan, hp_move move) {
-    const hp_write *write = &move.write;
-    hp_range changed = hp_changed_bytes(write);
-    if (!hp_size(changed) && !move.may_be_stale)
-        return NULL;
-    if (hp_sequence_for(write) == HP_STOPPED_WRITE) {
-        const char *place = move.site ? move.site->place.text : "a site";
-        if (hp_straddles_pages(write))
-            return hp_refuse(
-                "%s begins on the last byte of a page, where it cannot be written at once", place);
-        plan->transition->why_stop =
-            hp_format(plan->session->arena, "neither write sequence fits %s", place);
-    }
-    HP_PUSH(plan->transition->arena, &plan->transition->moves, move);
-    return NULL;
-}
-
-static hp_error *move_word(planner *plan, hp_phase phase, hp_record *record, uint64_t address,
-                           size_t size, uint64_t *value, uint64_t wanted) {
-    hp_move move = {
-        .write = {.address = address, .size = (uint8_t)size}, .phase = phase, .record = record};
-    memcpy(move.write.before, value, size);
-    memcpy(move.write.after, &wanted, size);
-    *value = wanted;
-    return add_move(plan, move);
-}
-
-static hp_move site_move(const hp_layer *layer, hp_phase phase, const uint8_t *before,
-                         const uint8_t *after) {
-    const hp_site *site = layer->site;
-    hp_move move = {{site->address, site->size, hp_is_code_kind(site->kind), {0}, {0}},
-                    phase,
-                    layer->record,
-                    layer->site,
-                    false};
-    memcpy(move.write.before, before, site->size);
-    memcpy(move.write.after, after, site->size);
-    return move;
-}
-
-static hp_error *move_link(planner *plan, hp_phase phase, const hp_layer *layer, uint64_t slot,
-                           uint64_t target) {
-    uint64_t link = layer->site->fallback; /* in a dry run there is nothing to read */
-    hp_read_some(&plan->session->process, slot, &link, sizeof link);
-    return move_word(plan, phase, layer->record, slot, sizeof link, &link, target);
-}
-
-/* A gate that is off, and a wrapper, go on to the gate beneath. But where one patch takes another's
- * place, each leads straight into the other: a thread that read the switch twice, before and after
- * the flip, would pass both. */
-static hp_error *plan_links(planner *plan, const hp_layers *stack) {
-    const hp_layer *before = hp_top_layer(stack, true, false);
-    const hp_layer *after = hp_top_layer(stack, false, true);
-    bool is_swap = before && after && !before->record->is_wanted && !after->record->is_on;
-    HP_EACH (layer, stack) {
-        const hp_site *site = layer->site;
-        const hp_record *record = layer->record;
-        hp_layers below = {stack->items, (size_t)(layer - stack->items), 0};
-        const hp_layer *under = hp_top_layer(&below, true, false);
-        const hp_layer *staying = hp_top_layer(&below, false, true);
-        uint64_t otherwise = under ? under->site->gate : site->fallback;
-        if (is_swap)
-            otherwise = (layer == after ? before : after)->site->entrance;
-        if (site->gate && record->is_on != record->is_wanted)
-            HP_TRY(move_link(plan, HP_LINK, layer, HP_GATE_LINK(site), otherwise));
-        if (site->gate && record->is_wanted)
-            HP_TRY(move_link(plan, record->is_on ? HP_TIDY : HP_LINK, layer, HP_WRAPPER_LINK(site),
-                             staying ? staying->site->gate : site->fallback));
-    }
-    return NULL;
-}
-
-static bool is_known(const hp_layers *stack, const uint8_t *bytes, bool settling) {
-    const hp_site *bottom = stack->items[0].site;
-    bool known =
-        memcmp(bytes, bottom->original, bottom->size) == 0 ||
-        (settling && hp_is_code_kind(bottom->kind) && hp_is_self_jump(bytes, bottom->size));
-    HP_EACH (layer, stack)
-        known = known || memcmp(bytes, layer->site->patched, bottom->size) == 0 ||
-                (layer->site->gate && memcmp(bytes, layer->site->gated, bottom->size) == 0);
-    return known;
-}
-
-static hp_error *drifted(planner *plan, const hp_layers *stack, const uint8_t *found) {
-    hp_arena *arena = plan->session->arena;
-    const hp_layer *top = hp_top_layer(stack, true, false);
-    const hp_site *site = (top ? top : stack->items)->site;
-    const char *now = hp_hex(arena, found, site->size, " ");
-    if (!top && site->flags & HP_SITE_EXPECTED)
-        return hp_refuse("%s no longer holds the expected value: it has the bytes %s",
-                         site->place.text, now);
-    return hp_fail(
-        HOTPATCH_DRIFT, "%s has changed %s: it holds %s, not %s%s", site->place.text,
-        site->flags & HP_SITE_VOLATILE ? "since it was set" : "behind our back", now,
-        hp_hex(arena, top ? site->patched : site->original, site->size, " "),
-        top ? "\n`revert --keep-drifted` reverts the patch and leaves those bytes as they are."
-            : "");
-}
-
-static hp_error *guard_interior(planner *plan, const hp_site *site, const uint8_t *now,
-                                const uint8_t *final) {
-    bool was_original = memcmp(now, site->original, site->size) == 0;
-    bool is_original = memcmp(final, site->original, site->size) == 0;
-    hp_range zone = hp_span(site->address, site->size);
-    if (site->flags & HP_SITE_SPLIT && was_original && !is_original)
-        zone.start++;
-    else if (!(site->flags & HP_SITE_IN_PADDING && is_original && !was_original))
-        return NULL;
-    plan->transition->why_stop =
-        hp_format(plan->session->arena, "%s spans several instructions", site->place.text);
-    HP_PUSH(plan->transition->arena, &plan->transition->zones.interiors, zone);
-    return NULL;
-}
-
-static hp_error *plan_writes(planner *plan, const hp_layers *stack, const uint8_t *now,
-                             bool may_be_stale) {
-    hp_transition *transition = plan->transition;
-    const hp_layer *before = hp_top_layer(stack, true, false);
-    const hp_layer *after = hp_top_layer(stack, false, true);
-    const hp_layer *top = hp_top_layer(stack, true, true);
-    const hp_layer *subject = top ? top : stack->items;
-    const uint8_t *final = hp_bytes_of(stack, after);
-    hp_move change = site_move(subject, HP_PLAIN, now, final);
-    change.may_be_stale = may_be_stale;
-    if (before != after || memcmp(now, final, subject->site->size) != 0)
-        HP_PUSH(transition->arena, &transition->changes, change);
-    if (subject->site->flags & HP_SITE_GUARDED)
-        transition->why_stop = "the runtime decides when its code is writable";
-    HP_TRY(guard_interior(plan, subject->site, now, final));
-    if (subject->site->kind == HP_SITE_HOP) {
-        transition->can_park = false;
-        change.phase = after ? HP_HOP : HP_UNHOP;
-    } else if (subject->site->gate && before != after && plan->uses_gates &&
-               subject->site->fallback) {
-        HP_TRY(add_move(plan, site_move(subject, HP_GATE, now, subject->site->gated)));
-        change = site_move(subject, HP_DIRECT, subject->site->gated, final);
-        if (subject->site->kind == HP_SITE_ENTRY)
-            HP_PUSH(transition->arena, &transition->zones.parking, subject->record->header.parking);
-    } else if (subject->site->gate && before == after) {
-        change.phase = HP_DIRECT;
-    }
-    return add_move(plan, change);
-}
-
-static hp_error *plan_stack(planner *plan, const hp_layers *stack) {
-    hp_session *session = plan->session;
-    bool settling = plan->transition->purpose == HP_SETTLING;
-    const hp_layer *before = hp_top_layer(stack, true, false);
-    const hp_layer *after = hp_top_layer(stack, false, true);
-    hp_site *bottom = stack->items[0].site;
-    uint8_t now[HP_SITE_MAX];
-    HP_TRY(plan_links(plan, stack));
-    if (before && before != after && before->record->is_wanted)
-        HP_PUSH(plan->transition->arena, &plan->shadowed, before->record);
-    HP_TRY(hp_read(&session->process, bottom->address, now, bottom->size));
-    bool is_programs = !settling && !before && bottom->flags & HP_SITE_VOLATILE &&
-                       !(bottom->flags & HP_SITE_EXPECTED);
-    /* A variable that is back at its first value was changed by the program as much as any other.
-     */
-    bool was_reset = !settling && before && bottom->flags & HP_SITE_VOLATILE &&
-                     memcmp(now, before->site->patched, bottom->size) != 0 && after &&
-                     after != before;
-    if (is_programs || (is_known(stack, now, settling) && !was_reset))
-        return plan_writes(plan, stack, now, is_programs);
-    if (settling || before == after)
-        return NULL;
-    if (!session->options.keep_drifted || !before || (after && !after->record->is_on))
-        return drifted(plan, stack, now);
-    hp_notice(&session->program, "%s keeps the bytes %s, which something else wrote",
-              bottom->place.text, hp_hex(session->arena, now, bottom->size, " "));
-    return NULL;
-}
-
-static uint64_t switch_bytes(bool on) {
-    return on ? 0x0001 : 0x0100;
-}
-
-static hp_error *plan_switch(planner *plan, hp_record *record) {
-    const hp_record *leader = plan->leader;
-    uint64_t own = HP_CONTROL_FIELD(record, on);
-    uint64_t bytes = hp_load(&record->control, 2);
-    uint64_t selector = record->control.selector;
-    if (leader && record != leader && record->is_on != record->is_wanted)
-        HP_TRY(move_word(plan, HP_LINK, record, HP_CONTROL_FIELD(record, selector), 8, &selector,
-                         leader->is_wanted == record->is_wanted ? HP_CONTROL_FIELD(leader, on)
-                                                                : HP_CONTROL_FIELD(leader, off)));
-    HP_TRY(move_word(plan, record == leader ? HP_FLIP : HP_SWITCH, record, own, 2, &bytes,
-                     switch_bytes(record->is_wanted)));
-    return move_word(plan, HP_TIDY, record, HP_CONTROL_FIELD(record, selector), 8, &selector, own);
-}
-
-static hp_error *add_zones(planner *plan, const hp_record *record, uint64_t when,
-                           bool is_involved) {
-    hp_transition *transition = plan->transition;
-    bool waits = !plan->session->options.immediate && transition->purpose == HP_CHANGING;
-    HP_EACH (zone, &record->zones) {
-        bool always = zone->when & HP_ZONE_ALWAYS;
-        if (!(zone->when & when) || (always ? !is_involved : !waits))
+hp_error *hp_collect_layers(hp_session *session, hp_arena *arena, hp_layers *layers) {
+    HP_EACH (record, &session->records) {
+        if (!(*record)->is_on && !hp_is_involved(*record))
             continue;
-        HP_PUSH(transition->arena, &transition->zones.functions, zone->range);
-        transition->why_stop = "some code must be off every stack";
+        HP_EACH (site, &(*record)->sites)
+            if (hp_site_is_mapped(&session->process, site))
+                HP_PUSH(arena, layers, (hp_layer){site->address, *record, .site = site});
+    }
+    hp_sort_layers(layers);
+    return NULL;
+}
+
+static hp_error *read_stack(const hp_process *process, const hp_layers *stack) {
+    uint8_t found[HP_SITE_MAX] = {0};
+    HP_TRY(hp_read(process, stack->items[0].address, found, stack->items[0].site->size));
+    HP_EACH (layer, stack) {
+        /* A patch that is not loaded yet has no links to read. These are what it will start with.
+         */
+        uint64_t links[] = {layer->site->fallback, layer->site->fallback};
+        if (layer->site->gate)
+            hp_read_some(process, layer->site->links, links, sizeof links);
+        memcpy(layer->found, found, sizeof found);
+        layer->gate_link = links[0];
+        layer->wrapper_link = links[1];
     }
     return NULL;
 }
 
-static hp_error *plan_zones(planner *plan) {
-    hp_transition *transition = plan->transition;
-    bool has_plain = false;
-    HP_EACH (move, &transition->moves)
-        has_plain = has_plain || move->phase == HP_PLAIN;
-    HP_EACH (entry, &plan->session->records) {
-        const hp_record *record = *entry;
-        if (transition->purpose == HP_CHANGING ? record->is_on != record->is_wanted
-                                               : hp_is_involved(record) && has_plain)
-            HP_TRY(
-                add_zones(plan, record, record->is_wanted ? HP_ZONE_APPLY : HP_ZONE_REVERT, true));
+static hp_error *take_snapshot(hp_session *session, hp_arena *arena, hp_snapshot *snapshot) {
+    hp_layers *layers = &snapshot->layers;
+    *snapshot =
+        (hp_snapshot){session->arena, &session->records, .is_immediate = session->options.immediate,
+                      .keeps_drifted = session->options.keep_drifted};
+    HP_TRY(hp_recheck_libraries(session));
+    HP_TRY(hp_collect_layers(session, arena, layers));
+    for (size_t at = 0; at < layers->count;) {
+        hp_layers stack = hp_stack_at(layers, &layers->items[at]);
+        if (hp_stack_is_involved(&stack))
+            HP_TRY(read_stack(&session->process, &stack));
+        at += stack.count;
     }
-    for (size_t i = 0; i < plan->shadowed.count; i++)
-        if (i == 0 || plan->shadowed.items[i] != plan->shadowed.items[i - 1])
-            HP_TRY(add_zones(plan, plan->shadowed.items[i], HP_ZONE_REVERT, false));
-    hp_ranges_merge(&transition->zones.interiors);
-    hp_ranges_merge(&transition->zones.parking);
-    transition->can_park = transition->can_park && transition->zones.parking.count;
     return NULL;
 }
 
-static int compare_moves(const void *left, const void *right) {
-    const hp_move *a = left;
-    const hp_move *b = right;
-    return a->phase != b->phase ? hp_compare(a->phase, b->phase)
-                                : hp_compare(a->write.address, b->write.address);
+/* A patch that leads into an unloaded library is harmless only while another one covers it. */
+static hp_error *check_uncovered(const hp_layers *layers) {
+    for (size_t at = 0; at < layers->count;) {
+        hp_layers stack = hp_stack_at(layers, &layers->items[at]);
+        const hp_layer *before = hp_top_layer(&stack, HP_APPLIED);
+        const hp_layer *after = hp_top_layer(&stack, HP_WANTED);
+        const hp_dependency *lost =
+            before && after && before != after
+                ? hp_lost_dependency(after->record, HP_HOLDS_DESTINATION | HP_HOLDS_IMPORT)
+                : NULL;
+        if (lost)
+            return hp_refuse("that would bring back %s, which relies on %s, and that library has "
+                             "been unloaded or replaced; revert %s first",
+                             after->record->header.name.text, lost->path.text,
+                             after->record->header.name.text);
+        at += stack.count;
+    }
+    return NULL;
 }
 
-static bool has_involved(const hp_layers *stack) {
-    HP_EACH (layer, stack)
-        if (hp_is_involved(layer->record))
-            return true;
-    return false;
+/* Any running thread can unload a library. So threads are stopped to write to one that can be
+ * unloaded, whether for a site or for its mark. */
+static void heed_libraries(hp_session *session, const hp_record *record,
+                           hp_transition *transition) {
+    HP_EACH (dependency, &record->dependencies) {
+        bool holds_site = dependency->roles & HP_HOLDS_SITE;
+        if (dependency->is_lost && holds_site)
+            hp_notice(&session->program,
+                      "nothing is written where %s was: it has been unloaded or replaced",
+                      dependency->path.text);
+        else if (!dependency->is_lost && (holds_site || dependency->is_unmarked))
+            transition->why_stop = hp_format(session->arena, "%s could be unloaded meanwhile",
+                                             basename(dependency->path.text));
+    }
 }
 
 hp_error *hp_plan_transition(hp_session *session, hp_transition *transition) {
-    planner plan = {session, transition, .uses_gates = transition->wants_gates};
-    size_t flipping_sites = 0;
+    HP_SCRATCH(scratch);
+    hp_snapshot snapshot;
     if (transition->purpose == HP_SWEEPING)
         return NULL;
-    transition->can_park = true;
-    HP_EACH (entry, &session->records) {
-        hp_record *record = *entry;
-        if (record->is_on == record->is_wanted)
-            continue;
-        flipping_sites += record->sites.count;
-        /* One that already follows another's switch cannot lead. */
-        bool is_independent = record->control.selector == HP_CONTROL_FIELD(record, on);
-        if (is_independent && (!plan.leader || !plan.leader->is_wanted))
-            plan.leader = record;
+    HP_TRY(take_snapshot(session, &scratch, &snapshot));
+    if (transition->purpose == HP_CHANGING) {
+        HP_TRY(hp_require_libraries(session));
+        HP_TRY(check_uncovered(&snapshot.layers));
     }
-    plan.uses_gates = transition->purpose == HP_CHANGING && (plan.uses_gates || flipping_sites > 1);
-
-    hp_layers layers = {0};
-    HP_TRY(hp_collect_layers(session, transition->arena, &layers));
-    for (size_t at = 0; at < layers.count;) {
-        hp_layers stack = hp_stack_at(&layers, &layers.items[at]);
-        if (has_involved(&stack))
-            HP_TRY(plan_stack(&plan, &stack));
-        at += stack.count;
-    }
+    HP_TRY(hp_compute_transition(&snapshot, transition));
+    HP_EACH (notice, &transition->notices)
+        hp_notice(&session->program, "%s", *notice);
     HP_EACH (record, &session->records)
-        if (hp_is_involved(*record))
-            HP_TRY(plan_switch(&plan, *record));
-    HP_SORT(&transition->moves, compare_moves);
-    return plan_zones(&plan);
+        if ((*record)->is_on != (*record)->is_wanted)
+            heed_libraries(session, *record, transition);
+    return NULL;
+}
+
+hp_error *hp_plan_settlement(hp_session *session) {
+    HP_SCRATCH(scratch);
+    hp_snapshot snapshot;
+    HP_TRY(take_snapshot(session, &scratch, &snapshot));
+    hp_compute_settlement(&snapshot);
+    return NULL;
 }

@@ -1,10 +1,43 @@
 #include "commit/watch.h"
 
+#include "commit/layers.h"
+#include "patch/record/dependencies.h"
 #include "patch/record/occupants.h"
 
 #include <string.h>
 
-/* Of a patch that leaves, only code in which we still mean to write. */
+hp_error *hp_recheck_libraries(hp_session *session) {
+    const hp_dependency *lost = NULL;
+    HP_EACH (record, &session->records)
+        if ((*record)->is_on || hp_is_involved(*record))
+            HP_TRY(hp_recheck_dependencies(&session->program, *record, &lost));
+    return lost ? hp_session_index_records(session) : NULL;
+}
+
+hp_error *hp_require_libraries(const hp_session *session) {
+    HP_EACH (record, &session->records)
+        HP_EACH (dependency, &(*record)->dependencies)
+            if (dependency->is_lost && (*record)->is_wanted && !(*record)->is_on)
+                return hp_module_changed(dependency->path.text);
+    return NULL;
+}
+
+/* The moves were computed before the stop, so any loss since then makes them void. */
+static hp_error *identify_libraries(hp_session *session) {
+    const hp_dependency *lost = NULL;
+    HP_EACH (record, &session->records)
+        if (hp_is_involved(*record))
+            HP_TRY(hp_recheck_dependencies(&session->program, *record, &lost));
+    if (lost)
+        return hp_module_changed(lost->path.text);
+    HP_EACH (record, &session->records)
+        if ((*record)->is_wanted && !(*record)->is_on)
+            HP_TRY(hp_mark_dependencies(&session->process, *record));
+    return NULL;
+}
+
+/* An apply concerns all the generated code that the patch lies in or leads to. A revert concerns
+ * only the code in which it still has a site to restore. */
 static bool is_concerned(const hp_record *record, const hp_fact *fact) {
     if (record->is_on == record->is_wanted || !hp_is_occupant(fact))
         return false;
@@ -60,7 +93,7 @@ hp_error *hp_watch_begin(hp_session *session, hp_arena *arena, hp_watch *watch) 
     }
     if (!watch->count)
         return NULL;
-    /* Our own gates are not the runtime's doing. */
+    /* With the records indexed, hp_read_original hides our own writes from the comparison. */
     HP_TRY(hp_session_index_records(session));
     HP_EACH (copy, watch)
         hp_ignore(hp_read_original(&session->program, copy->range.start, copy->bytes,
@@ -69,6 +102,7 @@ hp_error *hp_watch_begin(hp_session *session, hp_arena *arena, hp_watch *watch) 
 }
 
 hp_error *hp_watch_check(hp_session *session, const hp_watch *watch) {
+    HP_TRY(identify_libraries(session));
     HP_EACH (copy, watch) {
         HP_SCRATCH(scratch);
         uint8_t *now = NULL;

@@ -1,5 +1,6 @@
-/* A runtime may put other code in a site's place between the plan and the commit, and the few bytes
- * of the site may well be the same. */
+/* Between the plan and the commit, the process may put other code in a site's place: it swaps a
+ * library, or its JIT compiler reuses the memory. The site's own few bytes may well stay the same,
+ * so more than those is checked before the write. */
 #pragma once
 
 #include "commit/session.h"
@@ -9,9 +10,17 @@ typedef struct {
     uint8_t *bytes;
 } hp_watched;
 
+/* Copies of the generated code that a change concerns. */
 typedef HP_VECTOR(hp_watched) hp_watch;
 
-/* While the threads run: checks the generated code that the change concerns, and keeps a copy. */
+/* Call it while the threads run. Checks the generated code, and copies it. */
 hp_error *hp_watch_begin(hp_session *session, hp_arena *arena, hp_watch *watch);
-/* Just before the writes. It is quick unless the code has changed. */
+/* Call it just before any write to a site, with all threads held unless the transition has no
+ * why_stop. Identifies the libraries again, marks those that have no mark yet, and compares the
+ * generated code with its copies. */
 hp_error *hp_watch_check(hp_session *session, const hp_watch *watch);
+
+/* Flags the libraries that have gone since the records were read. */
+hp_error *hp_recheck_libraries(hp_session *session);
+/* Fails if a patch that is being applied relies on a library that is flagged so. */
+hp_error *hp_require_libraries(const hp_session *session);

@@ -11,12 +11,21 @@ static void end_elf(void *elf) {
     elf_end(elf);
 }
 
-static void read_soname(hp_image *image, Elf_Scn *section, const GElf_Shdr *header) {
+static hp_error *read_dynamic(hp_image *image, Elf_Scn *section, const GElf_Shdr *header) {
     Elf_Data *data = elf_getdata(section, NULL);
     GElf_Dyn entry;
-    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
+    for (int i = 0; data && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+        const char *text = entry.d_tag == DT_SONAME || entry.d_tag == DT_NEEDED
+                               ? elf_strptr(image->elf, header->sh_link, entry.d_un.d_val)
+                               : NULL;
         if (entry.d_tag == DT_SONAME)
-            image->soname = elf_strptr(image->elf, header->sh_link, entry.d_un.d_val);
+            image->soname = text;
+        else if (entry.d_tag == DT_NEEDED && text)
+            HP_PUSH(image->arena, &image->needed, text);
+        else if (entry.d_tag == DT_FLAGS_1)
+            image->never_unloads = entry.d_un.d_val & DF_1_NODELETE;
+    }
+    return NULL;
 }
 
 static const char *section_name(const hp_image *image, const GElf_Shdr *header) {
@@ -27,13 +36,13 @@ static const char *section_name(const hp_image *image, const GElf_Shdr *header) 
     return name ? name : "";
 }
 
-static void read_sections(hp_image *image) {
+static hp_error *read_sections(hp_image *image) {
     GElf_Shdr header;
     for (Elf_Scn *section = NULL;
          (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);) {
         const char *name = section_name(image, &header);
         if (header.sh_type == SHT_DYNAMIC)
-            read_soname(image, section, &header);
+            HP_TRY(read_dynamic(image, section, &header));
         else if (header.sh_type == SHT_SYMTAB)
             image->has_symtab = true;
         else if (header.sh_type == SHT_PROGBITS && strcmp(name, ".debug_info") == 0)
@@ -47,6 +56,7 @@ static void read_sections(hp_image *image) {
         else if (strcmp(name, ".note.gnu.build-id") == 0)
             image->build_id_at = hp_span(header.sh_addr, header.sh_size);
     }
+    return NULL;
 }
 
 static hp_error *adopt(hp_arena *arena, Elf *elf, hp_image **result) {
@@ -73,7 +83,7 @@ static hp_error *adopt(hp_arena *arena, Elf *elf, hp_image **result) {
     const void *id = NULL;
     ssize_t id_size = dwelf_elf_gnu_build_id(elf, &id);
     image->build_id = id_size > 0 && id_size <= 64 ? hp_hex(arena, id, (size_t)id_size, "") : "";
-    read_sections(image);
+    HP_TRY(read_sections(image));
     *result = image;
     return NULL;
 }

@@ -16,6 +16,8 @@ typedef struct {
     const char *build_id; /* in hex; "" if it has none */
     hp_range build_id_at;
     const char *soname; /* or NULL */
+    hp_strings needed;  /* DT_NEEDED */
+    bool never_unloads; /* DF_1_NODELETE */
     bool has_symtab;
     bool has_dwarf;
     bool has_clang_code;

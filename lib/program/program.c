@@ -1,6 +1,7 @@
 #include "program/program.h"
 
-#include <link.h>
+#include "program/lifetime.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,17 +21,6 @@ static bool find_bias(const hp_image *image, const hp_mapping *mapping, uint64_t
     return false;
 }
 
-static bool build_id_matches(const hp_process *process, const hp_image *image, uint64_t bias) {
-    uint8_t mapped[128];
-    size_t size = hp_min(hp_size(image->build_id_at), sizeof mapped);
-    size_t available = 0;
-    const uint8_t *stored = hp_image_bytes(image, image->build_id_at.start, &available);
-    return size == 0 ||
-           (stored && available >= size &&
-            hp_read_some(process, bias + image->build_id_at.start, mapped, size) == size &&
-            memcmp(mapped, stored, size) == 0);
-}
-
 /* V8 maps a part of its own text a second time, beside its generated code. */
 static bool is_loaded_whole(const hp_process *process, const hp_module *module, uint64_t inode) {
     const Elf64_Phdr *first = hp_image_segment(module->image, PT_LOAD);
@@ -43,7 +33,7 @@ static hp_error *open_image(hp_program *program, const hp_mapping *mapping, hp_m
     bool certain = true;
     if (module->is_vdso) {
         uint8_t *copy = NULL;
-        size_t size = hp_min(hp_size(mapping->range), 16 * HP_PAGE);
+        size_t size = hp_size(mapping->range);
         HP_NEW(program->arena, copy, size);
         HP_TRY(hp_read(process, mapping->range.start, copy, size));
         HP_TRY(hp_image_from_memory(program->arena, copy, size, &module->image));
@@ -51,24 +41,22 @@ static hp_error *open_image(hp_program *program, const hp_mapping *mapping, hp_m
         int fd = hp_open_mapped_file(process, mapping, &certain);
         if (fd < 0)
             return hp_refuse("it was deleted or replaced, or is closed to this user");
-        hp_error *error = hp_image_open(program->arena, fd, &module->image);
+        hp_error *error = hp_stamp_file(fd, &module->stamp);
+        if (!error)
+            error = hp_image_open(program->arena, fd, &module->image);
         close(fd);
         HP_TRY(error);
     }
     if (!find_bias(module->image, mapping, &module->bias) ||
-        (!certain && !build_id_matches(process, module->image, module->bias)))
+        (!certain && !hp_has_build_id_of_image(process, module)))
         return hp_refuse("the file is not what the process has mapped");
     return NULL;
 }
 
 static hp_error *add_module(hp_program *program, const hp_mapping *mapping) {
-    static const char deleted[] = " (deleted)";
     const hp_process *process = program->process;
-    size_t length = strlen(mapping->path);
-    if (length >= sizeof deleted &&
-        strcmp(mapping->path + length + 1 - sizeof deleted, deleted) == 0)
-        length -= sizeof deleted - 1;
-    hp_module module = {.path = hp_format(program->arena, "%.*s", (int)length, mapping->path),
+    hp_module module = {.path = hp_mapped_path(program->arena, mapping),
+                        .code = *mapping,
                         .is_vdso = mapping->range.start == process->vdso};
     module.name = basename(module.path);
     hp_error *error = open_image(program, mapping, &module);
@@ -138,41 +126,6 @@ hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare) {
     HP_EACH (module, &program->modules)
         if (module->is_executable || module->is_interpreter)
             HP_TRY(add_spare_code(program, module, spare));
-    return NULL;
-}
-
-uint64_t hp_debugger_interface(const hp_program *program) {
-    const hp_module *executable = hp_module_at(program, program->process->entry_point);
-    const Elf64_Phdr *dynamic = executable ? hp_image_segment(executable->image, PT_DYNAMIC) : NULL;
-    Elf64_Dyn entries[128];
-    size_t size = dynamic ? hp_read_some(program->process, executable->bias + dynamic->p_vaddr,
-                                         entries, hp_min(sizeof entries, dynamic->p_memsz))
-                          : 0;
-    for (size_t i = 0; i < size / sizeof *entries; i++)
-        if (entries[i].d_tag == DT_DEBUG)
-            return entries[i].d_un.d_ptr;
-    return 0;
-}
-
-hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
-    bool *listed = NULL;
-    HP_NEW(program->arena, listed, program->modules.count);
-    uint64_t next = 0;
-    hp_read_some(program->process, hp_debugger_interface(program) + offsetof(struct r_debug, r_map),
-                 &next, sizeof next);
-    struct link_map link;
-    for (size_t steps = 0; next && steps < program->process->mappings.count &&
-                           hp_read_some(program->process, next, &link, sizeof link) == sizeof link;
-         steps++, next = (uintptr_t)link.l_next) {
-        hp_module *module = hp_module_at(program, (uintptr_t)link.l_ld);
-        if (module && !module->is_vdso && !listed[module - program->modules.items]) {
-            listed[module - program->modules.items] = true;
-            HP_PUSH(program->arena, order, module);
-        }
-    }
-    HP_EACH (module, &program->modules)
-        if (!module->is_vdso && !listed[module - program->modules.items])
-            HP_PUSH(program->arena, order, module);
     return NULL;
 }
 

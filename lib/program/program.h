@@ -7,6 +7,14 @@
 #include "elf/symtab.h"
 #include "process/process.h"
 
+/* What tells one state of a file from another, without reading it. */
+typedef struct {
+    uint64_t device, inode, size, link_count;
+    int64_t modified_ns, changed_ns;
+} hp_file_stamp;
+
+typedef struct hp_module_guard hp_module_guard;
+
 typedef struct {
     hp_range range;
     uint64_t bias;
@@ -14,6 +22,11 @@ typedef struct {
     const char *pinned_as; /* its name in the patch at hand, if that is pinned to it */
     bool is_executable, is_interpreter, is_vdso;
     hp_image *image;
+    hp_mapping code;     /* its first executable mapping */
+    hp_file_stamp stamp; /* of its file, when `image` was opened */
+    /* These two belong to lifetime.c. */
+    bool is_permanent;
+    hp_module_guard *guard;
 
     /* Each is filled on first use, by its function below. */
     bool has_debug, has_symtab, has_frames, has_imports;
@@ -48,7 +61,8 @@ typedef struct {
     hp_process *process;
     hp_decoder *decoder;
     HP_VECTOR(hp_module) modules; /* sorted */
-    hp_labels unreadable;         /* executable mappings of files that we could not open */
+    bool knows_permanent_modules;
+    hp_labels unreadable; /* executable mappings of files that we could not open */
     HP_VECTOR(hp_image *) debug_files;
     HP_VECTOR(hp_addition) additions;
     HP_VECTOR(hp_original) originals; /* sorted */
@@ -62,6 +76,11 @@ hp_error *hp_program_add_debug_file(hp_program *program, int fd);
 hp_module *hp_module_at(const hp_program *program, uint64_t address);
 /* Executable bytes that the program does not use, the vDSO's first. */
 hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare);
+/* The module's dynamic section as it is in the process, up to and with its DT_NULL. It is empty if
+ * the module has none. */
+typedef HP_VECTOR(Elf64_Dyn) hp_dynamic_entries;
+hp_error *hp_read_dynamic_section(const hp_program *program, const hp_module *module,
+                                  hp_arena *arena, hp_dynamic_entries *entries);
 /* The address of the dynamic linker's struct r_debug, or 0. */
 uint64_t hp_debugger_interface(const hp_program *program);
 /* The modules in the order in which the dynamic linker searches them. */

@@ -10,6 +10,7 @@ static_assert(sizeof(hp_site) == 128, "stored format");
 static_assert(sizeof(hp_zone) == 24 && sizeof(hp_sealed) == 24 && sizeof(hp_label) == 24,
               "stored format");
 static_assert(sizeof(hp_control) == 512 && sizeof(hp_fact) == 40, "stored format");
+static_assert(sizeof(hp_dependency) == 64, "stored format");
 
 const char *hp_site_kind_name(hp_site_kind kind) {
     static const char *const names[HP_SITE_KINDS] = {
@@ -33,6 +34,9 @@ hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *
     header->function_count = (uint32_t)record->functions.count;
     header->hook_count = (uint32_t)record->unload_hooks.count;
     header->fact_count = (uint32_t)record->facts.count;
+    header->dependency_count = (uint16_t)record->dependencies.count;
+    if (record->dependencies.count > UINT16_MAX)
+        return hp_refuse("the patch relies on more than %u libraries", UINT16_MAX);
 
     hp_buffer heap = {.arena = arena};
     *body = (hp_buffer){.arena = arena};
@@ -57,6 +61,12 @@ hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *
     HP_EACH (fact, &record->facts) {
         hp_fact stored = *fact;
         stored.value.offset = store_text(&heap, fact->value.text);
+        hp_put(body, &stored, sizeof stored);
+    }
+    HP_EACH (dependency, &record->dependencies) {
+        hp_dependency stored = *dependency;
+        stored.path.offset = store_text(&heap, dependency->path.text);
+        stored.is_unmarked = stored.is_lost = false;
         hp_put(body, &stored, sizeof stored);
     }
     hp_put(body, heap.bytes, heap.size);
@@ -109,6 +119,7 @@ hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8
     TAKE(&from, &record->functions, header->function_count);
     TAKE(&from, &record->unload_hooks, header->hook_count);
     TAKE(&from, &record->facts, header->fact_count);
+    TAKE(&from, &record->dependencies, header->dependency_count);
     HP_TRY(hp_arena_check(arena));
     record->header.name.text = heap_at(&from, header->name.offset, 0);
     record->header.description.text = heap_at(&from, header->description.offset, 0);
@@ -124,6 +135,10 @@ hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8
         function->name = heap_at(&from, hp_load(&function->name, 8), 0);
     HP_EACH (fact, &record->facts)
         fact->value.text = heap_at(&from, fact->value.offset, 0);
+    HP_EACH (dependency, &record->dependencies) {
+        dependency->path.text = heap_at(&from, dependency->path.offset, 0);
+        dependency->is_unmarked = dependency->is_lost = false;
+    }
     if (!from.is_sound || header->status.intent > HP_REVERTING || record->sealed.count == 0 ||
         !hp_covers(record->sealed.items[0].range, header->frames))
         return hp_fail(HOTPATCH_DRIFT, "the patch record at %#" PRIx64 " is damaged",

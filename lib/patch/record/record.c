@@ -2,6 +2,8 @@
  * writable pages and so never merges with one below it. */
 #include "patch/record/record.h"
 
+#include "patch/record/dependencies.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,7 +13,7 @@
 bool hp_site_is_mapped(const hp_process *process, const hp_site *site) {
     const hp_mapping *mapping = hp_mapping_at(process, site->address);
     return mapping && mapping->inode == site->inode && !mapping->is_shared &&
-           !(site->flags & HP_SITE_EVICTED);
+           !(site->flags & (HP_SITE_EVICTED | HP_SITE_UNLOADED));
 }
 
 hp_error *hp_record_refresh(const hp_process *process, hp_record *record) {
@@ -55,6 +57,7 @@ static hp_error *read_one(hp_process *process, const hp_mapping *mapping, uint64
     HP_TRY(hp_read(process, header.body.start, body, hp_size(header.body)));
     HP_TRY(hp_record_decode(process->arena, &header, body, record));
     HP_TRY(hp_record_refresh(process, record));
+    hp_find_lost_dependencies(process, record);
     HP_PUSH(process->arena, records, record);
     return NULL;
 }

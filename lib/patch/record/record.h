@@ -5,7 +5,7 @@
  * A target can forge its record, so nothing read here is trusted beyond that target. */
 #pragma once
 
-#include "program/program.h"
+#include "program/lifetime.h"
 #include "trace/borrow.h"
 
 #define HP_RECORD_VERSION 3U
@@ -41,6 +41,7 @@ enum {
     HP_SITE_EXPECTED = 8,   /* the user named the value that it must hold */
     HP_SITE_EVICTED = 16,   /* a runtime has put other code there; never stored */
     HP_SITE_GUARDED = 32,   /* in generated code whose runtime may be changing its protection */
+    HP_SITE_UNLOADED = 64,  /* its library has been unloaded; never stored */
 };
 
 /* A pointer here, an offset into the strings there. */
@@ -92,6 +93,10 @@ typedef enum {
     HP_FACT_HOST,        /* generated code that holds sites */
     HP_FACT_DESTINATION, /* generated code that sites lead to */
     HP_FACT_METHOD,      /* a copy of a method that was redirected as a whole */
+    /* From version 3 on. */
+    HP_FACT_INLINED, /* `value` names a function that is inlined in the patch's code at `range`;
+                      * `identity` is the address of the function that it replaces, or 0 */
+    HP_FACT_NO_DEBUG_INFO, /* so the functions that are inlined in the patch's code are unknown */
 } hp_fact_kind;
 
 /* What a patch says of itself, or of generated code: then `value` is that code's name. */
@@ -103,6 +108,26 @@ typedef struct {
     hp_range range;
     uint64_t identity;
 } hp_fact;
+
+enum {
+    HP_HOLDS_SITE = 1,
+    HP_HOLDS_DESTINATION = 2, /* code or data whose address a site is given */
+    HP_HOLDS_IMPORT = 4,      /* a symbol that the patch's own code is bound to */
+};
+
+/* A library that the patch relies on, and that the process can unload. From version 3 on. */
+typedef struct {
+    hp_range range;
+    hp_mark mark;
+    uint64_t inode;         /* identifies a module that cannot be marked */
+    uint64_t file_checksum; /* of its hp_file_stamp */
+    hp_stored_text path;
+    uint8_t roles; /* HP_HOLDS_... */
+    /* These two are never stored. */
+    uint8_t is_unmarked; /* this request planned the patch, and has yet to write the mark */
+    uint8_t is_lost;     /* unloaded or replaced */
+    uint8_t reserved[5];
+} hp_dependency;
 
 typedef enum {
     HP_SETTLED,
@@ -129,10 +154,9 @@ typedef struct {
     hp_range region;  /* starts with the hp_control */
     hp_range body, workspace, frames, pads, parking;
     uint64_t stack_top; /* for calls into the target; 0 if it has no stack */
-    uint8_t holds_shadow_root;
-    uint8_t is_internal; /* hotpatch's own patch, which reports leave out; 0 before version 3 */
-    uint16_t reserved;
-    uint32_t fact_count; /* 0 in version 1 */
+    uint16_t holds_shadow_root;
+    uint16_t dependency_count; /* 0 before version 3 */
+    uint32_t fact_count;       /* 0 in version 1 */
     hp_stored_text name, description;
     uint8_t hash[HP_HASH_SIZE];
     hp_status status;
@@ -161,6 +185,7 @@ typedef struct {
     hp_labels functions;
     hp_addresses unload_hooks;
     HP_VECTOR(hp_fact) facts;
+    HP_VECTOR(hp_dependency) dependencies;
 
     /* As found in the target. */
     hp_control control;
