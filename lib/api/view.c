@@ -1,10 +1,9 @@
 /* The functions of <hotpatch/view.h>. */
+#include "api/backends.h"
 #include "base/clock.h"
-#include "commit/report.h"
 #include "process/loaded.h"
 
 #include <errno.h>
-#include <hotpatch/view.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -39,7 +38,7 @@ hotpatch_error *hotpatch_view_open(pid_t pid, const hotpatch_owner *owner, hotpa
     if (!made)
         return hp_out_of_memory();
     hp_error *error = open_view(made, pid, owner);
-    /* It may have called exec just then. */
+    /* The process may have been in the middle of an exec, so it gets a second try. */
     if (error && error->code == HOTPATCH_FAILED && !hp_succeeded(error))
         error = open_view(made, pid, owner);
     if (!error && !hp_borrows_parents_memory(&made->session.process)) {
@@ -69,98 +68,84 @@ bool hotpatch_view_is_current(const hotpatch_view *view) {
     return hp_succeeded(hp_process_check(&view->session.process));
 }
 
-static bool is_held(const hp_record *record) {
-    return record->is_on || record->header.status.intent;
-}
-
-/* The one that is applied, else the newest. */
-static hp_error *find_record(hp_session *session, const char *hash, const hp_record **found) {
-    *found = NULL;
+static hp_error *read_standing(hp_session *session, const hp_backend *backend, const char *hash,
+                               hotpatch_standing *standing) {
     HP_TRY(hp_records_read(&session->process, &session->records));
-    HP_EACH (record, &session->records) {
-        const hp_header *header = &(*record)->header;
-        if (strcmp(hp_hex(session->arena, header->hash, sizeof header->hash, ""), hash) == 0 &&
-            (!*found || !is_held(*found) || is_held(*record)))
-            *found = *record;
-    }
-    return hp_arena_check(session->arena);
+    return backend->standing(session, hash, standing);
 }
 
-static hotpatch_standing kind_of_drift(const hp_process *process, const hotpatch_patch *patch) {
-    for (const hotpatch_difference *one = patch->differences; one; one = one->next) {
-        const hp_mapping *mapping = hp_mapping_at(process, one->address);
-        if (mapping && mapping->inode && hp_is_file_page(process, one->address))
-            return HOTPATCH_RELOADED;
-    }
-    return HOTPATCH_DRIFTED;
-}
-
-static hp_error *judge_record(hp_session *session, const char *hash, hotpatch_standing *standing) {
-    const hp_record *record = NULL;
-    hp_layers layers = {0};
-    hotpatch_patch patch;
-    HP_TRY(find_record(session, hash, &record));
-    if (!record || !is_held(record)) {
-        *standing =
-            record && record->header.status.was_reverted ? HOTPATCH_REVERTED : HOTPATCH_UNPATCHED;
-        return NULL;
-    }
-    HP_TRY(hp_collect_layers(session, session->arena, &layers));
-    HP_TRY(hp_report_patch(session, &layers, record, &patch));
-    if (strcmp(patch.state, "applied") == 0)
-        *standing = HOTPATCH_PATCHED;
-    else if (strcmp(patch.state, "drifted") == 0)
-        *standing = kind_of_drift(&session->process, &patch);
-    else
-        *standing = strcmp(patch.state, "unloaded") == 0 ? HOTPATCH_UNPATCHED : HOTPATCH_CHANGING;
-    return NULL;
-}
-
-/* What another request is writing can read as drift or damage, so those are read once more. */
-static hp_error *judge(hp_session *session, const char *hash, hotpatch_standing *standing) {
-    if (hp_succeeded(judge_record(session, hash, standing)) && *standing < HOTPATCH_DRIFTED)
+/* What another request is writing can read as drift or damage, so those are read again under the
+ * process's lock. */
+static hp_error *confirm_standing(hp_session *session, const hp_backend *backend, const char *hash,
+                                  hotpatch_standing *standing) {
+    if (hp_succeeded(read_standing(session, backend, hash, standing)) &&
+        *standing < HOTPATCH_DRIFTED)
         return NULL;
     *standing = HOTPATCH_CHANGING;
     if (!hp_succeeded(hp_session_take_turn(session)))
         return NULL;
     hp_error *error = hp_reload_mappings(&session->process);
-    error = error ? error : judge_record(session, hash, standing);
+    error = error ? error : read_standing(session, backend, hash, standing);
     flock(session->process.memory, LOCK_UN);
     return error;
 }
 
+static const hp_loaded *module_with_build_id(const hotpatch_view *view, const char *build_id) {
+    HP_EACH (module, &view->loaded)
+        if (strcmp(module->build_id, build_id) == 0)
+            return module;
+    return NULL;
+}
+
 hotpatch_error *hotpatch_view_standing(hotpatch_view *view, const char *build_id, const char *hash,
                                        hotpatch_standing *standing) {
-    const hp_process *process = &view->session.process;
+    bool is_pinned = build_id && *build_id;
+    const hp_loaded *module = is_pinned ? module_with_build_id(view, build_id) : NULL;
     hotpatch_standing found = HOTPATCH_UNRELATED;
-    const hp_loaded *module = NULL;
-    HP_EACH (one, &view->loaded)
-        if (!module && *build_id && strcmp(one->build_id, build_id) == 0)
-            module = one;
-    hp_error *error = module ? judge(&view->session, hash, &found) : NULL;
-    if (module && !hotpatch_view_is_current(view))
+    hp_error *error = NULL;
+    if (!hash || (is_pinned && !module)) {
+        *standing = found;
+        return NULL;
+    }
+    for (size_t i = 0; hp_backends[i] && !error && found == HOTPATCH_UNRELATED; i++)
+        if (hp_backends[i]->pins_to_builds == is_pinned)
+            error = confirm_standing(&view->session, hp_backends[i], hash, &found);
+    if (!hotpatch_view_is_current(view))
         found = HOTPATCH_UNRELATED;
     else if (error)
         return error;
-    hotpatch_error_free(error);
+    hp_ignore(error);
     bool needs_patch = found == HOTPATCH_UNPATCHED || found == HOTPATCH_RELOADED;
-    *standing =
-        needs_patch && !hp_is_linked(process, &view->loaded, module) ? HOTPATCH_STARTING : found;
+    if (needs_patch && module && !hp_is_linked(&view->session.process, &view->loaded, module))
+        found = HOTPATCH_STARTING;
+    *standing = found;
+    return NULL;
+}
+
+/* The newest patch with the name or the hash of `wanted`, whichever is not NULL. A match ends the
+ * search, so one back end's damaged records do not hide an earlier one's patches. */
+static hp_error *find_held(hp_session *session, hp_held_patch wanted, const char **name) {
+    const char *found = NULL;
+    HP_TRY(hp_records_read(&session->process, &session->records));
+    for (size_t i = 0; hp_backends[i] && !found; i++) {
+        hp_held_patches held = {0};
+        HP_TRY(hp_backends[i]->read_held(session, &held));
+        HP_EACH (patch, &held)
+            if ((wanted.name && strcmp(patch->name, wanted.name) == 0) ||
+                (wanted.hash && strcmp(patch->hash, wanted.hash) == 0))
+                found = patch->name;
+    }
+    *name = found;
     return NULL;
 }
 
 hotpatch_error *hotpatch_view_name(hotpatch_view *view, const char *hash, const char **name) {
-    const hp_record *record = NULL;
-    HP_TRY(find_record(&view->session, hash, &record));
-    *name = record && is_held(record) ? record->header.name.text : NULL;
-    return NULL;
+    return find_held(&view->session, (hp_held_patch){.hash = hash}, name);
 }
 
 hotpatch_error *hotpatch_view_holds(hotpatch_view *view, const char *name, bool *holds) {
-    hp_session *session = &view->session;
-    HP_TRY(hp_records_read(&session->process, &session->records));
-    *holds = false;
-    HP_EACH (record, &session->records)
-        *holds = *holds || (is_held(*record) && strcmp((*record)->header.name.text, name) == 0);
+    const char *found = NULL;
+    HP_TRY(find_held(&view->session, (hp_held_patch){.name = name}, &found));
+    *holds = found != NULL;
     return NULL;
 }

@@ -164,7 +164,7 @@ static hp_error *start_listener(knock *door) {
     return NULL;
 }
 
-hp_error *hp_attach(hp_attachment *attachment, int *socket) {
+hp_error *hp_attach(hp_attachment *attachment, hp_attach_mode mode, int *socket) {
     const hp_identity *identity = &attachment->identity;
     knock door = {attachment, -1, hp_format(attachment->arena, ".attach_pid%d", identity->own_pid),
                   false};
@@ -172,7 +172,7 @@ hp_error *hp_attach(hp_attachment *attachment, int *socket) {
         return hp_fail(HOTPATCH_BUSY,
                        "the JVM is stopped, and only it can change or check its Java methods");
     HP_TRY(hp_as_target(identity, try_to_connect, &door));
-    if (door.socket < 0 && attachment->only_looks)
+    if (door.socket < 0 && mode == HP_ATTACH_IF_LISTENING)
         return hp_fail(HOTPATCH_BUSY,
                        "the JVM's attach socket is gone; `verify` with its PID brings that back");
     if (door.socket < 0) {

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-hp_java_patch *hp_java_applied_as(const hp_jvm *jvm, const char *name) {
+static hp_java_patch *applied_as(const hp_jvm *jvm, const char *name) {
     HP_EACH (patch, &jvm->ledger)
         if (patch->is_on && strcmp(patch->name, name) == 0)
             return patch;
@@ -63,16 +63,16 @@ static hp_error *examine(hp_jvm *jvm, const hp_java_patch *patch, hotpatch_patch
     return NULL;
 }
 
-hp_error *hp_java_list(hp_jvm *jvm, hotpatch_patch **tail) {
-    if (jvm->ledger.count)
-        HP_TRY(hp_jvm_connect(jvm));
-    while (*tail)
-        tail = &(*tail)->next;
+hp_error *hp_java_list(hp_jvm *jvm, const hotpatch_patch **patches) {
+    hotpatch_patch *first = NULL;
+    hotpatch_patch **tail = &first;
+    HP_TRY(hp_jvm_connect(jvm));
     HP_EACH (patch, &jvm->ledger) {
         HP_NEW(jvm->arena, *tail, 1);
         HP_TRY(examine(jvm, patch, *tail));
         tail = &(*tail)->next;
     }
+    *patches = first;
     return NULL;
 }
 
@@ -156,7 +156,7 @@ static hp_error *commit(hp_jvm *jvm, hotpatch_report *report) {
 
 /* Sets `is_applied` if there is nothing left to add. */
 static hp_error *check_namesake(hp_jvm *jvm, const hp_java_patch *patch, bool *is_applied) {
-    hp_java_patch *namesake = hp_java_applied_as(jvm, patch->name);
+    hp_java_patch *namesake = applied_as(jvm, patch->name);
     hotpatch_patch found;
     if (!namesake)
         return NULL;

@@ -7,10 +7,8 @@
 hp_error *hp_java_apply(hp_jvm *jvm, hp_java_patch *patch, hotpatch_report *report);
 /* NULL reverts all. */
 hp_error *hp_java_revert(hp_jvm *jvm, const char *name, hotpatch_report *report);
-/* Appends to the list. */
-hp_error *hp_java_list(hp_jvm *jvm, hotpatch_patch **tail);
+hp_error *hp_java_list(hp_jvm *jvm, const hotpatch_patch **patches);
 
-hp_java_patch *hp_java_applied_as(const hp_jvm *jvm, const char *name);
-/* Without its state. */
+/* Describes the patch by itself, so `state` and `differences` stay NULL. */
 hp_error *hp_java_describe(hp_arena *arena, const hp_java_patch *patch,
                            hotpatch_patch *description);

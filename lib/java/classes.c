@@ -26,7 +26,7 @@ static hp_error *read_ledger(hp_jvm *jvm) {
     return hp_ledger_decode(jvm->arena, (hp_bytes){bytes, size}, &jvm->ledger);
 }
 
-hp_error *hp_jvm_look(hp_program *program, const hotpatch_options *options, hp_jvm *jvm) {
+hp_error *hp_jvm_open(hp_program *program, const hotpatch_options *options, hp_jvm *jvm) {
     *jvm = (hp_jvm){program->arena, program, options, .agent = NULL};
     return read_ledger(jvm);
 }
@@ -61,7 +61,7 @@ hp_error *hp_jvm_connect(hp_jvm *jvm) {
         return NULL;
     HP_TRY(hp_program_load_modules(jvm->program));
     HP_TRY(hp_vm_require(jvm->program, &jvm->vm));
-    HP_TRY(hp_agent_connect(&jvm->vm, jvm->options, jvm->only_looks, &jvm->agent));
+    HP_TRY(hp_agent_connect(&jvm->vm, jvm->options, jvm->attach_mode, &jvm->agent));
     /* The agent may have been finishing the commit of a worker that died. */
     HP_TRY(hp_reload_mappings(jvm->program->process));
     HP_TRY(read_ledger(jvm));

@@ -22,7 +22,7 @@ typedef struct {
     hp_arena *arena;
     hp_program *program;
     const hotpatch_options *options;
-    bool only_looks;
+    hp_attach_mode attach_mode;
     hp_vm vm;
     hp_agent *agent;
     hp_ledger ledger;
@@ -31,7 +31,7 @@ typedef struct {
 } hp_jvm;
 
 /* Reads the ledger, if there is one, without disturbing the process. */
-hp_error *hp_jvm_look(hp_program *program, const hotpatch_options *options, hp_jvm *jvm);
+hp_error *hp_jvm_open(hp_program *program, const hotpatch_options *options, hp_jvm *jvm);
 hp_error *hp_jvm_connect(hp_jvm *jvm);
 
 /* NULL unless it is held, or was asked for by hp_jvm_class. */

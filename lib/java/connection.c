@@ -170,7 +170,7 @@ static hp_error *load_and_accept(loading *load) {
     return hp_check_peer(attachment, agent->socket);
 }
 
-hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, bool only_looks,
+hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, hp_attach_mode mode,
                            hp_agent **agent) {
     hp_arena *arena = vm->program->arena;
     hp_agent_state state;
@@ -179,7 +179,6 @@ hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, boo
     HP_NEW(arena, load.agent, 1);
     hp_attachment *attachment = &load.agent->attachment;
     HP_TRY(hp_attachment_open(vm, options, attachment));
-    attachment->only_looks = only_looks;
     HP_TRY(hp_agent_find(attachment->process, &state));
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return hp_fail_errno("cannot get random bytes");
@@ -196,7 +195,7 @@ hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, boo
     if (load.listener < 0)
         return hp_fail_errno("cannot make a socket");
     HP_TRY(hp_defer_close(arena, load.listener));
-    HP_TRY(hp_attach(attachment, &load.agent->attach_socket));
+    HP_TRY(hp_attach(attachment, mode, &load.agent->attach_socket));
     hp_error *error = hp_as_target(&attachment->identity, put_in_place, &load);
     if (!error)
         error = load_and_accept(&load);

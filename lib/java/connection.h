@@ -14,7 +14,7 @@ typedef struct {
 hp_error *hp_agent_find(const hp_process *process, hp_agent_state *state);
 
 /* The connection lasts as long as the process's arena, or until it is closed. */
-hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, bool only_looks,
+hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, hp_attach_mode mode,
                            hp_agent **agent);
 /* Frees the JVM's attach thread. */
 void hp_agent_close(hp_agent *agent);

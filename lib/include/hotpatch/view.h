@@ -1,5 +1,5 @@
-/* Where a process stands towards a pinned patch. A view stops no thread, writes nothing and opens
- * none of the process's files, so it is cheap enough to take of every process. */
+/* Whether a process has a given patch, or needs it. A view stops no thread, writes nothing and
+ * opens none of the process's files, so it is cheap enough to take of every process on a host. */
 #ifndef HOTPATCH_VIEW_H
 #define HOTPATCH_VIEW_H
 
@@ -10,12 +10,12 @@ extern "C" {
 #endif
 
 typedef enum {
-    HOTPATCH_UNRELATED, /* it does not run that build */
-    HOTPATCH_STARTING,  /* the dynamic linker is not done with it, so it must not be patched yet */
+    HOTPATCH_UNRELATED, /* the process does not run the build that the patch is for */
+    HOTPATCH_STARTING,  /* ld.so has not finished with that module, so it is too early to patch */
     HOTPATCH_UNPATCHED,
     HOTPATCH_PATCHED,
-    HOTPATCH_REVERTED, /* it had the patch, or its parent did, and someone took it off */
-    HOTPATCH_DRIFTED,
+    HOTPATCH_REVERTED, /* the patch was reverted, here or in the parent before a fork */
+    HOTPATCH_DRIFTED,  /* something else has changed the patched bytes */
     HOTPATCH_RELOADED, /* drifted, because the kernel has read the code from its file again */
     HOTPATCH_CHANGING, /* a change is under way, or was cut short */
 } hotpatch_standing;
@@ -31,13 +31,15 @@ __attribute__((visibility("default"))) void hotpatch_view_free(hotpatch_view *vi
 HOTPATCH_API const char *hotpatch_view_command(const hotpatch_view *view);
 /* False once the process has exited or called exec. */
 HOTPATCH_API bool hotpatch_view_is_current(const hotpatch_view *view);
-/* `build_id` and `hash` are those from hotpatch_inspect. */
+/* `build_id` and `hash` are those from hotpatch_inspect. A Java patch has no build ID (NULL or ""):
+ * it is HOTPATCH_PATCHED while the JVM's ledger lists it, and HOTPATCH_UNRELATED otherwise. Only
+ * hotpatch_list asks the JVM whether its classes have since been unloaded or redefined. */
 HOTPATCH_API hotpatch_error *hotpatch_view_standing(hotpatch_view *view, const char *build_id,
                                                     const char *hash, hotpatch_standing *standing);
 /* The name under which the process holds the patch with this hash, or NULL. */
 HOTPATCH_API hotpatch_error *hotpatch_view_name(hotpatch_view *view, const char *hash,
                                                 const char **name);
-/* Whether it holds a native patch of this name. */
+/* Whether the process holds a patch of this name, native or Java. */
 HOTPATCH_API hotpatch_error *hotpatch_view_holds(hotpatch_view *view, const char *name,
                                                  bool *holds);
 

@@ -1,0 +1,156 @@
+/* The back end for machine code and data. */
+#include "commit/backend.h"
+#include "commit/change.h"
+#include "commit/commit.h"
+#include "commit/report.h"
+#include "patch/plan/survey.h"
+#include "process/loaded.h"
+
+#include <string.h>
+
+static hp_error *parse(hp_arena *arena, const hp_patch_input *input, hp_parsed_patch *patch) {
+    hp_request *request = NULL;
+    HP_NEW(arena, request, 1);
+    if (input->origin == HP_FROM_FILE)
+        HP_TRY(hp_request_from_patch(arena, input->name, input->file, input->file_size, request));
+    else
+        HP_TRY(hp_request_from_edits(arena, input->name, input->edits, input->edit_count,
+                                     input->origin == HP_FROM_REDIRECT, request));
+    *patch = (hp_parsed_patch){request->name, request};
+    return NULL;
+}
+
+static hp_error *add_row(hp_arena *arena, hotpatch_site ***tail, const char *place,
+                         const char *kind, const char *value) {
+    HP_NEW(arena, **tail, 1);
+    ***tail = (hotpatch_site){.place = place, .kind = kind, .value = value};
+    *tail = &(**tail)->next;
+    return NULL;
+}
+
+static hp_error *list_table(hp_arena *arena, const hp_request *request, hotpatch_site **tail) {
+    const hp_object *object = request->object;
+    HP_EACH (edit, &request->edits)
+        HP_TRY(add_row(arena, &tail, edit->place, hp_site_kind_name(edit->kind),
+                       hp_edit_value(arena, edit)));
+    HP_EACH (function, &request->off_stack)
+        HP_TRY(add_row(arena, &tail, *function, "off-stack", ""));
+    HP_EACH (symbol, &object->symbols)
+        if (symbol->bound_to)
+            HP_TRY(add_row(arena, &tail, symbol->bound_to, "bind", symbol->name));
+    HP_EACH (hook, &request->load_hooks)
+        HP_TRY(add_row(arena, &tail, "", "load hook", hp_pointer_name(arena, object, *hook)));
+    HP_EACH (hook, &request->unload_hooks)
+        HP_TRY(add_row(arena, &tail, "", "unload hook", hp_pointer_name(arena, object, *hook)));
+    return NULL;
+}
+
+static hp_error *inspect(hp_arena *arena, const hp_parsed_patch *patch, hotpatch_patch *contents) {
+    const hp_request *request = patch->contents;
+    hp_strings imports = {0};
+    *contents = (hotpatch_patch){.name = request->name,
+                                 .description = request->description,
+                                 .hash = hp_hex(arena, request->hash, sizeof request->hash, ""),
+                                 .module = request->module,
+                                 .build_id = request->build_id};
+    HP_TRY(hp_link_texts(arena, &request->cves, &contents->cves));
+    HP_EACH (symbol, &request->object->symbols)
+        if (symbol->is_undefined && symbol->is_used && !symbol->bound_to)
+            HP_PUSH(arena, &imports, symbol->name);
+    HP_TRY(hp_link_texts(arena, &imports, &contents->imports));
+    return list_table(arena, request, &contents->sites);
+}
+
+static hp_error *apply(hp_session *session, const hp_parsed_patch *patch) {
+    const hp_request *request = patch->contents;
+    HP_TRY(hp_apply(session, request));
+    if (session->report.changed && request->object && !request->build_id)
+        hp_notice(&session->program,
+                  "%s is tied to no build: its names were bound to whatever the process has",
+                  request->name);
+    return NULL;
+}
+
+static hp_error *list(hp_session *session, const hotpatch_patch **patches) {
+    hp_error *error = session->options.dry_run ? NULL : hp_settle(session);
+    if (error) {
+        hp_notice(&session->program, "%s", error->message);
+        hp_ignore(error);
+        HP_TRY(hp_session_refresh(session));
+    }
+    return hp_report_patches(session, patches);
+}
+
+static hp_error *symbols(hp_session *session, const char *pattern, const hotpatch_symbol **found) {
+    return hp_survey_symbols(&session->program, pattern, found);
+}
+
+static bool is_held(const hp_record *record) {
+    return record->is_on || record->header.status.intent;
+}
+
+static const char *hash_of(hp_arena *arena, const hp_record *record) {
+    return hp_hex(arena, record->header.hash, sizeof record->header.hash, "");
+}
+
+static hp_error *read_held(hp_session *session, hp_held_patches *patches) {
+    HP_EACH (record, &session->records)
+        if (is_held(*record))
+            HP_PUSH(session->arena, patches,
+                    (hp_held_patch){(*record)->header.name.text, hash_of(session->arena, *record),
+                                    (*record)->is_on});
+    return hp_arena_check(session->arena);
+}
+
+/* A patch leaves a record each time it is applied. This is the one in force, or else the newest. */
+static const hp_record *record_with_hash(hp_session *session, const char *hash) {
+    const hp_record *found = NULL;
+    HP_EACH (record, &session->records)
+        if (strcmp(hash_of(session->arena, *record), hash) == 0 &&
+            (!found || !is_held(found) || is_held(*record)))
+            found = *record;
+    return found;
+}
+
+static hotpatch_standing kind_of_drift(const hp_process *process, const hotpatch_patch *patch) {
+    for (const hotpatch_difference *one = patch->differences; one; one = one->next) {
+        const hp_mapping *mapping = hp_mapping_at(process, one->address);
+        if (mapping && mapping->inode && hp_is_file_page(process, one->address))
+            return HOTPATCH_RELOADED;
+    }
+    return HOTPATCH_DRIFTED;
+}
+
+static hp_error *read_standing(hp_session *session, const char *hash, hotpatch_standing *standing) {
+    const hp_record *record = record_with_hash(session, hash);
+    hp_layers layers = {0};
+    hotpatch_patch patch;
+    HP_TRY(hp_arena_check(session->arena));
+    if (!record || !is_held(record)) {
+        *standing =
+            record && record->header.status.was_reverted ? HOTPATCH_REVERTED : HOTPATCH_UNPATCHED;
+        return NULL;
+    }
+    HP_TRY(hp_collect_layers(session, session->arena, &layers));
+    HP_TRY(hp_report_patch(session, &layers, record, &patch));
+    if (strcmp(patch.state, "applied") == 0)
+        *standing = HOTPATCH_PATCHED;
+    else if (strcmp(patch.state, "drifted") == 0)
+        *standing = kind_of_drift(&session->process, &patch);
+    else
+        *standing = strcmp(patch.state, "unloaded") == 0 ? HOTPATCH_UNPATCHED : HOTPATCH_CHANGING;
+    return NULL;
+}
+
+const hp_backend hp_native_backend = {
+    .name = "native",
+    .pins_to_builds = true,
+    .parse = parse,
+    .inspect = inspect,
+    .apply = apply,
+    .revert = hp_revert,
+    .list = list,
+    .symbols = symbols,
+    .read_held = read_held,
+    .standing = read_standing,
+};
