@@ -1,40 +1,110 @@
 /* A stopped thread's registers, and the stubs that a borrowed thread runs.
  *
- * Every stub ends by restoring the thread's signal mask and registers by itself and touches no
- * stack of the target's, so the tracer may die at any instruction. */
+ * Every stub ends by restoring the thread's signal mask and registers by itself, and touches no
+ * stack of the target's. So the tracer may die at any instruction. */
 #pragma once
 
 #include "arch/sequence.h"
 
+/* Registers and frames. */
+
 uint64_t hp_pc(const hp_registers *registers);
 uint64_t hp_sp(const hp_registers *registers);
-/* Room for so many bytes on its stack that the stopped thread does not use. */
+/* 0 if the thread has no thread-local storage yet. */
+uint64_t hp_thread_pointer(const hp_registers *registers);
+/* The address of `size` bytes on the thread's stack that the stopped code does not use. */
 uint64_t hp_below_stack(const hp_registers *registers, size_t size);
-/* In Go code, the address of the goroutine, which begins with the bounds of its stack. */
-uint64_t hp_goroutine(const hp_registers *registers);
-/* The system call that the thread is in or has just left, or -1. */
-long hp_syscall_number(const hp_registers *registers);
-int64_t hp_syscall_result(const hp_registers *registers);
-void hp_set_syscall_result(hp_registers *registers, int64_t result);
-/* Where the thread goes on: before its system call, if the kernel is going to restart that. */
-uint64_t hp_resume_pc(const hp_registers *registers);
+/* The address of two words, the bounds of the running goroutine's stack. Outside Go code it is an
+ * arbitrary number. */
+uint64_t hp_goroutine_stack_bounds(const hp_registers *registers);
 bool hp_dwarf_register(const hp_registers *registers, int number, uint64_t *value);
-/* Whether a call that a stop ended with EINTR had no effect, and so can be made again. */
-bool hp_syscall_can_repeat(long number);
 
-/* Kernel-internal results of an interrupted call. */
-#define HP_RESTART_UNLESS_HANDLED (-514)
-#define HP_RESTART_BLOCK (-516)
+/* What a stack walk carries from one frame to its caller's. */
+typedef struct {
+    uint64_t pc, sp, frame_pointer;
+    uint64_t link; /* a return address that is still in a register, or 0 */
+} hp_frame_registers;
 
-/* Whether these stack words are the kernel's signal frame; if so, where it interrupted the thread.
- */
+hp_frame_registers hp_first_frame(const hp_registers *registers);
+/* The value of the DWARF register that a frame's address is counted from. False if a walk does not
+ * carry that register. */
+bool hp_frame_base(const hp_frame_registers *frame, int dwarf_register, uint64_t *value);
+
+/* Whether these stack words begin a signal frame of the kernel's. If so, `pc` and `sp` are those of
+ * the interrupted code. */
 #define HP_SIGNAL_FRAME_WORDS 24U
 bool hp_is_signal_frame(const uint64_t *words, size_t count, uint64_t *pc, uint64_t *sp);
+
+/* `status` is the text of /proc/PID/status. */
+bool hp_status_shows_shadow_stack(const char *status);
+
+/* System calls. */
 
 typedef struct {
     long number;
     uint64_t arguments[6];
 } hp_syscall;
+
+/* The system call that the thread is in or has just left, or -1. */
+long hp_syscall_number(const hp_registers *registers);
+hp_syscall hp_current_syscall(const hp_registers *registers);
+int64_t hp_syscall_result(const hp_registers *registers);
+/* Sets the number and arguments for the system-call instruction that the thread will run next. */
+void hp_load_syscall(hp_registers *registers, const hp_syscall *call);
+/* At a syscall-entry stop: has the kernel make this call instead, with the same arguments. */
+void hp_replace_syscall(hp_registers *registers, long number);
+
+/* What becomes of a thread's system call when the thread is released. */
+typedef enum {
+    HP_SYSCALL_NONE,
+    HP_SYSCALL_RETURNS,
+    HP_SYSCALL_GIVES_EINTR,
+    HP_SYSCALL_RESTARTS, /* with the same arguments */
+    HP_SYSCALL_RESUMES,  /* through restart_syscall, from the kernel's restart block */
+} hp_syscall_fate;
+
+hp_syscall_fate hp_fate_of_syscall(const hp_registers *registers);
+/* The address at which the thread goes on. If its call is made again, that is the call itself. */
+uint64_t hp_resume_pc(const hp_registers *registers);
+/* Has the kernel make the interrupted call again as `number`, unless a signal handler runs first.
+ */
+void hp_restart_syscall(hp_registers *registers, long number);
+/* Makes the interrupted call return `result`. */
+void hp_finish_syscall(hp_registers *registers, int64_t result);
+/* The number that the code sets for the system call that it ends with, or -1 if the bytes do not
+ * show it. They are the ones just before the pc of a thread that is in that call. */
+#define HP_SYSCALL_LEAD_IN 7U
+long hp_syscall_number_in_code(const uint8_t bytes[HP_SYSCALL_LEAD_IN]);
+
+typedef enum {
+    HP_NO_WAIT,
+    HP_WAITS_FOR_INPUT, /* read and its kin */
+    HP_WAITS_FOR_EVENT, /* poll, accept, recv, pause, wait and their kin */
+    HP_WAITS_FOR_TIME,
+    HP_WAITS_FOR_FUTEX,
+    HP_WAIT_RESUMED, /* restart_syscall: a timed wait that an earlier stop interrupted */
+} hp_wait_kind;
+
+hp_wait_kind hp_wait_kind_of(long number);
+/* Whether EINTR from this call means that it had no effect, so that it can be made again. */
+bool hp_syscall_can_repeat(long number);
+/* Whether a stop can make this call return early with a part of its data. */
+bool hp_syscall_moves_data(long number);
+/* Whether this call waits for a vfork child, if it sleeps at all. */
+bool hp_syscall_creates_task(long number);
+
+/* Stubs. */
+
+/* Whether the thread's protection keys let it read and write ordinary memory, as a stub must. The
+ * answer is in the first `size` bytes of a ptrace register set; `size` is 0 on a processor without
+ * such keys. */
+typedef struct {
+    unsigned type;
+    size_t size;
+} hp_register_note;
+
+hp_register_note hp_protection_key_note(void);
+bool hp_keys_allow_stubs(const uint8_t *note, size_t size);
 
 typedef struct {
     hp_registers registers;
@@ -43,17 +113,18 @@ typedef struct {
 
 typedef struct {
     hp_registers start;
-    hp_range owned; /* where the tracer may still take the thread back */
+    hp_range owned; /* while the thread is in here, the tracer may still restore it from outside */
 } hp_stub;
 
-/* Every stub begins with this word, so that one left by a dead tracer is known. */
+/* Every stub begins with this word, so that one left by a dead tracer can be recognised. */
 #define HP_STUB_MARK UINT64_C(0x2162757473207068)
 
+/* The short stub makes one system call, which hp_load_syscall sets in its `start`. */
 size_t hp_syscall_stub_size(void);
 hp_stub hp_emit_syscall_stub(hp_buffer *code, const hp_thread_state *state);
-void hp_load_syscall(hp_registers *registers, const hp_syscall *call);
 
-/* The longer stubs run untraced. They report here, then sleep a moment for the tracer to come. */
+/* The long stubs, the writer and the call, store their result here. Then they sleep for a moment,
+ * so that the tracer can stop them. */
 typedef struct {
     uint64_t done;
     int64_t result;
@@ -72,7 +143,7 @@ typedef struct {
 
 size_t hp_writer_stub_size(size_t steps);
 /* After a failed step only the clean-up steps run. The result is 0, a negative errno, or 1 for a
- * store that found other bytes. */
+ * store that found other bytes. Protection keys do not hinder the stores. */
 hp_stub hp_emit_writer_stub(hp_buffer *code, const hp_thread_state *state, const hp_step *steps,
                             size_t count, uint64_t outcome);
 
@@ -80,7 +151,7 @@ typedef struct {
     uint64_t function;
     uint64_t arguments[2];
     uint64_t stack_top;
-    uint64_t errno_location; /* the function of that name, or 0 */
+    uint64_t errno_location; /* the address of __errno_location, to preserve errno; or 0 */
 } hp_call;
 
 hp_stub hp_emit_call_stub(hp_buffer *code, const hp_thread_state *state, const hp_call *call,

@@ -92,7 +92,8 @@ static hp_error *could_starve(const hp_process *process, const hp_transition *tr
         HP_TRY(hp_list_threads(process, &scratch, &ids));
     HP_EACH (id, &ids) {
         int policy = sched_getscheduler(*id) & ~SCHED_RESET_ON_FORK;
-        *could = *could || policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
+        if (policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE)
+            *could = *could || !hp_read_task(process, *id).is_kernel_worker;
     }
     return NULL;
 }

@@ -47,15 +47,15 @@ hp_error *hp_adopt_variables(hp_session *session, hp_transition *transition) {
 static hp_error *write_straddler(hp_session *session, hp_world *world, const hp_move *move) {
     const char *place = move->site ? move->site->place.text : "the patch's control data";
     for (int running = 0; running < 2; running++) {
-        HP_EACH (member, &world->members) {
+        HP_EACH (entry, &world->threads) {
             bool ready = false;
             int64_t result = 0;
-            if (member->thread.was_running == running)
-                HP_TRY(hp_prepare_to_borrow(&session->process, &member->thread,
-                                            hp_now() + HP_SECOND, &ready));
+            if (entry->thread.was_running == running)
+                HP_TRY(hp_prepare_to_borrow(&session->process, &entry->thread, hp_now() + HP_SECOND,
+                                            &ready));
             if (!ready)
                 continue;
-            HP_TRY(hp_write_from_inside(session, &member->thread, move, 1, &result));
+            HP_TRY(hp_write_from_inside(session, &entry->thread, move, 1, &result));
             if (result == 0)
                 return NULL;
             return hp_refuse("%s lies across two pages, and cannot be written from inside: %s",

@@ -1,15 +1,15 @@
 /* Opening what a target maps. Its file system is not to be trusted. */
 #include "process/process.h"
 
+#include "base/kernel.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Opening a FIFO or a device can block or have effects; a path descriptor does neither. */
@@ -32,9 +32,8 @@ static int locate_in_root(const hp_process *process, const char *path) {
     int root = openat(process->directory, "root", O_PATH | O_CLOEXEC);
     if (root < 0)
         return -1;
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    int fd =
+        hp_openat2(root, path, O_PATH | O_CLOEXEC, HP_RESOLVE_IN_ROOT | HP_RESOLVE_NO_MAGICLINKS);
     close(root);
     return fd;
 }

@@ -1,9 +1,10 @@
 #include "process/process.h"
 
-#include "base/buffer.h"
+#include "arch/thread.h"
 #include "base/clock.h"
+#include "base/kernel.h"
 #include "process/scheduling.h"
-#include "trace/thread.h"
+#include "process/tasks.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -14,7 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/pidfd.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -66,7 +66,7 @@ static hp_error *use_live_thread(hp_process *process, char **status) {
     HP_TRY(hp_list_threads(process, process->arena, &ids));
     HP_EACH (id, &ids) {
         const char *path = hp_format(process->arena, "/proc/%d", *id);
-        if (*id != process->pid &&
+        if (*id != process->pid && !hp_read_task(process, *id).is_kernel_worker &&
             hp_succeeded(open_kept(process->arena, AT_FDCWD, path, O_PATH, &process->directory)) &&
             hp_succeeded(
                 hp_read_text(process->arena, process->directory, "status", status, NULL)) &&
@@ -94,8 +94,7 @@ static hp_error *read_status(hp_process *process) {
         return hp_refuse("it is a kernel thread, or is exiting");
     process->is_our_child = strtol(hp_status_field(status, "PPid"), NULL, 10) == getpid();
     process->has_seccomp = strtol(hp_status_field(status, "Seccomp"), NULL, 10) != 0;
-    process->has_shadow_stack =
-        strncmp(hp_status_field(status, "x86_Thread_features"), "shstk", 5) == 0;
+    process->has_shadow_stack = hp_status_shows_shadow_stack(status);
     return NULL;
 }
 
@@ -124,8 +123,8 @@ void hp_process_let_go(hp_process *process) {
     if (!process->is_open)
         return;
     process->is_open = false;
-    if (process->wait_steps && !hp_succeeded(hp_process_check(process)))
-        hp_release_ended_program(process);
+    if (process->end_tracing)
+        process->end_tracing(process);
     hp_restore_scheduling(process);
     flock(process->memory, LOCK_UN);
     pthread_sigmask(SIG_SETMASK, &process->own_signal_mask, NULL);
@@ -147,7 +146,7 @@ hp_error *hp_process_open(hp_arena *arena, pid_t pid, const hotpatch_owner *owne
     HP_TRY(error);
     HP_TRY(open_kept(arena, process->directory, "task", O_RDONLY, &process->tasks));
     HP_TRY(read_status(process));
-    process->pidfd = pidfd_open(pid, 0);
+    process->pidfd = hp_pidfd_open(pid);
     if (process->pidfd < 0)
         return hp_fail_errno("cannot refer to the process");
     HP_TRY(hp_defer_close(arena, process->pidfd));
@@ -165,8 +164,8 @@ hp_error *hp_process_open(hp_arena *arena, pid_t pid, const hotpatch_owner *owne
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     pthread_sigmask(SIG_BLOCK, &child, &process->own_signal_mask);
-    process->shows_filters =
-        access("/proc/sys/kernel/ns_last_pid", F_OK) == 0; /* the same option */
+    /* Exists only with CONFIG_CHECKPOINT_RESTORE, which reading seccomp filters needs too. */
+    process->kernel_shows_filters = access("/proc/sys/kernel/ns_last_pid", F_OK) == 0;
     process->is_open = true;
     return NULL;
 }
@@ -213,7 +212,7 @@ hp_error *hp_blame_ending(const hp_process *process, hp_error *error) {
     if (error->errnum != ESRCH && error->errnum != ENOENT && error->code != HOTPATCH_REFUSED)
         return error;
     /* Once one thread has been killed, the others need only a processor to follow. */
-    uint64_t deadline = hp_now() + (error->errnum == ESRCH ? process->patience : 0);
+    uint64_t deadline = hp_now() + (error->errnum == ESRCH ? process->timeout : 0);
     hp_error *ending = NULL;
     while (!(ending = hp_process_check(process)) && hp_now() < deadline)
         hp_sleep(HP_MS);

@@ -17,33 +17,43 @@ typedef struct {
 
 typedef HP_VECTOR(hp_mapping) hp_mappings;
 
-typedef struct {
+typedef struct hp_process {
     hp_arena *arena;
-    const hotpatch_owner *owner; /* or NULL */
+    const hotpatch_owner *owner; /* the user for whom we act, or NULL for ourselves */
     char command[64];
     pid_t pid;
     int pidfd;
-    pid_t live_thread; /* the main one, or another once that has exited */
-    int directory;     /* its own in /proc */
-    int tasks;
-    int memory; /* bound to this program: it does not follow an exec */
+    pid_t live_thread; /* the main thread, or another once that has exited */
+    int directory;     /* /proc/LIVE_THREAD */
+    int tasks;         /* /proc/PID/task */
+    int memory;        /* its mem file, which stays with the old program after an exec */
+    bool is_open;
     bool main_thread_gone;
     bool is_our_child;
     bool has_seccomp;
     bool has_shadow_stack;
-    bool ignore_seccomp;
-    uint64_t patience; /* with a stub that waits for nothing but a processor */
     hp_mappings mappings;
     uint64_t entry_point, vdso, interpreter;
-    uint64_t random_bytes;       /* their address */
+    uint64_t random_bytes; /* the address of AT_RANDOM's bytes */
+
+    /* The caller sets these after opening. */
+    bool ignore_seccomp;
+    union {
+        uint64_t timeout; /* for a thread that needs only processor time to run a stub or to die */
+        uint64_t patience;
+    };
+
+    /* State of trace/. */
+    void (*end_tracing)(struct hp_process *); /* set at the first attach */
     _Atomic uint64_t wait_steps; /* odd while we attach to a thread or wait for it to stop */
-    sigset_t own_signal_mask;
-    cpu_set_t own_processors; /* empty while we have kept them all */
-    int own_timer_slack;
-    bool is_open;
     bool took_child_signal;
-    bool is_crowded;
-    bool shows_filters; /* the kernel would give out a seccomp filter, if a thread had one */
+    bool kernel_shows_filters; /* ptrace would give out a seccomp filter, if a thread had one */
+
+    /* Our own thread's settings, to be restored by hp_process_let_go. */
+    sigset_t own_signal_mask;
+    cpu_set_t own_processors; /* empty until we have changed our affinity */
+    int own_timer_slack;
+    bool is_crowded; /* the target keeps all of our processors busy */
 } hp_process;
 
 /* Blocks SIGCHLD in this thread, since it tells of stops. */

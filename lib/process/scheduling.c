@@ -1,6 +1,6 @@
 #include "process/scheduling.h"
 
-#include "trace/thread.h"
+#include "process/tasks.h"
 
 #include <sys/prctl.h>
 
@@ -35,7 +35,7 @@ void hp_avoid_busy_processors(hp_process *process) {
         !hp_succeeded(hp_list_threads(process, &scratch, &ids)))
         ids = (hp_thread_ids){&process->live_thread, 1, 0};
     HP_EACH (id, &ids)
-        hp_avoid_processor(process, hp_thread_processor(process, *id));
+        hp_avoid_processor(process, hp_read_task(process, *id).processor);
 }
 
 bool hp_has_own_processor(const hp_process *process) {

@@ -1,5 +1,4 @@
-/* What /proc says about threads, without stopping them. */
-#include "trace/thread.h"
+#include "process/tasks.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -7,8 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
+
+/* Fields of a stat file, numbered as in proc(5). */
+enum {
+    STAT_FLAGS = 9,
+    STAT_PROCESSOR = 39,
+    STAT_EXIT_CODE = 52
+};
 
 static void close_listing(void *listing) {
     closedir(listing);
@@ -33,13 +39,14 @@ hp_error *hp_list_threads(const hp_process *process, hp_arena *arena, hp_thread_
 
 size_t hp_count_threads(const hp_process *process) {
     struct stat status;
+    /* The link count includes "." and "..", and a main thread that has exited. */
     size_t not_threads = process->main_thread_gone ? 3 : 2;
     if (fstat(process->tasks, &status) != 0 || status.st_nlink < not_threads)
         return 0;
     return status.st_nlink - not_threads;
 }
 
-/* `text` is empty if the thread is gone. */
+/* Returns `text`, which is empty if the thread is gone. */
 static const char *read_task_file(const hp_process *process, pid_t id, const char *name, char *text,
                                   size_t size) {
     char path[48];
@@ -52,21 +59,38 @@ static const char *read_task_file(const hp_process *process, pid_t id, const cha
     return text;
 }
 
-char hp_thread_run_state(const hp_process *process, pid_t id) {
-    char text[96];
-    const char *name_end = strrchr(read_task_file(process, id, "stat", text, sizeof text), ')');
-    if (!name_end || !name_end[1])
-        return 0;
-    return name_end[2];
+static bool kernel_is_at_least(unsigned long major, unsigned long minor) {
+    struct utsname system;
+    char *end = NULL;
+    unsigned long own_major = uname(&system) == 0 ? strtoul(system.release, &end, 10) : 0;
+    return own_major > major || (own_major == major && strtoul(end + 1, NULL, 10) >= minor);
 }
 
-int hp_thread_processor(const hp_process *process, pid_t id) {
-    const int processor_field = 39;
-    char text[1024];
+/* Older kernels gave both flags other meanings, and could set them on ordinary threads. Some of
+ * those kernels have vhost threads as a backport, which only the name confirms. */
+static bool is_kernel_worker(const char *stat) {
+    const uint64_t pf_io_worker = 0x10;
+    const uint64_t pf_user_worker = 0x4000;
+    uint64_t flags = hp_stat_field(stat, STAT_FLAGS);
+    return (flags & pf_io_worker && kernel_is_at_least(5, 12)) ||
+           (flags & pf_user_worker && (kernel_is_at_least(6, 4) || strstr(stat, " (vhost-")));
+}
+
+hp_task hp_read_task(const hp_process *process, pid_t id) {
+    char text[2048];
     const char *name_end = strrchr(read_task_file(process, id, "stat", text, sizeof text), ')');
-    if (!name_end || strncmp(name_end, ") R", 3) != 0)
-        return -1;
-    return (int)hp_stat_field(text, processor_field);
+    if (!name_end || !name_end[1])
+        return (hp_task){.processor = -1};
+    return (hp_task){
+        .state = name_end[2],
+        .processor = name_end[2] == 'R' ? (int)hp_stat_field(text, STAT_PROCESSOR) : -1,
+        .is_kernel_worker = is_kernel_worker(text),
+        .exit_status = (int)hp_stat_field(text, STAT_EXIT_CODE),
+    };
+}
+
+char hp_thread_run_state(const hp_process *process, pid_t id) {
+    return hp_read_task(process, id).state;
 }
 
 long hp_thread_sleeping_call(const hp_process *process, pid_t id) {
@@ -84,7 +108,7 @@ uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id) {
     return field ? strtoull(field, NULL, 16) : 0;
 }
 
-uint64_t hp_thread_sleeps(const hp_process *process, pid_t id) {
+uint64_t hp_thread_sleep_count(const hp_process *process, pid_t id) {
     char text[8192];
     read_task_file(process, id, "status", text, sizeof text);
     return strtoull(hp_status_field(text, "voluntary_ctxt_switches"), NULL, 10);
@@ -94,15 +118,4 @@ const char *hp_thread_name(const hp_process *process, pid_t id) {
     char text[64];
     read_task_file(process, id, "comm", text, sizeof text);
     return hp_format(process->arena, "%.*s", (int)strcspn(text, "\n"), text);
-}
-
-hp_error *hp_thread_would_not_stop(const hp_process *process, const hp_thread *thread) {
-    long call = hp_thread_sleeping_call(process, thread->id);
-    const char *cause = "it is in an uninterruptible wait, or its cgroup is frozen";
-    if (call == SYS_vfork || call == SYS_clone || call == SYS_clone3)
-        cause = "it waits for a vfork child to exec or exit";
-    else if (hp_thread_run_state(process, thread->id) != 'D')
-        cause = "it got no processor time; a longer --max-pause may help";
-    return hp_fail(HOTPATCH_BUSY, "thread %d (%s) did not stop in time: %s", thread->id,
-                   hp_thread_name(process, thread->id), cause);
 }

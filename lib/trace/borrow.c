@@ -1,6 +1,7 @@
 #include "trace/borrow.h"
 
 #include "base/clock.h"
+#include "trace/hold.h"
 #include "trace/seccomp.h"
 
 #include <errno.h>
@@ -26,12 +27,14 @@ hp_error *hp_prepare_to_borrow(hp_process *process, hp_thread *thread, uint64_t 
 
 /* Threads that wait for a lock or for time are the least likely to be missed. */
 static int idleness(const hp_process *process, pid_t id) {
-    char state = hp_thread_run_state(process, id);
+    hp_task task = hp_read_task(process, id);
+    char state = task.state;
+    if (task.is_kernel_worker)
+        return -2;
     if (state != 'S')
         return state == 'R' || state == 'T' ? 1 : 0;
     long call = hp_thread_sleeping_call(process, id);
-    bool dozing = call == SYS_futex || call == SYS_clock_nanosleep || call == SYS_nanosleep ||
-                  call == SYS_pause || call == SYS_restart_syscall;
+    bool dozing = hp_wait_kind_of(call) >= HP_WAITS_FOR_TIME;
     return dozing ? 3 : 2;
 }
 
@@ -41,6 +44,7 @@ static hp_error *try_thread(hp_process *process, hp_thread_filter *accept, void 
     /* The same check follows the stop. It is several times quicker when it is not the first. */
     if (thread->was_running)
         hp_ignore(hp_seccomp_allows(process, thread, NULL, 0));
+    hp_hold_renew(0);
     hp_error *error = hp_thread_interrupt(process, thread);
     if (!error)
         error = hp_thread_await(process, thread, deadline);
@@ -68,7 +72,7 @@ static hp_error *try_candidates(hp_process *process, hp_thread_filter *accept, v
     bool tried = false;
     for (int wanted = 3; wanted > 0 || (wanted == 0 && !tried); wanted--) {
         for (size_t i = 0; i < count; i++) {
-            if (scores[i] < 0)
+            if (scores[i] == -1)
                 scores[i] = idleness(process, candidates[i]);
             if (scores[i] != wanted)
                 continue;
@@ -98,8 +102,8 @@ hp_error *hp_borrow(hp_process *process, hp_thread_filter *accept, void *context
     }
 }
 
-hp_error *hp_survey_slots(const hp_process *process, const hp_ranges *spare, uint64_t *free_slot,
-                          hp_ranges *stale) {
+hp_error *hp_find_stub_slots(const hp_process *process, const hp_ranges *spare, uint64_t *free_slot,
+                             hp_ranges *stale) {
     static const uint8_t zeros[HP_PAGE];
     size_t size = hp_syscall_stub_size();
     *free_slot = 0;
@@ -156,7 +160,7 @@ static hp_error *take_back(hp_process *process, hp_thread *thread, const hp_thre
 }
 
 static hp_error *await_held(hp_process *process, hp_thread *thread) {
-    HP_TRY(hp_thread_await(process, thread, hp_now() + process->patience));
+    HP_TRY(hp_thread_await(process, thread, hp_now() + process->timeout));
     if (thread->phase == HP_THREAD_HELD)
         return NULL;
     HP_TRY(hp_process_check(process));
@@ -219,6 +223,7 @@ hp_error *hp_run_syscalls(hp_process *process, hp_thread *thread, uint64_t slot,
 static hp_error *await_outcome(hp_process *process, hp_thread *thread, uint64_t address,
                                uint64_t deadline, hp_outcome *outcome) {
     for (uint64_t nap = 10 * HP_US; hp_now() < deadline; nap = hp_min(nap * 2, HP_MS)) {
+        hp_hold_renew(0);
         hp_sleep(nap);
         HP_TRY(hp_read(process, address, &outcome->done, sizeof outcome->done));
         if (outcome->done)
@@ -276,7 +281,7 @@ hp_error *hp_run_writer(hp_process *process, hp_thread *thread, hp_workspace wor
     hp_buffer code = {.arena = &scratch, .address = workspace.code.start};
     hp_stub stub = hp_emit_writer_stub(&code, &state, steps, count, workspace.outcome);
     return run_long_stub(process, thread, workspace, &state, &code, &stub,
-                         hp_now() + process->patience, result);
+                         hp_now() + process->timeout, result);
 }
 
 hp_error *hp_run_call(hp_process *process, hp_thread *thread, hp_workspace workspace,

@@ -15,8 +15,9 @@ hp_error *hp_prepare_to_borrow(hp_process *process, hp_thread *thread, uint64_t 
 
 /* Spare executable bytes are divided into slots for the system-call stub. A slot that a dead tracer
  * left is stale: a thread may still be in it. */
-hp_error *hp_survey_slots(const hp_process *process, const hp_ranges *spare, uint64_t *free_slot,
-                          hp_ranges *stale);
+#define hp_survey_slots hp_find_stub_slots
+hp_error *hp_find_stub_slots(const hp_process *process, const hp_ranges *spare, uint64_t *free_slot,
+                             hp_ranges *stale);
 hp_error *hp_wipe(const hp_process *process, hp_range range);
 
 /* After each of these the thread is held as it was before, unless it fails. Then the thread

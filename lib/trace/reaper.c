@@ -1,18 +1,20 @@
 #include "trace/reaper.h"
 
-#include "base/clock.h"
 #include "trace/thread.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
-#include <semaphore.h>
+#include <sys/eventfd.h>
 
-#define INTERVAL (10 * HP_MS)
+enum {
+    INTERVAL_MS = 10
+};
 
 typedef struct {
     const hp_process *process;
     pthread_t thread;
-    sem_t is_dismissed;
+    int dismissal; /* an eventfd */
 } reaper;
 
 static void collect_dead_threads(const hp_process *process) {
@@ -25,12 +27,12 @@ static void collect_dead_threads(const hp_process *process) {
     }
 }
 
-static void *keep_watch(void *context) {
+static void *collect_while_tracer_waits(void *context) {
     reaper *self = context;
     for (uint64_t earlier = 0;;) {
-        struct timespec until = hp_timespec(hp_now() + INTERVAL);
-        if (sem_clockwait(&self->is_dismissed, CLOCK_MONOTONIC, &until) == 0)
+        if (poll(&(struct pollfd){.fd = self->dismissal, .events = POLLIN}, 1, INTERVAL_MS) > 0)
             return NULL;
+        /* Act only if the tracing thread has been in the same wait for a whole interval. */
         uint64_t steps = self->process->wait_steps;
         if (steps % 2 == 1 && steps == earlier)
             collect_dead_threads(self->process);
@@ -40,22 +42,24 @@ static void *keep_watch(void *context) {
 
 static void dismiss(void *context) {
     reaper *self = context;
-    sem_post(&self->is_dismissed);
+    eventfd_write(self->dismissal, 1);
     pthread_join(self->thread, NULL);
-    sem_destroy(&self->is_dismissed);
 }
 
 hp_error *hp_reaper_start(hp_arena *arena, const hp_process *process) {
     reaper *self = NULL;
     HP_NEW(arena, self, 1);
     self->process = process;
-    sem_init(&self->is_dismissed, 0, 0);
-    /* Signals are for the host program's threads, and SIGCHLD for the one that traces. */
+    self->dismissal = eventfd(0, EFD_CLOEXEC);
+    if (self->dismissal < 0)
+        return hp_fail_errno("cannot start a thread");
+    HP_TRY(hp_defer_close(arena, self->dismissal));
+    /* The new thread blocks every signal, so that it takes none from the host program's threads. */
     sigset_t all;
     sigset_t own;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &own);
-    int failure = pthread_create(&self->thread, NULL, keep_watch, self);
+    int failure = pthread_create(&self->thread, NULL, collect_while_tracer_waits, self);
     pthread_sigmask(SIG_SETMASK, &own, NULL);
     errno = failure;
     return failure ? hp_fail_errno("cannot start a thread") : hp_defer(arena, dismiss, self);

@@ -6,5 +6,5 @@
 
 #include "process/process.h"
 
-/* A second thread of ours keeps watch until the arena is cleared. */
+/* Starts a second thread of ours, which collects dead tracees until the arena is cleared. */
 hp_error *hp_reaper_start(hp_arena *arena, const hp_process *process);

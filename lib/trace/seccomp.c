@@ -159,7 +159,7 @@ hp_error *hp_seccomp_allows(const hp_process *process, hp_thread *thread, const 
             return NULL;
         /* EINVAL may also mean strict mode, in which a thread can only read and write. */
         long call_now = hp_syscall_number(&thread->registers);
-        if (length < 0 && errno == EINVAL && process->shows_filters && call_now >= 0 &&
+        if (length < 0 && errno == EINVAL && process->kernel_shows_filters && call_now >= 0 &&
             call_now != SYS_read && call_now != SYS_write)
             return NULL;
         if (length < 0)

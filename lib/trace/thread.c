@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "process/scheduling.h"
+#include "trace/hold.h"
 #include "trace/seccomp.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/rseq.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,8 +59,29 @@ static hp_error *explain_refusal(const hp_process *process, const hp_thread *thr
                    tracer, (int)strcspn(name, "\n"), name);
 }
 
+/* After an exec or exit we may still trace the process's ID: a thread that calls exec takes that ID
+ * over, and a dead main thread is kept from its parent until we collect it. */
+static void release_ended_program(hp_process *process) {
+    hp_thread first = {.id = process->pid, .phase = HP_THREAD_STOPPING};
+    if (!hp_succeeded(request(&first, PTRACE_INTERRUPT, 0, 0, "stop")))
+        return;
+    hp_thread_release(process, &first, hp_now() + process->timeout);
+    hp_hold_renew(process->timeout);
+    struct timespec wait = hp_timespec(process->timeout);
+    if (first.phase == HP_THREAD_GONE &&
+        ppoll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, &wait, NULL) > 0)
+        hp_thread_peek(process, process->pid, &(siginfo_t){0});
+}
+
+static void end_tracing(hp_process *process) {
+    if (!hp_succeeded(hp_process_check(process)))
+        release_ended_program(process);
+    hp_hold_end();
+}
+
 hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
     if (thread->phase == HP_THREAD_FREE) {
+        process->end_tracing = end_tracing;
         process->wait_steps++;
         /* Without this option, a syscall stop turns into a fatal SIGTRAP when the tracer dies. */
         hp_error *error = request(thread, PTRACE_SEIZE, 0, PTRACE_O_TRACESYSGOOD, "attach to");
@@ -68,7 +89,8 @@ hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
         if (error && !has_exited(process, thread))
             return explain_refusal(process, thread, error);
         /* An ID that has passed to another process is left undisturbed. */
-        if (!hp_succeeded(error) || (tgkill(process->pid, thread->id, 0) != 0 && errno == ESRCH)) {
+        if (!hp_succeeded(error) ||
+            (syscall(SYS_tgkill, process->pid, thread->id, 0) != 0 && errno == ESRCH)) {
             mark_gone(process, thread);
             return NULL;
         }
@@ -97,17 +119,17 @@ static bool is_stop_signal(int signal) {
  * filter may punish. Have the kernel make those calls again, unless a real signal is handled. */
 static hp_error *hide_stop(const hp_process *process, hp_thread *thread) {
     long call = hp_syscall_number(&thread->registers);
-    int64_t result = hp_syscall_result(&thread->registers);
+    hp_syscall_fate fate = hp_fate_of_syscall(&thread->registers);
     if (call < 0 || thread->is_job_stopped || thread->is_at_syscall ||
         is_stop_signal(thread->signal))
         return NULL;
     hp_syscall restart = {.number = SYS_restart_syscall};
-    if (!(result == -EINTR && hp_syscall_can_repeat(call)) &&
-        !(result == HP_RESTART_BLOCK &&
+    if (!(fate == HP_SYSCALL_GIVES_EINTR && hp_syscall_can_repeat(call)) &&
+        !(fate == HP_SYSCALL_RESUMES &&
           !hp_succeeded(hp_seccomp_allows(process, thread, &restart, 1))))
         return NULL;
     hp_registers registers = thread->registers;
-    hp_set_syscall_result(&registers, HP_RESTART_UNLESS_HANDLED);
+    hp_restart_syscall(&registers, call);
     return unless_vanished(hp_thread_set_registers(thread, &registers));
 }
 
@@ -175,6 +197,7 @@ static hp_error *await_stop(hp_process *process, hp_thread *thread, uint64_t dea
         first = first ? first : now;
         if (thread->was_running && hp_has_own_processor(process) && now - first < 100 * HP_US)
             continue;
+        hp_hold_renew(0);
         struct timespec wait = hp_timespec(hp_min(deadline - now, 2 * HP_MS));
         if (sigtimedwait(&child, NULL, &wait) > 0)
             process->took_child_signal = true;
@@ -210,7 +233,7 @@ hp_error *hp_thread_run_to_syscall(hp_thread *thread) {
     return let_go(thread, PTRACE_SYSCALL, HP_THREAD_STOPPING);
 }
 
-void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline) {
+void hp_thread_detach(hp_process *process, hp_thread *thread, uint64_t deadline) {
     /* A second round collects a thread that was killed while held. */
     for (int round = 0; round < 2; round++) {
         if (thread->phase == HP_THREAD_RESUMED)
@@ -221,15 +244,9 @@ void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline
     }
 }
 
-void hp_release_ended_program(hp_process *process) {
-    hp_thread first = {.id = process->pid, .phase = HP_THREAD_STOPPING};
-    if (!hp_succeeded(request(&first, PTRACE_INTERRUPT, 0, 0, "stop")))
-        return;
-    hp_thread_release(process, &first, hp_now() + process->patience);
-    struct timespec wait = hp_timespec(process->patience);
-    if (first.phase == HP_THREAD_GONE &&
-        ppoll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, &wait, NULL) > 0)
-        hp_thread_peek(process, process->pid, &(siginfo_t){0});
+void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline) {
+    hp_thread_detach(process, thread, deadline);
+    hp_hold_end();
 }
 
 hp_error *hp_thread_get_signal_mask(const hp_thread *thread, uint64_t *mask) {
@@ -241,17 +258,34 @@ hp_error *hp_thread_set_signal_mask(const hp_thread *thread, uint64_t mask) {
 }
 
 bool hp_thread_in_restartable_sequence(const hp_process *process, const hp_thread *thread) {
-    struct __ptrace_rseq_configuration area;
-    struct rseq_cs section;
-    uint64_t pointer = 0;
+    /* PTRACE_GET_RSEQ_CONFIGURATION and the structs of rseq, which older headers lack. */
+    const enum __ptrace_request get_configuration = 0x420f;
+    struct {
+        uint64_t address;
+        uint32_t size, signature, flags, padding;
+    } configuration;
+    struct {
+        uint64_t processors, section;
+    } area;
+    struct {
+        uint64_t version_and_flags, start, size;
+    } section;
     if (hp_syscall_number(&thread->registers) >= 0)
         return false;
-    /* Before Linux 5.13 there is no asking, and unknown is not safe. */
-    if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread->id, sizeof area, &area) < 0)
+    /* Before Linux 5.13 the kernel does not tell, and unknown is not safe. */
+    if (ptrace(get_configuration, thread->id, sizeof configuration, &configuration) < 0)
         return true;
-    return hp_read_some(process, area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs), &pointer,
-                        sizeof pointer) == sizeof pointer &&
-           hp_read_some(process, pointer, &section, sizeof section) == sizeof section &&
-           hp_contains(hp_span(section.start_ip, section.post_commit_offset),
-                       hp_pc(&thread->registers));
+    return hp_read_some(process, configuration.address, &area, sizeof area) == sizeof area &&
+           hp_read_some(process, area.section, &section, sizeof section) == sizeof section &&
+           hp_contains(hp_span(section.start, section.size), hp_pc(&thread->registers));
+}
+
+hp_error *hp_thread_would_not_stop(const hp_process *process, const hp_thread *thread) {
+    const char *cause = "it is in an uninterruptible wait, or its cgroup is frozen";
+    if (hp_syscall_creates_task(hp_thread_sleeping_call(process, thread->id)))
+        cause = "it waits for a vfork child to exec or exit";
+    else if (hp_thread_run_state(process, thread->id) != 'D')
+        cause = "it got no processor time; a longer --max-pause may help";
+    return hp_fail(HOTPATCH_BUSY, "thread %d (%s) did not stop in time: %s", thread->id,
+                   hp_thread_name(process, thread->id), cause);
 }

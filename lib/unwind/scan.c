@@ -1,5 +1,5 @@
-/* For stacks that cannot be unwound to their root. It may see a frame that is not there, but misses
- * none that is. */
+/* Searches a stack that cannot be unwound to its root, word by word. A scan may take a stale word
+ * for a frame, but it misses no real frame. */
 #include "unwind/stack.h"
 
 #define MAX_SCANNED_BYTES (UINT64_C(256) << 20)
@@ -9,11 +9,12 @@ enum {
     CHUNK_WORDS = 4096
 };
 
-void hp_judge_address(const hp_zones *zones, uint64_t address, bool exact, hp_verdict *verdict) {
-    bool interior = hp_ranges_contain(&zones->interiors, address);
+void hp_judge_frame(const hp_zones *zones, hp_frame frame, hp_verdict *verdict) {
+    bool interior = hp_ranges_contain(&zones->interiors, frame.pc);
     verdict->in_interior = verdict->in_interior || interior;
-    if (!verdict->obstacle && (interior || hp_ranges_contain(&zones->functions, address - !exact)))
-        verdict->obstacle = address;
+    if (!verdict->obstacle &&
+        (interior || hp_ranges_contain(&zones->functions, hp_frame_address(frame))))
+        verdict->obstacle = frame.pc;
 }
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     size_t count;
 } stack_list;
 
+/* False if the stack at `sp` cannot be searched. */
 static bool add_stack(stack_list *list, uint64_t sp, uint64_t top) {
     for (size_t i = 0; i < list->count; i++)
         if (hp_contains(list->stacks[i], sp))
@@ -49,11 +51,13 @@ static void scan_range(stack_list *list, hp_range stack, const hp_zones *zones,
         for (size_t i = 0; i < count && i < CHUNK_WORDS; i++) {
             uint64_t pc = 0;
             uint64_t sp = 0;
-            hp_judge_address(zones, words[i], false, verdict);
+            hp_judge_frame(zones, (hp_frame){words[i], .was_interrupted = false}, verdict);
             if (!hp_is_signal_frame(words + i, count - i, &pc, &sp))
                 continue;
-            hp_judge_address(zones, pc, true, verdict);
-            /* A stale frame may name a stack that is no more. */
+            verdict->has_signal_frame = true;
+            hp_judge_frame(zones, (hp_frame){pc, .was_interrupted = true}, verdict);
+            /* A stale signal frame may point to a stack that has been unmapped, which is harmless.
+             */
             if (!add_stack(list, sp, UINT64_MAX) && hp_mapping_at(list->process, sp))
                 verdict->is_unknown = true;
         }

@@ -14,7 +14,7 @@ struct hp_frame_steps {
 hp_error *hp_frame_steps_new(hp_program *program, hp_frame_steps **steps) {
     HP_NEW(program->arena, *steps, 1);
     (*steps)->program = program;
-    /* Its pages are to be there before any thread waits for them. */
+    /* Fault the cache's pages in now, and not while threads are stopped. */
     for (size_t i = 0; i < HP_COUNT((*steps)->sets); i++)
         *(volatile uint64_t *)&(*steps)->sets[i][0].address = 0;
     return NULL;

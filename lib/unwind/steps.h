@@ -1,5 +1,5 @@
-/* How to get from a frame to its caller's, remembered for each address. Nearly all frames follow
- * one simple rule, and threads share most of theirs. */
+/* A cache, by code address, of how to get from a frame to its caller's. Nearly all frames follow
+ * one simple kind of rule, and most addresses recur in many threads. */
 #pragma once
 
 #include "program/program.h"
@@ -7,10 +7,10 @@
 typedef struct {
     uint64_t address;
     enum {
-        HP_FRAME_PLAIN = 1,
-        HP_FRAME_ROOT,
+        HP_FRAME_PLAIN = 1, /* `rule` is all that it takes */
+        HP_FRAME_ROOT,      /* its table says that it has no caller */
         HP_FRAME_NO_TABLES,
-        HP_FRAME_INTRICATE /* it takes libunwind */
+        HP_FRAME_INTRICATE /* only libunwind can step over it */
     } kind;
     hp_frame_rule rule;
 } hp_frame_step;
@@ -18,5 +18,5 @@ typedef struct {
 typedef struct hp_frame_steps hp_frame_steps;
 
 hp_error *hp_frame_steps_new(hp_program *program, hp_frame_steps **steps);
-/* Valid until the next call. */
+/* The result is valid until the next call. */
 const hp_frame_step *hp_frame_step_at(hp_frame_steps *steps, uint64_t address);

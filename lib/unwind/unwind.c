@@ -1,6 +1,6 @@
-/* Walks stacks: by remembered rules while every frame is plain, and else with libunwind-ptrace. Its
- * own accessors make a ptrace call for each word and reopen files for each frame, so ours serve a
- * copy of the stack and tables that were indexed beforehand. */
+/* Walks stacks: from cached rules while every frame is plain, and otherwise with libunwind-ptrace.
+ * libunwind's own accessors make a ptrace call for each word and reopen files for each frame. Ours
+ * serve it from a copy of the stack and from tables that were indexed before the stop. */
 #include "unwind/stack.h"
 #include "unwind/steps.h"
 
@@ -11,7 +11,8 @@
 extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *,
                                               unw_proc_info_t *, int, void *);
 
-/* Where libunwind finds the search table of one row that we make up for each look-up. */
+/* libunwind wants a search table in the target's memory. For each look-up we make up a table of one
+ * row, and serve it at this address, which no process can map. */
 #define ROW_ADDRESS UINT64_C(0xffff800000000000)
 
 enum {
@@ -24,10 +25,12 @@ struct hp_unwinder {
     hp_program *program;
     unw_addr_space_t space;
     const hp_thread *thread;
-    bool lost; /* libunwind would go on by guessing */
+    bool lacks_table; /* for some frame; libunwind would go on by guessing */
     hp_range tables;
     const uint8_t *table_bytes;
     uint64_t row;
+    hp_backtrace *backtrace; /* receives every frame, unless it is NULL */
+    hp_arena *backtrace_arena;
     hp_frame_steps *steps;
     hp_range window;
     uint64_t words[WINDOW_WORDS];
@@ -107,7 +110,7 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
         status = UNW_OBJ(dwarf_search_unwind_table)(space, address, &table, procedure, need_rules,
                                                     context);
     }
-    unwinder->lost = unwinder->lost || status < 0;
+    unwinder->lacks_table = unwinder->lacks_table || status < 0;
     return status < 0 ? -UNW_ESTOPUNWIND : status;
 }
 
@@ -140,12 +143,12 @@ hp_error *hp_unwinder_new(hp_program *program, hp_unwinder **unwinder) {
         return hp_out_of_memory();
     HP_TRY(hp_defer(program->arena, destroy_space, made->space));
     unw_set_caching_policy(made->space, UNW_CACHE_GLOBAL);
-    /* Others have the linker's search table, and are quick to open if a stack leads there. */
+    /* A module without the linker's search table needs an index, which is slow to build. */
     HP_EACH (module, &program->modules)
         if (!hp_image_segment(module->image, PT_GNU_EH_FRAME))
             hp_module_frames(module);
     HP_TRY(hp_frame_steps_new(program, &made->steps));
-    /* The first look into a table is the slow one, and most stacks begin in these two. */
+    /* The first look-up in a module is slow, and most stacks begin in the program or in libc. */
     HP_EACH (module, &program->modules)
         if (module->is_executable || strncmp(module->name, "libc.so", 7) == 0)
             hp_frame_step_at(made->steps, module->bias + hp_image_entry(module->image));
@@ -164,78 +167,126 @@ static bool is_signal_frame(const hp_unwinder *unwinder, uint64_t sp, uint64_t n
     return hp_is_signal_frame(words, HP_COUNT(words), &pc, &sp) && pc == next_pc;
 }
 
-/* Returns whether the walk reached the root; else `sp` is that of the last frame it can vouch for.
- */
-static bool walk(hp_unwinder *unwinder, const hp_zones *zones, hp_verdict *verdict, uint64_t *sp) {
+static hp_error *append_frame(const hp_unwinder *unwinder, hp_frame frame) {
+    HP_PUSH(unwinder->backtrace_arena, unwinder->backtrace, frame);
+    return NULL;
+}
+
+/* False when memory has run out. */
+static bool note_frame(const hp_unwinder *unwinder, hp_verdict *verdict, hp_frame frame) {
+    if (verdict->frame_count < HP_BACKTRACE_MAX)
+        verdict->frames[verdict->frame_count++] = frame.pc;
+    return !unwinder->backtrace || hp_succeeded(append_frame(unwinder, frame));
+}
+
+typedef enum {
+    REACHED_ROOT,
+    OUT_OF_TABLES, /* every step so far was sound, but the last frame has no unwind table */
+    WENT_ASTRAY,   /* some step may have been wrong */
+} walk_end;
+
+/* Leaves the stack pointer of the last frame in `sp`. */
+static walk_end walk_with_libunwind(hp_unwinder *unwinder, const hp_zones *zones,
+                                    hp_verdict *verdict, uint64_t *sp) {
     unw_cursor_t cursor;
-    unw_word_t pc = hp_pc(&unwinder->thread->registers);
-    bool exact = true;
+    hp_frame frame = {hp_pc(&unwinder->thread->registers), .was_interrupted = true};
+    *sp = hp_sp(&unwinder->thread->registers);
+    unwinder->lacks_table = false;
     if (unw_init_remote(&cursor, unwinder->space, unwinder) != 0)
-        return false;
-    for (size_t depth = 0; depth < MAX_FRAMES; depth++) {
-        if (verdict->frame_count < HP_BACKTRACE_MAX)
-            verdict->frames[verdict->frame_count++] = pc;
+        return WENT_ASTRAY;
+    for (size_t depth = 0; depth < MAX_FRAMES && note_frame(unwinder, verdict, frame); depth++) {
         int status = unw_step(&cursor);
-        if (unwinder->lost || status < 0)
-            return false;
+        if (unwinder->lacks_table)
+            return OUT_OF_TABLES;
         /* libunwind reports a normal end for a null return address too. Only tables know a root. */
-        if (status == 0)
-            return hp_frame_step_at(unwinder->steps, pc - !exact)->kind == HP_FRAME_ROOT;
+        if (status == 0 &&
+            hp_frame_step_at(unwinder->steps, hp_frame_address(frame))->kind == HP_FRAME_ROOT)
+            return REACHED_ROOT;
+        unw_word_t pc = 0;
         unw_word_t next_sp = 0;
-        if (unw_get_reg(&cursor, UNW_REG_IP, &pc) != 0 ||
+        if (status <= 0 || unw_get_reg(&cursor, UNW_REG_IP, &pc) != 0 ||
             unw_get_reg(&cursor, UNW_REG_SP, &next_sp) != 0)
-            return false;
-        /* Only at the very start of a zone does it matter how the frame was left. */
-        bool matters = hp_ranges_contain(&zones->functions, pc) || next_sp <= *sp;
-        exact = matters && is_signal_frame(unwinder, *sp, pc);
-        if (next_sp <= *sp && !exact)
-            return false;
-        hp_judge_address(zones, pc, exact, verdict);
+            return WENT_ASTRAY;
+        /* Looking for a signal frame costs a read, so it is done only where the answer counts. */
+        bool matters =
+            unwinder->backtrace || hp_ranges_contain(&zones->functions, pc) || next_sp <= *sp;
+        frame = (hp_frame){pc, matters && is_signal_frame(unwinder, *sp, pc)};
+        /* Only a signal handler's own stack can lie above its caller's. */
+        if (next_sp <= *sp && !frame.was_interrupted)
+            return WENT_ASTRAY;
+        hp_judge_frame(zones, frame, verdict);
         *sp = next_sp;
     }
-    return false;
+    return WENT_ASTRAY;
 }
 
-/* The same walk, if it takes no more than plain rules. Else it leaves all as it found it. */
-static bool walk_plainly(hp_unwinder *unwinder, const hp_zones *zones, hp_verdict *verdict,
-                         uint64_t *sp, bool *is_whole) {
-    const hp_registers *registers = &unwinder->thread->registers;
-    hp_verdict found = *verdict;
-    uint64_t pc = hp_pc(registers);
-    uint64_t top = *sp;
-    uint64_t frame_pointer = 0;
-    hp_dwarf_register(registers, HP_DWARF_FRAME_POINTER, &frame_pointer);
-    for (size_t depth = 0; depth < MAX_FRAMES; depth++) {
-        const hp_frame_step *step = hp_frame_step_at(unwinder->steps, pc - (depth > 0));
-        const hp_frame_rule *rule = &step->rule;
-        if (found.frame_count < HP_BACKTRACE_MAX)
-            found.frames[found.frame_count++] = pc;
-        if (step->kind == HP_FRAME_ROOT || step->kind == HP_FRAME_NO_TABLES) {
-            *is_whole = step->kind == HP_FRAME_ROOT;
-            unwinder->lost = !*is_whole;
-            *verdict = found;
-            *sp = top;
-            return true;
-        }
-        uint64_t frame =
-            (rule->base == HP_DWARF_STACK_POINTER ? top : frame_pointer) + (uint64_t)rule->offset;
-        if (step->kind != HP_FRAME_PLAIN || frame <= top ||
-            (rule->frame_pointer_at &&
-             !read_word(unwinder, frame + (uint64_t)rule->frame_pointer_at, &frame_pointer)) ||
-            !read_word(unwinder, frame + (uint64_t)rule->return_address_at, &pc) || !pc)
-            return false;
-        hp_judge_address(zones, pc, false, &found);
-        top = frame;
+static bool step_plainly(hp_unwinder *unwinder, const hp_frame_rule *rule,
+                         hp_frame_registers *registers) {
+    uint64_t base = 0;
+    if (!hp_frame_base(registers, rule->base, &base))
+        return false;
+    uint64_t frame = base + (uint64_t)rule->offset;
+    if (frame <= registers->sp)
+        return false;
+    registers->sp = frame;
+    return (!rule->frame_pointer_at || read_word(unwinder, frame + (uint64_t)rule->frame_pointer_at,
+                                                 &registers->frame_pointer)) &&
+           read_word(unwinder, frame + (uint64_t)rule->return_address_at, &registers->pc) &&
+           registers->pc;
+}
+
+/* The same walk from cached rules. It goes astray at the first frame that is not plain. */
+static walk_end walk_plainly(hp_unwinder *unwinder, const hp_zones *zones, hp_verdict *verdict,
+                             uint64_t *sp) {
+    hp_frame_registers registers = hp_first_frame(&unwinder->thread->registers);
+    hp_frame frame = {registers.pc, .was_interrupted = true};
+    for (size_t depth = 0; depth < MAX_FRAMES && note_frame(unwinder, verdict, frame); depth++) {
+        const hp_frame_step *step = hp_frame_step_at(unwinder->steps, hp_frame_address(frame));
+        *sp = registers.sp;
+        if (step->kind == HP_FRAME_ROOT)
+            return REACHED_ROOT;
+        if (step->kind == HP_FRAME_NO_TABLES)
+            return OUT_OF_TABLES;
+        if (step->kind != HP_FRAME_PLAIN || !step_plainly(unwinder, &step->rule, &registers))
+            break;
+        frame = (hp_frame){registers.pc, .was_interrupted = false};
+        hp_judge_frame(zones, frame, verdict);
     }
-    return false;
+    return WENT_ASTRAY;
 }
 
-/* Go's stacks lie in its heap, among the stale words of all the others. */
+static walk_end walk(hp_unwinder *unwinder, const hp_thread *thread, const hp_zones *zones,
+                     hp_verdict *verdict, uint64_t *sp) {
+    unwinder->thread = thread;
+    unwinder->window = (hp_range){0};
+    hp_verdict before = *verdict;
+    walk_end end = walk_plainly(unwinder, zones, verdict, sp);
+    if (end != WENT_ASTRAY)
+        return end;
+    *verdict = before;
+    if (unwinder->backtrace)
+        unwinder->backtrace->count = 0;
+    return walk_with_libunwind(unwinder, zones, verdict, sp);
+}
+
+hp_error *hp_walk_stack(hp_unwinder *unwinder, const hp_thread *thread, hp_arena *arena,
+                        hp_backtrace *frames, bool *is_whole) {
+    uint64_t sp = 0;
+    frames->count = 0;
+    unwinder->backtrace = frames;
+    unwinder->backtrace_arena = arena;
+    *is_whole = walk(unwinder, thread, &(hp_zones){0}, &(hp_verdict){0}, &sp) == REACHED_ROOT;
+    unwinder->backtrace = NULL;
+    return hp_arena_check(arena);
+}
+
+/* Goroutines' stacks lie side by side in Go's heap, so a scan must end where this one does. */
 static uint64_t stack_top(const hp_program *program, const hp_thread *thread, uint64_t sp) {
     const hp_module *executable = hp_module_at(program, program->process->entry_point);
     hp_range stack = {0};
     if (executable && executable->image->has_go_code)
-        hp_read_some(program->process, hp_goroutine(&thread->registers), &stack, sizeof stack);
+        hp_read_some(program->process, hp_goroutine_stack_bounds(&thread->registers), &stack,
+                     sizeof stack);
     return hp_contains(stack, sp) ? stack.end : UINT64_MAX;
 }
 
@@ -244,21 +295,21 @@ void hp_check_stack(hp_unwinder *unwinder, const hp_thread *thread, const hp_zon
     *verdict = (hp_verdict){0};
     if (!zones->functions.count && !zones->interiors.count)
         return;
-    unwinder->thread = thread;
-    unwinder->lost = false;
-    unwinder->window = (hp_range){0};
-    hp_judge_address(zones, hp_pc(&thread->registers), true, verdict);
-    hp_judge_address(zones, hp_resume_pc(&thread->registers), true, verdict);
-    uint64_t sp = hp_sp(&thread->registers);
-    bool is_whole = false;
-    if (!walk_plainly(unwinder, zones, verdict, &sp, &is_whole))
-        is_whole = walk(unwinder, zones, verdict, &sp);
-    if (is_whole)
+    hp_frame_registers first = hp_first_frame(&thread->registers);
+    hp_judge_frame(zones, (hp_frame){first.pc, .was_interrupted = true}, verdict);
+    /* A system call that is restarted takes the thread one instruction back. */
+    hp_judge_frame(zones, (hp_frame){hp_resume_pc(&thread->registers), .was_interrupted = true},
+                   verdict);
+    uint64_t sp = 0;
+    walk_end end = walk(unwinder, thread, zones, verdict, &sp);
+    if (end == REACHED_ROOT)
         return;
-    /* A wrong step may have passed over frames, unless the walk ended for want of tables. */
-    bool found = verdict->obstacle;
-    sp = unwinder->lost ? sp : hp_sp(&thread->registers);
+    /* A wrong step may have passed over frames, so then the scan covers the whole stack. */
+    if (end == WENT_ASTRAY)
+        sp = first.sp;
+    verdict->was_scanned = !verdict->obstacle;
+    if (first.link)
+        hp_judge_frame(zones, (hp_frame){first.link, .was_interrupted = false}, verdict);
     hp_scan_stack(unwinder->program->process, sp, stack_top(unwinder->program, thread, sp), zones,
                   verdict);
-    verdict->was_scanned = !found;
 }

@@ -1,6 +1,7 @@
+/* The registers and frames of a stopped thread. */
 #include "arch/thread.h"
 
-#include <sys/syscall.h>
+#include <string.h>
 #include <sys/ucontext.h>
 
 uint64_t hp_pc(const hp_registers *registers) {
@@ -16,27 +17,22 @@ uint64_t hp_below_stack(const hp_registers *registers, size_t size) {
     return hp_align_down(registers->rsp - red_zone - size, HP_STACK_ALIGNMENT);
 }
 
-uint64_t hp_goroutine(const hp_registers *registers) {
+uint64_t hp_thread_pointer(const hp_registers *registers) {
+    return registers->fs_base;
+}
+
+/* Go keeps the goroutine in r14, and a goroutine's struct begins with those bounds. */
+uint64_t hp_goroutine_stack_bounds(const hp_registers *registers) {
     return registers->r14;
 }
 
-long hp_syscall_number(const hp_registers *registers) {
-    return (int)registers->orig_rax < 0 ? -1 : (long)registers->orig_rax;
+hp_frame_registers hp_first_frame(const hp_registers *registers) {
+    return (hp_frame_registers){registers->rip, registers->rsp, registers->rbp, .link = 0};
 }
 
-int64_t hp_syscall_result(const hp_registers *registers) {
-    return (int64_t)registers->rax;
-}
-
-void hp_set_syscall_result(hp_registers *registers, int64_t result) {
-    registers->rax = (uint64_t)result;
-}
-
-uint64_t hp_resume_pc(const hp_registers *registers) {
-    int64_t result = hp_syscall_result(registers);
-    bool restarts =
-        (result <= -512 && result >= HP_RESTART_UNLESS_HANDLED) || result == HP_RESTART_BLOCK;
-    return hp_syscall_number(registers) >= 0 && restarts ? registers->rip - 2 : registers->rip;
+bool hp_frame_base(const hp_frame_registers *frame, int dwarf_register, uint64_t *value) {
+    *value = dwarf_register == HP_DWARF_STACK_POINTER ? frame->sp : frame->frame_pointer;
+    return dwarf_register == HP_DWARF_STACK_POINTER || dwarf_register == HP_DWARF_FRAME_POINTER;
 }
 
 bool hp_dwarf_register(const hp_registers *registers, int number, uint64_t *value) {
@@ -52,21 +48,6 @@ bool hp_dwarf_register(const hp_registers *registers, int number, uint64_t *valu
     return true;
 }
 
-bool hp_syscall_can_repeat(long number) {
-    static const long repeatable[] = {
-        SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
-        SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
-        SYS_read,       SYS_readv,       SYS_write,        SYS_writev,
-        SYS_recvfrom,   SYS_recvmsg,     SYS_recvmmsg,     SYS_sendto,
-        SYS_sendmsg,    SYS_sendmmsg,    SYS_accept,       SYS_accept4,
-        SYS_connect,    SYS_sendfile,    SYS_splice,
-    };
-    for (size_t i = 0; i < HP_COUNT(repeatable); i++)
-        if (repeatable[i] == number)
-            return true;
-    return false;
-}
-
 bool hp_is_signal_frame(const uint64_t *words, size_t count, uint64_t *pc, uint64_t *sp) {
     /* A ucontext: flags, no link, the alternate stack's three words, then the registers. */
     const size_t registers = 5;
@@ -79,12 +60,6 @@ bool hp_is_signal_frame(const uint64_t *words, size_t count, uint64_t *pc, uint6
     return true;
 }
 
-void hp_load_syscall(hp_registers *registers, const hp_syscall *call) {
-    registers->rax = (uint64_t)call->number;
-    registers->rdi = call->arguments[0];
-    registers->rsi = call->arguments[1];
-    registers->rdx = call->arguments[2];
-    registers->r10 = call->arguments[3];
-    registers->r8 = call->arguments[4];
-    registers->r9 = call->arguments[5];
+bool hp_status_shows_shadow_stack(const char *status) {
+    return strstr(status, "\nx86_Thread_features:\tshstk") != NULL;
 }

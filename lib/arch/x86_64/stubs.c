@@ -21,7 +21,8 @@ static uint64_t emit_give_back(hp_buffer *code, const hp_thread_state *state) {
     uint64_t resume = hp_resume_pc(saved);
     uint64_t rax = saved->rax;
     if (resume != saved->rip)
-        rax = hp_syscall_result(saved) == HP_RESTART_BLOCK ? SYS_restart_syscall : saved->orig_rax;
+        rax =
+            hp_fate_of_syscall(saved) == HP_SYSCALL_RESUMES ? SYS_restart_syscall : saved->orig_rax;
     const uint64_t constants[GIVE_BACK_WORDS] = {
         state->signal_mask, rax,       saved->rdi, saved->rsi, saved->rdx, saved->r10,
         saved->r8,          saved->r9, saved->rcx, saved->r11, resume,
