@@ -1,15 +1,24 @@
-/* One run of hotpatch-build. */
+/* One run of hotpatch-build. Each folder here uses only those above it in this list:
+ *
+ *     support/    strings, files and child processes
+ *     source/     what diffs and preprocessed C say: lines, tokens, hunks
+ *     objects/    compiled objects and linked files, cut into functions and variables
+ *     compare/    which of those differ between two builds, and whether that is safe to patch
+ *     output/     writes the patch file
+ *     workspace/  runs the user's build in a copy of the tree, and records each compiler's run
+ *     from_diff/  a patch from a diff
+ *     from_c/     a patch from C files that were written as one */
 #pragma once
 
-#include "client/builder/compare/table.h"
+#include "client/builder/output/table.h"
 
 typedef struct {
     hp_arena *arena;
-    /* What was asked for. */
+    /* From the command line. */
     hp_strings sources, diffs;
     hp_strings command; /* after --: the build command, or flags for the sources */
     const char *source_directory, *target_path, *output, *cache, *debug_file;
-    hp_identity identity;
+    hp_patch_metadata metadata;
     bool is_verbose, is_quiet, as_json;
 
     const char *scratch; /* a directory that is removed at the end */
@@ -21,9 +30,9 @@ typedef struct {
 /* Usage errors have this code. */
 #define BAD_USAGE ((hotpatch_code)2)
 
-/* `is_answered` tells that it was --help or --version. */
+/* Sets `is_answered` after printing --help or --version. */
 hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered);
-hp_error *build_from_sources(builder *run);
+hp_error *build_from_c(builder *run);
 hp_error *build_from_diff(builder *run);
 
 HP_PRINTF(2) void report_progress(const builder *run, const char *format, ...);

@@ -1,13 +1,15 @@
 BUILDER_OBJECTS := $(call objects,client/builder) $(BUILD)/obj/proto/text.c.o
 BUILDER_PRELOAD := $(BUILD)/obj/client/builder/preload.so
+EMBED_IN_BUILDER = $(CC) -DPRELOAD=\"$(BUILDER_PRELOAD)\"
 
 all: $(BUILD)/bin/hotpatch-build
 
-$(BUILD)/obj/client/builder/embedded.S.o: client/builder/embedded.S $(BUILDER_PRELOAD) \
-		lib/include/hotpatch/patch.h lib/include/hotpatch/shadow.h
+$(BUILD)/obj/client/builder/support/embedded.S.o: client/builder/support/embedded.S \
+		$(BUILDER_PRELOAD) lib/include/hotpatch/patch.h lib/include/hotpatch/shadow.h \
+		$(call value_of,EMBED_IN_BUILDER)
 	@mkdir -p $(@D)
-	$(CC) -DPRELOAD='"$(BUILDER_PRELOAD)"' -c -o $@ $<
+	$(EMBED_IN_BUILDER) -c -o $@ $<
 
 $(BUILD)/bin/hotpatch-build: $(BUILDER_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(LIBRARY_LIBS) $(PROTO_LIBS)
+	$(LINK) -o $@ $(filter %.o %.a,$^) $(LIBRARY_LIBS) $(PROTO_LIBS)

@@ -1,9 +1,9 @@
 /* hotpatch-build: source files or a diff in, a pinned patch out. */
 #include "client/builder/builder.h"
-#include "client/builder/files.h"
-#include "client/builder/intercept.h"
-#include "client/builder/job.h"
-#include "client/builder/preload/preload.h"
+#include "client/builder/support/files.h"
+#include "client/builder/support/job.h"
+#include "client/builder/workspace/intercept.h"
+#include "client/builder/workspace/preload/preload.h"
 #include "patch/request/edit.h"
 
 #include <ctype.h>
@@ -34,7 +34,8 @@ static hp_error *make_scratch(builder *run) {
     return hp_defer(run->arena, remove_scratch, path);
 }
 
-/* What the patch's places call the target: its own name, in letters that a place can hold. */
+/* The target's name within the patch: its soname or file name, in characters that a place may hold.
+ */
 static const char *module_name(const builder *run) {
     char *real = realpath(run->target_path, NULL);
     const char *file = run->target->soname ? run->target->soname : real;
@@ -54,11 +55,11 @@ static hp_error *open_target(builder *run) {
         return hp_refuse("%s has no build ID, so no patch can be pinned to it; link it with "
                          "-Wl,--build-id, or bind a patch by name with cc -O2 -fPIC -c",
                          run->target_path);
-    run->identity.module = module_name(run);
+    run->metadata.module = module_name(run);
     return NULL;
 }
 
-/* Before a long build, rather than after it. */
+/* Checks that the output can be written, before a long build is spent on it. */
 static hp_error *check_output(const builder *run) {
     const hp_strings *inputs = run->diffs.count ? &run->diffs : &run->sources;
     struct stat output;
@@ -83,9 +84,9 @@ static hp_error *build(builder *run) {
     HP_TRY(open_target(run));
     HP_TRY(check_output(run));
     HP_TRY(make_scratch(run));
-    HP_TRY(run->diffs.count ? build_from_diff(run) : build_from_sources(run));
+    HP_TRY(run->diffs.count ? build_from_diff(run) : build_from_c(run));
     HP_TRY(hp_arena_check(run->arena));
-    /* What `apply` would refuse to read is no patch. */
+    /* Read the patch as `apply` will, so that a file that it would reject is never written. */
     HP_TRY(hp_request_from_patch(run->arena, NULL, run->patch.bytes, run->patch.size, &request));
     if (jobs_interruption())
         return hp_fail(HOTPATCH_FAILED, "interrupted");

@@ -1,6 +1,5 @@
 #include "client/builder/builder.h"
-#include "client/builder/compare/rebuild.h"
-#include "client/builder/files.h"
+#include "client/builder/support/files.h"
 #include "patch/request/edit.h"
 
 #include <getopt.h>
@@ -43,9 +42,9 @@ static hp_error *add_cves(builder *run, const char *list) {
         if (end < 9 || end + 4 != length)
             return usage("%.*s is not a CVE ID, such as CVE-2025-12345", length, at);
         const char *id = hp_format(run->arena, "CVE-%.*s", end, at + 4);
-        if (!hp_is_among(&run->identity.cves, id))
-            HP_PUSH(run->arena, &run->identity.cves, id);
-        HP_SORT(&run->identity.cves, hp_compare_texts);
+        if (!hp_is_among(&run->metadata.cves, id))
+            HP_PUSH(run->arena, &run->metadata.cves, id);
+        HP_SORT(&run->metadata.cves, hp_compare_texts);
         at += length;
     }
     return NULL;
@@ -72,7 +71,7 @@ static hp_error *check_form(const builder *run) {
     if (is_diff ? run->debug_file : run->cache)
         return usage("%s does not go with %s", is_diff ? "--debug-file" : "--cache",
                      is_diff ? "--diff" : "source files");
-    hp_error *error = run->identity.name ? hp_check_name(run->identity.name) : NULL;
+    hp_error *error = run->metadata.name ? hp_check_name(run->metadata.name) : NULL;
     return error ? hp_first_error(usage("%s", error->message), error) : NULL;
 }
 
@@ -94,7 +93,7 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
                                             {0}};
     const char **texts[] = {
         &run->target_path, &run->output,        &run->source_directory,    &run->cache,
-        &run->debug_file,  &run->identity.name, &run->identity.description};
+        &run->debug_file,  &run->metadata.name, &run->metadata.description};
     static const char text_options[] = "toscgne";
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
         run->as_json |= strcmp(argv[i], "--json") == 0;

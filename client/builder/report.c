@@ -1,4 +1,5 @@
-/* All that hotpatch-build prints. Names and messages come from other people's files. */
+/* Everything that hotpatch-build prints. Names and messages come from other people's files, so
+ * they are escaped. */
 #include "client/builder/builder.h"
 #include "proto/text.h"
 
@@ -40,22 +41,22 @@ static json_t *result_as_json(const builder *run) {
                               json_pack("{ss so so}", "action", item->action, "name",
                                         proto_string(item->name), "why", proto_string(item->why)));
     return json_pack("{so so ss so* so* so so sI so}", "output", proto_string(run->output),
-                     "module", proto_string(run->identity.module), "build_id",
-                     run->target->build_id, "name", proto_string(run->identity.name), "description",
-                     proto_string(run->identity.description), "cves", texts(&run->identity.cves),
+                     "module", proto_string(run->metadata.module), "build_id",
+                     run->target->build_id, "name", proto_string(run->metadata.name), "description",
+                     proto_string(run->metadata.description), "cves", texts(&run->metadata.cves),
                      "contents", items, "bound", (json_int_t)run->summary.bound, "warnings",
                      texts(&run->summary.warnings));
 }
 
 static void print_summary(const builder *run) {
-    const hp_identity *identity = &run->identity;
+    const hp_patch_metadata *metadata = &run->metadata;
     size_t width = 0;
     print_text(stdout, "Wrote ", run->output, "");
-    print_text(stdout, " for ", identity->module, "");
+    print_text(stdout, " for ", metadata->module, "");
     printf(", build ID %s\n", run->target->build_id);
-    if (identity->description)
-        print_text(stdout, "  ", identity->description, "\n");
-    HP_EACH (cve, &identity->cves)
+    if (metadata->description)
+        print_text(stdout, "  ", metadata->description, "\n");
+    HP_EACH (cve, &metadata->cves)
         print_text(stdout, "  fixes     ", *cve, "\n");
     HP_EACH (item, &run->summary.items)
         width = hp_max(width, hp_min(strlen(item->name), MAX_NAME_COLUMN));

@@ -14,6 +14,7 @@ static const struct {
     {"clones", "gcc -O3"},
     {"changed-clone", "gcc -O2"},
     {"cold", "gcc -O2"},
+    {"gotos", "gcc -O0"},
     {"tables", "gcc -O2"},
     {"tables", "gcc -O0"},
     {"tables", "clang -O2 -fno-pie -no-pie"},

@@ -10,7 +10,7 @@ static hp_error *carry(hp_diff *diff, hp_atom *atom, hp_atom *user) {
     atom->owner = atom->is_part && user ? user->owner : atom;
     HP_PUSH(diff->arena, &diff->carried, atom);
     if (atom->section->header.sh_flags & SHF_TLS)
-        hp_object_to(
+        hp_add_refusal(
             diff, hp_format(diff->arena,
                             "%s is new thread-local data, which running threads have no room for",
                             hp_atom_label(diff->arena, atom)));
@@ -23,7 +23,7 @@ static bool is_chosen_copy(const hp_diff *diff, hp_atom *atom) {
            hp_referent(diff, &(hp_edge){.symbol = atom->symbols.items[0], .atom = atom}) == atom;
 }
 
-static void object_to_initialiser(hp_diff *diff, const hp_atom *initialiser) {
+static void refuse_initialiser(hp_diff *diff, const hp_atom *initialiser) {
     const char *names = "";
     HP_EACH (edge, &initialiser->edges) {
         if (!edge->atom || edge->atom->is_part || !hp_atom_is_writable(edge->atom))
@@ -32,10 +32,10 @@ static void object_to_initialiser(hp_diff *diff, const hp_atom *initialiser) {
         if (!strstr(names, name) && !strstr(name, "__ioinit") && strlen(names) < 200)
             names = hp_format(diff->arena, "%s%s", names, name);
     }
-    hp_object_to(diff,
-                 hp_format(diff->arena,
-                           "the code that gave the globals of %s their initial value changes%s%s",
-                           initialiser->unit->source, *names ? ":" : "", names));
+    hp_add_refusal(diff,
+                   hp_format(diff->arena,
+                             "the code that gave the globals of %s their initial value changes%s%s",
+                             initialiser->unit->source, *names ? ":" : "", names));
 }
 
 static hp_error *carry_roots(hp_diff *diff) {
@@ -44,7 +44,7 @@ static hp_error *carry_roots(hp_diff *diff) {
         if (atom->kind != HP_ATOM_CODE || !is_chosen_copy(diff, atom))
             continue;
         if (atom->is_changed && hp_is_initialiser(atom))
-            object_to_initialiser(diff, atom);
+            refuse_initialiser(diff, atom);
         else if (atom->is_changed || (atom->is_constructor && !atom->is_running))
             HP_TRY(carry(diff, atom, NULL));
     }
@@ -90,7 +90,7 @@ static bool may_be_called_differently(const hp_atom *function) {
     return hp_is_clone(function) || (function->unit->is_from_clang && !hp_atom_is_global(function));
 }
 
-/* The patch brings along no caller in another module. */
+/* An export's signature must stay, because callers in other modules are not replaced. */
 static hp_error *check_exports(hp_diff *diff) {
     HP_EACH (each, &diff->carried) {
         const hp_atom *function = *each;
@@ -102,7 +102,7 @@ static hp_error *check_exports(hp_diff *diff) {
             continue;
         const char *label = hp_atom_label(diff->arena, function);
         if (hp_is_among(&diff->interface, function->name))
-            hp_object_to(
+            hp_add_refusal(
                 diff,
                 hp_format(diff->arena,
                           "the parameters or the result of %s change, and another module calls it",
@@ -117,7 +117,8 @@ static hp_error *check_exports(hp_diff *diff) {
     return NULL;
 }
 
-/* --immediate lets old calls finish, which then reach new callees. */
+/* With --immediate an old function may still run and call a new one. Where the way to call that
+ * has changed, the old caller must be off every stack. */
 static void keep_old_callers_out(hp_diff *diff) {
     /* A call through a pointer or the GOT does not show whom it calls. */
     bool has_new_interface = false;
@@ -135,16 +136,17 @@ static void keep_old_callers_out(hp_diff *diff) {
     }
 }
 
-/* New code that jumped through such a variable would land in the old. */
+/* Refuses a variable that holds a replaced function's label: new code would jump into the old. */
 static void check_stored_labels(hp_diff *diff) {
     HP_EACH (data, &diff->new_atoms)
         HP_EACH (edge, &(*data)->edges)
             if ((*data)->kind == HP_ATOM_DATA && (*data)->is_running && edge->is_label &&
                 edge->atom->is_carried)
-                hp_object_to(diff, hp_format(diff->arena,
-                                             "%s holds the address of a label in %s, which changes",
-                                             hp_atom_label(diff->arena, *data),
-                                             hp_atom_label(diff->arena, edge->atom)));
+                hp_add_refusal(diff,
+                               hp_format(diff->arena,
+                                         "%s holds the address of a label in %s, which changes",
+                                         hp_atom_label(diff->arena, *data),
+                                         hp_atom_label(diff->arena, edge->atom)));
 }
 
 hp_error *hp_choose_atoms(hp_diff *diff) {

@@ -7,13 +7,14 @@
 typedef struct {
     const hp_atom *old;
     hp_atom *new;
-} couple;
+} atom_pair;
 
 typedef struct {
     hp_arena *arena;
     uint64_t number;
-    bool by_family, is_same;
-    HP_VECTOR(couple) queue;
+    hp_clone_rule clones;
+    bool is_same;
+    HP_VECTOR(atom_pair) queue;
 } comparison;
 
 static uint8_t byte_of(const hp_atom *atom, uint64_t offset) {
@@ -22,7 +23,7 @@ static uint8_t byte_of(const hp_atom *atom, uint64_t offset) {
                : 0;
 }
 
-/* A literal without a name takes in the padding that follows it. */
+/* An unnamed literal includes the padding after it, so trailing zeros do not count. */
 static bool has_same_bytes(const hp_atom *old, const hp_atom *new) {
     uint64_t size = hp_max(hp_size(old->range), hp_size(new->range));
     if (new->kind == HP_ATOM_FRAME)
@@ -43,7 +44,7 @@ static hp_error *compare_later(comparison *both, const hp_atom *old, hp_atom *ne
     } else {
         new->compared_in = both->number;
         new->compared_with = old;
-        HP_PUSH(both->arena, &both->queue, (couple){old, new});
+        HP_PUSH(both->arena, &both->queue, (atom_pair){old, new});
     }
     return NULL;
 }
@@ -62,14 +63,14 @@ static hp_error *compare_referents(comparison *both, const hp_edge *old, const h
         both->is_same = false;
     else if (new->atom->is_part)
         return compare_later(both, old->atom, new->atom);
-    else if (both->by_family && hp_is_clone(new->atom))
+    else if (both->clones == HP_CLONES_BY_FAMILY && hp_is_clone(new->atom))
         both->is_same &= are_of_one_family(old->atom, new->atom);
     else
         both->is_same &= new->atom->twin == old->atom;
     return NULL;
 }
 
-static hp_error *compare_couple(comparison *both, const hp_atom *old, const hp_atom *new) {
+static hp_error *compare_pair(comparison *both, const hp_atom *old, const hp_atom *new) {
     both->is_same &= old->kind == new->kind && old->edges.count == new->edges.count &&
                      old->frames.count == new->frames.count &&has_same_bytes(old, new);
     for (size_t i = 0; both->is_same && i < new->edges.count; i++) {
@@ -78,7 +79,7 @@ static hp_error *compare_couple(comparison *both, const hp_atom *old, const hp_a
         /* A call's relocation also depends on whether its callee is static. */
         both->is_same = a->offset - old->range.start == b->offset - new->range.start &&
                         (a->type == b->type || (a->is_call && b->is_call));
-        /* An unwind entry's first is the code that it belongs to. */
+        /* An FDE's first relocation names its own function, which is being compared already. */
         if (i > 0 || new->kind != HP_ATOM_FRAME || !new->frames.count)
             HP_TRY(compare_referents(both, a, b));
     }
@@ -87,12 +88,13 @@ static hp_error *compare_couple(comparison *both, const hp_atom *old, const hp_a
     return NULL;
 }
 
-hp_error *hp_is_same(hp_diff *diff, const hp_atom *old, hp_atom *new, bool by_family, bool *same) {
+hp_error *hp_is_same(hp_diff *diff, const hp_atom *old, hp_atom *new, hp_clone_rule clones,
+                     bool *same) {
     HP_SCRATCH(scratch);
-    comparison both = {&scratch, ++diff->comparisons, by_family, .is_same = true};
-    HP_PUSH(&scratch, &both.queue, (couple){old, new});
+    comparison both = {&scratch, ++diff->comparisons, clones, .is_same = true};
+    HP_PUSH(&scratch, &both.queue, (atom_pair){old, new});
     for (size_t i = 0; both.is_same && i < both.queue.count; i++)
-        HP_TRY(compare_couple(&both, both.queue.items[i].old, both.queue.items[i].new));
+        HP_TRY(compare_pair(&both, both.queue.items[i].old, both.queue.items[i].new));
     *same = both.is_same;
     return NULL;
 }
@@ -108,7 +110,7 @@ static bool is_constant_string(const hp_atom *atom) {
     return length > 1 && length < size && !atom->edges.count && !hp_atom_is_writable(atom);
 }
 
-/* Whether the patch needs a copy of its own, which its users then have to be changed to use. */
+/* Whether the patch needs its own copy of a variable. All users are then replaced, to use it. */
 static bool must_part(const hp_atom *new) {
     const hp_atom *old = new->twin;
     if (new->kind != HP_ATOM_DATA || hp_atom_is_global(new) || hp_atom_is_global(old))
@@ -118,7 +120,8 @@ static bool must_part(const hp_atom *new) {
                            : hp_atom_is_writable(new) && !hp_atom_is_writable(old);
 }
 
-/* gcc gives functions that compile alike one body. It stays for those that do not change. */
+/* gcc folds functions that compile alike. If one of them changes, the shared body must stay for
+ * the others. */
 static bool has_lost_its_share(const hp_atom *new) {
     const hp_unit *unit = new->unit;
     if (new->kind != HP_ATOM_CODE || !new->is_changed || new->twin->symbols.count < 2)
@@ -135,15 +138,15 @@ static hp_error *compare_all(hp_diff *diff, bool *has_parted) {
         bool same = true;
         if (!new->twin)
             continue;
-        HP_TRY(hp_is_same(diff, new->twin, new, false, &same));
+        HP_TRY(hp_is_same(diff, new->twin, new, HP_CLONES_BY_TWIN, &same));
         new->is_changed = !same;
         if (!must_part(new) && !has_lost_its_share(new))
             continue;
         if (hp_atom_is_global(new))
-            hp_object_to(diff,
-                         hp_format(diff->arena,
-                                   "%s shares its code with a function that does not change alike",
-                                   hp_atom_label(diff->arena, new)));
+            hp_add_refusal(
+                diff, hp_format(diff->arena,
+                                "%s shares its code with a function that does not change alike",
+                                hp_atom_label(diff->arena, new)));
         new->parted_from = new->twin;
         new->twin = NULL;
         new->is_running = new->is_changed = false;
@@ -158,21 +161,22 @@ static void judge_data(hp_diff *diff, const hp_atom *new) {
     const char *label = hp_atom_label(arena, new);
     const uint64_t tls = SHF_TLS;
     if (old && hp_size(old->range) != hp_size(new->range))
-        hp_object_to(diff, hp_format(arena, "the size of %s changes from %zu to %zu bytes", label,
-                                     (size_t)hp_size(old->range), (size_t)hp_size(new->range)));
+        hp_add_refusal(diff, hp_format(arena, "the size of %s changes from %zu to %zu bytes", label,
+                                       (size_t)hp_size(old->range), (size_t)hp_size(new->range)));
     else if (new->is_changed)
-        hp_object_to(diff, hp_format(arena, "the initial value of %s changes", label));
+        hp_add_refusal(diff, hp_format(arena, "the initial value of %s changes", label));
     else if (old && (old->section->header.sh_flags ^ new->section->header.sh_flags) & tls)
-        hp_object_to(diff, hp_format(arena, "%s becomes, or ceases to be, thread-local", label));
+        hp_add_refusal(diff, hp_format(arena, "%s becomes, or ceases to be, thread-local", label));
     else if (old && hp_atom_is_writable(new) && !hp_atom_is_writable(old))
-        hp_object_to(diff, hp_format(arena, "%s is read-only in the process", label));
+        hp_add_refusal(diff, hp_format(arena, "%s is read-only in the process", label));
     else if (old && new->own_address % hp_atom_alignment(new) &&
              hp_atom_alignment(new) > hp_atom_alignment(old))
-        hp_object_to(diff, hp_format(arena, "the new code needs %s aligned to %zu bytes", label,
-                                     (size_t)hp_atom_alignment(new)));
+        hp_add_refusal(diff, hp_format(arena, "the new code needs %s aligned to %zu bytes", label,
+                                       (size_t)hp_atom_alignment(new)));
 }
 
-/* Functions that come to share a body still have an entry each in the process. */
+/* Whether gcc has newly folded functions that have separate entries in the process. Each entry then
+ * needs redirecting. */
 static bool joins_other_entries(const hp_diff *diff, const hp_atom *new) {
     HP_EACH (symbol, &new->symbols) {
         const hp_symbol *linked =

@@ -1,4 +1,4 @@
-/* The order of the steps. */
+/* Runs the steps of the comparison in order. */
 #include "client/builder/compare/diff.h"
 
 #include <string.h>
@@ -7,7 +7,7 @@ enum {
     MAX_REFUSALS = 12
 };
 
-void hp_object_to(hp_diff *diff, const char *reason) {
+void hp_add_refusal(hp_diff *diff, const char *reason) {
     const char *all = diff->refusals ? diff->refusals : "\n";
     if (strstr(all, hp_format(diff->arena, "\n%s\n", reason)) ||
         ++diff->refusal_count > MAX_REFUSALS + 1)
@@ -27,7 +27,7 @@ hp_error *hp_refuse_if_unsafe(const hp_diff *diff) {
         diff->refusals);
 }
 
-/* Running code can refer only to what is there. Without its symbol, that would pass for new. */
+/* Each static that running code uses must have a symbol in the rebuild, or it would look new. */
 static hp_error *check_statics(hp_diff *diff, const hp_unit *unit) {
     HP_EACH (user, &unit->atoms) {
         if (!(*user)->is_running || (*user)->section->header.sh_flags & SHF_GROUP)
@@ -57,15 +57,14 @@ static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
     return check_statics(diff, &pair->before);
 }
 
-hp_error *hp_diff_to_patch(hp_diff *diff, const hp_identity *identity, hp_buffer *patch) {
+hp_error *hp_compare_builds(hp_diff *diff) {
     HP_EACH (pair, &diff->pairs)
         HP_TRY(prepare(diff, *pair));
     HP_TRY(hp_match_atoms(diff));
-    HP_TRY(hp_check_unseen(diff));
+    HP_TRY(hp_check_unmatched(diff));
     HP_TRY(hp_find_changes(diff));
     HP_TRY(hp_choose_atoms(diff));
     HP_TRY(hp_refuse_if_unsafe(diff));
-    HP_TRY(hp_find_spent(diff));
-    HP_TRY(hp_summarise(diff));
-    return hp_emit_patch(diff, identity, patch);
+    HP_TRY(hp_find_run_once(diff));
+    return hp_summarise(diff);
 }

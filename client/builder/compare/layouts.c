@@ -1,23 +1,25 @@
-/* Objects that exist already keep their layout, whatever new code thinks of it. */
+/* Compares the types of two builds. Objects in the process keep their old layout, so new code must
+ * agree with it. */
 #include "client/builder/compare/diff.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static const hp_member *member_named(const hp_layout *layout, const hp_member *like, size_t hint) {
+static const hp_type_member *member_named(const hp_layout *layout, const hp_type_member *like,
+                                          size_t hint) {
     for (size_t i = 0; i < layout->members.count; i++) {
-        const hp_member *member = &layout->members.items[(hint + i) % layout->members.count];
+        const hp_type_member *member = &layout->members.items[(hint + i) % layout->members.count];
         if (strcmp(member->name, like->name) == 0)
             return member;
     }
     return NULL;
 }
 
-static bool is_stored_alike(const hp_member *a, const hp_member *b) {
+static bool is_stored_alike(const hp_type_member *a, const hp_type_member *b) {
     return a->offset == b->offset && a->size == b->size && strcmp(a->type, b->type) == 0;
 }
 
-static bool is_renamed(const hp_layout *old, const hp_layout *new, const hp_member *member) {
+static bool is_renamed(const hp_layout *old, const hp_layout *new, const hp_type_member *member) {
     HP_EACH (other, &old->members)
         if (is_stored_alike(other, member) && !member_named(new, other, 0))
             return true;
@@ -27,8 +29,8 @@ static bool is_renamed(const hp_layout *old, const hp_layout *new, const hp_memb
 /* A new member counts even where it fills padding: nothing has initialised it. */
 static const char *first_difference(hp_arena *arena, const hp_layout *old, const hp_layout *new) {
     for (size_t i = 0; i < new->members.count; i++) {
-        const hp_member *member = &new->members.items[i];
-        const hp_member *was = member_named(old, member, i);
+        const hp_type_member *member = &new->members.items[i];
+        const hp_type_member *was = member_named(old, member, i);
         if (!was && new->kind != HP_ENUMERATION && !is_renamed(old, new, member))
             return hp_format(arena, "the member %s is new", member->name);
         if (!was || is_stored_alike(was, member))
@@ -53,7 +55,8 @@ static hp_error *compare(hp_diff *diff, const hp_layout *old, const hp_layout *n
     if (!how)
         return NULL;
     if (new->kind != HP_ENUMERATION) {
-        hp_object_to(diff, hp_format(diff->arena, "the layout of %s changes: %s", new->name, how));
+        hp_add_refusal(diff,
+                       hp_format(diff->arena, "the layout of %s changes: %s", new->name, how));
         return NULL;
     }
     const char *warning =
@@ -74,8 +77,8 @@ static size_t namesakes(const hp_declarations *all, size_t first) {
     return end - first;
 }
 
-/* With more or fewer types of one name, each on the shorter side must have its like on the other.
- */
+/* Compares types that share a name. If their number changes, each on the shorter side must have an
+ * equal on the other. */
 static hp_error *compare_namesakes(hp_diff *diff, const hp_layout *old, size_t old_count,
                                    const hp_layout *new, size_t new_count) {
     /* Enumerators have names of their own, so any two lists of them can be compared. */

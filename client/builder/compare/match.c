@@ -9,8 +9,8 @@ bool hp_is_clone(const hp_atom *atom) {
 }
 
 bool hp_is_initialiser(const hp_atom *atom) {
-    return strncmp(atom->name, "_GLOBAL__sub_I_", 15) == 0 ||
-           strncmp(atom->name, "__cxx_global_var_init", 21) == 0 ||
+    return has_prefix(atom->name, "_GLOBAL__sub_I_") ||
+           has_prefix(atom->name, "__cxx_global_var_init") ||
            strstr(atom->name, "__static_initialization_and_destruction");
 }
 
@@ -20,22 +20,22 @@ int hp_unnumbered(const char *name, char separator) {
     return (int)(has_number ? (size_t)(last - name) : strlen(name));
 }
 
-/* A name that stays the same where the compiler's numbering does not. */
+/* The name to match an atom by, without the numbers that compilers give out anew in each build. */
 static const char *key_of(hp_arena *arena, const hp_atom *atom) {
     const char *name = atom->name;
     if (hp_atom_is_global(atom))
         return name;
-    if (strncmp(name, "_GLOBAL__sub_I_", 15) == 0)
+    if (has_prefix(name, "_GLOBAL__sub_I_"))
         return "the initialiser";
     if (hp_is_clone(atom))
         return hp_format(arena, "%.*s clone", (int)hp_family_length(name), name);
-    if (strncmp(name, "_ZZ", 3) == 0 || strncmp(name, "_ZGVZ", 5) == 0)
+    if (has_prefix(name, "_ZZ") || has_prefix(name, "_ZGVZ"))
         return atom->kind == HP_ATOM_CODE
                    ? name
                    : hp_format(arena, "%.*s", hp_unnumbered(name, '_'), name);
     if (atom->static_local)
         return atom->static_local->name;
-    /* clang's numbers are those of a struct's fields, once it has split the struct. */
+    /* clang's suffixes number the fields of a struct that it has split, so they are stable. */
     if ((atom->unit->is_from_clang && *name != '.') || !name[hp_unnumbered(name, '.')])
         return name;
     return hp_format(arena, "%.*s%s", hp_unnumbered(name, '.'), name, *name == '.' ? "" : ".");
@@ -102,7 +102,7 @@ static hp_error *match_clones(hp_diff *diff, const hp_atom_index *old, const hp_
                 if (one->atom->twin || other->atom->twin)
                     continue;
                 if (pass == 0)
-                    HP_TRY(hp_is_same(diff, other->atom, one->atom, true, &fits));
+                    HP_TRY(hp_is_same(diff, other->atom, one->atom, HP_CLONES_BY_FAMILY, &fits));
                 if (fits)
                     join(one->atom, other->atom);
             }
@@ -148,26 +148,29 @@ static void match_namesakes(hp_diff *diff, const hp_atom_index *old, const hp_at
         one->atom->parted_from = old->count ? old->items[0].atom : NULL;
     HP_EACH (one, old)
         if (one->atom->is_running && hp_atom_is_writable(one->atom))
-            hp_object_to(diff,
-                         hp_format(diff->arena,
-                                   "%s has %zu statics called %s, and then %zu, so none can be "
-                                   "told from the others; give the new one another name",
-                                   one->atom->unit->source, old->count,
-                                   hp_atom_label(diff->arena, one->atom), new->count));
+            hp_add_refusal(diff,
+                           hp_format(diff->arena,
+                                     "%s has %zu statics called %s, and then %zu, so none can be "
+                                     "told from the others; give the new one another name",
+                                     one->atom->unit->source, old->count,
+                                     hp_atom_label(diff->arena, one->atom), new->count));
 }
 
-static hp_error *match_within(hp_diff *diff, const hp_atom_index *all_old,
-                              const hp_atom_index *all_new, bool clones) {
-    for (size_t i = 0; i < all_new->count;) {
-        const char *key = all_new->items[i].key;
-        hp_atom_index old = hp_with_key(all_old, key);
-        hp_atom_index new = hp_with_key(all_new, key);
-        bool is_clone = hp_is_clone(all_new->items[i].atom);
-        if (clones && is_clone)
-            HP_TRY(match_clones(diff, &old, &new));
-        else if (!clones && !is_clone)
-            match_namesakes(diff, &old, &new);
-        i += new.count;
+/* Clones come last, because comparing their code needs the twins of what they refer to. */
+static hp_error *match_unit(hp_diff *diff, const hp_atom_index *all_old,
+                            const hp_atom_index *all_new) {
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < all_new->count;) {
+            const char *key = all_new->items[i].key;
+            hp_atom_index old = hp_with_key(all_old, key);
+            hp_atom_index new = hp_with_key(all_new, key);
+            bool is_clone = hp_is_clone(all_new->items[i].atom);
+            if (pass == 0 && !is_clone)
+                match_namesakes(diff, &old, &new);
+            else if (pass == 1 && is_clone)
+                HP_TRY(match_clones(diff, &old, &new));
+            i += new.count;
+        }
     }
     return NULL;
 }
@@ -183,7 +186,7 @@ static void match_global(hp_diff *diff, hp_atom *atom) {
         return;
     atom->is_running = true;
     atom->own_address = linked->address - (atom->symbols.items[0]->value - atom->range.start);
-    /* It overrides a weak definition there, or one from an archive. */
+    /* A strong definition overrides the weak or archived one that is running. */
     atom->is_changed = !atom->symbols.items[0]->is_weak;
 }
 
@@ -193,8 +196,7 @@ hp_error *hp_match_atoms(hp_diff *diff) {
         hp_atom_index new = {0};
         HP_TRY(index_unit(diff->arena, &(*pair)->before, &old, &diff->old_globals));
         HP_TRY(index_unit(diff->arena, &(*pair)->after, &new, &diff->new_globals));
-        HP_TRY(match_within(diff, &old, &new, false));
-        HP_TRY(match_within(diff, &old, &new, true));
+        HP_TRY(match_unit(diff, &old, &new));
     }
     HP_SORT(&diff->old_globals, compare_keys);
     HP_SORT(&diff->new_globals, compare_keys);
@@ -207,7 +209,7 @@ hp_error *hp_match_atoms(hp_diff *diff) {
 hp_atom *hp_referent(const hp_diff *diff, const hp_edge *edge) {
     if (!edge->symbol->is_global || (edge->atom && !edge->symbol->is_weak))
         return edge->atom;
-    /* Of several copies one is enough, and the changed one must be it. */
+    /* Several units may hold a copy of an inline function. Prefer one that has changed. */
     hp_atom_index copies = hp_with_key(&diff->new_globals, edge->symbol->name);
     HP_EACH (copy, &copies)
         if (copy->atom->is_changed)

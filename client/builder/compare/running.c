@@ -2,20 +2,23 @@
  * The atom comes from a second compilation, with a section for each function. */
 #include "client/builder/compare/diff.h"
 
-#include <string.h>
+#include "arch/compiled.h"
 
 typedef struct {
     const uint8_t *bytes;
     uint64_t at, end;
     hp_instruction next;
-} stream;
+} instruction_stream;
 
-/* Passes over no-ops, which depend on where the code lies. */
-static bool advance(hp_decoder *decoder, stream *code) {
+/* Decodes the next instruction that both compilations must have. No-ops depend on where the code
+ * lies. Jumps differ too: at -O0 gcc keeps one for each goto that has a source location of its own,
+ * and preprocessing gives the gotos within a macro such locations. */
+static bool advance(hp_decoder *decoder, instruction_stream *code) {
     for (; code->at < code->end &&
            hp_decode(decoder, code->bytes + code->at, code->end - code->at, code->at, &code->next);
          code->at += code->next.size)
-        if (!code->next.is_nop)
+        if (!code->next.is_nop && code->next.flow != HP_FLOW_JUMP &&
+            code->next.flow != HP_FLOW_INDIRECT_JUMP)
             return true;
     return false;
 }
@@ -27,27 +30,36 @@ static const hp_edge *edge_within(const hp_atom *atom, const hp_instruction *ins
                : NULL;
 }
 
-/* A jump may be shorter there, and a linker may rewrite what has a relocation, keeping its size. */
-static bool is_linked_as(hp_decoder *decoder, const hp_atom *atom, stream own, stream linked) {
-    bool is_within_sequence = false;
-    while (advance(decoder, &own)) {
+static bool is_same_instruction(const hp_instruction *own, const hp_instruction *linked) {
+    hp_operand_pairs operands;
+    bool same = hp_differ_in_addresses_only(own, linked, &operands);
+    for (size_t i = 0; same && i < operands.count; i++)
+        same = operands.items[i].is_relative || operands.items[i].first == operands.items[i].second;
+    return same;
+}
+
+/* Whether the linked code can have come from the atom's. Its branches may be shorter, and the
+ * linker may have rewritten any instruction that has a relocation. */
+static bool is_linked_as(hp_decoder *decoder, const hp_atom *atom, instruction_stream own,
+                         instruction_stream linked) {
+    bool is_joined_to_previous = false;
+    for (; advance(decoder, &own); own.at += own.next.size) {
         const hp_instruction *one = &own.next;
         const hp_edge *edge = edge_within(atom, one);
-        const hp_relocation_type *type = edge ? hp_relocation_lookup(edge->type) : NULL;
-        bool is_jump = one->flow == HP_FLOW_JUMP || one->flow == HP_FLOW_BRANCH;
-        if (edge && !type)
+        hp_relaxation relaxation = edge ? hp_relaxation_of(edge->type) : HP_RELAXES_ALONE;
+        bool is_branch = one->flow == HP_FLOW_BRANCH;
+        bool has_next = is_joined_to_previous || advance(decoder, &linked);
+        if (relaxation == HP_RELAXES_TO_NOP &&
+            !(has_next && is_same_instruction(one, &linked.next)))
+            continue;
+        /* Nothing is known of what the linker does with such a relocation. */
+        if (edge && !hp_relocation_lookup(edge->type))
             return true;
-        if (!is_within_sequence && !advance(decoder, &linked))
+        if (!has_next || (is_branch ? linked.next.flow != one->flow
+                                    : !edge && !is_same_instruction(one, &linked.next)))
             return false;
-        if (is_jump ? linked.next.flow != one->flow
-                    : !edge && (linked.next.size != one->size ||
-                                (!one->pc_relative && !one->relative.size &&
-                                 memcmp(linked.next.bytes, one->bytes, one->size) != 0)))
-            return false;
-        is_within_sequence =
-            type && (type->use == HP_USES_TLS_INDEX_GOT || type->use == HP_USES_TLS_MODULE_GOT);
-        own.at += one->size;
-        linked.at += is_jump ? linked.next.size : one->size;
+        is_joined_to_previous = relaxation == HP_RELAXES_WITH_NEXT;
+        linked.at += is_branch ? linked.next.size : one->size;
     }
     return own.at < own.end || !advance(decoder, &linked);
 }
@@ -57,10 +69,10 @@ static bool has_same_code(const hp_diff *diff, const hp_atom *atom, const hp_uni
     size_t available = 0;
     const uint8_t *bytes = hp_image_bytes(diff->before->image, linked->address, &available);
     return bytes && symbol->value + symbol->size <= atom->range.end &&
-           is_linked_as(
-               diff->decoder, atom,
-               (stream){atom->section->bytes, symbol->value, .end = symbol->value + symbol->size},
-               (stream){bytes, 0, .end = hp_min(linked->size, available)});
+           is_linked_as(diff->decoder, atom,
+                        (instruction_stream){atom->section->bytes, symbol->value,
+                                             .end = symbol->value + symbol->size},
+                        (instruction_stream){bytes, 0, .end = hp_min(linked->size, available)});
 }
 
 hp_error *hp_find_running(hp_diff *diff, hp_atom *old) {

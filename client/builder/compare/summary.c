@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* The definition that a line belongs to is the last that begins before it. */
+/* Names the functions that the diff edits. A line belongs to the last that begins before it. */
 static hp_error *find_edited(const hp_diff *diff, const hp_unit *unit, hp_strings *edited) {
     HP_EACH (edit, &diff->edits) {
         const hp_definition *last = NULL;
@@ -11,7 +11,7 @@ static hp_error *find_edited(const hp_diff *diff, const hp_unit *unit, hp_string
             if (function->line <= edit->line && function->line >= edit->earliest &&
                 (!last || function->line > last->line) && strcmp(function->file, edit->file) == 0)
                 last = function;
-        /* A macro may define several. */
+        /* One macro may define several functions on that line. */
         HP_EACH (function, &unit->declarations.functions)
             if (last && function->line == last->line && strcmp(function->file, edit->file) == 0)
                 HP_PUSH(diff->arena, edited, function->name);
@@ -29,7 +29,7 @@ static const char *inlined_among(const hp_atom *function, const hp_strings *edit
     return NULL;
 }
 
-/* Instances of the C++ library's templates would bury the rest. */
+/* Instances of the C++ library's templates are only counted, since they would bury the rest. */
 static bool is_support(const hp_atom *atom) {
     static const char *const starts[] = {"_ZSt",          "_ZNSt",          "_ZNKSt", "_ZZNSt",
                                          "_ZN9__gnu_cxx", "_ZNK9__gnu_cxx", "DW.ref."};
@@ -63,7 +63,7 @@ static const char *why_changed(const hp_diff *diff, const hp_atom *function,
 
 static hp_error *list_atom(hp_diff *diff, const hp_atom *atom, const hp_strings *edited) {
     hp_arena *arena = diff->arena;
-    hp_item item = {"adds", hp_atom_label(arena, atom), "a new function"};
+    hp_summary_item item = {"adds", hp_atom_label(arena, atom), "a new function"};
 
     if (atom->is_changed) {
         item.action = atom->is_redirected ? "replaces" : "adds";
@@ -77,9 +77,9 @@ static hp_error *list_atom(hp_diff *diff, const hp_atom *atom, const hp_strings 
         item.why = "a new constructor, which runs when the patch is loaded";
     }
     HP_PUSH(arena, &diff->summary->items, item);
-    if (atom->why_spent)
+    if (atom->why_inactive)
         HP_PUSH(arena, &diff->summary->warnings,
-                hp_format(arena, "%s %s", item.name, atom->why_spent));
+                hp_format(arena, "%s %s", item.name, atom->why_inactive));
     return NULL;
 }
 
@@ -115,7 +115,7 @@ hp_error *hp_summarise(hp_diff *diff) {
     HP_EACH (pair, &diff->pairs) {
         hp_strings edited = {0};
         HP_TRY(find_edited(diff, &(*pair)->before, &edited));
-        /* A function that came to nothing when it was inlined has left no trace before. */
+        /* The old debug information omits a function that was inlined without leaving code. */
         if ((*pair)->after.has_old_line_numbers)
             HP_TRY(find_edited(diff, &(*pair)->after, &edited));
         HP_EACH (atom, &(*pair)->after.atoms) {
@@ -133,7 +133,7 @@ hp_error *hp_summarise(hp_diff *diff) {
                          "compiles to what is running");
     if (support)
         HP_PUSH(diff->arena, &diff->summary->items,
-                (hp_item){"adds", hp_format(diff->arena, "%zu more", support),
-                          "from the C++ library's headers"});
+                (hp_summary_item){"adds", hp_format(diff->arena, "%zu more", support),
+                                  "from the C++ library's headers"});
     return warn_of_leftovers(diff);
 }

@@ -60,6 +60,9 @@ struct hotpatch_entry {
 #define HOTPATCH_PASTE_(a, b) a##b
 #define HOTPATCH_NAME_(counter) HOTPATCH_PASTE_(hotpatch_entry_, counter)
 #define HOTPATCH_ADDRESS_(pointer) (__extension__(const volatile void *)(pointer))
+/* A floating-point value is stored as text, so it must be a plain literal such as 2.5. */
+#define HOTPATCH_FLOAT_TEXT_(value)                                                                \
+    (__builtin_classify_type(value) == __builtin_classify_type(0.0) ? #value : (const char *)0)
 /* The explicit alignment keeps compilers from padding between entries. */
 #define HOTPATCH_ENTRY_(operation, place, text, pointer, second, number)                           \
     static struct hotpatch_entry HOTPATCH_NAME_(__COUNTER__) __attribute__((                       \
@@ -109,7 +112,8 @@ struct hotpatch_entry {
 #define HOTPATCH_NOP_TO_CALL(place, function) HOTPATCH_ENTRY_(NOP_TO_CALL, place, 0, function, 0, 0)
 
 /* Data slots. Name the functions that read a pair with HOTPATCH_OFF_STACK. */
-#define HOTPATCH_DATA(place, value) HOTPATCH_ENTRY_(DATA, place, 0, 0, 0, value)
+#define HOTPATCH_DATA(place, value)                                                                \
+    HOTPATCH_ENTRY_(DATA, place, HOTPATCH_FLOAT_TEXT_(value), 0, 0, value)
 #define HOTPATCH_POINTER(place, pointer) HOTPATCH_ENTRY_(POINTER, place, 0, pointer, 0, 0)
 #define HOTPATCH_PAIR(place, first, second) HOTPATCH_ENTRY_(PAIR, place, 0, first, second, 0)
 

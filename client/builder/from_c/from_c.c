@@ -1,0 +1,117 @@
+/* A patch from files that were written as one. */
+#include "client/builder/builder.h"
+#include "client/builder/from_c/pins.h"
+#include "client/builder/support/files.h"
+#include "client/builder/workspace/compiler.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+extern const char embedded_patch_h[], embedded_patch_h_end[];
+extern const char embedded_shadow_h[], embedded_shadow_h_end[];
+
+static hp_error *provide_headers(const builder *run) {
+    HP_TRY(directory_make(scratch_path(run, "hotpatch")));
+    HP_TRY(file_write(scratch_path(run, "hotpatch/patch.h"), embedded_patch_h,
+                      (uintptr_t)embedded_patch_h_end - (uintptr_t)embedded_patch_h));
+    return file_write(scratch_path(run, "hotpatch/shadow.h"), embedded_shadow_h,
+                      (uintptr_t)embedded_shadow_h_end - (uintptr_t)embedded_shadow_h);
+}
+
+/* $CC may hold flags, as it may for make. */
+static hp_error *add_compiler(hp_arena *arena, bool is_cxx, hp_strings *arguments) {
+    const char *words = getenv(is_cxx ? "CXX" : "CC");
+    for (const char *at = words ? words : ""; *(at += strspn(at, " ")); at += strcspn(at, " "))
+        APPEND(arena, arguments, hp_format(arena, "%.*s", (int)strcspn(at, " "), at));
+    if (!arguments->count)
+        APPEND(arena, arguments, is_cxx ? "c++" : "cc");
+    return NULL;
+}
+
+static hp_error *compile(const builder *run, const char *source, const char *object) {
+    hp_arena *arena = run->arena;
+    const char *language = language_of(source);
+    job compiler = {0};
+    if (access(source, R_OK) != 0)
+        return hp_fail_errno("cannot read %s", source);
+    if (has_suffix(source, ".o"))
+        return file_copy(source, object);
+    if (!language)
+        return hp_fail(BAD_USAGE, "%s is not a C or C++ file; a diff goes after --diff", source);
+    HP_TRY(add_compiler(arena, strstr(language, "++"), &compiler.arguments));
+    APPEND(arena, &compiler.arguments, "-O2", "-g", "-I", run->scratch,
+           hp_format(arena, "-ffile-prefix-map=%s=include", run->scratch));
+    HP_TRY(strings_append(arena, &compiler.arguments, run->command.items, run->command.count));
+    /* Last, since flags that were copied from the target's build may say otherwise. */
+    APPEND(arena, &compiler.arguments, "-fPIC", "-fno-lto", "-fno-common", "-c",
+           *source == '-' || *source == '@' ? hp_format(arena, "./%s", source) : source, "-o",
+           object);
+    compiler.log = run->as_json ? scratch_path(run, "log") : NULL;
+    HP_TRY(job_run(&compiler));
+    return job_check(&compiler, hp_format(arena, "compiling %s", source));
+}
+
+static hp_error *join(const builder *run, const hp_strings *objects, const char *output,
+                      hp_buffer *joined) {
+    job linker = {.log = scratch_path(run, "log"), .directory = run->scratch};
+    APPEND(run->arena, &linker.arguments, "ld", "-r", "-o", output);
+    HP_TRY(strings_append(run->arena, &linker.arguments, objects->items, objects->count));
+    HP_TRY(job_run(&linker));
+    HP_TRY(job_check(&linker, "joining the objects"));
+    return file_read(run->arena, scratch_path(run, output), joined);
+}
+
+/* Asks the system's dynamic linker, which runs none of the target's code for this. */
+static hp_error *find_libraries(const builder *run, hp_module_files *files) {
+    hp_arena *arena = run->arena;
+    job lister = {.log = scratch_path(run, "log")};
+    hp_buffer list = {0};
+    APPEND(arena, &lister.arguments, "ldd", "--", run->target_path);
+    HP_TRY(job_run(&lister));
+    HP_TRY(file_read(arena, lister.log, &list));
+    for (char *rest = NULL, *line = strtok_r((char *)list.bytes, "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest)) {
+        const char *arrow = strstr(line, " => ");
+        const char *end = strrchr(line, '(');
+        const char *path = arrow ? arrow + 4 : line + strspn(line, "\t ");
+        hp_module_file library = {
+            end > path ? hp_format(arena, "%.*s", (int)(end - path - 1), path) : "", NULL};
+        if (hp_succeeded(file_open_image(arena, library.path, &library.image)))
+            HP_PUSH(arena, files, library);
+    }
+    return NULL;
+}
+
+hp_error *build_from_c(builder *run) {
+    hp_arena *arena = run->arena;
+    hp_strings objects = {0};
+    hp_module_files files = {0};
+    hp_image *debug = NULL;
+    hp_buffer written = {0};
+    hp_buffer pins = {0};
+    jobs_catch_signals();
+    if (run->debug_file)
+        HP_TRY(file_open_image(arena, run->debug_file, &debug));
+    if (debug && strcmp(debug->build_id, run->target->build_id) != 0)
+        return hp_refuse("%s is for build %s, and the target is %s", run->debug_file,
+                         *debug->build_id ? debug->build_id : "unknown", run->target->build_id);
+    HP_TRY(provide_headers(run));
+    HP_EACH (source, &run->sources) {
+        APPEND(arena, &objects, hp_format(arena, "%zu.o", objects.count));
+        HP_TRY(compile(run, *source, scratch_path(run, objects.items[objects.count - 1])));
+    }
+    HP_TRY(join(run, &objects, "written.o", &written));
+
+    char *path = realpath(run->target_path, NULL);
+    HP_TRY(hp_defer(arena, free, path));
+    HP_PUSH(arena, &files, (hp_module_file){path ? path : run->target_path, run->target});
+    HP_TRY(find_libraries(run, &files));
+    hp_error *error =
+        hp_pin_written(arena, &written, &files, debug, &run->metadata, &run->summary, &pins);
+    if (error)
+        return hp_explain(error, "the patch does not fit %s", run->target_path);
+    HP_TRY(file_write(scratch_path(run, "pins.o"), pins.bytes, pins.size));
+    return join(run, &(hp_strings){(const char *[]){"written.o", "pins.o"}, 2, 0}, "patch.o",
+                &run->patch);
+}

@@ -1,0 +1,220 @@
+/* Compiles the changed units a second time, with a section for each function. The user's build must
+ * keep its own flags, or it would not reproduce the target. */
+#include "client/builder/from_diff/changes.h"
+
+#include "client/builder/source/lines.h"
+#include "client/builder/support/files.h"
+
+#include <string.h>
+
+enum {
+    BATCH_SIZE = 8
+};
+
+typedef struct {
+    const compilation *unit;
+    const char *text; /* the path of its preprocessed source */
+    const char *object;
+    const char *fallback; /* the text with its true line numbers, while `text` has the old ones */
+    hp_unit *result;
+} recompilation;
+
+typedef HP_VECTOR(recompilation) recompilations;
+typedef HP_VECTOR(job) jobs;
+
+/* None of these flags alters the code. The last keeps structs that only sizeof or offsetof names.
+ */
+static const char *const added_flags[] = {"-w",
+                                          "-ffunction-sections",
+                                          "-fdata-sections",
+                                          "-g2",
+                                          "-gno-split-dwarf",
+                                          "-fno-debug-types-section",
+                                          "-fno-eliminate-unused-debug-types"};
+
+static void place_job(const workspace *space, const compilation *unit, size_t number,
+                      job *compiler) {
+    hp_arena *arena = space->run->arena;
+    const char *within = workspace_relative(space, unit->directory);
+    bool exists =
+        file_exists(*within == '/' ? within : hp_format(arena, "%s/%s", space->stage, within));
+    compiler->view = space->has_view ? &space->view : NULL;
+    compiler->directory = exists ? unit->directory : space->run->scratch;
+    compiler->log = hp_format(arena, "%s/%zu.log", space->run->scratch, number);
+}
+
+static hp_error *renumber(const changes *all, recompilations *list) {
+    hp_arena *arena = all->space->run->arena;
+    jobs compilers = {0};
+    HP_EACH (one, list) {
+        job compiler;
+        if (!one->fallback)
+            continue;
+        HP_TRY(compilation_preprocess(arena, one->unit, one->text, &compiler));
+        place_job(all->space, one->unit, compilers.count, &compiler);
+        HP_PUSH(arena, &compilers, compiler);
+    }
+    HP_TRY(jobs_run(compilers.items, compilers.count));
+    const job *compiler = compilers.items;
+    HP_EACH (one, list) {
+        HP_SCRATCH(scratch);
+        hp_buffer numbered = {0};
+        hp_buffer plain = {0};
+        if (!one->fallback || !compiler)
+            continue;
+        HP_TRY(file_read(&scratch, one->fallback, &plain));
+        if (compiler++->code || !hp_succeeded(file_read(&scratch, one->text, &numbered)) ||
+            !hp_differ_in_numbers_only((const char *)plain.bytes, (const char *)numbered.bytes)) {
+            one->text = one->fallback;
+            one->fallback = NULL;
+        }
+    }
+    return NULL;
+}
+
+static hp_error *name_object(const workspace *space, recompilation *one) {
+    HP_SCRATCH(scratch);
+    hp_buffer text = {0};
+    SHA2_CTX hash;
+    HP_TRY(file_read(&scratch, one->text, &text));
+    SHA256Init(&hash);
+    hash_text(&hash, one->unit->key);
+    for (size_t i = 0; i < HP_COUNT(added_flags); i++)
+        hash_text(&hash, added_flags[i]);
+    SHA256Update(&hash, text.bytes, text.size);
+    one->object = hp_format(space->run->arena, "%s/%s.sections.o", space->cache,
+                            hash_finish(&scratch, &hash));
+    return NULL;
+}
+
+/* Drops CMake's -Xclang -include of a precompiled header, which the preprocessed text contains. */
+static void drop_forced_headers(hp_strings *arguments) {
+    size_t kept = 0;
+    for (size_t i = 0; i < arguments->count; i++) {
+        if (i + 3 < arguments->count && strcmp(arguments->items[i], "-Xclang") == 0 &&
+            has_prefix(arguments->items[i + 1], "-include"))
+            i += 3;
+        else
+            arguments->items[kept++] = arguments->items[i];
+    }
+    arguments->count = kept;
+}
+
+static hp_error *make_job(const workspace *space, recompilation *one, size_t number,
+                          job *compiler) {
+    hp_arena *arena = space->run->arena;
+    bool is_clang = compilation_is_by_clang(one->unit);
+    HP_TRY(compilation_job(arena, one->unit, compiler));
+    drop_forced_headers(&compiler->arguments);
+    HP_TRY(strings_append(arena, &compiler->arguments, added_flags, HP_COUNT(added_flags)));
+    /* -Wa,-L keeps the labels of literals, which gcc -O0 puts in one section. */
+    APPEND(arena, &compiler->arguments, is_clang ? "-Qunused-arguments" : "-Wa,-L",
+           is_clang ? "-fstandalone-debug" : "-femit-class-debug-always", "-c", "-x",
+           strstr(one->unit->language, "++") ? "c++-cpp-output" : "cpp-output", one->text, "-o",
+           hp_format(arena, "%s/%zu.o", space->run->scratch, number));
+    place_job(space, one->unit, number, compiler);
+    compiler->context = one;
+    return NULL;
+}
+
+/* Sets `must_repeat` if a text does not compile under its old line numbers, as when a macro makes
+ * names from them. It is then compiled under its true ones, which only costs a larger patch. */
+static hp_error *compile(const changes *all, recompilations *list, bool *must_repeat) {
+    hp_arena *arena = all->space->run->arena;
+    jobs compilers = {0};
+    HP_EACH (one, list) {
+        job compiler;
+        HP_TRY(name_object(all->space, one));
+        if (file_exists(one->object))
+            continue;
+        HP_TRY(make_job(all->space, one, compilers.count, &compiler));
+        HP_PUSH(arena, &compilers, compiler);
+    }
+    HP_TRY(jobs_run(compilers.items, compilers.count));
+    *must_repeat = false;
+    HP_EACH (compiler, &compilers) {
+        recompilation *one = compiler->context;
+        if (compiler->code && one->fallback) {
+            one->text = one->fallback;
+            one->fallback = NULL;
+            *must_repeat = true;
+            continue;
+        }
+        HP_TRY(job_check(compiler, hp_format(arena, "compiling %s again", one->result->source)));
+        HP_TRY(file_copy(compiler->arguments.items[compiler->arguments.count - 1], one->object));
+    }
+    return NULL;
+}
+
+static hp_error *read_result(hp_arena *arena, const recompilation *one) {
+    hp_buffer bytes = {0};
+    HP_TRY(file_read(arena, one->object, &bytes));
+    HP_TRY(hp_unit_read(arena, bytes.bytes, bytes.size, one->result));
+    if (one->result->unread_relocations)
+        return hp_refuse("the relocations in %s are not in RELA form; CREL is not supported, so "
+                         "build without -Wa,--crel",
+                         one->result->unread_relocations);
+    one->result->has_old_line_numbers = one->fallback != NULL;
+    bool is_empty = true;
+    HP_EACH (section, &one->result->sections)
+        is_empty &= !(section->header.sh_flags & SHF_ALLOC) ||
+                    section->header.sh_type == SHT_NOTE || !section->header.sh_size;
+    return is_empty
+               ? NULL
+               : hp_read_declarations(arena, bytes.bytes, bytes.size, &one->result->declarations);
+}
+
+static hp_error *list_pair(const changes *all, const changed_unit *unit, hp_diff *diff,
+                           recompilations *list) {
+    hp_arena *arena = diff->arena;
+    hp_unit_pair *pair = NULL;
+    HP_NEW(arena, pair, 1);
+    HP_PUSH(arena, &diff->pairs, pair);
+    pair->before.source = pair->after.source = unit->name;
+    if (unit->before) {
+        pair->before.mark = unit_mark(arena, unit->before);
+        HP_PUSH(
+            arena, list,
+            (recompilation){unit->before,
+                            hp_format(arena, "%s/%s.i", all->before.directory, unit->before->key),
+                            .result = &pair->before});
+    }
+    if (unit->after) {
+        const char *stem = hp_format(arena, "%s/%s", all->after.directory, unit->after->key);
+        pair->after.is_unchanged = records_link_unit(&all->before, unit->after);
+        HP_PUSH(arena, list,
+                (recompilation){unit->after, hp_format(arena, "%s.numbered.i", stem),
+                                .fallback = hp_format(arena, "%s.i", stem),
+                                .result = &pair->after});
+    }
+    return NULL;
+}
+
+static hp_error *recompile_batch(const changes *all, hp_diff *diff) {
+    recompilations list = {0};
+    for (size_t i = 0; i < BATCH_SIZE && diff->pairs.count < all->units.count; i++)
+        HP_TRY(list_pair(all, &all->units.items[diff->pairs.count], diff, &list));
+    HP_TRY(renumber(all, &list));
+    for (bool must_repeat = true; must_repeat;)
+        HP_TRY(compile(all, &list, &must_repeat));
+    HP_EACH (one, &list) {
+        hp_error *error = read_result(diff->arena, one);
+        if (error)
+            return hp_explain(error, "cannot compare %s", one->result->source);
+    }
+    return NULL;
+}
+
+hp_error *changes_recompile(const changes *all, hp_diff *diff) {
+    while (diff->pairs.count < all->units.count) {
+        size_t done = diff->pairs.count;
+        if (done)
+            report_progress(all->space->run, "  files compared: %zu", done);
+        /* A changed struct alters most files, and the first few are enough to refuse it. */
+        HP_TRY(hp_refuse_if_unsafe(diff));
+        HP_TRY(recompile_batch(all, diff));
+        for (size_t i = done; i < diff->pairs.count; i++)
+            HP_TRY(hp_compare_layouts(diff, diff->pairs.items[i]));
+    }
+    return NULL;
+}

@@ -1,0 +1,46 @@
+/* What an object's debug information says of its source: types, functions and static locals. */
+#pragma once
+
+#include "elf/dwarf.h"
+
+typedef struct {
+    const char *name;
+    const char *type;      /* only as much of it as decides the representation */
+    uint64_t offset, size; /* in bits; for an enumerator, its value and 0 */
+} hp_type_member;
+
+typedef struct {
+    const char *name; /* "struct shop::cart" */
+    size_t order;     /* tells namesakes apart */
+    uint64_t size;
+    enum {
+        HP_RECORD,
+        HP_ENUMERATION,
+        HP_VARIABLE
+    } kind;
+    HP_VECTOR(hp_type_member) members;
+} hp_layout;
+
+typedef struct {
+    const char *name, *file;
+    uint64_t line;
+    uint32_t section; /* that holds its code; 0 if it has none of its own */
+    bool is_inlined;
+    const char *signature;
+    hp_return_kind returns;
+} hp_definition;
+
+typedef struct {
+    const char *name; /* "count in next_id" */
+    uint32_t section;
+    uint64_t offset, line;
+} hp_static_local;
+
+typedef struct {
+    HP_VECTOR(hp_layout) layouts; /* sorted by name */
+    HP_VECTOR(hp_definition) functions;
+    HP_VECTOR(hp_static_local) static_locals;
+} hp_declarations;
+
+hp_error *hp_read_declarations(hp_arena *arena, const void *object, size_t size,
+                               hp_declarations *declarations);

@@ -1,0 +1,23 @@
+/* A patch file while it is being written. */
+#pragma once
+
+#include "client/builder/compare/diff.h"
+#include "client/builder/output/table.h"
+
+/* Writes the atoms that the comparison has chosen. */
+hp_error *hp_emit_patch(hp_diff *diff, const hp_patch_metadata *metadata, hp_buffer *patch);
+
+typedef struct {
+    hp_diff *diff;
+    const char *module;
+    hp_writer writer;
+    hp_table table;
+    uint32_t frames, constructors; /* sections, once they are needed */
+} hp_emitter;
+
+/* What a carried atom's relocation refers to in the patch. `is_far` tells that it is left to the
+ * dynamic linker's rules, and may lie anywhere. */
+hp_error *hp_bind_edge(hp_emitter *out, const hp_edge *edge, hp_pointer *to, bool *is_far);
+
+hp_error *hp_add_entries(hp_emitter *out, const hp_atom *function);
+hp_error *hp_wait_for_removed(hp_emitter *out);

@@ -1,0 +1,23 @@
+/* A diff shifts the lines below it, and with them every __LINE__. Compiling the new source under
+ * the old numbers leaves only the differences that matter. */
+#pragma once
+
+#include "base/buffer.h"
+#include "client/builder/support/strings.h"
+
+/* A line of the old source that the diff changes, or after which it adds lines. */
+typedef struct {
+    const char *file; /* without its directory */
+    uint64_t line;
+    uint64_t earliest; /* a function that begins before this line has ended before the edit */
+} hp_edited_line;
+
+typedef HP_VECTOR(hp_edited_line) hp_edited_lines;
+
+/* `origins` holds, for each line of the new text, its number in the old, or 0 if it is new. */
+void hp_keep_line_numbers(const char *new_text, const hp_addresses *origins, hp_buffer *numbered);
+hp_error *hp_list_edits(hp_arena *arena, const char *file, const char *old_text,
+                        const hp_addresses *origins, hp_edited_lines *edits);
+/* Compares two outputs of the preprocessor. False if the #line directives have altered more than
+ * numbers, as one within a raw string would. */
+bool hp_differ_in_numbers_only(const char *a, const char *b);

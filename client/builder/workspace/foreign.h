@@ -1,0 +1,17 @@
+/* Objects without our mark: another tool, such as nasm or rustc, made them, or one stripped them.
+ * All that we can tell is whether they change. */
+#pragma once
+
+#include "base/arena.h"
+
+typedef struct {
+    const char *hash, *path;
+    const char *global; /* a global that the object defines; each has an entry */
+} foreign_object;
+
+typedef HP_VECTOR(foreign_object) foreign_objects;
+
+/* Adds the file, or the members of an archive, and passes over anything else. */
+hp_error *foreign_add(hp_arena *arena, const char *path, const char *name, foreign_objects *all);
+hp_error *foreign_save(const foreign_objects *all, const char *path);
+hp_error *foreign_load(hp_arena *arena, const char *path, foreign_objects *all);
