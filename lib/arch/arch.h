@@ -1,11 +1,38 @@
-/* What the engine needs from a processor. One folder implements it for each architecture.
- * All of it is pure: bytes and numbers in, bytes and numbers out. */
+/* What the engine needs from a processor. One folder implements it for each architecture, and no
+ * code outside that folder names an opcode, a register, a relocation, or a jump's size or reach.
+ * The operations never touch a target: bytes and numbers go in, bytes and numbers come out. A few
+ * ask the local processor what it supports.
+ *
+ * To add an architecture, make a folder beside x86_64/, select its machine.h below, and provide:
+ *
+ *  1. machine.h      The ELF machine, sizes, DWARF register numbers and register sets.
+ *  2. instruction.h  Decode an instruction from capstone's IDs and operands, never from its text.
+ *                    Encode each edit as one instruction of the old size. Find references quickly.
+ *  3. entry.h        Choose the jump for a function's entry. Where every instruction can hold a
+ *                    jump, that is the first instruction, and no trampoline is ever wanted.
+ *  4. pads.h         Gates, veneers, displaced instructions and thunks, with their unwind rules.
+ *                    They may change only registers that the ABI gives to veneers.
+ *  5. convention.h   Judge what a call counts on. Mind a result register that is an argument too.
+ *  6. relocation.h   Describe and apply each relocation that compilers emit for a patch.
+ *  7. tls.h          The thread pointer, __tls_get_addr and TLS descriptors.
+ *  8. sequence.h     The stores that are safe under running threads; all else stops them.
+ *  9. thread.h       A stopped thread's registers, its first frame and its signal frames; how the
+ *                    kernel restarts a system call, and which calls wait or can be repeated; and
+ * the stubs of a borrowed thread, which restore it by themselves, without its stack.
+ * 10. operand.h and compiled.h, for hotpatch-build: read and compare code before and after linking.
+ *
+ * Then port the assembly in tests/victims and in tests/integration/entering.c and sites.c. */
 #pragma once
 
+#if defined(__x86_64__)
 #include "arch/x86_64/machine.h"
+#else
+#error "hotpatch does not support this architecture; lib/arch/arch.h lists what a port needs"
+#endif
+
 #include "base/buffer.h"
 
-#define HP_PAGE UINT64_C(4096)
+/* The most bytes that one site covers. Part of the record's format. */
 #define HP_SITE_MAX 16
 
 /* Addresses from which, and to which, a direct jump at `address` reaches. */

@@ -27,12 +27,19 @@ typedef struct {
     uint64_t address;
     uint8_t size;
     uint8_t bytes[HP_SITE_MAX];
-    char text[96];
+    char text[96]; /* for people; nothing is decided on it */
     hp_flow flow;
     uint64_t target; /* of a direct call, jump or branch, or of a PC-relative operand */
     hp_field relative, immediate, displacement;
     uint8_t operand_size;
     bool pc_relative;
+    bool has_base;        /* its memory operand is found from a register */
+    bool is_frame_access; /* that register is the stack pointer or the frame pointer */
+    bool takes_address;   /* it computes that operand's address, and accesses no memory */
+    bool uses_stack;      /* it reads or moves the stack pointer */
+    /* It begins Go's check for stack overflow, within which no goroutine is preempted. */
+    bool is_go_stack_check;
+    bool is_atomic; /* an atomic read-modify-write of memory */
     bool is_nop;
     bool is_padding;      /* what linkers put between functions */
     bool is_landing_pad;  /* must stay the first instruction of a function */
@@ -42,6 +49,8 @@ typedef struct {
     hp_register_set overwrites; /* written without regard to the old value */
     uint8_t vector_size;        /* of its widest vector operand */
 } hp_instruction;
+
+typedef HP_VECTOR(hp_instruction) hp_instructions;
 
 typedef struct hp_decoder hp_decoder;
 
@@ -59,13 +68,31 @@ static inline bool hp_falls_through(const hp_instruction *instruction) {
            flow != HP_FLOW_TRAP;
 }
 
-/* Whether it moves the stack pointer, or addresses memory through it. */
-bool hp_uses_stack(const hp_instruction *instruction);
+static inline bool hp_is_call(const hp_instruction *instruction) {
+    return instruction->flow == HP_FLOW_CALL || instruction->flow == HP_FLOW_INDIRECT_CALL;
+}
 
-/* Whether it only computes its memory operand's address. */
-bool hp_takes_address(const hp_instruction *instruction);
-/* Go preempts no goroutine within the sequence that this instruction begins. */
-bool hp_is_go_stack_check(const hp_instruction *instruction);
+static inline bool hp_takes_address(const hp_instruction *instruction) {
+    return instruction->takes_address;
+}
+
+/* Whether it returns and does nothing else, such as popping arguments. */
+bool hp_is_plain_return(const hp_instruction *instruction);
+/* Whether a PLT entry may have this instruction before its jump through the GOT. */
+bool hp_may_begin_plt_entry(const hp_instruction *instruction);
+/* Zeroes the bits of `bytes` that hold a distance, a displacement or an immediate. */
+void hp_mask_operands(hp_instruction *instruction);
+
+/* The instruction as people read it. `target_name`, unless NULL, is shown for its `target`. */
+const char *hp_instruction_text(hp_arena *arena, const hp_instruction *instruction,
+                                const char *target_name);
+/* Why hp_encode_target fails for a target that is too far from this instruction. */
+const char *hp_reach_text(const hp_instruction *instruction);
+
+/* Whether hp_encode_jump stays within this one instruction. */
+bool hp_can_hold_jump(const hp_instruction *instruction);
+/* The bytes that hp_encode_jump writes. */
+hp_field hp_jump_field(void);
 
 /* Each fills `out` with one instruction of the old one's size, or returns false where the value
  * does not fit. */
@@ -75,9 +102,10 @@ bool hp_encode_immediate(const hp_instruction *old, int64_t value, uint8_t *out)
 bool hp_encode_displacement(const hp_instruction *old, int64_t value, uint8_t *out);
 void hp_encode_nop(size_t size, uint8_t *out);
 
-/* These write HP_JUMP_SIZE, HP_SHORT_JUMP_SIZE and HP_TRAP_SIZE bytes. */
+/* A direct jump; false if the target is out of reach. */
 bool hp_encode_jump(uint64_t address, uint64_t target, uint8_t *out);
 bool hp_encode_short_jump(uint64_t address, uint64_t target, uint8_t *out);
+/* An instruction that raises SIGILL, no longer than that jump. */
 void hp_encode_trap(uint8_t *out);
 
 /* Bytes that could be a reference. `from` is somewhere within the instruction, if it is one. */

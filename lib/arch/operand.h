@@ -5,8 +5,8 @@
 
 /* For a PC-relative field: whether it is where a direct call or jump goes. */
 bool hp_field_is_destination(const uint8_t *code, uint64_t offset);
-/* How far beyond such a field its distance is counted from. `instruction` holds the field, or is
- * NULL where no operand can follow it. */
+/* The number of bytes from such a field to the address that its distance is counted from.
+ * `instruction` holds the field; pass NULL where no operand can follow the field. */
 int64_t hp_field_bias(const hp_instruction *instruction, uint64_t offset);
 
 /* A relocation that a detour needs. */

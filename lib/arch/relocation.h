@@ -1,4 +1,4 @@
-/* ELF relocations: what each needs, and its value. Computing is separate from writing. */
+/* ELF relocations: what each type needs from the linker, and how it is applied. */
 #pragma once
 
 #include "arch/arch.h"
@@ -12,7 +12,8 @@ typedef enum {
     HP_USES_TLS_OFFSET_GOT,   /* a slot that holds that offset */
     HP_USES_TLS_INDEX_GOT,    /* two slots that __tls_get_addr takes */
     HP_USES_TLS_MODULE_GOT,   /* the same, for the start of the variable's block */
-    HP_USES_TLS_BLOCK_OFFSET, /* what to add to that */
+    HP_USES_TLS_BLOCK_OFFSET, /* the variable's offset within that block */
+    HP_USES_TLS_DESCRIPTOR,   /* two slots that hold a TLS descriptor */
 } hp_relocation_use;
 
 typedef struct {
@@ -30,9 +31,22 @@ typedef struct {
 
 /* NULL for one that patches cannot use. */
 const hp_relocation_type *hp_relocation_lookup(uint32_t type);
-/* `referent` is the symbol, veneer or slot that the use calls for. False if it does not fit. */
-bool hp_relocation_value(const hp_relocation_type *type, uint64_t referent, int64_t addend,
-                         uint64_t place, uint64_t got, uint64_t *value);
+
+typedef struct {
+    uint64_t referent; /* the symbol, veneer or slot that the type's `use` calls for */
+    int64_t addend;
+    uint64_t place; /* the address of the field */
+    uint64_t got;
+} hp_relocation_input;
+
+/* Writes the field. False, with the field unchanged, if the value does not fit. */
+bool hp_apply_relocation(const hp_relocation_type *type, hp_relocation_input input, uint8_t *field);
+/* Whether it refers to its symbol directly, in a field too narrow for some addresses. */
+bool hp_relocation_has_limited_reach(const hp_relocation_type *type);
+/* For such a type: where a patch must lie for the field to reach `address`, outside the patch. */
+hp_range hp_window_for_outside(const hp_relocation_type *type, uint64_t address);
+/* The same for a symbol inside the patch. */
+hp_range hp_window_for_inside(const hp_relocation_type *type);
 /* The type that stores a whole address. */
 uint32_t hp_pointer_relocation(void);
 
@@ -44,8 +58,7 @@ typedef enum {
     HP_DYNAMIC_RESOLVED, /* filled by the IFUNC resolver in the addend */
     HP_DYNAMIC_TLS_OFFSET,
     HP_DYNAMIC_TLS_MODULE,
+    HP_DYNAMIC_TLS_DESCRIPTOR,
 } hp_dynamic_kind;
 
 hp_dynamic_kind hp_dynamic_kind_of(uint32_t type);
-/* The offset of the executable's thread-local block from the thread pointer. */
-int64_t hp_executable_tls_offset(uint64_t address, uint64_t size, uint64_t alignment);

@@ -1,4 +1,4 @@
-/* What a patch's extern means: what it means to the code that the patch replaces. */
+/* Looks up a patch's externs, so that each name means what it means to the replaced code. */
 #pragma once
 
 #include "program/resolve.h"
@@ -7,8 +7,11 @@ typedef struct {
     hp_module_list search_order;
     hp_module_list patched;
     hp_strings files; /* the sources of the patched functions, where known */
-    bool is_dynamic;  /* a linker has already bound all that the dynamic linker would not */
+    bool is_dynamic;  /* look at exported symbols only: hotpatch-build has bound the rest */
 } hp_scope;
+
+/* What code with TLS descriptors calls the start of its own module's thread-local block. */
+#define HP_TLS_MODULE_BASE "_TLS_MODULE_BASE_"
 
 /* Whether a patch gets this name even from a process that lacks it. */
 bool hp_is_provided_by_loader(const char *name);

@@ -155,12 +155,11 @@ const hp_import *hp_import_at(const hp_program *program, uint64_t slot) {
 }
 
 const hp_import *hp_plt_import(const hp_program *program, uint64_t address) {
-    /* A landing pad, and with some linkers the load of an index, come before the jump. */
     hp_instruction one;
     for (int steps = 0; steps < 3 && hp_instruction_at(program, address, &one); steps++) {
         if (one.flow == HP_FLOW_INDIRECT_JUMP && one.pc_relative)
             return hp_import_at(program, one.target);
-        if (!one.is_landing_pad && (!one.immediate.size || one.overwrites != HP_PLT_SCRATCH))
+        if (!hp_may_begin_plt_entry(&one))
             break;
         address += one.size;
     }
@@ -177,8 +176,7 @@ static uint64_t referent(const hp_instruction *one, const hp_ranges *targets, bo
     return 0;
 }
 
-/* The compiler's start-up helpers have a name, but neither a size nor an unwind table. */
-static bool find_sizeless(hp_program *program, uint64_t address, hp_function *function) {
+bool hp_sizeless_function_at(hp_program *program, uint64_t address, hp_function *function) {
     const uint64_t longest = 256;
     hp_module *module = hp_module_at(program, address);
     uint64_t own = module ? address - module->bias : 0;
@@ -190,9 +188,11 @@ static bool find_sizeless(hp_program *program, uint64_t address, hp_function *fu
     if (!count || before[count - 1].symbol->size || before[count - 1].symbol->type != STT_FUNC)
         return false;
     uint64_t start = module->bias + before[count - 1].address;
-    *function = (hp_function){.range.start = start};
-    return hp_follow_code(program, hp_span(start, longest), &function->range.end) &&
-           address < function->range.end;
+    uint64_t end = 0;
+    if (!hp_follow_code(program, hp_span(start, longest), &end) || address >= end)
+        return false;
+    *function = (hp_function){.range = {start, end}, .module = module};
+    return true;
 }
 
 static hp_error *confirm(hp_program *program, const hp_suspects *suspects, const hp_ranges *targets,
@@ -203,7 +203,7 @@ static hp_error *confirm(hp_program *program, const hp_suspects *suspects, const
         hp_function function;
         if (!hp_contains(searched, suspect->from) &&
             (hp_function_at(program, suspect->from, &function) ||
-             find_sizeless(program, suspect->from, &function))) {
+             hp_sizeless_function_at(program, suspect->from, &function))) {
             HP_SCRATCH(scratch);
             hp_instructions body = {0};
             HP_TRY(hp_decode_range(program, &scratch, function.range, &body, &decoded));

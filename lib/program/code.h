@@ -3,8 +3,6 @@
 
 #include "program/program.h"
 
-typedef HP_VECTOR(hp_instruction) hp_instructions;
-
 typedef struct {
     hp_range range;
     hp_module *module;
@@ -13,6 +11,9 @@ typedef struct {
 } hp_function;
 
 bool hp_function_at(hp_program *program, uint64_t address, hp_function *function);
+/* Finds a short function that has a name, but neither a size nor an unwind table, as the C
+ * runtime's start-up helpers do. Its end is found by decoding. */
+bool hp_sizeless_function_at(hp_program *program, uint64_t address, hp_function *function);
 /* The function's own range and those of the cold pieces that the compiler split off it. */
 hp_error *hp_function_pieces(hp_program *program, const hp_function *function, hp_ranges *pieces);
 /* Whether a compiler made `clone` by specialising or splitting `original`. */

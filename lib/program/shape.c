@@ -1,6 +1,7 @@
 #include "program/shape.h"
 
-#include <string.h>
+#include "arch/convention.h"
+
 #include <zlib.h>
 
 /* How far one function's code may lie apart, where no table gives its bounds. */
@@ -33,9 +34,7 @@ uint32_t hp_shape_of(const hp_program *program, hp_range range) {
     hp_follow_code(program, range, &range.end);
     hp_ignore(hp_decode_range(program, &scratch, range, &body, NULL));
     HP_EACH (one, &body) {
-        const hp_field operands[] = {one->relative, one->immediate, one->displacement};
-        for (size_t i = 0; i < HP_COUNT(operands); i++)
-            memset(one->bytes + operands[i].offset, 0, operands[i].size);
+        hp_mask_operands(one);
         sum = crc32(sum, one->bytes, one->size);
     }
     return (uint32_t)sum;
@@ -45,7 +44,7 @@ hp_passage hp_passage_to(const hp_program *program, hp_range method, uint64_t fr
     hp_passage way = {.keeps_arguments = true};
     hp_instruction one;
     for (int steps = 0; from != to; steps++) {
-        if (steps == MAX_PASSAGE || !hp_instruction_at(program, from, &one) || hp_uses_stack(&one))
+        if (steps == MAX_PASSAGE || !hp_instruction_at(program, from, &one) || one.uses_stack)
             return way;
         bool is_taken =
             (one.flow == HP_FLOW_JUMP || (one.flow == HP_FLOW_BRANCH && one.target == to)) &&
@@ -53,8 +52,7 @@ hp_passage hp_passage_to(const hp_program *program, hp_range method, uint64_t fr
         if (!is_taken && !hp_falls_through(&one))
             return way;
         way.tests = way.tests || one.flow == HP_FLOW_BRANCH;
-        way.keeps_arguments =
-            way.keeps_arguments && !(one.writes & HP_ARGUMENT_REGISTERS & ~HP_INTEGER_RESULT);
+        way.keeps_arguments = way.keeps_arguments && !hp_writes_argument(&one);
         way.keeps_branch =
             way.keeps_branch || (one.flow == HP_FLOW_BRANCH && hp_contains(method, one.target));
         way.ends_in_padding = one.is_nop;

@@ -1,5 +1,6 @@
 /* From capstone's view of an instruction to the engine's. */
 #include "arch/instruction.h"
+#include "arch/x86_64/opcodes.h"
 
 #include <capstone/capstone.h>
 #include <stdio.h>
@@ -77,12 +78,35 @@ static bool only_reads_first_operand(const cs_insn *raw) {
     case X86_INS_DIV:
     case X86_INS_IDIV:
     case X86_INS_NOP:
+    case X86_INS_COMISD:
+    case X86_INS_COMISS:
+    case X86_INS_UCOMISD:
+    case X86_INS_UCOMISS:
+    case X86_INS_VCOMISD:
+    case X86_INS_VCOMISS:
+    case X86_INS_VUCOMISD:
+    case X86_INS_VUCOMISS:
+    case X86_INS_PTEST:
+    case X86_INS_VPTEST:
+    case X86_INS_VTESTPD:
+    case X86_INS_VTESTPS:
+    case X86_INS_KORTESTB:
+    case X86_INS_KORTESTD:
+    case X86_INS_KORTESTQ:
+    case X86_INS_KORTESTW:
+    case X86_INS_PCMPESTRI:
+    case X86_INS_PCMPESTRM:
+    case X86_INS_PCMPISTRI:
+    case X86_INS_PCMPISTRM:
+    case X86_INS_VPCMPESTRI:
+    case X86_INS_VPCMPESTRM:
+    case X86_INS_VPCMPISTRI:
+    case X86_INS_VPCMPISTRM:
         return true;
     case X86_INS_IMUL:
         return raw->detail->x86.op_count == 1;
     default:
-        return strstr(raw->mnemonic, "comis") || strstr(raw->mnemonic, "test") ||
-               strstr(raw->mnemonic, "str");
+        return false;
     }
 }
 
@@ -120,13 +144,30 @@ static bool ignores_old_value(const cs_insn *raw) {
     }
 }
 
+static bool is_xor(const cs_insn *raw) {
+    switch (raw->id) {
+    case X86_INS_XOR:
+    case X86_INS_PXOR:
+    case X86_INS_XORPD:
+    case X86_INS_XORPS:
+    case X86_INS_VPXOR:
+    case X86_INS_VPXORD:
+    case X86_INS_VPXORQ:
+    case X86_INS_VXORPD:
+    case X86_INS_VXORPS:
+        return true;
+    default:
+        return false;
+    }
+}
+
 static bool zeroes_register(const cs_insn *raw) {
     const cs_x86 *x86 = &raw->detail->x86;
     bool same = x86->op_count >= 2 && x86->operands[0].size >= 4;
     for (size_t i = 0; i < x86->op_count; i++)
         same = same && x86->operands[i].type == X86_OP_REG &&
                x86->operands[i].reg == x86->operands[0].reg;
-    return same && strstr(raw->mnemonic, "xor");
+    return same && is_xor(raw);
 }
 
 static void note_registers(const cs_insn *raw, hp_instruction *out) {
@@ -209,7 +250,7 @@ static void note_operands(const cs_insn *raw, hp_instruction *out) {
                 out->target = hp_next_address(out) + (uint64_t)operand->mem.disp;
             unsigned at = x86->encoding.disp_offset;
             unsigned end = immediate_at > at ? immediate_at : out->size;
-            /* A trailing byte that capstone folds into the mnemonic is no part of it. */
+            /* cmpps and its kin end in an immediate that capstone does not list as an operand. */
             out->displacement =
                 field_at(out, at, end - at == 2 ? end - 1 : end, operand->mem.disp, 8);
         } else if (operand->type == X86_OP_IMM && out->flow == HP_FLOW_NEXT) {
@@ -233,6 +274,66 @@ static void note_operands(const cs_insn *raw, hp_instruction *out) {
         out->through_register = (int)x86->operands[0].reg;
 }
 
+static bool is_stack_pointer(x86_reg reg) {
+    return reg == X86_REG_RSP || reg == X86_REG_ESP || reg == X86_REG_SP || reg == X86_REG_SPL;
+}
+
+static bool pushes_or_pops(const cs_insn *raw) {
+    switch (raw->id) {
+    case X86_INS_PUSH:
+    case X86_INS_PUSHF:
+    case X86_INS_PUSHFQ:
+    case X86_INS_POP:
+    case X86_INS_POPF:
+    case X86_INS_POPFQ:
+    case X86_INS_CALL:
+    case X86_INS_LCALL:
+    case X86_INS_ENTER:
+    case X86_INS_LEAVE:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* cmp rsp, [r14 + 16]: r14 is the goroutine, and its stack guard lies at that offset. */
+static bool is_go_stack_check(const cs_insn *raw) {
+    const cs_x86_op *operands = raw->detail->x86.operands;
+    return raw->id == X86_INS_CMP && operands[0].type == X86_OP_REG &&
+           operands[0].reg == X86_REG_RSP && operands[1].type == X86_OP_MEM &&
+           operands[1].mem.base == X86_REG_R14 && operands[1].mem.index == X86_REG_INVALID &&
+           operands[1].mem.disp == 16;
+}
+
+/* Capstone has one field for lock and the rep prefixes, which may appear together. */
+static bool has_lock_prefix(const cs_insn *raw) {
+    static const uint8_t others[] = {
+        X86_PREFIX_REP, X86_PREFIX_REPNE, X86_PREFIX_OPSIZE, X86_PREFIX_ADDRSIZE, X86_PREFIX_CS,
+        X86_PREFIX_SS,  X86_PREFIX_DS,    X86_PREFIX_ES,     X86_PREFIX_FS,       X86_PREFIX_GS};
+    size_t at = 0;
+    while (at + 1U < raw->size && memchr(others, raw->bytes[at], sizeof others))
+        at++;
+    return raw->bytes[at] == X86_PREFIX_LOCK;
+}
+
+static void note_addressing(const cs_insn *raw, hp_instruction *out) {
+    out->takes_address = raw->id == X86_INS_LEA;
+    out->uses_stack = pushes_or_pops(raw);
+    out->is_go_stack_check = is_go_stack_check(raw);
+    for (size_t i = 0; i < raw->detail->x86.op_count; i++) {
+        const cs_x86_op *operand = &raw->detail->x86.operands[i];
+        if (operand->type == X86_OP_REG)
+            out->uses_stack |= is_stack_pointer(operand->reg);
+        if (operand->type != X86_OP_MEM)
+            continue;
+        out->is_atomic = raw->id == X86_INS_XCHG || has_lock_prefix(raw);
+        x86_reg base = operand->mem.base;
+        out->uses_stack |= is_stack_pointer(base);
+        out->has_base = base != X86_REG_INVALID && base != X86_REG_RIP;
+        out->is_frame_access = base == X86_REG_RSP || base == X86_REG_RBP;
+    }
+}
+
 bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
                hp_instruction *instruction) {
     const cs_insn *raw = decoder->scratch;
@@ -250,24 +351,38 @@ bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t 
     memcpy(instruction->bytes, raw->bytes, raw->size);
     (void)snprintf(instruction->text, sizeof instruction->text, "%.20s%s%.70s", raw->mnemonic,
                    *raw->op_str ? " " : "", raw->op_str);
-    if (!instruction->is_nop)
+    if (!instruction->is_nop) {
         note_operands(raw, instruction);
+        note_addressing(raw, instruction);
+    }
     note_registers(raw, instruction);
     return true;
 }
 
-bool hp_uses_stack(const hp_instruction *instruction) {
-    static const char *const words[] = {"rsp", "push", "pop ", "popf", "call", "enter", "leave"};
-    for (size_t i = 0; i < HP_COUNT(words); i++)
-        if (strstr(instruction->text, words[i]))
-            return true;
-    return false;
+bool hp_is_plain_return(const hp_instruction *instruction) {
+    return instruction->size == 1 && instruction->bytes[0] == OP_RETURN;
 }
 
-bool hp_takes_address(const hp_instruction *instruction) {
-    return strncmp(instruction->text, "lea ", 4) == 0;
+/* Some linkers load the entry's index into r11 first. */
+bool hp_may_begin_plt_entry(const hp_instruction *instruction) {
+    return instruction->is_landing_pad ||
+           (instruction->immediate.size && instruction->overwrites == register_bit(X86_REG_R11));
 }
 
-bool hp_is_go_stack_check(const hp_instruction *instruction) {
-    return strcmp(instruction->text, "cmp rsp, qword ptr [r14 + 0x10]") == 0;
+void hp_mask_operands(hp_instruction *instruction) {
+    const hp_field fields[] = {instruction->relative, instruction->immediate,
+                               instruction->displacement};
+    for (size_t i = 0; i < HP_COUNT(fields); i++)
+        memset(instruction->bytes + fields[i].offset, 0, fields[i].size);
+}
+
+const char *hp_instruction_text(hp_arena *arena, const hp_instruction *instruction,
+                                const char *target_name) {
+    const char *text = instruction->text;
+    const char *last_space = strrchr(text, ' ');
+    if (target_name && instruction->relative.size && last_space)
+        return hp_format(arena, "%.*s %s", (int)(last_space - text), text, target_name);
+    if (target_name && instruction->pc_relative)
+        return hp_format(arena, "%s <%s>", text, target_name);
+    return hp_format(arena, "%s", text);
 }

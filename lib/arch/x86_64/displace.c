@@ -4,10 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool is_call(const hp_instruction *instruction) {
-    return instruction->flow == HP_FLOW_CALL || instruction->flow == HP_FLOW_INDIRECT_CALL;
-}
-
 /* The ModRM byte of a call through a register or a RIP-relative slot. Other forms may use rsp,
  * which the pushed return address would shift. */
 static size_t call_modrm_offset(const hp_instruction *call) {
@@ -23,7 +19,7 @@ bool hp_can_displace(const hp_instruction *instructions, size_t count) {
         bool direct =
             one->flow == HP_FLOW_CALL || one->flow == HP_FLOW_JUMP || one->flow == HP_FLOW_BRANCH;
         /* An earlier call would return into the overwritten bytes. */
-        if (is_call(one) && (i + 1 < count || (!direct && !call_modrm_offset(one))))
+        if (hp_is_call(one) && (i + 1 < count || (!direct && !call_modrm_offset(one))))
             return false;
         if (direct && one->flow != HP_FLOW_CALL && hp_contains(moved, one->target))
             return false;
@@ -35,7 +31,8 @@ bool hp_can_displace(const hp_instruction *instructions, size_t count) {
     return true;
 }
 
-/* The callee then returns into the old function, where unwinders and exception tables expect it. */
+/* A displaced call pushes its original return address and jumps. So the callee returns into the old
+ * function, where unwinders, exception tables and thunks expect it. */
 static void emit_return_address(hp_buffer *code, uint64_t address) {
     EMIT(code, 0x68); /* push the low half, then store the high one */
     hp_put_integer(code, address, 4);
@@ -71,7 +68,7 @@ hp_error *hp_emit_displaced(hp_buffer *code, const hp_instruction *instructions,
                             uint64_t *address) {
     uint64_t start = hp_here(code);
     for (const hp_instruction *one = instructions; one < instructions + count; one++) {
-        if (is_call(one))
+        if (hp_is_call(one))
             emit_return_address(code, hp_next_address(one));
         if (one->flow == HP_FLOW_CALL || one->flow == HP_FLOW_JUMP)
             hp_emit_veneer(code, one->target);

@@ -15,6 +15,19 @@ hp_range hp_short_reach(uint64_t address) {
     return hp_span(address + HP_SHORT_JUMP_SIZE - 128, 256);
 }
 
+const char *hp_reach_text(const hp_instruction *instruction) {
+    return instruction->relative.size == 1 ? "a short jump reaches 127 bytes at most"
+                                           : "it is more than " HP_REACH_TEXT " away";
+}
+
+bool hp_can_hold_jump(const hp_instruction *instruction) {
+    return instruction->size >= HP_JUMP_SIZE;
+}
+
+hp_field hp_jump_field(void) {
+    return (hp_field){.size = HP_JUMP_SIZE};
+}
+
 static bool set_field(const hp_instruction *old, hp_field field, int64_t value, uint8_t *out) {
     if (field.size == 0 || !hp_fits_signed(value, field.size))
         return false;

@@ -10,6 +10,15 @@
 #define HP_AUDIT_ARCH AUDIT_ARCH_X86_64
 #define HP_UNWIND_SECTION_TYPE SHT_X86_64_UNWIND
 
+#define HP_PAGE UINT64_C(4096)
+#define HP_REACH_TEXT "2 GiB" /* hp_reach, for messages */
+/* Sites share a piece of patch memory only while it can still lie anywhere in so wide a range. */
+#define HP_MIN_PLACEMENT_WINDOW (UINT64_C(1) << 30)
+#define HP_CODE_ALIGNMENT 16U
+#define HP_CODE_ENTRY_ALIGNMENT 8U /* the least that JIT compilers give a method's entry */
+#define HP_PLT_JUMP_OFFSET_MAX 12U /* how far into a PLT entry its jump may start */
+#define HP_GOT_RESOLVER_OFFSET 16U /* of the slot through which lazy binding calls ld.so */
+
 #define HP_JUMP_SIZE 5U
 #define HP_SHORT_JUMP_SIZE 2U
 #define HP_TRAP_SIZE 2U
@@ -28,7 +37,6 @@
 #define HP_UNSAVABLE_SCRATCH UINT64_C(0x100000000)
 #define HP_ALL_SCRATCH (HP_GENERAL_SCRATCH | HP_VECTOR_SCRATCH | HP_UNSAVABLE_SCRATCH)
 #define HP_ARGUMENT_REGISTERS UINT64_C(0x00ff03c7)
-#define HP_PLT_SCRATCH UINT64_C(0x0800)
 #define HP_INTEGER_RESULT UINT64_C(0x1)
 #define HP_WIDE_INTEGER_RESULT UINT64_C(0x5)
 #define HP_FLOAT_RESULT UINT64_C(0x10000)

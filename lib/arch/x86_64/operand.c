@@ -53,7 +53,7 @@ static hp_detour put_got_load(hp_buffer *code, unsigned reg) {
     return (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_GOTPCREL, -FIELD_SIZE};
 }
 
-/* By `lea`, which leaves the flags alone. */
+/* Adds with `lea`, which leaves the flags alone. */
 static void put_addition(hp_buffer *code, unsigned reg, int64_t amount) {
     unsigned low = reg & 7;
     hp_put_integer(code, REX | REX_W | (reg > 7 ? REX_R | REX_B : 0), 1);
@@ -64,7 +64,7 @@ static void put_addition(hp_buffer *code, unsigned reg, int64_t amount) {
     hp_put_integer(code, (uint64_t)amount, FIELD_SIZE);
 }
 
-/* mov reg, address */
+/* Replaces `mov reg, address` with a load from the GOT. */
 static bool put_address_load(hp_buffer *code, const hp_instruction *instruction, int64_t addend,
                              hp_detour *detour) {
     const uint8_t *bytes = instruction->bytes;
@@ -78,7 +78,8 @@ static bool put_address_load(hp_buffer *code, const hp_instruction *instruction,
     return true;
 }
 
-/* The same instruction, with a register that is saved beyond the red zone for its base. */
+/* Emits the instruction with a base register in place of its address. That register is loaded from
+ * the GOT, and saved below the red zone meanwhile. */
 static bool put_rebased(hp_buffer *code, const hp_instruction *instruction, int64_t addend,
                         hp_detour *detour) {
     const hp_field *field = &instruction->displacement;
@@ -86,15 +87,14 @@ static bool put_rebased(hp_buffer *code, const hp_instruction *instruction, int6
     memcpy(bytes, instruction->bytes, sizeof bytes);
     unsigned reg = (instruction->reads | instruction->writes) & 1U << RSI ? RDI : RSI;
     if (instruction->flow != HP_FLOW_NEXT ||
-        (instruction->reads | instruction->writes) & 1U << reg || strstr(instruction->text, "sp") ||
-        strstr(instruction->text, "push") || strstr(instruction->text, "pop "))
+        (instruction->reads | instruction->writes) & 1U << reg || instruction->uses_stack)
         return false;
     uint8_t *last = &bytes[field->offset - 1];
     if (instruction->pc_relative) {
         addend += instruction->size - field->offset;
         *last = (uint8_t)((*last & REGISTER_FIELD) | MOD_DISPLACEMENT | reg);
     } else if ((*last & 7) == NO_BASE && (last[-1] & ~REGISTER_FIELD) == STACK_POINTER &&
-               !strstr(instruction->text, "[rbp") && !strstr(instruction->text, "[r13")) {
+               !instruction->has_base) {
         last[-1] |= MOD_DISPLACEMENT;
         *last = (uint8_t)((*last & ~7U) | reg);
     } else {

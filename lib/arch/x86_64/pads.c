@@ -1,5 +1,6 @@
 /* Gates, veneers and the other fixed pads. */
 #include "arch/x86_64/opcodes.h"
+#include "arch/x86_64/processor.h"
 
 extern const hp_template hp_template_park, hp_template_decide, hp_template_transparent_call;
 
@@ -64,11 +65,19 @@ uint64_t hp_emit_trap(hp_buffer *code) {
     return hp_put(code, bytes, sizeof bytes);
 }
 
-uint64_t hp_emit_tls_lookup(hp_buffer *code, uint64_t dynamic_lookup) {
-    /* cmp qword [rdi], 0; jne dynamic; mov rax, fs:0; add rax, [rdi + 8]; ret */
-    uint64_t start = EMIT(code, 0x48, 0x83, 0x3f, 0x00, 0x75, 14, 0x64, 0x48, 0x8b, 0x04, 0x25, 0,
-                          0, 0, 0, 0x48, 0x03, 0x47, 0x08, OP_RETURN);
-    hp_emit_veneer(code, dynamic_lookup);
+uint64_t hp_emit_call_from(hp_pads *pads, uint64_t function, uint64_t return_instruction) {
+    /* After each of the pushes, 6 bytes long, the frame lies 8 bytes further from rsp. */
+    static const uint8_t rules[] = {0x46, 0x0e, 16, 0x46, 0x0e, 24};
+    hp_buffer *code = pads->code;
+    uint64_t constant = hp_put_integer(code, return_instruction, 8);
+    uint64_t start = hp_here(code);
+    /* Pushing it twice keeps the stack aligned. The `ret` then runs twice. */
+    for (int i = 0; i < 2; i++) {
+        EMIT(code, 0xff, 0x35); /* push [rip + constant] */
+        hp_emit_distance(code, constant);
+    }
+    hp_emit_veneer(code, function);
+    hp_emit_frame(pads->frames, (hp_range){start, hp_here(code)}, rules, sizeof rules);
     return start;
 }
 
@@ -111,7 +120,8 @@ hp_range hp_gate_parking_spot(uint64_t gate) {
 }
 
 uint64_t hp_emit_transparent_call(hp_pads *pads, uint64_t function, uint64_t resume) {
-    const uint64_t constants[] = {function, resume};
+    hp_save_area area = hp_save_area_for_compiled_code();
+    const uint64_t constants[] = {function, resume, area.components, area.size};
     return hp_emit_template(pads->code, pads->frames, &hp_template_transparent_call, constants,
                             HP_COUNT(constants));
 }

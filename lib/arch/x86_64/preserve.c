@@ -19,31 +19,36 @@ enum {
     JNE = 5,
 };
 
+typedef enum {
+    SAVE,
+    RESTORE
+} direction;
+
 static void emit_frame_operand(hp_buffer *code, unsigned reg, int offset) {
     EMIT(code, (uint8_t)(0x85 | (reg & 7) << 3));
     hp_put_integer(code, (uint64_t)offset, 4);
 }
 
-static void move_general(hp_buffer *code, unsigned reg, bool save) {
-    EMIT(code, reg < 8 ? 0x48 : 0x4c, save ? 0x89 : 0x8b);
+static void move_general(hp_buffer *code, unsigned reg, direction way) {
+    EMIT(code, reg < 8 ? 0x48 : 0x4c, way == SAVE ? 0x89 : 0x8b);
     emit_frame_operand(code, reg, reg == RAX ? SAVED_RAX : GENERAL_AREA + (int)reg * 8);
 }
 
-static void move_vector(hp_buffer *code, unsigned reg, size_t size, bool save) {
+static void move_vector(hp_buffer *code, unsigned reg, size_t size, direction way) {
     if (size > 16)
         EMIT(code, 0xc5, reg < 8 ? 0xfc : 0x7c); /* vmovups ymm */
     else
         EMIT(code, reg < 8 ? 0x40 : 0x44, OP_ESCAPE); /* movups */
-    EMIT(code, save ? 0x11 : 0x10);
+    EMIT(code, way == SAVE ? 0x11 : 0x10);
     emit_frame_operand(code, reg, VECTOR_AREA + (int)reg * 32);
 }
 
-static void move_all(hp_buffer *code, hp_register_set set, size_t vector_size, bool save) {
+static void move_all(hp_buffer *code, hp_register_set set, size_t vector_size, direction way) {
     for (unsigned reg = 0; reg < 16; reg++) {
         if (set >> reg & 1)
-            move_general(code, reg, save);
+            move_general(code, reg, way);
         if (set >> (16 + reg) & 1)
-            move_vector(code, reg, vector_size, save);
+            move_vector(code, reg, vector_size, way);
     }
 }
 
@@ -53,7 +58,7 @@ static uint64_t emit_forward(hp_buffer *code, int condition) {
     return hp_put(code, NULL, 4);
 }
 
-static void land(hp_buffer *code, uint64_t distance_at) {
+static void resolve_forward(hp_buffer *code, uint64_t distance_at) {
     uint64_t distance = hp_here(code) - distance_at - 4;
     hp_put_at(code, distance_at, &distance, 4);
 }
@@ -89,9 +94,9 @@ static void emit_search(hp_buffer *code, const hp_caller *callers, size_t count,
     emit_copy_size(code, &callers[middle]);
     EMIT(code, OP_JUMP);
     hp_emit_distance(code, known);
-    land(code, lower);
+    resolve_forward(code, lower);
     emit_search(code, callers, middle, known, unknown);
-    land(code, higher);
+    resolve_forward(code, higher);
     emit_search(code, callers + middle + 1, count - middle - 1, known, unknown);
 }
 
@@ -101,27 +106,28 @@ static void emit_call_with_copy(hp_buffer *code, const hp_preservation *preserva
     EMIT(code, 0x48, 0x81, 0xec); /* sub rsp, the save area */
     hp_put_integer(code, (uint64_t)-VECTOR_AREA, 4);
     move_all(code, (preservation->registers | used) & ~(UINT64_C(1) << RAX),
-             preservation->vector_size, true);
-    /* The copy keeps the arguments' alignment up to 64, and mends one below 16:
+             preservation->vector_size, SAVE);
+    /* The copy keeps the arguments' alignment up to 64, and raises one below 16 to 16:
      * rcx = rax; rsi = rbp + 16; rsp = (rsp - rax - 64) & -64; rsp += rsi & 48; rdi = rsp */
     EMIT(code, 0x48, 0x89, 0xc1, 0x48, 0x8d, 0x75, 0x10, 0x48, 0x83, 0xc0, 0x40, 0x48, 0x29, 0xc4);
     EMIT(code, 0x48, 0x83, 0xe4, 0xc0, 0x89, 0xf0, 0x83, 0xe0, 0x30, 0x48, 0x01, 0xc4);
     EMIT(code, 0x48, 0x89, 0xe7, 0xf3, 0xa4); /* rep movsb */
-    move_all(code, used | 1U << RAX, 0, false);
+    move_all(code, used | 1U << RAX, 0, RESTORE);
     EMIT(code, OP_CALL);
     hp_emit_distance(code, veneer);
-    move_all(code, preservation->registers, preservation->vector_size, false);
+    move_all(code, preservation->registers, preservation->vector_size, RESTORE);
 }
 
 uint64_t hp_emit_preserving_call(hp_pads *pads, const hp_preservation *preservation,
                                  uint64_t function) {
-    /* The frame is at rbp + 16 with rbp saved in it; the same, built by push and mov. */
+    /* Unwind rules: `framed` puts the frame at rbp + 16, with rbp saved in it. `prologue` reaches
+     * that state through the push and the mov at the thunk's entry. */
     static const uint8_t framed[] = {0x0c, 6, 16, 0x86, 2};
     static const uint8_t prologue[] = {0x41, 0x0e, 16, 0x86, 2, 0x43, 0x0d, 6};
     hp_buffer *code = pads->code;
 
     uint64_t unknown = hp_here(code);
-    move_general(code, RAX, false);
+    move_general(code, RAX, RESTORE);
     EMIT(code, 0xc9); /* leave */
     uint64_t veneer = hp_emit_veneer(code, function);
     hp_emit_frame(pads->frames, (hp_range){unknown, veneer}, framed, sizeof framed);

@@ -1,5 +1,7 @@
 #include "arch/relocation.h"
 
+#include <string.h>
+
 #define TYPE(suffix, ...) [R_X86_64_##suffix] = {.name = "R_X86_64_" #suffix, __VA_ARGS__}
 #define RELATIVE(what, bytes) .use = (what), .size = (bytes), .origin = HP_FROM_PLACE
 
@@ -25,22 +27,37 @@ static const hp_relocation_type types[] = {
     TYPE(TLSGD, RELATIVE(HP_USES_TLS_INDEX_GOT, 4)),
     TYPE(TLSLD, RELATIVE(HP_USES_TLS_MODULE_GOT, 4)),
     TYPE(DTPOFF32, .use = HP_USES_TLS_BLOCK_OFFSET, .size = 4),
+    TYPE(DTPOFF64, .use = HP_USES_TLS_BLOCK_OFFSET, .size = 8),
+    TYPE(GOTPC32_TLSDESC, RELATIVE(HP_USES_TLS_DESCRIPTOR, 4)),
+    TYPE(TLSDESC_CALL, .use = HP_USES_NOTHING),
 };
 
 const hp_relocation_type *hp_relocation_lookup(uint32_t type) {
     return type < HP_COUNT(types) && types[type].name ? &types[type] : NULL;
 }
 
-bool hp_relocation_value(const hp_relocation_type *type, uint64_t referent, int64_t addend,
-                         uint64_t place, uint64_t got, uint64_t *value) {
-    uint64_t result = (type->to_got ? got : referent) + (uint64_t)addend;
+bool hp_apply_relocation(const hp_relocation_type *type, hp_relocation_input input,
+                         uint8_t *field) {
+    uint64_t value = (type->to_got ? input.got : input.referent) + (uint64_t)input.addend;
     if (type->origin != HP_FROM_ZERO)
-        result -= type->origin == HP_FROM_PLACE ? place : got;
-    if (type->is_unsigned ? hp_load(&result, type->size) != result
-                          : !hp_fits_signed((int64_t)result, type->size))
+        value -= type->origin == HP_FROM_PLACE ? input.place : input.got;
+    if (type->is_unsigned ? hp_load(&value, type->size) != value
+                          : !hp_fits_signed((int64_t)value, type->size))
         return false;
-    *value = result;
+    memcpy(field, &value, type->size);
     return true;
+}
+
+bool hp_relocation_has_limited_reach(const hp_relocation_type *type) {
+    return type->use == HP_USES_ADDRESS && type->size < sizeof(uint64_t);
+}
+
+hp_range hp_window_for_outside(const hp_relocation_type *type, uint64_t address) {
+    return type->origin == HP_FROM_PLACE ? hp_reach(address) : (hp_range){0, UINT64_MAX};
+}
+
+hp_range hp_window_for_inside(const hp_relocation_type *type) {
+    return (hp_range){0, type->origin == HP_FROM_ZERO ? INT32_MAX : UINT64_MAX};
 }
 
 uint32_t hp_pointer_relocation(void) {
@@ -61,12 +78,9 @@ hp_dynamic_kind hp_dynamic_kind_of(uint32_t type) {
         return HP_DYNAMIC_TLS_OFFSET;
     case R_X86_64_DTPMOD64:
         return HP_DYNAMIC_TLS_MODULE;
+    case R_X86_64_TLSDESC:
+        return HP_DYNAMIC_TLS_DESCRIPTOR;
     default:
         return HP_DYNAMIC_OTHER;
     }
-}
-
-int64_t hp_executable_tls_offset(uint64_t address, uint64_t size, uint64_t alignment) {
-    /* The block ends at the aligned thread pointer. */
-    return -(int64_t)(hp_align_up(address + size, hp_max(alignment, 1)) - address);
 }

@@ -264,7 +264,7 @@ static hp_error *plan_entry(planner *plan, hp_entry_plan *planned, hp_site *hop)
     const hp_module *module = planned->function.module;
     bool is_split = hop->size || planned->site.flags & HP_SITE_SPLIT;
     if (module && module->image->has_go_code && is_split &&
-        !(planned->displaced.count && hp_is_go_stack_check(planned->displaced.items) && !hop->size))
+        !(planned->displaced.count && planned->displaced.items[0].is_go_stack_check && !hop->size))
         return hp_refuse(
             "a preempted goroutine, which no stack shows, could be within the first bytes of %s; "
             "redirect its call sites instead",

@@ -1,5 +1,7 @@
 #include "patch/link/externs.h"
 
+#include "patch/link/caller.h"
+
 #include <string.h>
 
 typedef struct {
@@ -46,8 +48,10 @@ static hp_error *bind_to_match(const binder *with, const hp_object_symbol *symbo
             "the patch",
             symbol->name, is_tls ? "" : "not ");
     binding->is_bound = true;
-    if (is_tls)
+    if (is_tls) {
+        binding->tls_owner = match.module->range.start;
         return hp_locate_tls(with->program, match, &binding->tls_module, &binding->address);
+    }
     uint64_t choice =
         match.symbol->type == STT_GNU_IFUNC ? hp_ifunc_choice(with->program, match) : 0;
     binding->is_resolver = match.symbol->type == STT_GNU_IFUNC && !choice;
@@ -77,7 +81,8 @@ static hp_error *bind_to_place(const binder *with, const hp_object_symbol *symbo
     return NULL;
 }
 
-/* The module's own slot holds the very version, or copy, that its code uses. */
+/* Takes the address from the patched module's GOT, which holds exactly the version, or the copy,
+ * that the module's code uses. */
 static bool bind_as_imported(const binder *with, const char *name, hp_binding *binding) {
     HP_EACH (module, &with->scope->patched) {
         HP_EACH (import, hp_module_imports(*module)) {
@@ -97,6 +102,8 @@ static hp_error *bind_undefined(const binder *with, const hp_object_symbol *symb
                                 hp_binding *binding) {
     if (symbol->bound_to)
         return bind_to_place(with, symbol, binding);
+    if (strcmp(symbol->name, HP_TLS_MODULE_BASE) == 0) /* left to bind_tls_block */
+        return NULL;
     if (bind_provided(with, symbol->name, binding))
         return NULL;
     binding->is_tls_lookup = strcmp(symbol->name, "__tls_get_addr") == 0;
@@ -135,6 +142,52 @@ static hp_error *bind_shared_definition(const binder *with, const hp_object_symb
     return NULL;
 }
 
+static bool counts_from_tls_block(const hp_relocation *relocation) {
+    hp_relocation_use use = relocation->type->use;
+    return use == HP_USES_TLS_BLOCK_OFFSET || use == HP_USES_TLS_MODULE_GOT;
+}
+
+/* In the local-dynamic model, code finds the start of one block and adds each variable's offset. So
+ * all those variables must lie in one block, which is also what HP_TLS_MODULE_BASE stands for. */
+static hp_error *bind_tls_block(hp_link *link) {
+    const hp_object *object = link->object;
+    const hp_relocation *first = NULL;
+    uint64_t module = 0;
+    HP_EACH (section, &object->sections) {
+        HP_EACH (relocation, &section->relocations) {
+            if (section->role == HP_NOT_LOADED || !counts_from_tls_block(relocation))
+                continue;
+            uint64_t own = link->symbols[relocation->symbol].binding.tls_module;
+            if (first && own != module)
+                return hp_refuse(
+                    "the patch takes the thread-local variables %s and %s to be in one "
+                    "module; compile it with -ftls-model=global-dynamic",
+                    object->symbols.items[first->symbol].name,
+                    object->symbols.items[relocation->symbol].name);
+            first = relocation;
+            module = own;
+        }
+    }
+    for (size_t i = 0; i < object->symbols.count; i++)
+        if (strcmp(object->symbols.items[i].name, HP_TLS_MODULE_BASE) == 0)
+            link->symbols[i].binding = (hp_binding){.is_bound = true, .tls_module = module};
+    return NULL;
+}
+
+/* The resolver of a dynamic TLS descriptor calls __tls_get_addr, though the patch never names it.
+ */
+static hp_error *find_tls_lookup(const binder *with, hp_link *link) {
+    hp_match match = {0};
+    for (size_t i = 0; i < link->object->symbols.count; i++) {
+        if (!link->symbols[i].binding.tls_module)
+            continue;
+        HP_TRY(hp_bind_name(with->program, with->scope, "__tls_get_addr", &match));
+        break;
+    }
+    link->tls_lookup = match.symbol ? hp_match_address(match) : 0;
+    return NULL;
+}
+
 hp_error *hp_link_object(hp_program *program, const hp_records *records, hp_scope *scope,
                          const hp_object *object, hp_link *link) {
     const binder with = {program, records, scope};
@@ -148,5 +201,8 @@ hp_error *hp_link_object(hp_program *program, const hp_records *records, hp_scop
         else if (symbol->is_used && symbol->is_global && symbol->type == STT_OBJECT)
             HP_TRY(bind_shared_definition(&with, symbol, binding));
     }
+    HP_TRY(bind_tls_block(link));
+    HP_TRY(find_tls_lookup(&with, link));
+    HP_TRY(hp_keep_calling_module(program, &scope->patched, link));
     return hp_link_lay_out(link);
 }

@@ -1,15 +1,28 @@
 #include "patch/link/link.h"
 
+#include "arch/tls.h"
+
 #include <string.h>
 
 #define MAX_LINKED_SIZE (UINT64_C(512) << 20)
-#define VENEER_ROOM (4 * HP_VENEER_SIZE)
+#define TLS_LOOKUP_ROOM (4 * HP_VENEER_SIZE)
+#define SLOT_SIZE sizeof(uint64_t)
+
+/* The argument of __tls_get_addr. */
+typedef struct {
+    uint64_t module, offset;
+} tls_index;
+
+typedef struct {
+    hp_tls_descriptor descriptor;
+    tls_index index; /* what a dynamic descriptor's argument points to */
+} tls_descriptor_slots;
 
 hp_error *hp_link_new(hp_arena *arena, const hp_object *object, hp_link *link) {
     *link = (hp_link){.arena = arena,
                       .object = object,
-                      .code_alignment = 16,
-                      .data_alignment = 16,
+                      .code_alignment = HP_CODE_ALIGNMENT,
+                      .data_alignment = HP_STACK_ALIGNMENT,
                       .window = {0, UINT64_MAX}};
     HP_NEW(arena, link->symbols, object->symbols.count);
     HP_NEW(arena, link->offsets, object->sections.count);
@@ -40,8 +53,23 @@ static bool needs_veneer(const hp_binding *binding, const hp_relocation_type *ty
 }
 
 static void narrow_window(hp_link *link, hp_range window, const char *name) {
+    if (hp_covers(window, link->window))
+        return;
     link->window = hp_intersect(link->window, window);
     link->tightest_symbol = name;
+}
+
+static void reserve_slots(hp_link *link, hp_link_symbol *linked, hp_relocation_use use) {
+    if (!linked->got && (use == HP_USES_GOT || use == HP_USES_TLS_OFFSET_GOT))
+        linked->got = reserve(&link->code_size, SLOT_SIZE, SLOT_SIZE);
+    if (!linked->tls_got && use == HP_USES_TLS_INDEX_GOT)
+        linked->tls_got = reserve(&link->code_size, sizeof(tls_index), SLOT_SIZE);
+    if (!linked->tls_module_got && use == HP_USES_TLS_MODULE_GOT)
+        linked->tls_module_got = reserve(&link->code_size, sizeof(tls_index), SLOT_SIZE);
+    if (!linked->tls_descriptor && use == HP_USES_TLS_DESCRIPTOR)
+        linked->tls_descriptor = reserve(&link->code_size, sizeof(tls_descriptor_slots), SLOT_SIZE);
+    if (!linked->resolved && linked->binding.is_resolver)
+        linked->resolved = reserve(&link->data_size, SLOT_SIZE, SLOT_SIZE);
 }
 
 static hp_error *provide_for(hp_link *link, const hp_relocation *relocation) {
@@ -57,23 +85,18 @@ static hp_error *provide_for(hp_link *link, const hp_relocation *relocation) {
     if (is_tls && type->use < HP_USES_TLS_INDEX_GOT && binding->tls_module)
         return hp_refuse("%s is thread-local in a library; compile the patch with -fPIC",
                          symbol->name);
-
-    if (!linked->got && (type->use == HP_USES_GOT || type->use == HP_USES_TLS_OFFSET_GOT))
-        linked->got = reserve(&link->code_size, 8, 8);
-    if (!linked->tls_got && type->use == HP_USES_TLS_INDEX_GOT)
-        linked->tls_got = reserve(&link->code_size, 16, 8);
-    if (!linked->tls_module_got && type->use == HP_USES_TLS_MODULE_GOT)
-        linked->tls_module_got = reserve(&link->code_size, 16, 8);
-    if (!linked->resolved && binding->is_resolver)
-        linked->resolved = reserve(&link->data_size, 8, 8);
-    if (type->use != HP_USES_ADDRESS || type->size == 8)
+    if (type->use == HP_USES_TLS_DESCRIPTOR && binding->tls_module && !link->tls_lookup)
+        return hp_refuse("%s is thread-local in a library, and the process has no __tls_get_addr",
+                         symbol->name);
+    reserve_slots(link, linked, type->use);
+    if (!hp_relocation_has_limited_reach(type))
         return NULL;
-    bool is_outside = binding->is_bound && !binding->is_own_control && !needs_veneer(binding, type);
-    if (type->origin == HP_FROM_PLACE && is_outside)
-        narrow_window(link, hp_reach(binding->address), symbol->name);
-    else if (type->origin == HP_FROM_ZERO && !is_outside)
-        narrow_window(link, (hp_range){0, INT32_MAX},
-                      *symbol->name ? symbol->name : "its own data");
+    bool is_outside = binding->is_bound && !binding->is_own_control && !binding->return_through &&
+                      !needs_veneer(binding, type);
+    narrow_window(link,
+                  is_outside ? hp_window_for_outside(type, binding->address)
+                             : hp_window_for_inside(type),
+                  *symbol->name ? symbol->name : "its own data");
     return NULL;
 }
 
@@ -88,14 +111,15 @@ hp_error *hp_link_lay_out(hp_link *link) {
             if (!linked->veneer && needs_veneer(&linked->binding, relocation->type))
                 linked->veneer =
                     reserve(&link->code_size,
-                            linked->binding.is_tls_lookup ? VENEER_ROOM : HP_VENEER_SIZE, 16);
+                            linked->binding.is_tls_lookup ? TLS_LOOKUP_ROOM : HP_VENEER_SIZE,
+                            HP_CODE_ALIGNMENT);
         }
     }
     link->text_size = link->code_size;
     place_sections(link, HP_CONSTANTS, &link->code_size, &link->code_alignment);
     place_sections(link, HP_DATA, &link->data_size, &link->data_alignment);
     place_sections(link, HP_FRAMES, &link->frames_size, &link->code_alignment);
-    link->got = reserve(&link->code_size, 0, 8);
+    link->got = reserve(&link->code_size, 0, SLOT_SIZE);
     HP_EACH (section, &object->sections)
         HP_EACH (relocation, &section->relocations)
             if (section->role != HP_NOT_LOADED ||
@@ -126,33 +150,69 @@ uint64_t hp_link_address(const hp_link *link, hp_pointer pointer) {
     return address + (uint64_t)pointer.addend;
 }
 
-hp_error *hp_link_emit_thunks(hp_link *link, hp_pads *pads) {
-    for (size_t i = 0; i < link->object->symbols.count; i++) {
-        HP_SCRATCH(scratch);
-        hp_link_symbol *linked = &link->symbols[i];
-        hp_preservation placed = {0};
-        HP_EACH (caller, &linked->preservation.callers) {
-            HP_PUSH(&scratch, &placed.callers, *caller);
-            placed.callers.items[placed.callers.count - 1].return_address += link->code;
-        }
-        placed.registers = linked->preservation.registers;
-        placed.vector_size = linked->preservation.vector_size;
-        if (hp_needs_thunk(&placed))
-            linked->thunk = hp_emit_preserving_call(pads, &placed, linked->binding.address);
+static hp_error *emit_thunk(const hp_link *link, hp_link_thunk *thunk, hp_pads *pads) {
+    HP_SCRATCH(scratch);
+    hp_preservation placed = {.registers = thunk->preservation.registers,
+                              .vector_size = thunk->preservation.vector_size};
+    HP_EACH (caller, &thunk->preservation.callers) {
+        hp_caller moved = *caller;
+        moved.return_address += link->code;
+        HP_PUSH(&scratch, &placed.callers, moved);
     }
+    thunk->address = hp_emit_preserving_call(pads, &placed, thunk->function);
+    return NULL;
+}
+
+hp_error *hp_link_emit_thunks(hp_link *link, hp_pads *pads) {
+    link->static_tls_resolver = link->dynamic_tls_resolver = 0;
+    for (size_t i = 0; i < link->object->symbols.count; i++) {
+        hp_link_symbol *linked = &link->symbols[i];
+        const hp_binding *binding = &linked->binding;
+        if (binding->return_through)
+            linked->proxy = hp_emit_call_from(pads, binding->address, binding->return_through);
+        if (linked->tls_descriptor && binding->tls_module && !link->dynamic_tls_resolver)
+            link->dynamic_tls_resolver = hp_emit_dynamic_tls_resolver(pads, link->tls_lookup);
+        if (linked->tls_descriptor && !binding->tls_module && !link->static_tls_resolver)
+            link->static_tls_resolver = hp_emit_static_tls_resolver(pads);
+    }
+    HP_EACH (thunk, &link->thunks)
+        HP_TRY(emit_thunk(link, thunk, pads));
+    return NULL;
+}
+
+/* The address that the patch's own code uses for the symbol. */
+static uint64_t address_for_code(const hp_link *link, uint32_t index) {
+    uint64_t proxy = link->symbols[index].proxy;
+    return proxy ? proxy : hp_link_address(link, (hp_pointer){index, 0});
+}
+
+static hp_error *fill_descriptor(const hp_link *link, const hp_link_symbol *linked, uint8_t *code) {
+    const hp_binding *binding = &linked->binding;
+    tls_descriptor_slots slots = {{link->static_tls_resolver, binding->address},
+                                  {binding->tls_module, binding->address}};
+    if (binding->tls_module)
+        slots.descriptor = (hp_tls_descriptor){link->dynamic_tls_resolver,
+                                               link->code + linked->tls_descriptor +
+                                                   offsetof(tls_descriptor_slots, index)};
+    HP_ASSERT(slots.descriptor.resolver != 0);
+    memcpy(code + linked->tls_descriptor, &slots, sizeof slots);
     return NULL;
 }
 
 static hp_error *emit_indirections(const hp_link *link, uint32_t index, uint8_t *code) {
     const hp_link_symbol *linked = &link->symbols[index];
     const hp_binding *binding = &linked->binding;
-    uint64_t address = hp_link_address(link, (hp_pointer){index, 0});
+    uint64_t address = address_for_code(link, index);
+    if (linked->tls_descriptor)
+        HP_TRY(fill_descriptor(link, linked, code));
     if (linked->got)
         memcpy(code + linked->got, &address, sizeof address);
     if (linked->tls_got)
-        memcpy(code + linked->tls_got, (uint64_t[]){binding->tls_module, address}, 16);
+        memcpy(code + linked->tls_got, &(tls_index){binding->tls_module, address},
+               sizeof(tls_index));
     if (linked->tls_module_got)
-        memcpy(code + linked->tls_module_got, (uint64_t[]){binding->tls_module, 0}, 16);
+        memcpy(code + linked->tls_module_got, &(tls_index){binding->tls_module, 0},
+               sizeof(tls_index));
     if (!linked->veneer)
         return NULL;
     HP_SCRATCH(scratch);
@@ -168,33 +228,43 @@ static hp_error *emit_indirections(const hp_link *link, uint32_t index, uint8_t 
     return NULL;
 }
 
+static uint64_t referent_of(const hp_link *link, const hp_relocation *relocation, uint64_t place) {
+    const hp_link_symbol *linked = &link->symbols[relocation->symbol];
+    switch (relocation->type->use) {
+    case HP_USES_GOT:
+    case HP_USES_TLS_OFFSET_GOT:
+        return link->code + linked->got;
+    case HP_USES_TLS_INDEX_GOT:
+        return link->code + linked->tls_got;
+    case HP_USES_TLS_MODULE_GOT:
+        return link->code + linked->tls_module_got;
+    case HP_USES_TLS_DESCRIPTOR:
+        return link->code + linked->tls_descriptor;
+    default:
+        break;
+    }
+    uint64_t address = address_for_code(link, relocation->symbol);
+    /* The addend may hold part of the function's address, so the symbol moves by the difference. */
+    HP_EACH (thunk, &link->thunks)
+        if (hp_ranges_contain(&thunk->transfers, place - link->code))
+            return address + (thunk->address - thunk->function);
+    return address;
+}
+
 static hp_error *relocate(const hp_link *link, const hp_relocation *relocation, uint64_t place,
                           uint8_t *field) {
     const hp_relocation_type *type = relocation->type;
-    const hp_link_symbol *linked = &link->symbols[relocation->symbol];
-    uint64_t referent = hp_link_address(link, (hp_pointer){relocation->symbol, 0});
-    uint64_t got = link->code + link->got;
-    uint64_t value = 0;
-    if (type->use == HP_USES_NOTHING)
+    uint64_t veneer = link->symbols[relocation->symbol].veneer;
+    hp_relocation_input input = {referent_of(link, relocation, place), relocation->addend, place,
+                                 link->code + link->got};
+    if (type->use == HP_USES_NOTHING || hp_apply_relocation(type, input, field))
         return NULL;
-    if (type->use == HP_USES_GOT || type->use == HP_USES_TLS_OFFSET_GOT)
-        referent = link->code + linked->got;
-    else if (type->use == HP_USES_TLS_INDEX_GOT)
-        referent = link->code + linked->tls_got;
-    else if (type->use == HP_USES_TLS_MODULE_GOT)
-        referent = link->code + linked->tls_module_got;
-    else if (type->use == HP_USES_CALL && linked->thunk)
-        referent = linked->thunk;
-    if (!hp_relocation_value(type, referent, relocation->addend, place, got, &value) &&
-        !(type->use == HP_USES_CALL && linked->veneer &&
-          hp_relocation_value(type, link->code + linked->veneer, relocation->addend, place, got,
-                              &value))) {
-        const char *name = link->object->symbols.items[relocation->symbol].name;
-        return hp_refuse("%s is out of reach of the patch's %s reference; compile it with -fPIC",
-                         *name ? name : "a section", type->name);
-    }
-    memcpy(field, &value, type->size);
-    return NULL;
+    input.referent = link->code + veneer;
+    if (type->use == HP_USES_CALL && veneer && hp_apply_relocation(type, input, field))
+        return NULL;
+    const char *name = link->object->symbols.items[relocation->symbol].name;
+    return hp_refuse("%s is out of reach of the patch's %s reference; compile it with -fPIC",
+                     *name ? name : "a section", type->name);
 }
 
 hp_error *hp_link_emit(const hp_link *link, uint8_t *code, uint8_t *data, uint8_t *frames) {
