@@ -1,7 +1,14 @@
 #include "elf/die.h"
 
+#include "elf/debug_links.h"
+
+#include <elfutils/libdwelf.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+enum {
+    MAX_NESTING = 512
+};
 
 const char *hp_die_string(Dwarf_Die *die, unsigned name) {
     Dwarf_Attribute attribute;
@@ -37,6 +44,54 @@ hp_return_kind hp_die_return_kind(Dwarf_Die *function) {
     return dwarf_bytesize(&type) > 8 ? HP_RETURNS_WIDE_INTEGER : HP_RETURNS_INTEGER;
 }
 
+static void end_dwarf(void *dwarf) {
+    dwarf_end(dwarf);
+}
+
+static bool links_to_alternate(Dwarf *dwarf) {
+    const char *path = NULL;
+    const void *id = NULL;
+    return dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &id) != 0;
+}
+
+/* Without `alternate`, NULL for DWARF that would make libdw look for one. */
+static Dwarf *open_dwarf(hp_image *image, Dwarf *alternate) {
+    hp_alternate_link link;
+    if (image->dwarf || (!alternate && hp_image_alternate_link(image, &link)))
+        return image->dwarf;
+    Dwarf *dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+    if (!dwarf || !hp_succeeded(hp_defer(image->arena, end_dwarf, dwarf)) ||
+        (!alternate && links_to_alternate(dwarf)))
+        return NULL;
+    if (alternate)
+        dwarf_setalt(dwarf, alternate);
+    return image->dwarf = dwarf;
+}
+
+Dwarf *hp_image_dwarf(const hp_image *image) {
+    return open_dwarf((hp_image *)image,
+                      image->alternate ? open_dwarf(image->alternate, NULL) : NULL);
+}
+
+hp_error *hp_walk_dies(const Dwarf_Die *top, hp_die_visitor *visit, void *context, bool *complete) {
+    Dwarf_Die path[MAX_NESTING] = {*top};
+    size_t depth = 0;
+    do {
+        HP_TRY(visit(&path[depth], context));
+        int status = depth + 1 < MAX_NESTING ? dwarf_child(&path[depth], &path[depth + 1]) : -1;
+        if (status == 0)
+            depth++;
+        while (status > 0 && depth > 0 &&
+               (status = dwarf_siblingof(&path[depth], &path[depth])) > 0)
+            depth--;
+        if (status < 0) {
+            *complete = false;
+            break;
+        }
+    } while (depth > 0);
+    return NULL;
+}
+
 static int no_separate_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
                             const char *file, const char *link, GElf_Word checksum, char **path) {
     (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)checksum,
@@ -61,5 +116,9 @@ Dwfl_Module *hp_open_object_dwarf(hp_arena *arena, const void *file, size_t size
                               : NULL;
     if (!module && fd >= 0)
         close(fd);
-    return module && dwfl_report_end(session, NULL, NULL) == 0 ? module : NULL;
+    if (!module || dwfl_report_end(session, NULL, NULL) != 0)
+        return NULL;
+    Dwarf_Addr bias = 0;
+    Dwarf *dwarf = dwfl_module_getdwarf(module, &bias);
+    return dwarf && links_to_alternate(dwarf) ? NULL : module;
 }

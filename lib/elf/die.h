@@ -11,5 +11,14 @@ const char *hp_die_string(Dwarf_Die *die, unsigned name);
 Dwarf_Word hp_die_number(Dwarf_Die *die, unsigned name);
 hp_return_kind hp_die_return_kind(Dwarf_Die *function);
 
+/* The image's DWARF, which lives as long as the image. NULL if it cannot be read, or if it needs an
+ * alternate file and image->alternate is not set: libdw would look for that on the host.
+ *
+ * For the same reason, never ask dwarf_get_units for a skeleton's split unit. */
+Dwarf *hp_image_dwarf(const hp_image *image);
+/* Visits a DIE and all below it. Clears `complete` if some could not be read. */
+typedef hp_error *hp_die_visitor(Dwarf_Die *die, void *context);
+hp_error *hp_walk_dies(const Dwarf_Die *top, hp_die_visitor *visit, void *context, bool *complete);
+
 /* For a relocatable object. NULL if it cannot be read. */
 Dwfl_Module *hp_open_object_dwarf(hp_arena *arena, const void *file, size_t size);

@@ -5,16 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_NESTING = 512
-};
+typedef struct {
+    hp_arena *arena;
+    const hp_strings *names; /* sorted */
+    hp_instances *instances;
+} search;
 
 static int compare_names(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* clang drops or rewrites parameters of a static function, and keeps its name. From version 15 it
- * says so; before that, such a parameter is left without a place. */
+/* clang may drop or rewrite the parameters of a static function without renaming it. From version
+ * 15 on it marks the function DW_CC_nocall. Before that, the parameter just has no location. */
 static bool has_private_convention(Dwarf_Die *function) {
     Dwarf_Die unit;
     Dwarf_Die child;
@@ -32,8 +34,9 @@ static bool has_private_convention(Dwarf_Die *function) {
     return false;
 }
 
-static hp_error *consider(hp_arena *arena, Dwarf_Die *die, const hp_strings *names,
-                          hp_instances *instances) {
+static hp_error *consider(Dwarf_Die *die, void *context) {
+    const search *wanted = context;
+    const hp_strings *names = wanted->names;
     int tag = dwarf_tag(die);
     if ((tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine) ||
         dwarf_hasattr(die, DW_AT_declaration))
@@ -49,7 +52,7 @@ static hp_error *consider(hp_arena *arena, Dwarf_Die *die, const hp_strings *nam
     const char *file = dwarf_decl_file(die);
     hp_instance instance = {
         .name = *match,
-        .file = hp_format(arena, "%s", file ? basename(file) : ""),
+        .file = hp_format(wanted->arena, "%s", file ? basename(file) : ""),
         .line = (int)hp_die_number(die, DW_AT_decl_line),
         .is_inlined = tag == DW_TAG_inlined_subroutine,
         .has_private_convention = has_private_convention(die),
@@ -60,54 +63,35 @@ static hp_error *consider(hp_arena *arena, Dwarf_Die *die, const hp_strings *nam
     if (dwarf_ranges(die, 0, &base, &instance.address, &end) <= 0 &&
         dwarf_entrypc(die, &instance.address) != 0)
         instance.address = 0;
-    HP_PUSH(arena, instances, instance);
-    return NULL;
-}
-
-static hp_error *walk_unit(hp_arena *arena, const Dwarf_Die *unit, const hp_strings *names,
-                           hp_instances *instances, bool *complete) {
-    Dwarf_Die path[MAX_NESTING] = {*unit};
-    size_t depth = 0;
-    do {
-        HP_TRY(consider(arena, &path[depth], names, instances));
-        int status = depth + 1 < MAX_NESTING ? dwarf_child(&path[depth], &path[depth + 1]) : -1;
-        if (status == 0)
-            depth++;
-        while (status > 0 && depth > 0 &&
-               (status = dwarf_siblingof(&path[depth], &path[depth])) > 0)
-            depth--;
-        if (status < 0) {
-            *complete = false;
-            break;
-        }
-    } while (depth > 0);
+    HP_PUSH(wanted->arena, wanted->instances, instance);
     return NULL;
 }
 
 static hp_error *walk_units(hp_arena *arena, Dwarf *dwarf, const hp_strings *names,
                             hp_instances *instances, bool *complete) {
-    *complete = dwarf != NULL;
-    hp_error *error = NULL;
+    search wanted = {arena, names, instances};
     Dwarf_CU *unit = NULL;
     Dwarf_Die top;
     uint8_t kind = 0;
-    while (dwarf && !error && dwarf_get_units(dwarf, unit, &unit, NULL, &kind, &top, NULL) == 0) {
-        if (kind == DW_UT_skeleton) /* its contents are in a .dwo file */
+    int status = -1;
+    *complete = true;
+    while (dwarf && (status = dwarf_get_units(dwarf, unit, &unit, NULL, &kind, &top, NULL)) == 0) {
+        if (kind == DW_UT_compile || kind == DW_UT_partial)
+            HP_TRY(hp_walk_dies(&top, consider, &wanted, complete));
+        else if (kind != DW_UT_type) /* a skeleton's contents are in a .dwo file */
             *complete = false;
-        else if (kind == DW_UT_compile || kind == DW_UT_partial)
-            error = walk_unit(arena, &top, names, instances, complete);
     }
-    return error;
+    *complete = *complete && status > 0;
+    return NULL;
 }
 
 hp_error *hp_find_instances(const hp_image *debug, hp_strings *names, hp_instances *instances,
                             bool *complete) {
     HP_SORT(names, compare_names);
-    Dwarf *dwarf = names->count ? dwarf_begin_elf(debug->elf, DWARF_C_READ, NULL) : NULL;
-    hp_error *error = walk_units(debug->arena, dwarf, names, instances, complete);
-    dwarf_end(dwarf);
+    Dwarf *dwarf = names->count ? hp_image_dwarf(debug) : NULL;
+    HP_TRY(walk_units(debug->arena, dwarf, names, instances, complete));
     HP_SORT(instances, compare_names);
-    return error;
+    return NULL;
 }
 
 hp_return_kind hp_object_return_kind(const void *file, size_t size, const char *function) {

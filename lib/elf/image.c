@@ -5,19 +5,16 @@
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <string.h>
-#include <zlib.h>
 
 static void end_elf(void *elf) {
     elf_end(elf);
 }
 
-static hp_error *read_dynamic(hp_image *image, Elf_Scn *section, const GElf_Shdr *header) {
-    Elf_Data *data = elf_getdata(section, NULL);
-    GElf_Dyn entry;
-    for (int i = 0; data && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
-        const char *text = entry.d_tag == DT_SONAME || entry.d_tag == DT_NEEDED
-                               ? elf_strptr(image->elf, header->sh_link, entry.d_un.d_val)
-                               : NULL;
+static hp_error *read_dynamic(hp_image *image) {
+    const hp_elf_table *table = &image->tables.dynamic;
+    Elf64_Dyn entry;
+    for (size_t i = 0; HP_TABLE_ENTRY(table, i, &entry) && entry.d_tag != DT_NULL; i++) {
+        const char *text = hp_table_string(table, entry.d_un.d_val);
         if (entry.d_tag == DT_SONAME)
             image->soname = text;
         else if (entry.d_tag == DT_NEEDED && text)
@@ -36,27 +33,38 @@ static const char *section_name(const hp_image *image, const GElf_Shdr *header) 
     return name ? name : "";
 }
 
-static hp_error *read_sections(hp_image *image) {
-    GElf_Shdr header;
+static bool find_section(const hp_image *image, const char *name, GElf_Shdr *header) {
     for (Elf_Scn *section = NULL;
-         (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);) {
-        const char *name = section_name(image, &header);
-        if (header.sh_type == SHT_DYNAMIC)
-            HP_TRY(read_dynamic(image, section, &header));
-        else if (header.sh_type == SHT_SYMTAB)
-            image->has_symtab = true;
-        else if (header.sh_type == SHT_PROGBITS && strcmp(name, ".debug_info") == 0)
-            image->has_dwarf = true;
-        else if (strcmp(name, ".comment") == 0 &&
-                 hp_span(header.sh_offset, header.sh_size).end <= image->size)
-            image->has_clang_code =
-                memmem(image->bytes + header.sh_offset, header.sh_size, "clang", 5) != NULL;
-        else if (strcmp(name, ".go.buildinfo") == 0)
-            image->has_go_code = true;
-        else if (strcmp(name, ".note.gnu.build-id") == 0)
-            image->build_id_at = hp_span(header.sh_addr, header.sh_size);
+         (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, header);)
+        if (strcmp(section_name(image, header), name) == 0)
+            return true;
+    return false;
+}
+
+static void read_build_id(hp_image *image) {
+    const void *id = NULL;
+    ssize_t size = dwelf_elf_gnu_build_id(image->elf, &id);
+    image->build_id = size > 0 ? hp_hex(image->arena, id, (size_t)size, "") : "";
+    HP_EACH (segment, &image->segments) {
+        if (size <= 0 || segment->p_type != PT_NOTE ||
+            hp_span(segment->p_offset, segment->p_filesz).end > image->size)
+            continue;
+        const uint8_t *notes = image->bytes + segment->p_offset;
+        const uint8_t *found = memmem(notes, segment->p_filesz, id, (size_t)size);
+        if (found)
+            image->build_id_at =
+                hp_span(segment->p_vaddr + (uint64_t)(found - notes), (size_t)size);
     }
-    return NULL;
+}
+
+static void note_contents(hp_image *image) {
+    GElf_Shdr header;
+    size_t size = 0;
+    const uint8_t *comment = hp_image_section_bytes(image, ".comment", &size);
+    image->has_clang_code = comment && memmem(comment, size, "clang", strlen("clang"));
+    image->has_go_code = find_section(image, ".go.buildinfo", &header);
+    image->has_dwarf = hp_image_section_bytes(image, ".debug_info", &size) != NULL;
+    image->has_symtab = image->tables.symtab.bytes != NULL;
 }
 
 static hp_error *adopt(hp_arena *arena, Elf *elf, hp_image **result) {
@@ -77,13 +85,16 @@ static hp_error *adopt(hp_arena *arena, Elf *elf, hp_image **result) {
     image->bytes = (const uint8_t *)elf_rawfile(elf, &image->size);
     if (!image->bytes)
         return hp_refuse("%s", elf_errmsg(-1));
-    GElf_Phdr segment;
-    for (int i = 0; (size_t)i < count && gelf_getphdr(elf, i, &segment); i++)
+    for (size_t i = 0; i < count; i++) {
+        GElf_Phdr segment;
+        if (!gelf_getphdr(elf, (int)i, &segment))
+            return hp_refuse("its program headers cannot be read: %s", elf_errmsg(-1));
         HP_PUSH(arena, &image->segments, segment);
-    const void *id = NULL;
-    ssize_t id_size = dwelf_elf_gnu_build_id(elf, &id);
-    image->build_id = id_size > 0 && id_size <= 64 ? hp_hex(arena, id, (size_t)id_size, "") : "";
-    HP_TRY(read_sections(image));
+    }
+    HP_TRY(hp_find_tables(image));
+    HP_TRY(read_dynamic(image));
+    read_build_id(image);
+    note_contents(image);
     *result = image;
     return NULL;
 }
@@ -127,11 +138,17 @@ const uint8_t *hp_image_bytes(const hp_image *image, uint64_t address, size_t *a
 
 hp_range hp_image_section(const hp_image *image, const char *name) {
     GElf_Shdr header;
-    for (Elf_Scn *section = NULL;
-         (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);)
-        if (strcmp(section_name(image, &header), name) == 0)
-            return hp_span(header.sh_addr, header.sh_size);
-    return (hp_range){0};
+    return find_section(image, name, &header) ? hp_span(header.sh_addr, header.sh_size)
+                                              : (hp_range){0};
+}
+
+const uint8_t *hp_image_section_bytes(const hp_image *image, const char *name, size_t *size) {
+    GElf_Shdr header;
+    if (!find_section(image, name, &header) || header.sh_type == SHT_NOBITS ||
+        hp_span(header.sh_offset, header.sh_size).end > image->size)
+        return NULL;
+    *size = header.sh_size;
+    return image->bytes + header.sh_offset;
 }
 
 hp_error *hp_image_code(const hp_image *image, hp_ranges *code) {
@@ -146,14 +163,6 @@ hp_error *hp_image_code(const hp_image *image, hp_ranges *code) {
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
             HP_PUSH(image->arena, code, hp_span(segment->p_vaddr, segment->p_filesz));
     return NULL;
-}
-
-const char *hp_image_debuglink(const hp_image *image, uint32_t *checksum) {
-    return dwelf_elf_gnu_debuglink(image->elf, checksum);
-}
-
-uint32_t hp_image_checksum(const hp_image *image) {
-    return (uint32_t)crc32_z(0, image->bytes, image->size);
 }
 
 uint64_t hp_image_extent(const hp_image *image) {

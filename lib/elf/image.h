@@ -1,13 +1,14 @@
 /* An executable or shared library. Addresses here are the file's own, before any load bias. */
 #pragma once
 
-#include "base/range.h"
+#include "elf/tables.h"
 
 #include <elf.h>
 
 typedef struct Elf Elf;
+typedef struct Dwarf Dwarf;
 
-typedef struct {
+struct hp_image {
     hp_arena *arena;
     Elf *elf;
     const uint8_t *bytes;
@@ -22,7 +23,10 @@ typedef struct {
     bool has_dwarf;
     bool has_clang_code;
     bool has_go_code;
-} hp_image;
+    hp_elf_tables tables;
+    hp_image *alternate; /* the file into which dwz moved some of its DWARF, once that is found */
+    Dwarf *dwarf;        /* see hp_image_dwarf */
+};
 
 /* The descriptor may be closed afterwards. */
 hp_error *hp_image_open(hp_arena *arena, int fd, hp_image **image);
@@ -32,12 +36,11 @@ uint64_t hp_image_entry(const hp_image *image);
 const Elf64_Phdr *hp_image_segment(const hp_image *image, uint32_t type);
 /* The file's bytes from this address to the end of their segment, or NULL. */
 const uint8_t *hp_image_bytes(const hp_image *image, uint64_t address, size_t *available);
-/* Empty if there is no such section. */
+/* A section's addresses. Empty if there is no such section. */
 hp_range hp_image_section(const hp_image *image, const char *name);
+/* A section's bytes as they are in the file. NULL if it has none, or they lie beyond the end. */
+const uint8_t *hp_image_section_bytes(const hp_image *image, const char *name, size_t *size);
 /* The executable sections; the executable segments if it has no section headers. */
 hp_error *hp_image_code(const hp_image *image, hp_ranges *code);
-/* The name of the separate debug file, or NULL. */
-const char *hp_image_debuglink(const hp_image *image, uint32_t *checksum);
-uint32_t hp_image_checksum(const hp_image *image);
 /* Where the headers and contents end in the file. */
 uint64_t hp_image_extent(const hp_image *image);

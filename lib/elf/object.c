@@ -6,6 +6,12 @@
 
 #define MAX_SECTION_SIZE (UINT64_C(256) << 20)
 
+/* Forms of relocation that <elf.h> may not know. */
+enum {
+    SECTION_RELR = 19,
+    SECTION_CREL = 0x40000014
+};
+
 static hp_error *damaged(const char *what) {
     return hp_refuse("the patch file is truncated or damaged: %s", what);
 }
@@ -48,8 +54,8 @@ static hp_section_role role_of(const GElf_Shdr *header, const char *name) {
     return header->sh_flags & SHF_WRITE && !read_only_once_linked ? HP_DATA : HP_CONSTANTS;
 }
 
-static hp_error *read_section(const hp_object *object, const GElf_Shdr *header, const char *name,
-                              hp_section *section) {
+static hp_error *read_section(hp_arena *arena, const hp_object *object, const GElf_Shdr *header,
+                              const char *name, hp_section *section) {
     *section = (hp_section){
         .name = name,
         .role = role_of(header, name),
@@ -72,12 +78,20 @@ static hp_error *read_section(const hp_object *object, const GElf_Shdr *header, 
         return hp_refuse("the patch has a destructor function; use HOTPATCH_ON_UNLOAD");
     if (section->role == HP_TEXT && header->sh_flags & SHF_WRITE)
         return hp_refuse("the patch's section %s is both writable and executable", name);
-    if (section->size > MAX_SECTION_SIZE || section->alignment > HP_PAGE ||
-        (section->alignment & (section->alignment - 1)) ||
-        (!section->bytes && section->role != HP_DATA))
-        return hp_refuse("the patch's section %s is larger than 256 MiB, aligned to more than a "
-                         "page, or damaged",
+    if (strncmp(name, ".ctors", 6) == 0 || strncmp(name, ".dtors", 6) == 0 ||
+        header->sh_type == SHT_PREINIT_ARRAY)
+        return hp_refuse("the functions in the patch's section %s would never run; use "
+                         "HOTPATCH_ON_LOAD and HOTPATCH_ON_UNLOAD",
                          name);
+    if (section->size > MAX_SECTION_SIZE)
+        return hp_refuse("the patch's section %s is larger than 256 MiB, which is the limit; "
+                         "allocate that memory in a load hook",
+                         name);
+    if (section->alignment > HP_PAGE)
+        return hp_refuse("the patch's section %s is aligned to more than a page", name);
+    if (section->alignment & (section->alignment - 1) || header->sh_flags & SHF_COMPRESSED ||
+        (!section->bytes && section->role != HP_DATA))
+        return damaged(hp_format(arena, "its section %s cannot be loaded", name));
     return NULL;
 }
 
@@ -105,7 +119,11 @@ static hp_error *read_symbols(hp_arena *arena, Elf *elf, Elf_Scn *table, size_t 
             return hp_refuse("%s is a common symbol; compile with -fno-common, and declare the "
                              "target's variables extern",
                              symbol.name);
-        if (symbol.section >= object->sections.count ||
+        if (raw.st_shndx == SHN_XINDEX)
+            return hp_refuse("the patch has more than %u sections; compile it without "
+                             "-ffunction-sections",
+                             SHN_LORESERVE - 1);
+        if (symbol.section >= hp_min(SHN_LORESERVE, object->sections.count) ||
             (symbol.section &&
              hp_span(symbol.value, symbol.size).end > object->sections.items[symbol.section].size))
             return damaged("a symbol lies outside its section");
@@ -200,6 +218,22 @@ static void end_elf(void *elf) {
     elf_end(elf);
 }
 
+hp_error *hp_check_relocation_form(const Elf64_Shdr *header, const char *name, size_t symtab) {
+    uint32_t type = header->sh_type;
+    if (type == SECTION_CREL)
+        return hp_refuse("the section %s holds CREL relocations, which are not supported; compile "
+                         "without -Wa,--crel",
+                         name);
+    /* Whatever its type, a relocation section names the symbol table and the section to change. */
+    bool applies_to_section = header->sh_info && type != SHT_GROUP &&
+                              (header->sh_link == symtab || header->sh_flags & SHF_INFO_LINK);
+    if (type == SHT_RELA || !(type == SHT_REL || type == SECTION_RELR || applies_to_section))
+        return NULL;
+    return hp_refuse("the section %s (type %#x) holds relocations in a form other than RELA, which "
+                     "is the only one supported",
+                     name, type);
+}
+
 static hp_error *read_sections(hp_arena *arena, Elf *elf, hp_object *object) {
     size_t count = 0;
     size_t names = 0;
@@ -216,20 +250,24 @@ static hp_error *read_sections(hp_arena *arena, Elf *elf, hp_object *object) {
                                : NULL;
         if (!name)
             return damaged("a section has no name");
-        HP_TRY(read_section(object, &headers[i], name, &object->sections.items[i]));
+        HP_TRY(read_section(arena, object, &headers[i], name, &object->sections.items[i]));
     }
-    for (size_t i = 1; i < count && object->symbols.count == 0; i++)
-        if (headers[i].sh_type == SHT_SYMTAB)
-            HP_TRY(read_symbols(arena, elf, elf_getscn(elf, i), headers[i].sh_link, object));
+    size_t symtab = 1;
+    while (symtab < count && headers[symtab].sh_type != SHT_SYMTAB)
+        symtab++;
+    if (symtab < count)
+        HP_TRY(read_symbols(arena, elf, elf_getscn(elf, symtab), headers[symtab].sh_link, object));
     if (object->symbols.count == 0)
         return hp_refuse("the patch has no symbol table; do not strip it");
     for (size_t i = 1; i < count; i++) {
-        if (headers[i].sh_type == SHT_REL ||
-            (headers[i].sh_type == SHT_RELA && headers[i].sh_info >= count))
+        const GElf_Shdr *header = &headers[i];
+        HP_TRY(hp_check_relocation_form(header, object->sections.items[i].name, symtab));
+        if (header->sh_type != SHT_RELA)
+            continue;
+        if (header->sh_info >= count || header->sh_link != symtab)
             return damaged("its relocations cannot be read");
-        if (headers[i].sh_type == SHT_RELA)
-            HP_TRY(read_relocations(arena, elf_getscn(elf, i),
-                                    &object->sections.items[headers[i].sh_info], object));
+        HP_TRY(read_relocations(arena, elf_getscn(elf, i), &object->sections.items[header->sh_info],
+                                object));
     }
     return NULL;
 }

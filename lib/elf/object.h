@@ -3,6 +3,8 @@
 
 #include "arch/relocation.h"
 
+#include <elf.h>
+
 typedef struct {
     uint64_t offset;
     const hp_relocation_type *type;
@@ -59,5 +61,8 @@ typedef struct {
 } hp_object;
 
 hp_error *hp_object_read(hp_arena *arena, const void *bytes, size_t size, hp_object *object);
+/* Refuses a section of an object that holds relocations in any form but RELA. `symtab` is the index
+ * of the object's symbol table. */
+hp_error *hp_check_relocation_form(const Elf64_Shdr *header, const char *name, size_t symtab);
 /* The named symbol that a pointer points to: compilers refer to statics by their section. */
 const hp_object_symbol *hp_object_pointee(const hp_object *object, hp_pointer pointer);

@@ -28,16 +28,10 @@ hp_error *hp_image_compilers(const hp_image *image, hp_strings *compilers) {
     return NULL;
 }
 
-static void end_dwarf(void *dwarf) {
-    dwarf_end(dwarf);
-}
-
 hp_error *hp_image_flags(const hp_image *image, hp_strings *flags) {
-    HP_SCRATCH(scratch);
-    Dwarf *dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+    Dwarf *dwarf = hp_image_dwarf(image);
     Dwarf_CU *unit = NULL;
     Dwarf_Die top;
-    HP_TRY(hp_defer(&scratch, end_dwarf, dwarf));
     while (dwarf && dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &top, NULL) == 0) {
         const char *at = hp_die_string(&top, DW_AT_producer);
         while (at && (at = strstr(at, " -"))) {

@@ -1,8 +1,6 @@
 #include "elf/symtab.h"
 
-#include <gelf.h>
 #include <libiberty/demangle.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,50 +9,26 @@ enum {
     VERSION_HIDDEN = 0x8000
 };
 
-typedef struct {
-    Elf *elf;
-    Elf_Data *data;
-    size_t strings;
-    size_t count;
-} elf_table;
-
-static elf_table table_at(Elf *elf, Elf_Scn *section) {
-    GElf_Shdr header;
-    Elf_Data *data = section && gelf_getshdr(section, &header) ? elf_getdata(section, NULL) : NULL;
-    if (!data || !data->d_buf)
-        return (elf_table){0};
-    return (elf_table){elf, data, header.sh_link,
-                       hp_min(data->d_size / sizeof(Elf64_Sym), INT_MAX)};
-}
-
-static elf_table find_table(const hp_image *image, uint32_t type) {
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL;
-         (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);)
-        if (header.sh_type == type)
-            return table_at(image->elf, section);
-    return (elf_table){0};
-}
-
+/* Indexed by version number. */
 static hp_error *read_version_names(const hp_image *image, hp_strings *names) {
-    elf_table table = find_table(image, SHT_GNU_verdef);
-    GElf_Verdef definition;
-    GElf_Verdaux first;
-    for (uint64_t at = 0; table.data && at < INT_MAX / 2; at += definition.vd_next) {
-        if (!gelf_getverdef(table.data, (int)at, &definition) || definition.vd_aux > INT_MAX / 2 ||
-            !gelf_getverdaux(table.data, (int)(at + definition.vd_aux), &first))
-            break;
+    const hp_elf_table *table = &image->tables.verdef;
+    Elf64_Verdef definition;
+    Elf64_Verdaux first;
+    for (uint64_t at = 0; table->size; at += definition.vd_next) {
+        if (!hp_table_read(table, at, &definition, sizeof definition) ||
+            !hp_table_read(table, at + definition.vd_aux, &first, sizeof first))
+            return hp_refuse("its symbol versions are damaged");
         while (names->count <= definition.vd_ndx)
             HP_PUSH(image->arena, names, NULL);
         if (!(definition.vd_flags & VER_FLG_BASE))
-            names->items[definition.vd_ndx] = elf_strptr(table.elf, table.strings, first.vda_name);
+            names->items[definition.vd_ndx] = hp_table_string(table, first.vda_name);
         if (definition.vd_next == 0)
             break;
     }
     return NULL;
 }
 
-/* Go and Rust have dots in ordinary names, so only the compilers' own words count. */
+/* Go and Rust have dots in ordinary names, so only the suffixes that compilers add count. */
 size_t hp_family_length(const char *name) {
     static const char *const marks[] = {"cold",      "part",        "__part",    "isra",
                                         "constprop", "specialized", "argprom",   "argelim",
@@ -93,7 +67,7 @@ const hp_symbol *hp_symtab_family(const hp_symtab *table, const char *name,
 }
 
 static hp_error *add(hp_symtab *table, hp_symbol symbol) {
-    /* The full table repeats the dynamic one, which was read first and knows the versions. */
+    /* .symtab repeats the symbols of .dynsym, which were added first and have the versions. */
     for (const hp_symbol *twin = NULL; !symbol.is_local && !symbol.is_exported &&
                                        (twin = hp_symtab_family(table, symbol.name, twin));)
         if (twin->address == symbol.address && strcmp(twin->name, symbol.name) == 0)
@@ -105,34 +79,41 @@ static hp_error *add(hp_symtab *table, hp_symbol symbol) {
     return NULL;
 }
 
-static hp_error *read_symbols(hp_symtab *table, elf_table from, bool exported, Elf_Data *versions,
-                              const hp_strings *version_names) {
-    const char *file = NULL;
-    GElf_Sym raw;
-    for (int i = 0; (size_t)i < from.count && gelf_getsym(from.data, i, &raw); i++) {
-        const char *name = elf_strptr(from.elf, from.strings, raw.st_name);
-        uint8_t type = GELF_ST_TYPE(raw.st_info);
-        if (type == STT_FILE)
-            file = name && *name ? basename(name) : NULL;
-        /* A name with an @ is the full table's spelling of a versioned export. */
-        if (!name || !*name || raw.st_shndx == SHN_UNDEF || raw.st_shndx == SHN_ABS ||
-            type == STT_FILE || type == STT_SECTION || strchr(name, '@'))
+/* `file` is the last STT_FILE before it. False for an entry that defines nothing by a name. */
+static bool make_symbol(const Elf64_Sym *raw, const char *name, const char *file,
+                        hp_symbol *symbol) {
+    uint8_t type = ELF64_ST_TYPE(raw->st_info);
+    bool is_local = ELF64_ST_BIND(raw->st_info) == STB_LOCAL;
+    *symbol = (hp_symbol){
+        .address = raw->st_value,
+        .size = raw->st_size,
+        .name = name,
+        .file = is_local && ELF64_ST_VISIBILITY(raw->st_other) == STV_DEFAULT ? file : NULL,
+        .type = type,
+        .is_local = is_local,
+        .is_weak = ELF64_ST_BIND(raw->st_info) == STB_WEAK,
+    };
+    /* A name with an @ is .symtab's spelling of a versioned symbol that .dynsym has too. */
+    return *name && raw->st_shndx != SHN_UNDEF && raw->st_shndx != SHN_ABS && type != STT_FILE &&
+           type != STT_SECTION && !strchr(name, '@');
+}
+
+static hp_error *read_dynamic_symbols(const hp_image *image, hp_symtab *table) {
+    hp_strings version_names = {0};
+    Elf64_Sym raw;
+    HP_TRY(read_version_names(image, &version_names));
+    for (size_t i = 0; HP_TABLE_ENTRY(&image->tables.dynsym, i, &raw); i++) {
+        const char *name = hp_table_string(&image->tables.dynsym, raw.st_name);
+        Elf64_Versym version = 0;
+        hp_symbol symbol;
+        if (!name)
+            return hp_refuse("a dynamic symbol's name lies outside its string table");
+        if (!make_symbol(&raw, name, NULL, &symbol))
             continue;
-        bool local = GELF_ST_BIND(raw.st_info) == STB_LOCAL;
-        hp_symbol symbol = {
-            .address = raw.st_value,
-            .size = raw.st_size,
-            .name = name,
-            .file = local && GELF_ST_VISIBILITY(raw.st_other) == STV_DEFAULT ? file : NULL,
-            .type = type,
-            .is_local = local,
-            .is_weak = GELF_ST_BIND(raw.st_info) == STB_WEAK,
-            .is_exported = exported && !local,
-        };
-        GElf_Versym version = 0;
-        if (versions && gelf_getversym(versions, i, &version) &&
-            (version & VERSION_INDEX) < version_names->count) {
-            symbol.version = version_names->items[version & VERSION_INDEX];
+        symbol.is_exported = !symbol.is_local;
+        if (HP_TABLE_ENTRY(&image->tables.versym, i, &version) &&
+            (version & VERSION_INDEX) < version_names.count) {
+            symbol.version = version_names.items[version & VERSION_INDEX];
             symbol.is_old_version = version & VERSION_HIDDEN;
         }
         HP_TRY(add(table, symbol));
@@ -140,23 +121,39 @@ static hp_error *read_symbols(hp_symtab *table, elf_table from, bool exported, E
     return NULL;
 }
 
+static hp_error *read_full_table(const hp_elf_table *from, hp_symtab *table) {
+    const char *file = NULL;
+    Elf64_Sym raw;
+    for (size_t i = 0; HP_TABLE_ENTRY(from, i, &raw); i++) {
+        const char *name = hp_table_string(from, raw.st_name);
+        hp_symbol symbol;
+        if (!name)
+            return hp_refuse("a symbol's name lies outside its string table");
+        /* A copy, so that two files of one name have different pointers. */
+        if (ELF64_ST_TYPE(raw.st_info) == STT_FILE)
+            file = *name ? hp_format(table->arena, "%s", basename(name)) : NULL;
+        if (make_symbol(&raw, name, file, &symbol))
+            HP_TRY(add(table, symbol));
+    }
+    return NULL;
+}
+
 hp_error *hp_symtab_read(const hp_image *image, const hp_image *debug, hp_symtab *table) {
-    elf_table dynamic = find_table(image, SHT_DYNSYM);
-    elf_table full = find_table(debug && debug->has_symtab ? debug : image, SHT_SYMTAB);
-    hp_strings version_names = {0};
-    HP_TRY(read_version_names(image, &version_names));
+    const hp_elf_table *full = &(debug && debug->has_symtab ? debug : image)->tables.symtab;
+    size_t count = (image->tables.dynsym.size + full->size) / sizeof(Elf64_Sym) + 1;
+    hp_symtab read = {.arena = image->arena, .symbols.capacity = count, .bucket_count = count};
     *table = (hp_symtab){.arena = image->arena};
-    HP_NEW(image->arena, table->buckets, dynamic.count + full.count + 1);
-    table->bucket_count = table->symbols.capacity = dynamic.count + full.count + 1;
-    HP_NEW(image->arena, table->symbols.items, table->symbols.capacity);
-    HP_TRY(
-        read_symbols(table, dynamic, true, find_table(image, SHT_GNU_versym).data, &version_names));
-    return read_symbols(table, full, false, NULL, &version_names);
+    HP_NEW(image->arena, read.buckets, count);
+    HP_NEW(image->arena, read.symbols.items, count);
+    HP_TRY(read_dynamic_symbols(image, &read));
+    HP_TRY(read_full_table(full, &read));
+    *table = read;
+    return NULL;
 }
 
 hp_error *hp_symtab_add_function(hp_symtab *table, const char *name, hp_range range) {
     if (!table->bucket_count)
-        return hp_out_of_memory();
+        return hp_refuse("the symbols of the module that holds %s cannot be read", name);
     table->by_address.count = 0;
     for (const hp_symbol *known = NULL; (known = hp_symtab_family(table, name, known));)
         if (known->address == range.start && !known->size)
@@ -181,6 +178,7 @@ bool hp_symbol_is_code(const hp_symbol *symbol) {
     return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
 }
 
+/* Higher for the name that a person would use for an address. */
 static uint64_t prominence(const hp_symbol *symbol) {
     return (uint64_t)(symbol->size > 0) << 35 | (uint64_t)!symbol->is_local << 34 |
            (uint64_t)!symbol->is_old_version << 33 | (uint64_t)(symbol->name[0] != '_') << 32 |
@@ -194,8 +192,8 @@ static int compare_entries(const void *left, const void *right) {
     return order ? order : strcmp(b->symbol->name, a->symbol->name);
 }
 
-/* By address, a byte at a time, which takes a fraction of qsort's time; then each address's names.
- */
+/* A radix sort by address, which takes a fraction of qsort's time. The names of each address are
+ * then sorted by prominence. */
 static hp_error *sort_entries(hp_symbol_entry *entries, size_t count) {
     HP_SCRATCH(scratch);
     hp_symbol_entry *spare = NULL;
@@ -226,8 +224,12 @@ static hp_error *index_addresses(hp_symtab *table) {
         return NULL;
     HP_EACH (symbol, &table->symbols)
         if (symbol->type != STT_TLS)
-            HP_PUSH(table->arena, &table->by_address, (hp_symbol_entry){symbol->address, symbol});
+            HP_PUSH(table->arena, &table->by_address,
+                    (hp_symbol_entry){symbol->address, symbol, 0});
     hp_error *error = sort_entries(table->by_address.items, table->by_address.count);
+    uint64_t reach = 0;
+    HP_EACH (entry, &table->by_address)
+        entry->reach = reach = hp_max(reach, hp_span(entry->address, entry->symbol->size).end);
     table->arena->exhausted = table->arena->exhausted || error;
     return error;
 }
@@ -242,10 +244,9 @@ const hp_symbol_entry *hp_symtab_within(hp_symtab *table, hp_range range, size_t
 }
 
 const hp_symbol *hp_symtab_covering(hp_symtab *table, uint64_t address) {
-    const size_t labels_to_pass = 64;
     size_t count = 0;
     const hp_symbol_entry *entries = hp_symtab_within(table, (hp_range){0, address + 1}, &count);
-    for (size_t i = count; i > 0 && count - i < labels_to_pass; i--) {
+    for (size_t i = count; i > 0 && entries[i - 1].reach > address; i--) {
         const hp_symbol *symbol = entries[i - 1].symbol;
         if (hp_contains(hp_span(symbol->address, symbol->size), address))
             return symbol;
@@ -260,38 +261,34 @@ const char *hp_demangle(hp_arena *arena, const char *name, bool with_parameters)
     return plain && hp_succeeded(hp_defer(arena, free, plain)) ? plain : NULL;
 }
 
-static hp_error *read_imports(const hp_image *image, Elf_Data *data, elf_table symbols,
-                              hp_imports *imports) {
-    GElf_Rela raw;
-    for (int i = 0; data && gelf_getrela(data, i, &raw); i++) {
-        hp_import import = {.slot = raw.r_offset,
-                            .kind = hp_dynamic_kind_of((uint32_t)GELF_R_TYPE(raw.r_info)),
-                            .name = "",
-                            .is_defined_here = true,
-                            .value = (uint64_t)raw.r_addend};
-        size_t index = GELF_R_SYM(raw.r_info);
-        GElf_Sym symbol;
-        if (import.kind == HP_DYNAMIC_OTHER)
-            continue;
-        if (index && index < symbols.count && gelf_getsym(symbols.data, (int)index, &symbol)) {
-            const char *name = elf_strptr(image->elf, symbols.strings, symbol.st_name);
-            import.name = name ? name : "";
-            import.is_defined_here = symbol.st_shndx != SHN_UNDEF;
-            import.value += symbol.st_value;
-        }
-        HP_PUSH(image->arena, imports, import);
+static hp_error *add_import(const hp_image *image, const Elf64_Rela *raw, hp_imports *imports) {
+    hp_import import = {.slot = raw->r_offset,
+                        .kind = hp_dynamic_kind_of((uint32_t)ELF64_R_TYPE(raw->r_info)),
+                        .name = "",
+                        .is_defined_here = true,
+                        .value = (uint64_t)raw->r_addend};
+    size_t index = ELF64_R_SYM(raw->r_info);
+    Elf64_Sym symbol;
+    if (import.kind == HP_DYNAMIC_OTHER)
+        return NULL;
+    if (index) {
+        if (!HP_TABLE_ENTRY(&image->tables.dynsym, index, &symbol) ||
+            !(import.name = hp_table_string(&image->tables.dynsym, symbol.st_name)))
+            return hp_refuse("a dynamic relocation refers to a symbol that does not exist");
+        import.is_defined_here = symbol.st_shndx != SHN_UNDEF;
+        import.value += symbol.st_value;
     }
+    HP_PUSH(image->arena, imports, import);
     return NULL;
 }
 
 hp_error *hp_imports_read(const hp_image *image, hp_imports *imports) {
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL;
-         (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);)
-        if (header.sh_type == SHT_RELA && (header.sh_flags & SHF_ALLOC))
-            HP_TRY(read_imports(image, elf_getdata(section, NULL),
-                                table_at(image->elf, elf_getscn(image->elf, header.sh_link)),
-                                imports));
-    HP_SORT(imports, hp_compare_starts);
+    hp_imports read = {0};
+    Elf64_Rela raw;
+    HP_EACH (table, &image->tables.relocations)
+        for (size_t i = 0; HP_TABLE_ENTRY(table, i, &raw); i++)
+            HP_TRY(add_import(image, &raw, &read));
+    HP_SORT(&read, hp_compare_starts);
+    *imports = read;
     return NULL;
 }

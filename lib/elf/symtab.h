@@ -9,17 +9,20 @@ typedef struct {
     uint64_t size;
     const char *name;
     const char *version; /* or NULL */
-    const char *file;    /* the source of a file-static symbol, or NULL */
+    /* The source of a static symbol, without its folder; or NULL. Two files may have one name, so
+     * symbols are from the same file only if these pointers are equal. */
+    const char *file;
     uint8_t type;
     bool is_local, is_weak;
     bool is_exported;
-    bool is_old_version;
-    uint32_t same_hash; /* index of the next in its chain, plus one */
+    bool is_old_version; /* name@V, where name@@V is the default */
+    uint32_t same_hash;  /* index of the next in its chain, plus one */
 } hp_symbol;
 
 typedef struct {
     uint64_t address;
     const hp_symbol *symbol;
+    uint64_t reach; /* the highest end of this symbol and all before it */
 } hp_symbol_entry;
 
 typedef struct {
@@ -30,9 +33,10 @@ typedef struct {
     HP_VECTOR(hp_symbol_entry) by_address; /* filled on first use */
 } hp_symtab;
 
-/* `debug` may be NULL. */
+/* Joins the image's .dynsym with the .symtab of `debug`, or its own for NULL. After a failure the
+ * table is empty. */
 hp_error *hp_symtab_read(const hp_image *image, const hp_image *debug, hp_symtab *table);
-/* Gives a function the name and size that it lacks. Earlier pointers to its symbols become void. */
+/* Names a function of a stripped image. Earlier pointers to the table's symbols become invalid. */
 hp_error *hp_symtab_add_function(hp_symtab *table, const char *name, hp_range range);
 
 /* Symbols share a family if their names agree but for what a compiler appended: f, f.cold,

@@ -1,4 +1,5 @@
 /* Names for people: of symbols, of addresses, and of what they may have meant. */
+#include "elf/source_path.h"
 #include "program/generated.h"
 #include "program/resolve.h"
 
@@ -90,10 +91,58 @@ const char *hp_describe(hp_program *program, uint64_t address) {
                        address - symbol->address);
 }
 
+static bool is_source_of_twin(hp_program *program, const hp_matches *all, const hp_match *own,
+                              const char *file) {
+    HP_EACH (other, all) {
+        hp_strings paths = {0};
+        if (other == own || other->module != own->module)
+            continue;
+        hp_ignore(hp_sources_of(program, *other, &paths));
+        /* A twin whose folder is unknown makes any folder with its file's name a refusal. */
+        if (!paths.count && other->symbol->file && strcmp(other->symbol->file, basename(file)) == 0)
+            return true;
+        HP_EACH (path, &paths)
+            if (hp_path_matches(*path, file))
+                return true;
+    }
+    return false;
+}
+
+/* The shortest ending of the symbol's source path that has a folder and fits no other match. */
+static const char *telling_path(hp_program *program, const hp_matches *all, const hp_match *own) {
+    hp_strings paths = {0};
+    hp_ignore(hp_sources_of(program, *own, &paths));
+    if (!paths.count || strchr(paths.items[0], ':'))
+        return NULL;
+    const char *path = paths.items[0];
+    for (const char *start = basename(path); start-- > path;)
+        if ((start == path || start[-1] == '/') && !is_source_of_twin(program, all, own, start))
+            return start;
+    return NULL;
+}
+
+/* As hp_spell, but with the file where that can only give an address. */
+static const char *spell_candidate(hp_program *program, const hp_matches *all,
+                                   const hp_match *own) {
+    const hp_symbol *symbol = own->symbol;
+    const char *module = module_spelling(program, own->module);
+    const char *spelling = hp_spell(program, *own);
+    if (strncmp(spelling + strlen(module), ":0x", 3) != 0)
+        return spelling;
+    const char *path = telling_path(program, all, own);
+    if (path)
+        return hp_format(program->arena, "%s:%s:%s", module, path,
+                         plain_name(program->arena, symbol));
+    return symbol->file
+               ? hp_format(program->arena, "%s:%s:%#" PRIx64, module, symbol->file, symbol->address)
+               : spelling;
+}
+
 hp_error *hp_ambiguous(hp_program *program, const char *text, const hp_matches *matches) {
     const char *list = "";
     for (size_t i = 0; i < matches->count && i < MAX_LISTED; i++)
-        list = hp_format(program->arena, "%s\n%s", list, hp_spell(program, matches->items[i]));
+        list = hp_format(program->arena, "%s\n%s", list,
+                         spell_candidate(program, matches, &matches->items[i]));
     return hp_refuse("%s is ambiguous; name one of these %zu:%s%s", text, matches->count, list,
                      matches->count > MAX_LISTED ? "\n..." : "");
 }

@@ -35,8 +35,8 @@ static hp_error *add_object(hp_program *program, hp_arena *arena, uint64_t addre
             "some code is described to debuggers in a form other than ELF, and was passed over");
     HP_EACH (symbol, &symbols)
         HP_PUSH(arena, all,
-                (hp_generated){symbol->range, symbol->name, symbol->section, order, address, true,
-                               symbol->is_data, false});
+                (hp_generated){symbol->range, symbol->name, symbol->section, order, address,
+                               .is_registered = true, .is_data = symbol->is_data});
     return NULL;
 }
 
@@ -51,8 +51,10 @@ static hp_error *read_list(hp_program *program, hp_arena *arena, uint64_t addres
     list_entry entry = {.next = head.version == INTERFACE_VERSION ? head.first : 0};
     while (entry.next) {
         uint64_t at = entry.next;
-        if (hp_read_some(program->process, at, &entry, sizeof entry) != sizeof entry)
+        if (hp_read_some(program->process, at, &entry, sizeof entry) != sizeof entry) {
+            hp_notice(program, "the list of code for debuggers could not be read to its end");
             break;
+        }
         total += hp_min(entry.size, MAX_OBJECT_BYTES + 1);
         if (total > MAX_OBJECT_BYTES || entries.count == MAX_OBJECTS)
             return hp_refuse("the list of code for debuggers is damaged, or has more than 1 GiB");

@@ -8,7 +8,6 @@
 #include <sys/mman.h>
 
 enum {
-    MAX_NESTED = 64,
     MAX_SUGGESTED = 8
 };
 
@@ -108,8 +107,11 @@ static hp_error *read_table(hp_program *program, hp_generated_table *table) {
         if (mapping && hp_mapping_at(program->process, one->range.end - 1))
             HP_PUSH(&table->arena, &table->live, *one);
     }
-    HP_EACH (one, &table->live)
+    uint64_t reach = 0;
+    HP_EACH (one, &table->live) {
+        one->reach = reach = hp_max(reach, one->range.end);
         HP_PUSH(&table->arena, &table->by_name, one);
+    }
     HP_SORT(&table->by_name, compare_names);
     for (size_t i = 1; i < table->by_name.count; i++)
         table->live.items[table->by_name.items[i - 1] - table->live.items].is_superseded =
@@ -153,7 +155,7 @@ const hp_generated *hp_generated_at(hp_program *program, uint64_t address) {
     if (!program->generated && !could_be_generated(program, address))
         return NULL;
     const hp_publications *live = &hp_generated_code(program)->live;
-    for (size_t rank = HP_RANK(live, address), at = rank; at > 0 && rank - at < MAX_NESTED; at--)
+    for (size_t at = HP_RANK(live, address); at > 0 && live->items[at - 1].reach > address; at--)
         if (hp_contains(live->items[at - 1].range, address))
             return &live->items[at - 1];
     return NULL;

@@ -14,6 +14,7 @@ struct hp_generated {
     bool is_registered; /* with GDB's interface, which also tells when it is freed */
     bool is_data;
     bool is_superseded; /* a later one has the same name */
+    uint64_t reach;     /* the highest end of this one and all that start before it */
 };
 
 typedef HP_VECTOR(hp_generated) hp_publications;

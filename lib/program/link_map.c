@@ -82,6 +82,8 @@ hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
     if (!next && program->process->interpreter)
         hp_notice(program, "the dynamic linker's list of libraries was not found, so a name that "
                            "several of them define may be bound to the wrong one");
+    HP_EACH (lost, &program->unreadable)
+        hp_notice(program, "not searched for the patch's names: %s", lost->name);
     /* Each module has a mapping, so a longer list runs in a circle. */
     for (size_t steps = 0; next; steps++) {
         struct link_map link;

@@ -1,5 +1,5 @@
 /* /tmp/perf-PID.map: a line of START SIZE NAME for each piece of code, only ever appended. */
-#include "process/identity.h"
+#include "process/credentials.h"
 #include "program/generated.h"
 
 #include <ctype.h>
@@ -55,11 +55,11 @@ static time_t start_time(const hp_process *process) {
 hp_error *hp_read_perf_map(hp_program *program, hp_arena *arena, hp_publications *all) {
     HP_SCRATCH(scratch);
     const hp_process *process = program->process;
-    hp_identity identity;
+    hp_credentials identity;
     struct stat file;
     char *text = NULL;
     size_t bad_lines = 0;
-    HP_TRY(hp_identity_of(process, &identity));
+    HP_TRY(hp_credentials_of(process, &identity));
     const char *path = hp_format(&scratch, "/tmp/perf-%d.map", identity.own_pid);
     int fd = hp_open_in_root(process, path);
     if (fd < 0)

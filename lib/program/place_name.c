@@ -82,7 +82,7 @@ hp_error *hp_take_offset(hp_arena *arena, char *text, hp_place_name *name) {
 static hp_error *take_subject(char *subject, hp_place_name *name) {
     int64_t address = 0;
     if (isdigit((unsigned char)*subject)) {
-        if (!is_hex(subject) || !hp_parse_integer(subject, &address) || name->qualifier_count > 1)
+        if (!is_hex(subject) || !hp_parse_integer(subject, &address))
             return malformed(name, "an address is hex, and begins with 0x");
         name->address = (uint64_t)address;
         return NULL;

@@ -1,4 +1,4 @@
-/* The syntax of a place: [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], [MODULE:]0xADDRESS, or
+/* The syntax of a place: [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], [MODULE:[FILE:]]0xADDRESS, or
  * jit:NAME[+OFFSET]. */
 #pragma once
 

@@ -132,8 +132,11 @@ hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare) {
 hp_symtab *hp_module_symtab(hp_program *program, hp_module *module) {
     if (!module->has_symtab) {
         module->has_symtab = true;
-        const hp_image *debug = module->image->has_symtab ? NULL : hp_module_debug(program, module);
-        hp_ignore(hp_symtab_read(module->image, debug, &module->symtab));
+        hp_error *error =
+            hp_symtab_read(module->image, hp_module_more_symbols(program, module), &module->symtab);
+        if (error)
+            hp_notice(program, "%s was not searched for names: %s", module->name, error->message);
+        hotpatch_error_free(error);
     }
     return &module->symtab;
 }
@@ -163,9 +166,14 @@ static hp_error *add_once(hp_arena *arena, hp_strings *list, const char *text) {
     return NULL;
 }
 
+void hp_note_missing_build_id(hp_program *program, const char *id) {
+    if (*id)
+        hp_ignore(add_once(program->arena, &program->missing_debug_info, id));
+}
+
 void hp_note_missing_debug_info(hp_program *program, const hp_module *module) {
-    if (*module->image->build_id && !module->is_vdso)
-        hp_ignore(add_once(program->arena, &program->missing_debug_info, module->image->build_id));
+    if (!module->is_vdso)
+        hp_note_missing_build_id(program, module->image->build_id);
 }
 
 void hp_notice(hp_program *program, const char *format, ...) {

@@ -29,10 +29,10 @@ typedef struct {
     hp_module_guard *guard;
 
     /* Each is filled on first use, by its function below. */
-    bool has_debug, has_symtab, has_frames, has_imports;
-    unsigned searches; /* for single names, while it has no symbol table */
-    hp_image *debug;
-    bool debug_is_unasked; /* the system happened to have it */
+    bool has_debug, has_symtab, has_frames, has_imports, has_mini_debug_info;
+    unsigned searches; /* how many names were looked up before `symtab` was built */
+    hp_image *debug, *mini_debug_info;
+    bool debug_is_unasked; /* its extra names come from a file that the user did not give */
     hp_symtab symtab;
     hp_frames frames;
     hp_frame_rules *rules;
@@ -93,7 +93,13 @@ const hp_frames *hp_module_frames(hp_module *module);
 const hp_imports *hp_module_imports(hp_module *module);
 /* The image with the module's debug information, which may be its own; or NULL. */
 const hp_image *hp_module_debug(hp_program *program, hp_module *module);
+/* The same if its DWARF can be read. Otherwise NULL, and the missing file is noted for the user. */
+const hp_image *hp_module_dwarf(hp_program *program, hp_module *module);
+/* For a stripped module, the image that has its .symtab: its debug file or MiniDebugInfo. */
+const hp_image *hp_module_more_symbols(hp_program *program, hp_module *module);
+/* Adds to missing_debug_info, from which the client asks debuginfod. */
 void hp_note_missing_debug_info(hp_program *program, const hp_module *module);
+void hp_note_missing_build_id(hp_program *program, const char *id);
 
 /* Tells the user something, once. */
 HP_PRINTF(2) void hp_notice(hp_program *program, const char *format, ...);

@@ -1,6 +1,7 @@
 #include "program/resolve.h"
 
 #include "elf/lookup.h"
+#include "elf/source_path.h"
 #include "program/generated.h"
 
 #include <ctype.h>
@@ -11,8 +12,7 @@ bool hp_module_is_called(const hp_module *module, const char *name) {
     size_t length = strlen(name);
     const char *soname = module->image->soname;
     if (strchr(name, '/'))
-        return strcmp(module->path, name) == 0 ||
-               (name[0] != '/' && strcmp(module->name, basename(name)) == 0);
+        return hp_path_matches(module->path, name);
     if (strncmp(module->name, name, length) == 0 &&
         (!module->name[length] || (module->name[length] == '.' && strstr(module->name, ".so"))))
         return true;
@@ -48,8 +48,8 @@ static bool may_have(hp_program *program, hp_module *module, const char *name) {
     if (module->has_symtab || module->searches++ >= searches_worth_an_index ||
         hp_image_defines(module->image, name))
         return true;
-    const hp_image *debug = module->image->has_symtab ? NULL : hp_module_debug(program, module);
-    return debug && hp_image_defines(debug, name);
+    const hp_image *more = hp_module_more_symbols(program, module);
+    return more && hp_image_defines(more, name);
 }
 
 hp_error *hp_match_name(hp_program *program, hp_module *module, const char *name,
@@ -145,13 +145,52 @@ static int rank_of(hp_match match) {
     return internal || module->is_vdso || module->is_interpreter ? 0 : 2;
 }
 
-static void narrow(hp_matches *matches, const char *file, const char *version) {
+hp_error *hp_sources_of(hp_program *program, hp_match match, hp_strings *paths) {
+    const hp_image *debug = hp_module_dwarf(program, match.module);
+    return debug ? hp_source_paths(debug, match.symbol, paths) : NULL;
+}
+
+/* What a place asks of a symbol. */
+typedef struct {
+    const char *symbol;
+    const char *file, *version; /* or NULL */
+    const char *other_source;   /* of a symbol that failed only on the folder */
+} query;
+
+static hp_error *is_from_file(hp_program *program, hp_match match, query *wanted, bool *is_from) {
+    const char *own = match.symbol->file;
+    const char *file = hp_normal_path(program->arena, wanted->file);
+    bool has_that_name = own && strcmp(own, basename(file)) == 0;
+    hp_strings paths = {0};
+    *is_from = has_that_name;
+    if (!strchr(file, '/') || (own && !has_that_name))
+        return NULL;
+    HP_TRY(hp_sources_of(program, match, &paths));
+    if (has_that_name && !paths.count)
+        return hp_refuse("cannot tell whether %s is the one in %s: no debug information says which "
+                         "folder its %s is in\nPass --debug-file, or leave the folder out if you "
+                         "are sure.",
+                         hp_spell(program, match), wanted->file, own);
+    *is_from = false;
+    HP_EACH (path, &paths) {
+        if (hp_path_matches(*path, file))
+            *is_from = true;
+        else
+            wanted->other_source = *path;
+    }
+    return NULL;
+}
+
+/* Keeps the matches that fit the file and version, and of those the ones of the highest rank. */
+static hp_error *narrow(hp_program *program, hp_matches *matches, query *wanted) {
     int best = 0;
     size_t kept = 0;
     HP_EACH (match, matches) {
-        const hp_symbol *symbol = match->symbol;
-        if ((file && (!symbol->file || strcmp(symbol->file, basename(file)) != 0)) ||
-            (version && (!symbol->version || strcmp(symbol->version, version) != 0)))
+        const char *version = match->symbol->version;
+        bool fits = !wanted->version || (version && strcmp(version, wanted->version) == 0);
+        if (fits && wanted->file)
+            HP_TRY(is_from_file(program, *match, wanted, &fits));
+        if (!fits)
             continue;
         int rank = rank_of(*match);
         if (rank > best) {
@@ -165,29 +204,38 @@ static void narrow(hp_matches *matches, const char *file, const char *version) {
             matches->items[kept++] = *match;
     }
     matches->count = kept;
+    return NULL;
 }
 
-/* A library's installed debug file adds only names of the lowest rank, and takes a while to find.
- */
+/* A library's installed debug file or MiniDebugInfo adds only names of the lowest rank, and takes a
+ * while to read. So the first pass leaves out libraries that could have the name only there. */
 static bool could_rank(const hp_program *program, const hp_module *module, const char *name) {
     return module->has_symtab || module->image->has_symtab || module->is_executable ||
            module->pinned_as || program->debug_files.count || hp_image_defines(module->image, name);
 }
 
-static hp_error *collect(hp_program *program, const hp_module_list *modules, const char *symbol,
-                         const char *file, const char *version, hp_matches *matches) {
+static hp_error *collect(hp_program *program, const hp_module_list *modules, query *wanted,
+                         hp_matches *matches) {
+    const char *symbol = wanted->symbol;
     for (int thoroughly = 0; thoroughly < 2; thoroughly++) {
         HP_EACH (module, modules)
             if (thoroughly || could_rank(program, *module, symbol))
                 HP_TRY(hp_match_name(program, *module, symbol, matches));
-        narrow(matches, file, version);
+        HP_TRY(narrow(program, matches, wanted));
         if (matches->count && rank_of(matches->items[0]) > 0)
             return NULL;
     }
     HP_EACH (module, modules)
         HP_TRY(match_demangled(program, *module, symbol, matches));
-    narrow(matches, file, version);
-    return NULL;
+    HP_TRY(narrow(program, matches, wanted));
+    /* People write f() for a C function too. */
+    size_t length = strlen(symbol);
+    if (matches->count || length <= 2 || strcmp(symbol + length - 2, "()") != 0)
+        return NULL;
+    const char *bare = hp_format(program->arena, "%.*s", (int)length - 2, symbol);
+    HP_EACH (module, modules)
+        HP_TRY(hp_match_name(program, *module, bare, matches));
+    return narrow(program, matches, wanted);
 }
 
 hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool required,
@@ -203,14 +251,12 @@ hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool re
         HP_TRY(find_modules(program, NULL, &modules));
     }
     hp_matches matches = {0};
-    HP_TRY(collect(program, &modules, name->symbol, file, name->version, &matches));
-    size_t length = strlen(name->symbol);
-    if (matches.count == 0 && length > 2 && strcmp(name->symbol + length - 2, "()") == 0) {
-        const char *bare = hp_format(program->arena, "%.*s", (int)length - 2, name->symbol);
-        HP_EACH (module, &modules)
-            HP_TRY(hp_match_name(program, *module, bare, &matches));
-        narrow(&matches, file, name->version);
-    }
+    query wanted = {name->symbol, file, name->version, NULL};
+    HP_TRY(collect(program, &modules, &wanted, &matches));
+    if (matches.count == 0 && required && wanted.other_source)
+        return hp_refuse("%s has no symbol %s; the one that the process has is from %s\nA function "
+                         "that was inlined everywhere has no symbol: replace its callers.",
+                         file, name->symbol, wanted.other_source);
     if (matches.count > 1)
         return hp_ambiguous(program, name->text, &matches);
     if (matches.count == 0 && required)
@@ -300,7 +346,15 @@ static hp_error *resolve_address(hp_program *program, const hp_place_name *name,
     place->base += place->module->bias;
     if (!hp_contains(place->module->range, place->base))
         return hp_refuse("%s lies outside that module", name->text);
-    return NULL;
+    if (name->qualifier_count < 2)
+        return NULL;
+    hp_match match = {place->module,
+                      hp_symtab_covering(hp_module_symtab(program, place->module), name->address)};
+    query wanted = {.file = name->qualifiers[1]};
+    bool is_from = false;
+    if (match.symbol)
+        HP_TRY(is_from_file(program, match, &wanted, &is_from));
+    return is_from ? NULL : hp_refuse("%s is not known to be from %s", name->text, wanted.file);
 }
 
 static hp_error *resolve_symbol(hp_program *program, const hp_place_name *name, hp_place *place) {

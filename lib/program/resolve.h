@@ -32,7 +32,9 @@ hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool re
 /* Every symbol of exactly this name, or renamed from it by link-time optimisation. */
 hp_error *hp_match_name(hp_program *program, hp_module *module, const char *name,
                         hp_matches *matches);
-/* 0 if no module has asked for it yet. */
+/* The paths of the symbol's source files, if debug information has them. */
+hp_error *hp_sources_of(hp_program *program, hp_match match, hp_strings *paths);
+/* The implementation that the IFUNC's resolver chose. 0 if no module has asked for it yet. */
 uint64_t hp_ifunc_choice(hp_program *program, hp_match ifunc);
 /* The slot's value, or 0 while it is lazy and unbound. */
 uint64_t hp_import_value(const hp_program *program, const hp_module *module,
