@@ -68,7 +68,8 @@ static bool agrees(const hp_program *program, const hp_instruction *one, size_t 
         return count == 1 && one->target == bias + target &&
                (kinds[0] == HP_SITE_CALL) == mentions(text, "call") &&
                (kinds[0] == HP_SITE_JUMP) == mentions(text, "jmp");
-    const char *dollar = strchr(text, '$');
+    /* Newer binutils show the implicit count of a shift as $1, which is no field. */
+    const char *dollar = strstr(text, "$0x");
     bool has_immediate = kinds[0] == HP_SITE_IMMEDIATE || kinds[0] == HP_SITE_FAR;
     bool has_displacement = kinds[0] == HP_SITE_DISPLACEMENT || kinds[1] == HP_SITE_DISPLACEMENT ||
                             kinds[0] == HP_SITE_IMPORT;

@@ -4,6 +4,7 @@
  *   read-execute:  header, the patch's code and constants, pads, unwind tables; the record's body;
  *                  a workspace for stubs */
 #include "patch/plan/plan.h"
+#include "patch/record/dependencies.h"
 
 #include <string.h>
 
@@ -176,6 +177,8 @@ hp_error *hp_assemble(hp_plan *plan) {
         HP_TRY(describe_code(plan, record));
     }
     HP_TRY(add_facts(plan, record));
+    HP_TRY(hp_collect_dependencies(plan->program, plan->records, plan->request.object ? link : NULL,
+                                   record));
     HP_TRY(finish_record(plan, record));
     plan->record = record;
     return hp_arena_check(plan->arena);

@@ -1,5 +1,6 @@
 /* Where a patch's memory goes: within reach of its sites, and where it lay before if it can. */
 #include "patch/plan/plan.h"
+#include "patch/record/dependencies.h"
 
 #include <string.h>
 
@@ -73,6 +74,8 @@ static bool can_reuse(hp_plan *plan, const hp_record *old) {
     if (!hp_succeeded(hp_assemble(plan)) ||
         plan->record->header.region.end != old->header.region.end ||
         plan->record->header.workspace.start != old->header.workspace.start)
+        return false;
+    if (!has_no_code && !hp_has_same_dependencies(old, plan->record))
         return false;
     HP_EACH (area, &plan->areas) {
         uint8_t *found = hp_allocate(&scratch, area->code.size, 1);
