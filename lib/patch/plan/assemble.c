@@ -107,6 +107,8 @@ static hp_error *emit_pads(hp_plan *plan, hp_record *record, hp_buffer *frames) 
         if (planned->hop.size)
             HP_PUSH(plan->arena, &record->sites, planned->hop);
     }
+    if (plan->request.object)
+        HP_TRY(hp_link_emit_thunks(&plan->link, &pads));
     header->parking = (hp_range){keeper.park, keeper.decide};
     header->pads.end = hp_here(pads.code);
     return NULL;
