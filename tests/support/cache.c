@@ -45,8 +45,8 @@ static void add_change_time(fingerprint *inputs, const char *path) {
 static void add_named_file(fingerprint *inputs, const char *name, int depth);
 
 /* Adds the file, and what it names after #include, .include or .incbin. */
-static void add_file(fingerprint *inputs, const char *path,
-                     int depth) { // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion)
+static void add_file(fingerprint *inputs, const char *path, int depth) {
     struct stat status;
     size_t size = 0;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))

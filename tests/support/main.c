@@ -1,39 +1,41 @@
-/* Runs the tests, or those whose file or name contains an argument, EXCEPT in the files so named.
- * JOBS run at once, by default one for each processor; SLOWER_THAN names those that take more
- * seconds than that. PART=2/3 runs every third, from the second on. */
-#include "tests/support/support.h"
+/* Runs the tests, or those whose file or name contains an argument. Settings, in the environment:
+ *
+ *   JOBS=N           run exactly N at once; the default is in schedule.h
+ *   PART=2/3         run every third, from the second on
+ *   EXCEPT="a.c b.c" leave out these files
+ *   SLOWER_THAN=S    print the elapsed and processor time of each that takes S seconds or more */
+#include "tests/support/schedule.h"
 
 #include <ftw.h>
 #include <libgen.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
-#include <time.h>
 
 enum {
-    MAX_TESTS = 512,
-    PATIENCE_SECONDS = 300,
-    LONG_PATIENCE_SECONDS = 7200
+    TIMEOUT_SECONDS = 300,
+    LONG_TIMEOUT_SECONDS = 7200
 };
 
 const char *source_directory, *build_directory, *cache_directory;
 
-static struct {
+typedef struct {
     const char *file;
     const TTest *const *test;
     size_t rows;
     bool is_long;
-} tests[MAX_TESTS];
+} registration;
+
+static registration *tests;
 static size_t test_count;
 static char *scratch_root;
 static long part = 1, parts = 1;
 
 void support_register(const char *file, const TTest *const *test, size_t rows, bool is_long) {
-    tests[test_count].file = file;
-    tests[test_count].test = test;
-    tests[test_count].rows = rows;
-    tests[test_count++].is_long = is_long;
+    registration *grown = reallocarray(tests, test_count + 1, sizeof *tests);
+    if (!grown)
+        abort();
+    tests = grown;
+    tests[test_count++] = (registration){file, test, rows, is_long};
 }
 
 /* Tests leave their memory to the end of their process. The product is still checked for leaks. */
@@ -42,7 +44,7 @@ const char *__asan_default_options(void) { // NOLINT(bugprone-reserved-identifie
     return "detect_leaks=0";
 }
 
-long support_patience_ms(void) {
+long support_timeout_ms(void) {
     const char *multiplier = getenv("CK_TIMEOUT_MULTIPLIER");
     return 30000 * (multiplier ? strtol(multiplier, NULL, 10) : 1);
 }
@@ -52,6 +54,10 @@ void support_skip(const char *reason) {
     ck_assert_ptr_nonnull(log);
     fprintf(log, "skipped %s: %s\n", tcase_name(), reason);
     fclose(log);
+}
+
+void support_report(int position, const char *text) {
+    write_file(format("%s/report.%04d", scratch_root, position), text, strlen(text));
 }
 
 static void enter_scratch_directory(void) {
@@ -78,12 +84,23 @@ static bool is_selected(size_t index, int argc, char **argv) {
     return argc == 1 && !tests[index].is_long;
 }
 
-/* A race shows only while both sides run at once, and a benchmark wants no company. */
+/* A race shows only while both sides run at once, and other tests would disturb a benchmark. */
 static bool needs_every_processor(size_t index) {
     return strstr(tests[index].file, "/race.c") || strstr(tests[index].file, "/bench/");
 }
 
-/* Rows differ in the victim more than in what a sanitizer can see. */
+/* The files with the longest rows. They start first, so that the run does not end with one row on
+ * one processor. */
+static bool starts_first(size_t index) {
+    static const char *const files[] = {"/java.c", "/redis.c", "/objdump.c", "/kill.c"};
+    for (size_t i = 0; i < COUNT(files); i++)
+        if (strstr(tests[index].file, files[i]))
+            return true;
+    return false;
+}
+
+/* A sanitized run takes only some rows of a table. Rows mostly vary the victim, which is not
+ * sanitized. */
 static int row_stride(size_t index) {
     if (!IS_SANITIZED || tests[index].rows <= 2)
         return 1;
@@ -100,7 +117,7 @@ static bool read_part(const char *text) {
 static void set_environment(void) {
     source_directory = realpath(".", NULL);
     build_directory = realpath(format("%s/..", dirname(realpath("/proc/self/exe", NULL))), NULL);
-    /* Short, for the sake of socket paths, and open to the other users that some tests become. */
+    /* The path is short because socket paths must be. Some tests use it as other users. */
     scratch_root = mkdtemp(format("/tmp/hotpatch-XXXXXX"));
     if (!source_directory || !build_directory || !scratch_root || chmod(scratch_root, 0755) != 0)
         abort();
@@ -138,79 +155,73 @@ static int show(const char *pattern, const char *counted) {
     return count;
 }
 
-/* Shared by the runners. */
-typedef struct {
-    int next, run, failed;
-} tally;
-
-static void run_row(size_t index, int row, tally *counts) {
+static bool run_row(const job *row) {
+    const registration *entry = row->context;
     Suite *suite = suite_create("hotpatch");
-    TCase *group = tcase_create((*tests[index].test)->name);
+    TCase *group = tcase_create(row->name);
     tcase_add_checked_fixture(group, enter_scratch_directory, NULL);
-    tcase_set_timeout(group, tests[index].is_long ? LONG_PATIENCE_SECONDS : PATIENCE_SECONDS);
-    tcase_add_loop_test(group, *tests[index].test, row, row + 1);
+    tcase_set_timeout(group, entry->is_long ? LONG_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
+    tcase_add_loop_test(group, *entry->test, row->row, row->row + 1);
     suite_add_tcase(suite, group);
     SRunner *runner = srunner_create(suite);
-    time_t start = time(NULL);
     srunner_run_all(runner, CK_SILENT);
-    if (srunner_ntests_failed(runner)) {
-        TestResult *result = srunner_failures(runner)[0];
-        printf("%s:%d: FAILED %s, row %d: %s\n", tr_lfile(result), tr_lno(result),
-               (*tests[index].test)->name, row, tr_msg(result));
-    }
-    if (getenv("SLOWER_THAN") && time(NULL) - start > strtol(getenv("SLOWER_THAN"), NULL, 10))
-        printf("%ld s: %s, row %d\n", time(NULL) - start, (*tests[index].test)->name, row);
-    fflush(stdout);
-    __atomic_add_fetch(&counts->run, 1, __ATOMIC_RELAXED);
-    __atomic_add_fetch(&counts->failed, srunner_ntests_failed(runner), __ATOMIC_RELAXED);
-    srunner_free(runner);
+    if (srunner_ntests_failed(runner) == 0)
+        return true;
+    TestResult *result = srunner_failures(runner)[0];
+    printf("%s:%d: FAILED %s, row %d: %s\n", tr_lfile(result), tr_lno(result), row->name, row->row,
+           tr_msg(result));
+    return false;
 }
 
-/* Each runner takes the next row that nobody has. */
-static void run_share(int argc, char **argv, bool alone, tally *counts) {
-    int position = 0;
-    long selected = 0;
-    int claimed = __atomic_fetch_add(&counts->next, 1, __ATOMIC_RELAXED);
-    for (size_t i = 0; i < test_count; i++) {
-        int stride = row_stride(i);
-        if (!is_selected(i, argc, argv) || needs_every_processor(i) != alone)
-            continue;
-        for (int row = 0; row < (int)tests[i].rows; row += stride) {
-            if (selected++ % parts != part - 1 || position++ != claimed)
+typedef enum {
+    STAGE_FIRST,
+    STAGE_REST,
+    STAGE_ALONE,
+    STAGE_COUNT
+} stage;
+
+static stage stage_of(size_t index) {
+    if (needs_every_processor(index))
+        return STAGE_ALONE;
+    return starts_first(index) ? STAGE_FIRST : STAGE_REST;
+}
+
+/* The selected rows, in the order in which they start. */
+static job *select_rows(int argc, char **argv, size_t *count) {
+    size_t capacity = 1;
+    long position = 0;
+    for (size_t i = 0; i < test_count; i++)
+        capacity += tests[i].rows;
+    job *rows = calloc(capacity, sizeof *rows);
+    for (stage current = STAGE_FIRST; current < STAGE_COUNT; current++)
+        for (size_t i = 0; i < test_count; i++) {
+            if (stage_of(i) != current || !is_selected(i, argc, argv))
                 continue;
-            run_row(i, row, counts);
-            claimed = __atomic_fetch_add(&counts->next, 1, __ATOMIC_RELAXED);
+            for (int row = 0; row < (int)tests[i].rows; row += row_stride(i))
+                if (position++ % parts == part - 1)
+                    rows[(*count)++] = (job){.name = (*tests[i].test)->name,
+                                             .file = tests[i].file,
+                                             .row = row,
+                                             .runs_alone = current == STAGE_ALONE,
+                                             .context = &tests[i]};
         }
-    }
+    return rows;
 }
 
 int main(int argc, char **argv) {
-    tally *counts =
-        mmap(NULL, sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    long runners =
-        getenv("JOBS") ? strtol(getenv("JOBS"), NULL, 10) : sysconf(_SC_NPROCESSORS_ONLN);
-    int lost = 0;
+    size_t count = 0;
     if (getenv("PART") && !read_part(getenv("PART"))) {
         fputs("PART must be like 2/3.\n", stderr);
         return 2;
     }
     set_environment();
     check_set_max_msg_size(16384);
-    for (long i = 0; i < runners || i == 0; i++) {
-        pid_t runner = fork();
-        if (runner == 0) {
-            run_share(argc, argv, false, counts);
-            _exit(0);
-        }
-        lost += runner < 0;
-    }
-    for (int status = 0; wait(&status) > 0;)
-        lost += status != 0;
-    counts->next = 0;
-    run_share(argc, argv, true, counts);
+    const job *rows = select_rows(argc, argv, &count);
+    int failed = run_jobs(rows, count, run_row);
+    show("report.*", "");
     int skipped = show("skipped", "skipped ");
-    int passed = counts->run - counts->failed - skipped;
-    int failed = counts->failed + lost + (show("sanitizer.*", "") > 0);
+    int passed = (int)count - failed - skipped;
+    failed += show("sanitizer.*", "") > 0;
     nftw(scratch_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     printf("%d passed, %d failed", passed, failed);
     printf(skipped ? ", %d skipped\n" : "\n", skipped);

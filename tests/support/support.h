@@ -32,8 +32,10 @@ void support_register(const char *file, const TTest *const *test, size_t rows, b
 #define LONG_TEST(name) REGISTER(name, 1, true)
 #define LONG_TEST_EACH(name, table) REGISTER(name, COUNT(table), true)
 
-/* Check's CK_TIMEOUT_MULTIPLIER stretches it, for a slow machine. */
-long support_patience_ms(void);
+/* How long AWAIT waits. CK_TIMEOUT_MULTIPLIER stretches it for a slow machine. */
+long support_timeout_ms(void);
+/* Text that the runner prints after the last test, in the order of the positions. */
+void support_report(int position, const char *text);
 void support_skip(const char *reason);
 #define REQUIRE(condition, reason)                                                                 \
     do {                                                                                           \
@@ -69,7 +71,7 @@ void assert_has_at(const char *file, int line, const char *text, const char *par
 /* Waits for something that another process does, and that nothing announces. */
 #define AWAIT(condition)                                                                           \
     for (int tries_ = 0; !(condition); tries_++) {                                                 \
-        ck_assert_msg(tries_ < support_patience_ms(), "never came true: %s", #condition);          \
+        ck_assert_msg(tries_ < support_timeout_ms(), "never came true: %s", #condition);           \
         usleep(1000);                                                                              \
     }
 
