@@ -23,9 +23,10 @@ $(BUILD)/tests/hotpatchd-faulty: $(DAEMON_OBJECTS) $(call objects,tests/faults) 
 	$(LINK) -Wl,--wrap=ptrace,--wrap=pwrite,--wrap=hp_plan_stores -o $@ $^ $(DAEMON_LIBS)
 
 # Victims are never sanitized: they stand for other people's programs.
-$(BUILD)/tests/harness.o: tests/victims/harness.c tests/victims/harness.h
+COMPILE_VICTIM = $(CC) -std=c17 -D_GNU_SOURCE $(WARNINGS) -O2 -g
+$(BUILD)/tests/harness.o: tests/victims/harness.c tests/victims/harness.h $(call value_of,COMPILE_VICTIM)
 	@mkdir -p $(@D)
-	$(CC) -std=c17 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fPIC -c -o $@ $<
+	$(COMPILE_VICTIM) -fPIC -c -o $@ $<
 
 $(BUILD)/tests/java/Shop.class: $(wildcard tests/victims/*.java)
 	javac --release 11 -Xlint:all $(if $(WERROR),-Werror) -Xlint:-auxiliaryclass -d $(@D) $^
@@ -86,7 +87,7 @@ lint-product: lint-tests
 	$(call tidy,$(PRODUCT_SOURCES),--checks='clang-analyzer-*$(comma)$(ANALYZER_EXCEPTIONS)')
 
 $(BUILD)/tests/runtime: tests/victims/jit.c $(BUILD)/tests/harness.o
-	$(CC) -std=c17 -D_GNU_SOURCE $(WARNINGS) -O2 -g -pthread -o $@ $^
+	$(COMPILE_VICTIM) -pthread -o $@ $^
 
 .PHONY: demo-jit
 demo-jit:
@@ -104,3 +105,17 @@ bench:
 	@.ci/packages test gnuplot-nox
 	@$(QUIET_MAKE) all $(BUILD)/tests/bench $(BUILD)/tests/harness.o
 	@$(BUILD)/tests/bench $(ONLY)
+
+$(BUILD)/tests/wild: $(call objects,tests/support tests/wild) $(PROTO_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -pthread -o $@ $^ $(PROTO_LIBS) $(shell pkg-config --libs check libmd libelf)
+
+# Stock programs, patched ROUNDS times in each way; ONLY=WORD picks some. The PID namespace ends
+# whatever a failed test leaves. Its init is a shell, which reaps orphans.
+.PHONY: test-wild
+test-wild:
+	@[ "$$(id -u)" = 0 ] || { echo "make test-wild needs root, to run servers as other users."; exit 1; }
+	@.ci/packages wild
+	@$(QUIET_MAKE) all $(BUILD)/tests/wild
+	@ROUNDS='$(ROUNDS)' CK_TIMEOUT_MULTIPLIER=$${CK_TIMEOUT_MULTIPLIER:-2} \
+		unshare --pid --fork --kill-child --mount-proc sh -c '"$$@"; exit $$?' sh $(BUILD)/tests/wild $(ONLY)

@@ -57,7 +57,7 @@ void support_skip(const char *reason) {
 }
 
 void support_report(int position, const char *text) {
-    write_file(format("%s/report.%04d", scratch_root, position), text, strlen(text));
+    write_file(format("%s/report.%06d", scratch_root, position), text, strlen(text));
 }
 
 static void enter_scratch_directory(void) {

@@ -203,8 +203,12 @@ static void assert_equals_file(pid_t pid, char *line) {
 }
 
 void assert_pristine(pid_t pid) {
+    assert_lacks(proc_file(pid, "maps"), "rwx");
+    assert_original_code(pid);
+}
+
+void assert_original_code(pid_t pid) {
     char *maps = proc_file(pid, "maps");
-    assert_lacks(maps, "rwx");
     assert_has(proc_file(pid, "status"), "TracerPid:\t0\n");
     for (char *line = NULL; (line = strsep(&maps, "\n"));)
         if (strstr(line, " r-xp ") && strchr(line, '/') && !strstr(line, "(deleted)"))

@@ -54,7 +54,9 @@ void peek(pid_t pid, uint64_t address, void *bytes, size_t size);
 void poke(pid_t pid, uint64_t address, const void *bytes, size_t size);
 /* Requests that would change the process wait until the result is closed. */
 int hold_turn(pid_t pid);
-/* All code equals its files', nothing is writable and executable, and no tracer is left. */
+/* All code that was mapped from a file still equals that file, and no tracer is attached. */
+void assert_original_code(pid_t pid);
+/* The same, and no page is both writable and executable. */
 void assert_pristine(pid_t pid);
 char *proc_file(pid_t pid, const char *name);
 long resident_kb(pid_t pid);
