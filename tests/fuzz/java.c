@@ -3,7 +3,7 @@
 #include "tests/fuzz/fuzz.h"
 
 static void rewrite(hp_arena *arena, hp_bytes file) {
-    const hp_java_forwarding forwarding = {{"A", "b", "()V"}, HP_JAVA_INVOKE_STATIC, false, false};
+    const hp_java_forwarding forwarding = {{"A", "b", "()V"}, .use = HP_JAVA_INVOKE_STATIC};
     hp_java_references references = {0};
     hp_class class;
     if (!hp_succeeded(hp_class_read(arena, file, &class)))

@@ -103,7 +103,7 @@ TEST(a_generated_go_client_drives_the_daemon) {
     shell(0,
           "mkdir -p go/src/iohotpatch && cp %s/proto/io.hotpatch.varlink go/src/iohotpatch && "
           "varlink-go-interface-generator go/src/iohotpatch/io.hotpatch.varlink && "
-          "GO111MODULE=off GOFLAGS= GOPATH=$PWD/go:/usr/share/gocode GOCACHE=$PWD/cache go build "
+          "GO111MODULE=off GOFLAGS= GOPATH=$PWD/go:/usr/share/gocode go build "
           "-o client %s/tests/varlink/client.go",
           source_directory, source_directory);
     static const struct {

@@ -1,11 +1,12 @@
 /* HotSpot. JAVA_HOME chooses the JVM; the victim is compiled for Java 11. */
 #include "tests/support/product.h"
 
+#include <hotpatch/view.h>
 #include <signal.h>
 
 #define JAVAC                                                                                      \
     "javac -J-XX:TieredStopAtLevel=1 -J-Xshare:auto -J-XX:+UseSerialGC --release 11 -nowarn"
-/* The defaults, but that it starts sooner. */
+/* Flags that make a JVM start sooner. */
 #define LIGHT "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
 
 static const char *java(void) {
@@ -50,7 +51,8 @@ static bool is_inlined_by_c2(const victim *target) {
 
 static const char *const collectors[] = {"-XX:+UseG1GC", "-XX:+UseZGC"};
 
-/* The other rounds meet the code at whatever tier it has reached again. */
+/* Every `inlined_every`th round waits until C2 has inlined the method again. The other rounds
+ * meet the code at whatever tier it has reached. */
 static void redirect_hot_method(const char *collector, int inlined_every) {
     victim target = start_java_in("", collector);
     tell(&target, "spin 2");
@@ -67,7 +69,7 @@ static void redirect_hot_method(const char *collector, int inlined_every) {
         assert_answer(&target, "judge", 0);
     }
     ck_assert_int_ge(ask(&target, "call collections"), ROUNDS(100) / 10);
-    /* The judge can tell. */
+    /* The victim does notice a wrong result. */
     tell(&target, "expect 2");
     ck_assert_int_gt(ask(&target, "judge"), 0);
     finish_java(&target);
@@ -233,6 +235,40 @@ TEST(a_class_that_the_jvm_could_not_take_or_run_is_refused_in_plain_words) {
     finish_java(&target);
 }
 
+static hotpatch_standing assert_view_shows(pid_t pid, const char *hash, const char *expected_name) {
+    hotpatch_view *view = NULL;
+    hotpatch_standing standing = HOTPATCH_CHANGING;
+    const char *name = "";
+    bool holds = !expected_name;
+    ck_assert(!hotpatch_view_open(pid, NULL, &view) && view);
+    ck_assert_ptr_null(hotpatch_view_name(view, hash, &name));
+    ck_assert_pstr_eq(name, expected_name);
+    ck_assert_ptr_null(hotpatch_view_holds(view, "fix", &holds));
+    ck_assert(holds == (expected_name != NULL));
+    ck_assert(!hotpatch_view_holds(view, "other", &holds) && !holds);
+    ck_assert(!hotpatch_view_standing(view, NULL, "00", &standing));
+    ck_assert_int_eq(standing, HOTPATCH_UNRELATED);
+    ck_assert_ptr_null(hotpatch_view_standing(view, NULL, hash, &standing));
+    hotpatch_view_free(view);
+    return standing;
+}
+
+TEST(a_view_sees_java_patches_even_while_the_jvm_is_stopped) {
+    victim target = start_java();
+    const char *hash = shell(0, "sha256sum Cart.class | head -c 64");
+    ck_assert_int_eq(assert_view_shows(target.pid, hash, NULL), HOTPATCH_UNRELATED);
+    ctl(0, "apply", &target, "Cart.class --name fix");
+    kill(target.pid, SIGSTOP);
+    AWAIT(strstr(proc_file(target.pid, "status"), "(stopped)"));
+    ck_assert_int_eq(assert_view_shows(target.pid, hash, "fix"), HOTPATCH_PATCHED);
+    kill(target.pid, SIGCONT);
+    assert_has(ctl(0, "revert", &target, "fox"), "a Java patch that is applied: fix");
+    assert_has(ctl(3, "set", &target, "JVM_NanoTime trap --replace"), "revert the Java patch fix");
+    ctl(0, "revert", &target, "fix");
+    ck_assert_int_eq(assert_view_shows(target.pid, hash, NULL), HOTPATCH_UNRELATED);
+    finish_java(&target);
+}
+
 TEST(class_loaders_come_and_go) {
     victim target = start_java();
     assert_says(&target, "plug", "old");
@@ -298,12 +334,13 @@ TEST_EACH(a_jvm_of_another_user_or_in_a_container_is_patched, surroundings) {
     finish_java(&target);
 }
 
-static const char *const closed_doors[] = {"-XX:+DisableAttachMechanism",
-                                           "-XX:-EnableDynamicAgentLoading"};
+static const char *const flags_against_agents[] = {"-XX:+DisableAttachMechanism",
+                                                   "-XX:-EnableDynamicAgentLoading"};
 
-TEST_EACH(a_jvm_that_wants_no_agents_is_refused_and_left_alone, closed_doors) {
-    victim target = start_java_in("", format(LIGHT " %s", closed_doors[_i]));
-    assert_has(ctl(3, "redirect", &target, "java:Cart.hot java:Cart.hotFixed"), closed_doors[_i]);
+TEST_EACH(a_jvm_that_wants_no_agents_is_refused_and_left_alone, flags_against_agents) {
+    victim target = start_java_in("", format(LIGHT " %s", flags_against_agents[_i]));
+    assert_has(ctl(3, "redirect", &target, "java:Cart.hot java:Cart.hotFixed"),
+               flags_against_agents[_i]);
     /* A SIGQUIT would have put a dump of its threads here. */
     assert_says(&target, "call hot", "1");
     ck_assert_int_ne(access(format("/tmp/.java_pid%d", target.pid), F_OK), 0);
@@ -313,10 +350,7 @@ TEST_EACH(a_jvm_that_wants_no_agents_is_refused_and_left_alone, closed_doors) {
 TEST(only_a_jvm_that_handles_sigquit_is_sent_it) {
     static const char pair[] = "java:Cart.hot java:Cart.hotFixed";
     victim jvm = start_java();
-    build_library("quit", "gcc",
-                  SOURCE(
-                      static void quit(int signal) { _exit(signal); } __attribute__((
-                          constructor)) static void take(void) { signal(SIGQUIT, quit); }));
+    build_library("quit", "gcc", victim_source("takes_sigquit.c"));
     tell(&jvm, "library %s", realpath("quit.so", NULL));
     assert_has(ctl(3, "redirect", &jvm, pair), "taken SIGQUIT");
     assert_answer(&jvm, "call hot", 1);
@@ -345,7 +379,7 @@ TEST(a_stopped_jvm_and_a_killed_daemon_leave_it_whole) {
         usleep((useconds_t)(next_random(&seed) % 60000));
         shell(0, "kill -9 $(cat /proc/%d/task/*/children) 2>/dev/null || true", daemon.pid);
         finish(&command, NULL);
-        /* Its turn comes after whatever the agent was still doing. */
+        /* The JVM serves one attach at a time, so this waits for what the agent was still doing. */
         ctl(0, "redirect", &target, "java:Cart.half java:Fix.half --dry-run");
         assert_answer(&target, "call hot",
                       strstr(ctl(0, "verify", &target, " "), "intact") ? 2 : 1);
@@ -360,18 +394,9 @@ TEST(a_stopped_jvm_and_a_killed_daemon_leave_it_whole) {
 TEST(native_functions_in_a_jvm_are_patched_and_seen_beneath_java_frames) {
     victim target = start_java();
     const char *headers = "-I$(dirname $(realpath $(command -v javac)))/../include";
-    build_library("jni", format("gcc -O2 -g -include jni.h %s %s/linux", headers, headers),
-                  SOURCE(
-                      OPAQUE long helper(long x) {
-                          return x + 10;
-                      } jlong Java_Shop_viaC(JNIEnv * jni, jclass shop, jlong x) {
-                          jmethodID back = (*jni)->GetStaticMethodID(jni, shop, "fromC", "(J)J");
-                          return helper(x ? (*jni)->CallStaticLongMethod(jni, shop, back, x)
-                                          : getsid(0) == 12345);
-                      }));
-    build_patch("fix", SOURCE(static long via(void *jni, void *shop, long x) {
-                    return 99;
-                } HOTPATCH_REPLACE("Java_Shop_viaC", via);));
+    build_library("jni", format("gcc -O2 -g %s %s/linux", headers, headers),
+                  victim_source("jni.c"));
+    build_patch("fix", patch_source("jni.c"));
     tell(&target, "library %s", realpath("jni.so", NULL));
     tell(&target, "spin 1");
     ctl(0, "set", &target, "libc.so.6:getsid 'return 12345' --allow-copies");

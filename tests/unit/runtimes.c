@@ -1,5 +1,6 @@
 /* What runtimes publish, and Java's names and files. */
 #include "java/class_file.h"
+#include "java/jar.h"
 #include "program/generated.h"
 #include "tests/support/support.h"
 
@@ -92,4 +93,39 @@ TEST(a_class_file_is_read_as_javap_reads_it_and_refused_when_cut_short) {
         ck_assert(!hp_succeeded(hp_class_read(
             &scratch, (hp_bytes){memcpy(malloc(size + 1), file.bytes, size), size}, &class)));
     }
+}
+
+static hp_error *read_jar(hp_arena *arena, hp_bytes file, hp_jar_entries *entries) {
+    *entries = (hp_jar_entries){0};
+    return hp_jar_read_classes(arena, file, entries);
+}
+
+static const char *const jar_options[] = {"cfM", "cfM0"}; /* deflated, and stored */
+
+TEST_EACH(a_damaged_jar_is_refused_and_never_gives_other_bytes, jar_options) {
+    HP_SCRATCH(arena);
+    hp_jar_entries entries;
+    size_t size = 0;
+    size_t class_size = 0;
+    shell(0,
+          "cp %s/tests/java/Late.class . && touch ._Late.class notes && "
+          "jar %s late.jar Late.class ._Late.class notes",
+          build_directory, jar_options[_i]);
+    const char *class = read_file("Late.class", &class_size);
+    uint8_t *jar = (uint8_t *)read_file("late.jar", &size);
+    ck_assert_ptr_null(read_jar(&arena, (hp_bytes){jar, size}, &entries));
+    ck_assert(entries.count == 1 && strcmp(entries.items[0].path, "Late.class") == 0);
+    size_t refusals = 0;
+    for (size_t at = 1; at < size; at++) {
+        ck_assert(!hp_succeeded(read_jar(&arena, (hp_bytes){jar, at}, &entries)));
+        jar[at] ^= 0x10;
+        bool is_read = hp_succeeded(read_jar(&arena, (hp_bytes){jar, size}, &entries));
+        jar[at] ^= 0x10;
+        refusals += !is_read;
+        if (is_read && entries.count && strcmp(entries.items[0].path, "Late.class") == 0) {
+            ck_assert_uint_eq(entries.items[0].contents.size, class_size);
+            ck_assert_mem_eq(entries.items[0].contents.bytes, class, class_size);
+        }
+    }
+    ck_assert_uint_gt(refusals, class_size / 2);
 }
