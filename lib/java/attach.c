@@ -1,6 +1,7 @@
 #include "java/attach.h"
 
 #include "base/clock.h"
+#include "base/debug.h"
 #include "trace/borrow.h"
 
 #include <errno.h>
@@ -19,11 +20,16 @@ typedef struct {
     int socket;
     const char *trigger;
     bool made_trigger;
-} knock;
+} attach_attempt;
 
-static bool flag_is(const hp_vm *vm, const char *name, bool wanted) {
+static bool has_flag_on(const hp_vm *vm, const char *name) {
     bool value = false;
-    return hp_vm_flag(vm, name, &value) && value == wanted;
+    return hp_vm_flag(vm, name, &value) && value;
+}
+
+static bool has_flag_off(const hp_vm *vm, const char *name) {
+    bool value = false;
+    return hp_vm_flag(vm, name, &value) && !value;
 }
 
 hp_error *hp_attachment_open(const hp_vm *vm, const hotpatch_options *options,
@@ -31,20 +37,20 @@ hp_error *hp_attachment_open(const hp_vm *vm, const hotpatch_options *options,
     hp_process *process = vm->program->process;
     *attachment = (hp_attachment){vm, process, process->arena, options,
                                   .deadline = hp_now() + hp_max(options->timeout_ns, HP_SECOND)};
-    if (flag_is(vm, "DisableAttachMechanism", true))
+    if (has_flag_on(vm, "DisableAttachMechanism"))
         return hp_refuse(
             "the JVM runs with -XX:+DisableAttachMechanism, so its Java methods cannot be changed");
-    if (!flag_is(vm, "DisableAttachMechanism", false))
+    if (!has_flag_off(vm, "DisableAttachMechanism"))
         return hp_refuse("the JVM's flags cannot be read; it takes HotSpot 11 or later");
     /* JDK 17 has this flag, and loads agents in spite of it. */
-    if (flag_is(vm, "EnableDynamicAgentLoading", false))
+    if (has_flag_off(vm, "EnableDynamicAgentLoading"))
         return hp_refuse("the JVM runs with -XX:-EnableDynamicAgentLoading, so its Java methods "
                          "cannot be changed");
     HP_TRY(hp_identity_of(process, &attachment->identity));
-    attachment->temporary = hp_open_directory_in_root(process, "/tmp");
-    if (attachment->temporary < 0)
+    attachment->tmp_directory = hp_open_directory_in_root(process, "/tmp");
+    if (attachment->tmp_directory < 0)
         return hp_refuse("the JVM has no /tmp, which attaching to it takes");
-    return hp_defer_close(process->arena, attachment->temporary);
+    return hp_defer_close(process->arena, attachment->tmp_directory);
 }
 
 hp_error *hp_check_peer(const hp_attachment *attachment, int socket) {
@@ -59,44 +65,47 @@ hp_error *hp_check_peer(const hp_attachment *attachment, int socket) {
 
 /* Leaves the socket at -1 while nobody listens. */
 static hp_error *try_to_connect(void *context) {
-    knock *door = context;
-    const hp_attachment *attachment = door->attachment;
+    attach_attempt *attempt = context;
+    const hp_attachment *attachment = attempt->attachment;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     char name[32];
     (void)snprintf(name, sizeof name, ".java_pid%d", attachment->identity.own_pid);
-    int node = openat(attachment->temporary, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int node = openat(attachment->tmp_directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (node < 0)
         return NULL;
     (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", node);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof address) == 0)
-        door->socket = fd;
+        attempt->socket = fd;
     else if (fd >= 0)
         close(fd);
     close(node);
-    return door->socket < 0 ? NULL : hp_defer_close(attachment->arena, fd);
+    return attempt->socket < 0 ? NULL : hp_defer_close(attachment->arena, fd);
 }
 
-static hp_error *leave_trigger(void *context) {
-    knock *door = context;
-    door->made_trigger =
-        mknodat(door->attachment->temporary, door->trigger, S_IFREG | S_IRUSR, 0) == 0;
+/* With .attach_pidPID in its /tmp, SIGQUIT makes a JVM start its attach listener. */
+static hp_error *create_trigger(void *context) {
+    attach_attempt *attempt = context;
+    attempt->made_trigger =
+        mknodat(attempt->attachment->tmp_directory, attempt->trigger, S_IFREG | S_IRUSR, 0) == 0;
     struct stat status;
-    if (door->made_trigger)
+    if (attempt->made_trigger)
         return NULL;
     if (errno != EEXIST)
         return hp_refuse("the JVM cannot write to its /tmp, which attaching to it takes: %s",
                          strerror(errno));
-    /* The JVM would take the signal for a wish to print its threads. */
-    if (fstatat(door->attachment->temporary, door->trigger, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+    /* The JVM ignores a trigger file that another user owns, and would answer SIGQUIT with a
+     * thread dump. */
+    if (fstatat(attempt->attachment->tmp_directory, attempt->trigger, &status,
+                AT_SYMLINK_NOFOLLOW) == 0 &&
         status.st_uid != geteuid())
-        return hp_refuse("another user's /tmp/%s is in the way of attaching", door->trigger);
+        return hp_refuse("another user's /tmp/%s is in the way of attaching", attempt->trigger);
     return NULL;
 }
 
 static hp_error *remove_trigger(void *context) {
-    const knock *door = context;
-    unlinkat(door->attachment->temporary, door->trigger, 0);
+    const attach_attempt *attempt = context;
+    unlinkat(attempt->attachment->tmp_directory, attempt->trigger, 0);
     return NULL;
 }
 
@@ -130,12 +139,13 @@ static hp_error *read_quit_handler(hp_attachment *attachment, uint64_t *handler)
     return error;
 }
 
-/* SIGQUIT ends a process that does not handle it, and many that do. */
+/* SIGQUIT ends a process without a handler, and a program's own handler often exits too. So
+ * the handler must be known to be HotSpot's. */
 static hp_error *check_quit_is_safe(hp_attachment *attachment) {
     bool is_running = false;
     uint64_t handler = 0;
     HP_TRY(has_dispatcher(attachment->process, &is_running));
-    if (flag_is(attachment->vm, "ReduceSignalUsage", true))
+    if (has_flag_on(attachment->vm, "ReduceSignalUsage"))
         return hp_refuse(
             "the JVM runs with -Xrs and its attach socket is gone, so nothing can reach it");
     if (!is_running)
@@ -147,42 +157,45 @@ static hp_error *check_quit_is_safe(hp_attachment *attachment) {
     return NULL;
 }
 
-static hp_error *start_listener(knock *door) {
-    hp_attachment *attachment = door->attachment;
+static hp_error *start_listener(attach_attempt *attempt) {
+    hp_attachment *attachment = attempt->attachment;
     const hotpatch_options *options = attachment->options;
     if (syscall(SYS_pidfd_send_signal, attachment->process->pidfd, SIGQUIT, NULL, 0) != 0)
         return hp_fail_errno("cannot signal the JVM");
-    for (uint64_t nap = 200 * HP_US; door->socket < 0; nap = hp_min(nap * 2, 10 * HP_MS)) {
+    for (uint64_t delay = 200 * HP_US; attempt->socket < 0; delay = hp_min(delay * 2, 10 * HP_MS)) {
         HP_TRY(hp_process_check(attachment->process));
         if (hp_now() > attachment->deadline)
             return hp_fail(HOTPATCH_BUSY, "the JVM did not start its attach thread in time");
         if (options->progress && !options->progress(options->context, NULL))
             return hp_fail(HOTPATCH_FAILED, "cancelled");
-        hp_sleep(nap);
-        HP_TRY(hp_as_target(&attachment->identity, try_to_connect, door));
+        hp_sleep(delay);
+        HP_TRY(hp_as_target(&attachment->identity, try_to_connect, attempt));
     }
     return NULL;
 }
 
 hp_error *hp_attach(hp_attachment *attachment, hp_attach_mode mode, int *socket) {
     const hp_identity *identity = &attachment->identity;
-    knock door = {attachment, -1, hp_format(attachment->arena, ".attach_pid%d", identity->own_pid),
-                  false};
+    attach_attempt attempt = {attachment, .socket = -1,
+                              .trigger =
+                                  hp_format(attachment->arena, ".attach_pid%d", identity->own_pid)};
     if (hp_thread_run_state(attachment->process, attachment->process->live_thread) == 'T')
         return hp_fail(HOTPATCH_BUSY,
                        "the JVM is stopped, and only it can change or check its Java methods");
-    HP_TRY(hp_as_target(identity, try_to_connect, &door));
-    if (door.socket < 0 && mode == HP_ATTACH_IF_LISTENING)
+    HP_TRY(hp_as_target(identity, try_to_connect, &attempt));
+    hp_debug("the JVM's attach listener is %s", attempt.socket < 0 ? "not running" : "running");
+    if (attempt.socket < 0 && mode == HP_ATTACH_IF_LISTENING)
         return hp_fail(HOTPATCH_BUSY,
                        "the JVM's attach socket is gone; `verify` with its PID brings that back");
-    if (door.socket < 0) {
+    if (attempt.socket < 0) {
         HP_TRY(check_quit_is_safe(attachment));
-        HP_TRY(hp_as_target(identity, leave_trigger, &door));
-        hp_error *error = start_listener(&door);
-        if (door.made_trigger)
-            error = hp_first_error(error, hp_as_target(identity, remove_trigger, &door));
+        hp_debug("HotSpot handles SIGQUIT, which is sent to start the listener");
+        HP_TRY(hp_as_target(identity, create_trigger, &attempt));
+        hp_error *error = start_listener(&attempt);
+        if (attempt.made_trigger)
+            error = hp_first_error(error, hp_as_target(identity, remove_trigger, &attempt));
         HP_TRY(error);
     }
-    *socket = door.socket;
-    return hp_check_peer(attachment, door.socket);
+    *socket = attempt.socket;
+    return hp_check_peer(attachment, attempt.socket);
 }

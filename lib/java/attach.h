@@ -1,4 +1,4 @@
-/* HotSpot's attach mechanism, as far as it takes to load an agent. */
+/* HotSpot's attach mechanism, or as much of it as loading an agent needs. */
 #pragma once
 
 #include "process/identity.h"
@@ -16,14 +16,14 @@ typedef struct {
     hp_arena *arena;
     const hotpatch_options *options;
     hp_identity identity;
-    int temporary; /* its /tmp */
+    int tmp_directory; /* the JVM's /tmp, where its attach socket is */
     uint64_t deadline;
 } hp_attachment;
 
-/* Refuses a JVM that wants no agents. It has not been disturbed yet. */
+/* Refuses a JVM whose flags forbid agents. It only reads the JVM's memory. */
 hp_error *hp_attachment_open(const hp_vm *vm, const hotpatch_options *options,
                              hp_attachment *attachment);
-/* A connection to the JVM's attach thread, which is started if need be. */
+/* Connects to the JVM's attach listener, a thread that serves one request at a time. */
 hp_error *hp_attach(hp_attachment *attachment, hp_attach_mode mode, int *socket);
 /* Fails unless the socket's other end is the JVM itself. */
 hp_error *hp_check_peer(const hp_attachment *attachment, int socket);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    OP_LOAD = 21, /* of an int; long, float, double and reference follow, as they do OP_RETURN */
+    OP_LOAD = 21, /* iload; then lload, fload, dload and aload. OP_RETURN has the same order. */
     OP_INCREMENT = 132,
     OP_FIRST_BRANCH = 153,
     OP_TABLE_SWITCH = 170,
@@ -86,7 +86,7 @@ static void put_text(hp_buffer *out, const char *text) {
     hp_put(out, text, strlen(text));
 }
 
-/* The last of them refers to the method. */
+/* Appends ADDED_CONSTANTS constants, of which the last is the reference to the destination. */
 static void put_constants(hp_buffer *out, size_t first, const hp_java_forwarding *forwarding) {
     put_text(out, forwarding->to.class_name);
     put_text(out, forwarding->to.name);

@@ -1,6 +1,7 @@
 #include "java/change.h"
 
 #include "base/clock.h"
+#include "base/debug.h"
 #include "base/patch_id.h"
 
 #include <string.h>
@@ -40,7 +41,8 @@ hp_error *hp_java_describe(hp_arena *arena, const hp_java_patch *patch,
     return add_sites(arena, patch, &description->sites);
 }
 
-static hp_error *examine(hp_jvm *jvm, const hp_java_patch *patch, hotpatch_patch *found) {
+/* Describes the patch, with its state in the running JVM. */
+static hp_error *check_patch(hp_jvm *jvm, const hp_java_patch *patch, hotpatch_patch *found) {
     HP_TRY(hp_java_describe(jvm->arena, patch, found));
     hotpatch_difference **tail = &found->differences;
     bool is_loaded = false;
@@ -69,13 +71,14 @@ hp_error *hp_java_list(hp_jvm *jvm, const hotpatch_patch **patches) {
     HP_TRY(hp_jvm_connect(jvm));
     HP_EACH (patch, &jvm->ledger) {
         HP_NEW(jvm->arena, *tail, 1);
-        HP_TRY(examine(jvm, patch, *tail));
+        HP_TRY(check_patch(jvm, patch, *tail));
         tail = &(*tail)->next;
     }
     *patches = first;
     return NULL;
 }
 
+/* If the commit concerns the class, sends the agent the class file that it is to have. */
 static hp_error *stage(hp_jvm *jvm, hp_java_class *class) {
     bool is_involved = false;
     bool is_entering = false;
@@ -100,11 +103,15 @@ static hp_error *stage(hp_jvm *jvm, hp_java_class *class) {
     hp_agent_message message = {HP_AGENT_STAGE, .subject = has_drifted ? 0 : class->handle};
     if (!is_involved || (!message.subject && is_wanted))
         return NULL;
+    hp_debug("%s %s", name,
+             !message.subject ? "is only forgotten"
+             : is_wanted      ? "is redefined"
+                              : "gets its original code back");
     hp_buffer payload = {.arena = jvm->arena};
     hp_put(&payload, class->name, strlen(class->name) + 1);
     if (is_wanted) {
         hp_class composed;
-        HP_TRY(hp_jvm_compose(jvm, class, true, &composed));
+        HP_TRY(hp_jvm_compose(jvm, class, HP_WITH_REDIRECTS, &composed));
         message.other = (uint32_t) class->base.file.size;
         hp_put(&payload, class->base.file.bytes, class->base.file.size);
         hp_put(&payload, composed.file.bytes, composed.file.size);
@@ -154,29 +161,30 @@ static hp_error *commit(hp_jvm *jvm, hotpatch_report *report) {
     return NULL;
 }
 
-/* Sets `is_applied` if there is nothing left to add. */
-static hp_error *check_namesake(hp_jvm *jvm, const hp_java_patch *patch, bool *is_applied) {
-    hp_java_patch *namesake = applied_as(jvm, patch->name);
+/* Handles an applied patch of the same name. Sets `is_applied` if that is this very patch. */
+static hp_error *check_same_name(hp_jvm *jvm, const hp_java_patch *patch, bool *is_applied) {
+    hp_java_patch *existing = applied_as(jvm, patch->name);
     hotpatch_patch found;
-    if (!namesake)
+    if (!existing)
         return NULL;
-    bool is_same = memcmp(namesake->hash, patch->hash, sizeof patch->hash) == 0;
-    if (!namesake->is_wanted && (!is_same || !namesake->is_intact))
+    bool is_same = memcmp(existing->hash, patch->hash, sizeof patch->hash) == 0;
+    if (!existing->is_wanted && (!is_same || !existing->is_intact))
         return NULL;
     if (!is_same)
         return hp_name_is_taken(patch->name, "choose another name");
-    HP_TRY(examine(jvm, namesake, &found));
+    HP_TRY(check_patch(jvm, existing, &found));
     if (found.differences)
         return hp_fail(HOTPATCH_DRIFT, "it was applied before, but %s now has %s",
                        found.differences->place, found.differences->found);
-    namesake->is_wanted = *is_applied = true;
+    existing->is_wanted = *is_applied = true;
     return NULL;
 }
 
-static hp_error *choose_leavers(hp_jvm *jvm, const char *name) {
+/* --replace drops every patch. A patch of this name whose classes were unloaded is dropped too. */
+static hp_error *choose_wanted(hp_jvm *jvm, const char *name) {
     HP_EACH (other, &jvm->ledger) {
         hotpatch_patch found;
-        HP_TRY(examine(jvm, other, &found));
+        HP_TRY(check_patch(jvm, other, &found));
         other->is_intact = !found.differences;
         other->is_wanted = !jvm->options->replace && !(strcmp(other->name, name) == 0 &&
                                                        strcmp(found.state, "unloaded") == 0);
@@ -189,8 +197,9 @@ hp_error *hp_java_apply(hp_jvm *jvm, hp_java_patch *patch, hotpatch_report *repo
     bool is_redirect = *patch->edits.items[0].from.name;
     report->name = patch->name;
     HP_TRY(hp_jvm_connect(jvm));
-    HP_TRY(choose_leavers(jvm, patch->name));
-    if (is_redirect) { /* it is known by what it turns out to mean */
+    HP_TRY(choose_wanted(jvm, patch->name));
+    /* A redirect's hash covers the resolved methods, so that their spelling does not matter. */
+    if (is_redirect) {
         hp_buffer meaning = {.arena = jvm->arena};
         HP_EACH (edit, &patch->edits)
             HP_TRY(hp_check_redirect(jvm, edit));
@@ -198,10 +207,10 @@ hp_error *hp_java_apply(hp_jvm *jvm, hp_java_patch *patch, hotpatch_report *repo
         hp_hash(meaning.bytes, meaning.size, patch->hash);
     }
     report->hash = hp_hex(jvm->arena, patch->hash, sizeof patch->hash, "");
-    HP_TRY(check_namesake(jvm, patch, &is_applied));
+    HP_TRY(check_same_name(jvm, patch, &is_applied));
     if (is_applied)
         return jvm->options->replace && jvm->ledger.count > 1 ? commit(jvm, report) : NULL;
-    /* Those that are loaded go first, and lend their loader to the others. */
+    /* Loaded classes are checked first, because the others are then sought in their loader. */
     for (int is_loaded = 1; !is_redirect && is_loaded >= 0; is_loaded--)
         HP_EACH (edit, &patch->edits)
             if ((hp_jvm_count_copies(jvm, edit->from.class_name) > 0) == is_loaded)
@@ -209,7 +218,7 @@ hp_error *hp_java_apply(hp_jvm *jvm, hp_java_patch *patch, hotpatch_report *repo
     patch->is_wanted = true;
     patch->applied_at = time(NULL);
     HP_PUSH(jvm->arena, &jvm->ledger, *patch);
-    HP_TRY(hp_check_circles(jvm, patch));
+    HP_TRY(hp_check_cycles(jvm, patch));
     return commit(jvm, report);
 }
 

@@ -1,5 +1,5 @@
-/* Applying, reverting and listing Java patches. The JVM makes each change whole, at a safe point of
- * its own. */
+/* Applying, reverting and listing Java patches. The JVM makes each change atomically, at a safe
+ * point of its own. */
 #pragma once
 
 #include "java/classes.h"

@@ -8,8 +8,8 @@
 typedef struct {
     hp_class *class;
     uint64_t at;
-    bool is_sound;
-} reader;
+    bool is_valid;
+} class_reader;
 
 bool hp_is_class_file(const void *bytes, size_t size) {
     return size >= 4 && memcmp(bytes, "\xca\xfe\xba\xbe", 4) == 0;
@@ -22,12 +22,12 @@ uint32_t hp_class_number(const hp_class *class, uint64_t at, size_t size) {
     return value;
 }
 
-static void skip(reader *from, uint64_t size) {
+static void skip(class_reader *from, uint64_t size) {
     from->at += size;
-    from->is_sound = from->is_sound && from->at <= from->class->file.size;
+    from->is_valid = from->is_valid && from->at <= from->class->file.size;
 }
 
-static uint16_t take(reader *from) {
+static uint16_t take(class_reader *from) {
     skip(from, 2);
     return (uint16_t)hp_class_number(from->class, from->at - 2, 2);
 }
@@ -51,8 +51,8 @@ static const char *class_at(const hp_class *class, size_t index) {
     return at ? text_at(class, hp_class_number(class, at, 2)) : NULL;
 }
 
-static const char *required(reader *from, const char *text) {
-    from->is_sound = from->is_sound && text;
+static const char *required(class_reader *from, const char *text) {
+    from->is_valid = from->is_valid && text;
     return text ? text : "";
 }
 
@@ -70,17 +70,17 @@ bool hp_class_reference(const hp_class *class, size_t index, hp_java_member *mem
     return member->class_name && member->name && member->descriptor;
 }
 
-static hp_error *read_pool(reader *from) {
-    /* By tag. A text's own length follows; a long or a double takes two places. */
+static hp_error *read_pool(class_reader *from) {
+    /* Each tag's fixed size. A text's bytes follow that; a long or a double takes two indexes. */
     static const uint8_t sizes[] = {0, 2, 0, 4, 4, 8, 8, 2, 2, 4, 4, 4, 4, 0, 0, 3, 2, 4, 4, 2, 2};
     hp_class *class = from->class;
     size_t count = take(from);
     HP_NEW(class->arena, class->texts, count + 1);
     HP_PUSH(class->arena, &class->pool, 0);
-    while (from->is_sound && class->pool.count < count) {
+    while (from->is_valid && class->pool.count < count) {
         uint32_t tag = hp_class_number(class, from->at, 1);
         uint64_t size = tag < sizeof sizes ? sizes[tag] : 0;
-        from->is_sound = size > 0;
+        from->is_valid = size > 0;
         HP_PUSH(class->arena, &class->pool, (uint32_t)from->at);
         if (size == 8)
             HP_PUSH(class->arena, &class->pool, 0);
@@ -91,7 +91,8 @@ static hp_error *read_pool(reader *from) {
     return NULL;
 }
 
-/* Each pair of bytes is tried as an annotation's type, which spares parsing their values. */
+/* Looks for @IntrinsicCandidate. Every pair of bytes is tried as an annotation's type index, so
+ * that the annotations' values need no parsing. */
 static bool marks_intrinsic(const hp_class *class, hp_range annotations) {
     for (uint64_t at = annotations.start + 2; at + 4 <= annotations.end; at++) {
         const char *type = text_at(class, hp_class_number(class, at, 2));
@@ -101,9 +102,9 @@ static bool marks_intrinsic(const hp_class *class, hp_range annotations) {
     return false;
 }
 
-static void read_attributes(reader *from, hp_class_member *member) {
+static void read_attributes(class_reader *from, hp_class_member *member) {
     const hp_class *class = from->class;
-    for (size_t count = take(from); from->is_sound && count > 0; count--) {
+    for (size_t count = take(from); from->is_valid && count > 0; count--) {
         uint64_t start = from->at;
         const char *name = required(from, text_at(class, take(from)));
         hp_range contents = hp_span(from->at + 4, hp_class_number(class, from->at, 4));
@@ -112,8 +113,8 @@ static void read_attributes(reader *from, hp_class_member *member) {
             member->attribute = (hp_range){start, contents.end};
             member->code =
                 hp_span(contents.start + 8, hp_class_number(class, contents.start + 4, 4));
-            from->is_sound = from->is_sound && hp_covers(contents, member->code);
-        } else if (from->is_sound && strcmp(name, "RuntimeVisibleAnnotations") == 0) {
+            from->is_valid = from->is_valid && hp_covers(contents, member->code);
+        } else if (from->is_valid && strcmp(name, "RuntimeVisibleAnnotations") == 0) {
             member->is_intrinsic = marks_intrinsic(class, contents);
         }
     }
@@ -126,9 +127,9 @@ static int compare_members(const void *left, const void *right) {
     return order ? order : strcmp(a->descriptor, b->descriptor);
 }
 
-static hp_error *read_members(reader *from, hp_class_members *members) {
+static hp_error *read_members(class_reader *from, hp_class_members *members) {
     hp_class *class = from->class;
-    for (size_t count = take(from); from->is_sound && count > 0; count--) {
+    for (size_t count = take(from); from->is_valid && count > 0; count--) {
         hp_class_member member = {.id.class_name = class->name, .flags = take(from)};
         member.id.name = required(from, text_at(class, take(from)));
         member.id.descriptor = required(from, text_at(class, take(from)));
@@ -141,22 +142,23 @@ static hp_error *read_members(reader *from, hp_class_members *members) {
 
 hp_error *hp_class_read(hp_arena *arena, hp_bytes file, hp_class *class) {
     *class = (hp_class){.arena = arena, .file = file};
-    reader from = {class, 6, hp_is_class_file(file.bytes, file.size) && file.size <= UINT32_MAX};
+    class_reader from = {class, 6,
+                         hp_is_class_file(file.bytes, file.size) && file.size <= UINT32_MAX};
     class->version = take(&from);
     HP_TRY(read_pool(&from));
-    if (!from.is_sound)
+    if (!from.is_valid)
         return hp_refuse("the class file is cut short, or its constants are damaged");
     class->flags = take(&from);
     class->name = required(&from, class_at(class, take(&from)));
     const char *superclass = class_at(class, take(&from));
     HP_PUSH(arena, &class->supertypes, superclass ? superclass : "");
-    for (size_t count = take(&from); from.is_sound && count > 0; count--)
+    for (size_t count = take(&from); from.is_valid && count > 0; count--)
         HP_PUSH(arena, &class->supertypes, required(&from, class_at(class, take(&from))));
     HP_TRY(read_members(&from, &class->fields));
     HP_TRY(read_members(&from, &class->methods));
     read_attributes(&from, &(hp_class_member){0});
     HP_TRY(hp_arena_check(arena));
-    return from.is_sound && from.at == file.size
+    return from.is_valid && from.at == file.size
                ? NULL
                : hp_refuse("the class file is cut short, or damaged");
 }

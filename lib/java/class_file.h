@@ -1,4 +1,4 @@
-/* Reading class files, and giving a method a body that passes its call on. */
+/* Reading class files, and rewriting a method so that it forwards its calls. */
 #pragma once
 
 #include "base/buffer.h"
@@ -32,9 +32,9 @@ typedef enum {
 typedef struct {
     hp_java_member id;
     uint16_t flags;
-    hp_range attribute; /* "Code", within the file; empty if it has none */
-    hp_range code;
-    bool is_intrinsic; /* the JVM may use code of its own for it */
+    hp_range attribute; /* file offsets of its Code attribute; empty if it has none */
+    hp_range code;      /* of the bytecodes in that */
+    bool is_intrinsic;  /* the JIT compilers may substitute their own code */
 } hp_class_member;
 
 typedef HP_VECTOR(hp_class_member) hp_class_members;
@@ -46,8 +46,8 @@ typedef struct {
     const char *name;
     hp_strings supertypes;            /* the superclass first */
     hp_class_members fields, methods; /* sorted */
-    HP_VECTOR(uint32_t) pool;         /* where each constant begins */
-    const char **texts;               /* those of the constants that have been asked for */
+    HP_VECTOR(uint32_t) pool;         /* each constant's offset in the file */
+    const char **texts;               /* the UTF-8 constants by index, decoded on first use */
     size_t pool_end;
 } hp_class;
 
@@ -57,7 +57,7 @@ const hp_class_member *hp_class_find(const hp_class_members *members, const hp_j
 /* The field or method that a constant refers to. */
 bool hp_class_reference(const hp_class *class, size_t index, hp_java_member *member);
 
-/* Big-endian, and 0 beyond the end. */
+/* The big-endian number at this offset of the file, or 0 beyond its end. */
 uint32_t hp_class_number(const hp_class *class, uint64_t at, size_t size);
 
 typedef struct {
@@ -72,16 +72,16 @@ typedef HP_VECTOR(hp_java_reference) hp_java_references;
 hp_error *hp_class_references(const hp_class *class, const hp_class_member *method,
                               hp_java_references *references);
 
-/* Adds those that it takes handles of, as for Cart::total. */
+/* Adds the members that the class takes method handles of, as in Cart::total. */
 hp_error *hp_class_method_handles(const hp_class *class, hp_java_references *references);
 
 typedef struct {
     hp_java_member to;
-    uint8_t use;
-    bool is_interface;   /* the class of `to` is one */
+    uint8_t use;         /* an hp_java_use */
+    bool is_interface;   /* `to` belongs to an interface */
     bool drops_receiver; /* `this` is not passed on */
 } hp_java_forwarding;
 
-/* The same class, but that the method only calls another. */
+/* Writes a copy of the class in which the method's body only calls `forwarding->to`. */
 hp_error *hp_class_forward(const hp_class *class, const hp_class_member *method,
                            const hp_java_forwarding *forwarding, hp_bytes *file);

@@ -62,7 +62,8 @@ hp_error *hp_jvm_connect(hp_jvm *jvm) {
     HP_TRY(hp_program_load_modules(jvm->program));
     HP_TRY(hp_vm_require(jvm->program, &jvm->vm));
     HP_TRY(hp_agent_connect(&jvm->vm, jvm->options, jvm->attach_mode, &jvm->agent));
-    /* The agent may have been finishing the commit of a worker that died. */
+    /* The ledger is read again: until it answered, the agent may have been finishing a commit
+     * for a worker that had died. */
     HP_TRY(hp_reload_mappings(jvm->program->process));
     HP_TRY(read_ledger(jvm));
     HP_TRY(list_loaded(jvm));
@@ -72,8 +73,8 @@ hp_error *hp_jvm_connect(hp_jvm *jvm) {
         HP_TRY(hp_agent_try(jvm->agent, &message, (hp_bytes){0}, &name));
         if (message.code)
             break;
-        HP_TRY(add_class(jvm, (hp_java_class){(const char *)name.bytes, message.subject, true,
-                                              .is_intact = message.other}));
+        HP_TRY(add_class(jvm, (hp_java_class){(const char *)name.bytes, message.subject,
+                                              .is_held = true, .is_intact = message.other}));
     }
     return NULL;
 }
@@ -142,9 +143,9 @@ hp_error *hp_jvm_no_such_class(const hp_jvm *jvm, const char *name, hp_error *ca
     return hp_first_error(error, cause);
 }
 
-hp_error *hp_jvm_resolve(hp_jvm *jvm, uint32_t from, const char *name, bool initialise,
+hp_error *hp_jvm_resolve(hp_jvm *jvm, uint32_t from, const char *name, hp_java_resolution how,
                          uint32_t *handle) {
-    hp_agent_message message = {HP_AGENT_LOAD, from, initialise, 0};
+    hp_agent_message message = {HP_AGENT_LOAD, from, how == HP_JAVA_INITIALISE, 0};
     HP_TRY(
         hp_agent_ask(jvm->agent, &message, text_payload(hp_java_dotted(jvm->arena, name)), NULL));
     *handle = message.subject;
@@ -161,8 +162,9 @@ hp_error *hp_jvm_class(hp_jvm *jvm, const char *name, hp_java_class **class) {
     if (*class && (*class)->handle)
         return NULL;
     uint32_t sibling = jvm->classes.count ? jvm->classes.items[jvm->classes.count - 1]->handle : 0;
-    if (!handle && !(sibling && hp_succeeded(hp_jvm_resolve(jvm, sibling, name, false, &handle)))) {
-        hp_error *error = hp_jvm_resolve(jvm, 0, name, false, &handle);
+    if (!handle &&
+        !(sibling && hp_succeeded(hp_jvm_resolve(jvm, sibling, name, HP_JAVA_LOAD, &handle)))) {
+        hp_error *error = hp_jvm_resolve(jvm, 0, name, HP_JAVA_LOAD, &handle);
         if (error)
             return hp_jvm_no_such_class(jvm, name, error);
     }
@@ -170,7 +172,7 @@ hp_error *hp_jvm_class(hp_jvm *jvm, const char *name, hp_java_class **class) {
         HP_TRY(add_class(jvm, (hp_java_class){.name = name}));
         *class = jvm->classes.items[jvm->classes.count - 1];
     }
-    /* One that was held under this name is gone. */
+    /* A patch that still names this class was made for a copy that has been unloaded. */
     HP_EACH (patch, &jvm->ledger)
         HP_EACH (edit, &patch->edits)
             if (patch->is_on && patch->is_wanted && strcmp(edit->from.class_name, name) == 0)
@@ -213,10 +215,11 @@ hp_error *hp_jvm_link(hp_jvm *jvm, uint32_t from, uint32_t owner, const hp_java_
                         (hp_bytes){payload.bytes, payload.size}, NULL);
 }
 
-hp_error *hp_jvm_compose(hp_jvm *jvm, hp_java_class *class, bool forwarding, hp_class *result) {
+hp_error *hp_jvm_compose(hp_jvm *jvm, hp_java_class *class, hp_java_composition what,
+                         hp_class *result) {
     HP_TRY(hp_jvm_read_base(jvm, class));
     *result = class->base;
-    for (int is_redirect = 0; is_redirect <= forwarding; is_redirect++) {
+    for (int is_redirect = 0; is_redirect <= (what == HP_WITH_REDIRECTS); is_redirect++) {
         HP_EACH (patch, &jvm->ledger) {
             HP_EACH (edit, &patch->edits) {
                 hp_bytes file = edit->class_file;

@@ -7,8 +7,8 @@
 typedef struct {
     const char *name;
     uint32_t handle; /* 0 if it was changed, and has since been unloaded */
-    bool is_held;    /* the agent has changed it */
-    bool is_intact;  /* and nothing else has since */
+    bool is_held;    /* the agent holds a replacement for it */
+    bool is_intact;  /* no other agent has redefined it since */
     bool has_base;
     hp_class base; /* as it is without any patch */
 } hp_java_class;
@@ -27,33 +27,50 @@ typedef struct {
     hp_agent *agent;
     hp_ledger ledger;
     HP_VECTOR(hp_loaded_class) loaded;  /* sorted */
-    HP_VECTOR(hp_java_class *) classes; /* those that are held, or about to be */
+    HP_VECTOR(hp_java_class *) classes; /* those that are patched, or about to be */
 } hp_jvm;
 
 /* Reads the ledger, if there is one, without disturbing the process. */
 hp_error *hp_jvm_open(hp_program *program, const hotpatch_options *options, hp_jvm *jvm);
+/* Loads the agent if need be, and fetches the lists of classes. */
 hp_error *hp_jvm_connect(hp_jvm *jvm);
 
-/* NULL unless it is held, or was asked for by hp_jvm_class. */
+/* NULL unless the class is patched, or hp_jvm_class has returned it. */
 hp_java_class *hp_jvm_known_class(const hp_jvm *jvm, const char *name);
+/* How many class loaders have defined a class of this name. */
 size_t hp_jvm_count_copies(const hp_jvm *jvm, const char *name);
 /* The one class of this name. If none is loaded, the loader of a known class, or else the system's,
  * is asked for it. */
 hp_error *hp_jvm_class(hp_jvm *jvm, const char *name, hp_java_class **class);
-/* What the name means to the code of `from`, a handle. */
-hp_error *hp_jvm_resolve(hp_jvm *jvm, uint32_t from, const char *name, bool initialise,
+
+typedef enum {
+    HP_JAVA_LOAD,
+    HP_JAVA_INITIALISE, /* its static initialiser runs too */
+} hp_java_resolution;
+
+/* Finds a class through the loader of the class `from`, or through the system's if that is 0. */
+hp_error *hp_jvm_resolve(hp_jvm *jvm, uint32_t from, const char *name, hp_java_resolution how,
                          uint32_t *handle);
+/* Fetches `class->base`, once. */
 hp_error *hp_jvm_read_base(hp_jvm *jvm, hp_java_class *class);
-/* Whether the code of `from` can use the member in this way. */
+/* Fails unless code in the class `from` may use this member of `owner` in this way. */
 hp_error *hp_jvm_link(hp_jvm *jvm, uint32_t from, uint32_t owner, const hp_java_member *member,
                       hp_java_use use);
-/* Adds to a failure to find a class what is loaded under a similar name. */
+/* Turns a failure to find a class into a message that lists loaded classes of that simple name. */
 hp_error *hp_jvm_no_such_class(const hp_jvm *jvm, const char *name, hp_error *cause);
 
-/* The class as the wanted patches leave it; without `forwarding`, before their redirects. */
-hp_error *hp_jvm_compose(hp_jvm *jvm, hp_java_class *class, bool forwarding, hp_class *result);
+typedef enum {
+    HP_WITHOUT_REDIRECTS,
+    HP_WITH_REDIRECTS,
+} hp_java_composition;
 
-/* Each checks an edit that is new, and the first completes it. */
+/* The class under the wanted patches: its newest recompiled version, and then their redirects. */
+hp_error *hp_jvm_compose(hp_jvm *jvm, hp_java_class *class, hp_java_composition what,
+                         hp_class *result);
+
+/* Checks a new redirect, and fills in its descriptors and its kind of call. */
 hp_error *hp_check_redirect(hp_jvm *jvm, hp_java_edit *edit);
-hp_error *hp_check_circles(hp_jvm *jvm, const hp_java_patch *patch);
+/* Refuses redirects whose calls would come back to where they began. */
+hp_error *hp_check_cycles(hp_jvm *jvm, const hp_java_patch *patch);
+/* Refuses a recompiled class that the JVM would reject, or that could not link. */
 hp_error *hp_check_replacement(hp_jvm *jvm, const hp_java_edit *edit);

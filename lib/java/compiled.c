@@ -1,4 +1,4 @@
-/* The code cache changes while we read it, so whatever does not hold together is passed over. */
+/* The code cache changes while we read it, so entries that are inconsistent are skipped. */
 #include "java/compiled.h"
 
 #include "java/names.h"
@@ -13,7 +13,7 @@ enum {
     NOT_ON_STACK_REPLACEMENT = -1
 };
 
-/* Fields move between classes, and change their form, from one release to the next. */
+/* HotSpot moves and reshapes these fields between releases, so each JVM has only some of them. */
 typedef enum {
     BLOB_NAME,
     BLOB_SIZE,
@@ -78,7 +78,7 @@ static const char *const field_names[FIELDS][2] = {{"CodeBlob", "_name"},
                                                    {"HeapBlock::Header", "_used"}};
 
 typedef struct {
-    uint64_t method; /* first, to be sorted by */
+    uint64_t method; /* comes first, because it is the sort key */
     hp_range metadata;
     hotpatch_symbol *symbol;
     bool is_listed;
@@ -89,17 +89,17 @@ typedef struct {
     hp_arena *arena;
     hp_vm_field fields[FIELDS];
     HP_VECTOR(compiled) methods;
-} survey;
+} cache_scan;
 
-static uint64_t get(const survey *scan, uint64_t object, field_id field) {
+static uint64_t get(const cache_scan *scan, uint64_t object, field_id field) {
     return hp_vm_read(scan->vm, object, scan->fields[field]);
 }
 
-static uint64_t word_at(const survey *scan, uint64_t address) {
+static uint64_t word_at(const cache_scan *scan, uint64_t address) {
     return hp_vm_read(scan->vm, address, (hp_vm_field){0, sizeof(uint64_t)});
 }
 
-static const char *symbol_text(const survey *scan, hp_arena *arena, uint64_t symbol) {
+static const char *symbol_text(const cache_scan *scan, hp_arena *arena, uint64_t symbol) {
     size_t length = get(scan, symbol, SYMBOL_LENGTH) & UINT16_MAX;
     char *text = hp_allocate(arena, length + 1, 1);
     if (text)
@@ -108,8 +108,8 @@ static const char *symbol_text(const survey *scan, hp_arena *arena, uint64_t sym
     return text ? text : "";
 }
 
-/* NULL unless it reads as a method. */
-static const char *spell_method(const survey *scan, uint64_t method) {
+/* The name of the Method at this address, or NULL if the memory does not look like one. */
+static const char *spell_method(const cache_scan *scan, uint64_t method) {
     HP_SCRATCH(scratch);
     uint64_t constant = get(scan, method, CONST_METHOD);
     uint64_t pool = get(scan, constant, CONSTANTS);
@@ -124,7 +124,7 @@ static const char *spell_method(const survey *scan, uint64_t method) {
                : NULL;
 }
 
-static hp_range metadata_of(const survey *scan, uint64_t blob) {
+static hp_range metadata_of(const cache_scan *scan, uint64_t blob) {
     if (scan->fields[MUTABLE_DATA].size) {
         uint64_t data = get(scan, blob, MUTABLE_DATA);
         return (hp_range){data + get(scan, blob, RELOCATION_SIZE),
@@ -135,7 +135,7 @@ static hp_range metadata_of(const survey *scan, uint64_t blob) {
     return (hp_range){blob + get(scan, blob, DATA_OFFSET), blob + get(scan, blob, BLOB_SIZE)};
 }
 
-static hp_error *add_blob(survey *scan, uint64_t blob) {
+static hp_error *add_blob(cache_scan *scan, uint64_t blob) {
     const char *kind = hp_vm_text(scan->vm, get(scan, blob, BLOB_NAME));
     if (strcmp(kind, "nmethod") != 0 && strcmp(kind, "native nmethod") != 0)
         return NULL;
@@ -150,7 +150,7 @@ static hp_error *add_blob(survey *scan, uint64_t blob) {
     uint64_t tier = get(scan, blob, TIER);
     if (!place || !hp_contains(code, verified) || tier > MAX_TIER)
         return NULL;
-    compiled found = {method, metadata_of(scan, blob), NULL, false};
+    compiled found = {.method = method, .metadata = metadata_of(scan, blob)};
     bool is_for_loop = (int32_t)get(scan, blob, ENTRY_BCI) != NOT_ON_STACK_REPLACEMENT;
     HP_NEW(scan->arena, found.symbol, 1);
     *found.symbol = (hotpatch_symbol){.place = place,
@@ -166,7 +166,7 @@ static hp_error *add_blob(survey *scan, uint64_t blob) {
     return NULL;
 }
 
-static hp_error *walk_heap(survey *scan, uint64_t heap) {
+static hp_error *walk_heap(cache_scan *scan, uint64_t heap) {
     const hp_vm *vm = scan->vm;
     uint64_t memory = heap + hp_vm_field_of(vm, "CodeHeap", "_memory").offset;
     hp_range used = hp_intersect(hp_vm_code_cache(vm),
@@ -177,17 +177,17 @@ static hp_error *walk_heap(survey *scan, uint64_t heap) {
     for (uint64_t block = used.start;
          block < used.end && hp_mapping_at(vm->program->process, block);) {
         uint64_t length = get(scan, block, BLOCK_LENGTH);
-        bool is_sound = length && length <= (used.end - block) >> shift;
-        if (is_sound && get(scan, block, BLOCK_USED))
+        bool is_valid = length && length <= (used.end - block) >> shift;
+        if (is_valid && get(scan, block, BLOCK_USED))
             HP_TRY(add_blob(scan, block + scan->fields[BLOCK].size));
-        block += (is_sound ? length : 1) << shift;
+        block += (is_valid ? length : 1) << shift;
     }
     return NULL;
 }
 
-static hp_error *note_inliner(survey *scan, hotpatch_symbol *symbol, const char *inliner) {
+static hp_error *note_inliner(cache_scan *scan, hotpatch_symbol *symbol, const char *inliner) {
     hotpatch_text *text = NULL;
-    /* The copies of one inliner follow each other. */
+    /* An inliner may be compiled several times. Its copies are adjacent, and it is named once. */
     if (symbol->inlined_by && strcmp(symbol->inlined_by->text, inliner) == 0)
         return NULL;
     HP_NEW(scan->arena, text, 1);
@@ -197,7 +197,7 @@ static hp_error *note_inliner(survey *scan, hotpatch_symbol *symbol, const char 
 }
 
 /* Compiled code keeps a pointer to each method that it inlined, and to some that it only calls. */
-static hp_error *find_inlined(survey *scan, const compiled *host) {
+static hp_error *find_inlined(cache_scan *scan, const compiled *host) {
     uint64_t words[MAX_METADATA_WORDS];
     size_t count = hp_read_some(scan->vm->program->process, host->metadata.start, words,
                                 hp_min(hp_size(host->metadata), sizeof words)) /
@@ -226,7 +226,7 @@ static int compare_listed(const void *left, const void *right) {
 
 hp_error *hp_list_compiled_methods(const hp_vm *vm, const char *pattern,
                                    const hotpatch_symbol **symbols) {
-    survey scan = {vm, vm->program->arena, .fields = {{0}}};
+    cache_scan scan = {vm, vm->program->arena, .fields = {{0}}};
     for (size_t i = 0; i < FIELDS; i++)
         scan.fields[i] = hp_vm_field_of(vm, field_names[i][0], field_names[i][1]);
     uint64_t heaps = hp_vm_get(vm, 0, "CodeCache", "_heaps");

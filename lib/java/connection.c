@@ -1,9 +1,10 @@
-/* The agent's file and our socket stand in the JVM's own file system for a moment, under a random
- * name. Later commands name the same file again, which the dynamic linker then has no need to open.
- */
+/* The agent's file and our socket are created in the JVM's own file system under random names, and
+ * removed once the agent has connected. Later commands ask the JVM to load the same path again:
+ * ld.so knows that name already, so it calls the loaded agent without opening the file. */
 #include "java/connection.h"
 
 #include "base/clock.h"
+#include "base/debug.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,8 +20,8 @@
 #include <unistd.h>
 
 #define AGENT_PREFIX ".hotpatch-agent-"
-/* A commit may wait for a long collection, and cannot be called back. */
-#define COMMIT_PATIENCE (120 * HP_SECOND)
+/* A commit may have to wait for a long garbage collection, and cannot be cancelled. */
+#define COMMIT_TIMEOUT (120 * HP_SECOND)
 
 extern const uint8_t hp_agent_image[];
 extern const uint64_t hp_agent_image_size;
@@ -30,9 +31,14 @@ typedef struct {
     const char *socket_name; /* in /tmp */
     int listener;
     const char *path; /* of the agent, as the JVM sees it */
-    int directory;    /* that it is to be written to, or -1 */
+    int directory;    /* to write the agent to; -1 if the JVM has it already */
     bool keeps_file;
-} loading;
+} agent_loading;
+
+typedef struct {
+    uint64_t deadline;
+    bool may_cancel;
+} wait_limit;
 
 hp_error *hp_agent_find(const hp_process *process, hp_agent_state *state) {
     *state = (hp_agent_state){0};
@@ -54,7 +60,7 @@ hp_error *hp_agent_find(const hp_process *process, hp_agent_state *state) {
     return NULL;
 }
 
-static hp_error *choose_directory(loading *load, const char *tag) {
+static hp_error *choose_directory(agent_loading *load, const char *tag) {
     static const char *const places[] = {"/tmp", "/var/tmp", "/dev/shm"};
     const hp_attachment *attachment = &load->agent->attachment;
     for (size_t i = 0; i < HP_COUNT(places); i++) {
@@ -71,12 +77,12 @@ static hp_error *choose_directory(loading *load, const char *tag) {
                      "are missing, read-only or noexec");
 }
 
-static hp_error *put_in_place(void *context) {
-    loading *load = context;
+static hp_error *create_files(void *context) {
+    agent_loading *load = context;
     const hp_attachment *attachment = &load->agent->attachment;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s",
-                   attachment->temporary, load->socket_name);
+                   attachment->tmp_directory, load->socket_name);
     if (bind(load->listener, (const struct sockaddr *)&address, sizeof address) != 0 ||
         listen(load->listener, 1) != 0)
         return hp_fail_errno("cannot make a socket in the JVM's /tmp");
@@ -94,31 +100,30 @@ static hp_error *put_in_place(void *context) {
     return error;
 }
 
-static hp_error *clear_away(void *context) {
-    const loading *load = context;
-    unlinkat(load->agent->attachment.temporary, load->socket_name, 0);
+static hp_error *remove_files(void *context) {
+    const agent_loading *load = context;
+    unlinkat(load->agent->attachment.tmp_directory, load->socket_name, 0);
     if (load->directory >= 0 && !load->keeps_file)
         unlinkat(load->directory, basename(load->path), 0);
     return NULL;
 }
 
 static hp_error *await(const hp_attachment *attachment, struct pollfd *fds, size_t count,
-                       uint64_t deadline, bool may_cancel) {
+                       wait_limit limit) {
     const hotpatch_options *options = attachment->options;
     while (poll(fds, count, 50) <= 0) {
-        if (hp_now() > deadline)
+        if (hp_now() > limit.deadline)
             return hp_fail(HOTPATCH_BUSY, "the JVM did not answer in time");
-        if (may_cancel && options->progress && !options->progress(options->context, NULL))
+        if (limit.may_cancel && options->progress && !options->progress(options->context, NULL))
             return hp_fail(HOTPATCH_FAILED, "cancelled");
     }
     return NULL;
 }
 
 static hp_error *transfer(const hp_agent *agent, int fd, const void *bytes, size_t size,
-                          short direction, uint64_t deadline, bool may_cancel) {
+                          short direction, wait_limit limit) {
     for (size_t done = 0; done < size;) {
-        HP_TRY(
-            await(&agent->attachment, &(struct pollfd){fd, direction, 0}, 1, deadline, may_cancel));
+        HP_TRY(await(&agent->attachment, &(struct pollfd){fd, direction, 0}, 1, limit));
         char *at = (char *)bytes + done;
         ssize_t count = direction == POLLOUT ? send(fd, at, size - done, MSG_NOSIGNAL)
                                              : recv(fd, at, size - done, 0);
@@ -137,27 +142,28 @@ static bool uses_musl(const hp_program *program) {
     return false;
 }
 
-static hp_error *load_and_accept(loading *load) {
+static hp_error *load_and_accept(agent_loading *load) {
     hp_agent *agent = load->agent;
     hp_attachment *attachment = &agent->attachment;
     const char *words[] = {
         "1", "load", load->path, "true",
         hp_format(attachment->arena, "/tmp/%s:%s", load->socket_name, load->path)};
+    const wait_limit limit = {attachment->deadline, .may_cancel = true};
     hp_buffer request = {.arena = attachment->arena};
     for (size_t i = 0; i < HP_COUNT(words); i++)
         hp_put(&request, words[i], strlen(words[i]) + 1);
     HP_TRY(hp_arena_check(attachment->arena));
-    /* While the JVM may yet open the file, nobody else must be able to take its name. */
+    /* If the wait fails, the JVM may still open the file later. It is left in place then, so
+     * that nobody can put other code under its name. */
     load->keeps_file = true;
-    HP_TRY(transfer(agent, agent->attach_socket, request.bytes, request.size, POLLOUT,
-                    attachment->deadline, true));
+    HP_TRY(transfer(agent, agent->attach_socket, request.bytes, request.size, POLLOUT, limit));
     struct pollfd fds[] = {{load->listener, POLLIN, 0}, {agent->attach_socket, POLLIN, 0}};
-    HP_TRY(await(attachment, fds, HP_COUNT(fds), attachment->deadline, true));
-    /* Unlike glibc, musl opens a library again to see that it has it. */
+    HP_TRY(await(attachment, fds, HP_COUNT(fds), limit));
+    /* musl, unlike glibc, opens the file again on each load, so there it has to stay. */
     load->keeps_file = fds[0].revents && uses_musl(attachment->vm->program);
     if (!fds[0].revents) {
         char reply[512] = "";
-        hp_sleep(10 * HP_MS); /* it comes in pieces */
+        hp_sleep(10 * HP_MS); /* the JVM writes its refusal in several pieces */
         HP_TRY(hp_process_check(attachment->process));
         ssize_t count = recv(agent->attach_socket, reply, sizeof reply - 1, 0);
         return hp_refuse("the JVM did not load the agent: %s",
@@ -175,7 +181,7 @@ hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, hp_
     hp_arena *arena = vm->program->arena;
     hp_agent_state state;
     uint8_t random[8];
-    loading load = {.directory = -1};
+    agent_loading load = {.directory = -1};
     HP_NEW(arena, load.agent, 1);
     hp_attachment *attachment = &load.agent->attachment;
     HP_TRY(hp_attachment_open(vm, options, attachment));
@@ -191,15 +197,16 @@ hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, hp_
                          "on Fedora) or set JAVA_HOME, and build hotpatch again.");
     if (!*load.path)
         HP_TRY(choose_directory(&load, tag));
+    hp_debug("the agent is %s %s", *state.path ? "loaded already, as" : "written to", load.path);
     load.listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (load.listener < 0)
         return hp_fail_errno("cannot make a socket");
     HP_TRY(hp_defer_close(arena, load.listener));
     HP_TRY(hp_attach(attachment, mode, &load.agent->attach_socket));
-    hp_error *error = hp_as_target(&attachment->identity, put_in_place, &load);
+    hp_error *error = hp_as_target(&attachment->identity, create_files, &load);
     if (!error)
         error = load_and_accept(&load);
-    HP_TRY(hp_first_error(error, hp_as_target(&attachment->identity, clear_away, &load)));
+    HP_TRY(hp_first_error(error, hp_as_target(&attachment->identity, remove_files, &load)));
     *agent = load.agent;
     return NULL;
 }
@@ -215,18 +222,19 @@ hp_error *hp_agent_try(hp_agent *agent, hp_agent_message *message, hp_bytes payl
                        hp_bytes *answer) {
     const hp_attachment *attachment = &agent->attachment;
     bool commits = message->code == HP_AGENT_COMMIT;
-    uint64_t deadline = hp_now() + hp_max(attachment->options->timeout_ns, HP_SECOND);
+    wait_limit limit = {hp_now() + hp_max(attachment->options->timeout_ns, HP_SECOND),
+                        .may_cancel = true};
     uint8_t *bytes = NULL;
     HP_TRY(hp_arena_check(attachment->arena));
     if (payload.size > HP_AGENT_MAX_PAYLOAD)
         return hp_refuse("the Java patches of one process may have %u MiB in all",
                          HP_AGENT_MAX_PAYLOAD >> 20);
     message->size = (uint32_t)payload.size;
-    HP_TRY(transfer(agent, agent->socket, message, sizeof *message, POLLOUT, deadline, true));
-    HP_TRY(transfer(agent, agent->socket, payload.bytes, payload.size, POLLOUT, deadline, true));
-    deadline += commits ? COMMIT_PATIENCE : 0;
-    hp_error *error =
-        transfer(agent, agent->socket, message, sizeof *message, POLLIN, deadline, !commits);
+    HP_TRY(transfer(agent, agent->socket, message, sizeof *message, POLLOUT, limit));
+    HP_TRY(transfer(agent, agent->socket, payload.bytes, payload.size, POLLOUT, limit));
+    if (commits)
+        limit = (wait_limit){limit.deadline + COMMIT_TIMEOUT, .may_cancel = false};
+    hp_error *error = transfer(agent, agent->socket, message, sizeof *message, POLLIN, limit);
     if (error && commits)
         return hp_explain(
             error, "the JVM had begun the change, and `verify` tells what state the process is in");
@@ -235,7 +243,7 @@ hp_error *hp_agent_try(hp_agent *agent, hp_agent_message *message, hp_bytes payl
         return hp_fail(HOTPATCH_FAILED, "the agent's reply is too large");
     HP_NEW(attachment->arena, bytes, message->size + (size_t)1);
     *answer = (hp_bytes){bytes, message->size};
-    return transfer(agent, agent->socket, bytes, message->size, POLLIN, deadline, !commits);
+    return transfer(agent, agent->socket, bytes, message->size, POLLIN, limit);
 }
 
 hp_error *hp_agent_ask(hp_agent *agent, hp_agent_message *message, hp_bytes payload,

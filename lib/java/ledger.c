@@ -43,42 +43,42 @@ hp_error *hp_ledger_encode(hp_arena *arena, const hp_ledger *ledger, hp_bytes *b
 
 typedef struct {
     hp_bytes rest;
-    bool is_sound;
-} reader;
+    bool is_valid;
+} ledger_reader;
 
-/* Zeros, once the bytes have run out. */
-static const uint8_t *take(reader *from, size_t size) {
+/* Past the end it returns zeros and marks the reader invalid, so callers check only once. */
+static const uint8_t *take(ledger_reader *from, size_t size) {
     static const uint8_t zeros[32];
-    from->is_sound = from->is_sound && size <= from->rest.size;
-    if (!from->is_sound)
+    from->is_valid = from->is_valid && size <= from->rest.size;
+    if (!from->is_valid)
         return zeros;
     from->rest = (hp_bytes){from->rest.bytes + size, from->rest.size - size};
     return from->rest.bytes - size;
 }
 
-static hp_bytes take_bytes(reader *from) {
+static hp_bytes take_bytes(ledger_reader *from) {
     size_t size = hp_load(take(from, 4), 4);
     const uint8_t *bytes = take(from, size);
-    from->is_sound = *take(from, 1) == 0 && from->is_sound;
-    return from->is_sound ? (hp_bytes){bytes, size} : (hp_bytes){take(from, 0), 0};
+    from->is_valid = *take(from, 1) == 0 && from->is_valid;
+    return from->is_valid ? (hp_bytes){bytes, size} : (hp_bytes){take(from, 0), 0};
 }
 
-static void take_member(reader *from, hp_java_member *member) {
+static void take_member(ledger_reader *from, hp_java_member *member) {
     member->class_name = (const char *)take_bytes(from).bytes;
     member->name = (const char *)take_bytes(from).bytes;
     member->descriptor = (const char *)take_bytes(from).bytes;
 }
 
 hp_error *hp_ledger_decode(hp_arena *arena, hp_bytes bytes, hp_ledger *ledger) {
-    reader from = {bytes, true};
+    ledger_reader from = {bytes, true};
     if (hp_load(take(&from, 4), 4) > HP_LEDGER_VERSION)
         return hp_refuse("its Java patches were made by a newer release; use a newer hotpatch");
-    while (from.is_sound && from.rest.size) {
+    while (from.is_valid && from.rest.size) {
         hp_java_patch patch = {(const char *)take_bytes(&from).bytes, .is_on = true,
                                .is_wanted = true};
         memcpy(patch.hash, take(&from, sizeof patch.hash), sizeof patch.hash);
         patch.applied_at = hp_load_signed(take(&from, 8), 8);
-        for (size_t count = hp_load(take(&from, 4), 4); from.is_sound && count > 0; count--) {
+        for (size_t count = hp_load(take(&from, 4), 4); from.is_valid && count > 0; count--) {
             hp_java_edit edit;
             take_member(&from, &edit.from);
             take_member(&from, &edit.forwarding.to);
@@ -90,6 +90,6 @@ hp_error *hp_ledger_decode(hp_arena *arena, hp_bytes bytes, hp_ledger *ledger) {
         }
         HP_PUSH(arena, ledger, patch);
     }
-    return from.is_sound ? NULL
+    return from.is_valid ? NULL
                          : hp_fail(HOTPATCH_DRIFT, "the record of its Java patches is damaged");
 }

@@ -98,7 +98,7 @@ bool hp_java_types(hp_arena *arena, const char *descriptor, hp_strings *types) {
     return hp_succeeded(add_type(arena, &descriptor, types)) && !*descriptor;
 }
 
-/* String does for java.lang.String, and Map.Entry for java.util.Map$Entry. */
+/* Packages may be left out: String names java.lang.String, and Map.Entry java.util.Map$Entry. */
 static bool names_type(hp_arena *arena, const char *typed, size_t length, const char *type) {
     const char *name = hp_java_type_name(arena, type);
     const char *full = swapped(arena, name, strlen(name), '$', '.');

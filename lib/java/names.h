@@ -10,12 +10,12 @@ typedef struct {
     const char *class_name, *name, *descriptor;
 } hp_java_member;
 
-/* The launcher is a module called java too, so java:main is not one. */
+/* False for java:main, which is a function of the native launcher, a module called java. */
 bool hp_is_java_place(const char *text);
-/* The descriptor is "" if it was left out. Where it was written as in source, (int, String), it is
- * kept so. */
+/* The descriptor is "" if it was left out. One that is written as in source, (int, String), is
+ * returned unchanged. */
 hp_error *hp_parse_java_place(hp_arena *arena, const char *text, hp_java_member *method);
-/* Whether what was typed for a descriptor means this one. */
+/* Whether a descriptor as the user typed it, perhaps empty or as in source, matches a real one. */
 bool hp_java_descriptor_matches(const char *typed, const char *descriptor);
 
 /* java:com.acme.Cart.total(I)I, or java:com.acme.Cart without a name. */

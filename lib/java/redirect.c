@@ -1,5 +1,5 @@
-/* Whether one method can pass its calls to another. The JVM would accept many that fail only when
- * they are called. */
+/* Checks that one method can forward its calls to another. The JVM accepts many forwarding bodies
+ * that throw only when they are first called. */
 #include "java/classes.h"
 
 #include <string.h>
@@ -14,22 +14,22 @@ typedef struct {
     hp_java_class *from_class, to_class;
     const hp_class_member *from;
     const char *from_place;
-} pairing;
+} redirection;
 
-typedef HP_VECTOR(const hp_class_member *) choices;
+typedef HP_VECTOR(const hp_class_member *) method_list;
 
-static const char *listed(hp_arena *arena, const choices *methods) {
+static const char *listed(hp_arena *arena, const method_list *methods) {
     const char *list = "";
     for (size_t i = 0; i < methods->count && i < MAX_LISTED; i++)
         list = hp_format(arena, "%s\n%s", list, hp_java_place(arena, &methods->items[i]->id));
     return hp_format(arena, "%s%s", list, methods->count > MAX_LISTED ? "\n..." : "");
 }
 
-/* A bridge is the compiler's stand-in for a method of the same name, and counts only if named. */
+/* Bridge methods, which javac generates, match only when their exact descriptor is given. */
 static hp_error *find_methods(hp_arena *arena, const hp_class *class, const hp_java_member *typed,
-                              choices *found) {
-    choices namesakes = {0};
-    choices all = {0};
+                              method_list *found) {
+    method_list overloads = {0};
+    method_list all = {0};
     HP_EACH (method, &class->methods) {
         bool is_named = strcmp(method->id.name, typed->name) == 0;
         if (is_named && hp_java_descriptor_matches(typed->descriptor, method->id.descriptor) &&
@@ -37,26 +37,26 @@ static hp_error *find_methods(hp_arena *arena, const hp_class *class, const hp_j
              strcmp(typed->descriptor, method->id.descriptor) == 0))
             HP_PUSH(arena, found, method);
         if (*method->id.name != '<')
-            HP_PUSH(arena, is_named ? &namesakes : &all, method);
+            HP_PUSH(arena, is_named ? &overloads : &all, method);
     }
     if (found->count)
         return NULL;
-    if (namesakes.count)
+    if (overloads.count)
         return hp_refuse("there is no %s; these have that name:%s", hp_java_place(arena, typed),
-                         listed(arena, &namesakes));
+                         listed(arena, &overloads));
     return hp_refuse(
         "%s declares no method %s; name an inherited one by the class that declares it. It has:%s",
         hp_java_dotted(arena, class->name), typed->name, listed(arena, &all));
 }
 
-static hp_error *ambiguous(hp_arena *arena, const hp_java_member *typed, const choices *found) {
+static hp_error *ambiguous(hp_arena *arena, const hp_java_member *typed, const method_list *found) {
     return hp_refuse("%s is ambiguous; name one of these %zu:%s", hp_java_place(arena, typed),
                      found->count, listed(arena, found));
 }
 
-static hp_error *check_assignable(const pairing *pair, const char *given, const char *wanted,
-                                  const char *what) {
-    hp_jvm *jvm = pair->jvm;
+static hp_error *check_assignable(const redirection *redirect, const char *given,
+                                  const char *wanted, const char *what) {
+    hp_jvm *jvm = redirect->jvm;
     const char *const types[] = {given, wanted};
     uint32_t handles[2] = {0};
     if (strcmp(given, wanted) == 0)
@@ -65,7 +65,7 @@ static hp_error *check_assignable(const pairing *pair, const char *given, const 
         const char *name = *types[i] == 'L' ? hp_format(jvm->arena, "%.*s",
                                                         (int)strlen(types[i]) - 2, types[i] + 1)
                                             : types[i];
-        HP_TRY(hp_jvm_resolve(jvm, pair->from_class->handle, name, false, &handles[i]));
+        HP_TRY(hp_jvm_resolve(jvm, redirect->from_class->handle, name, HP_JAVA_LOAD, &handles[i]));
     }
     hp_agent_message message = {HP_AGENT_ASSIGNABLE, handles[0], handles[1], 0};
     if (handles[0])
@@ -85,39 +85,39 @@ static hp_error *types_of(hp_arena *arena, const hp_class_member *method, hp_str
                : hp_refuse("its signature is malformed");
 }
 
-static hp_error *check_signature(const pairing *pair, const hp_class_member *to,
+static hp_error *check_signature(const redirection *redirect, const hp_class_member *to,
                                  bool *drops_receiver) {
-    hp_arena *arena = pair->jvm->arena;
+    hp_arena *arena = redirect->jvm->arena;
     hp_strings given = {0};
     hp_strings wanted = {0};
-    HP_TRY(types_of(arena, pair->from, &given));
+    HP_TRY(types_of(arena, redirect->from, &given));
     HP_TRY(types_of(arena, to, &wanted));
-    bool has_receiver = !(pair->from->flags & HP_JAVA_STATIC);
+    bool has_receiver = !(redirect->from->flags & HP_JAVA_STATIC);
     *drops_receiver = has_receiver && to->flags & HP_JAVA_STATIC && given.count == wanted.count + 1;
     if (given.count - *drops_receiver != wanted.count || !given.items || !wanted.items)
         return hp_refuse("it would be given %zu arguments and takes %zu, counting `this`",
                          given.count - 1, wanted.count - 1);
     for (size_t i = *drops_receiver; i + 1 < given.count; i++)
-        HP_TRY(check_assignable(pair, given.items[i], wanted.items[i - *drops_receiver],
+        HP_TRY(check_assignable(redirect, given.items[i], wanted.items[i - *drops_receiver],
                                 has_receiver && i == 0
                                     ? "`this`"
                                     : hp_format(arena, "argument %zu", i + !has_receiver)));
-    return check_assignable(pair, wanted.items[wanted.count - 1], given.items[given.count - 1],
+    return check_assignable(redirect, wanted.items[wanted.count - 1], given.items[given.count - 1],
                             "its result");
 }
 
-/* Of several overloads, one that fits is meant; of several that fit, one of the same signature. */
-static hp_error *choose_destination(const pairing *pair, hp_java_forwarding *forwarding,
+/* Among overloads it takes the one with the source's descriptor, or else the only one that fits. */
+static hp_error *choose_destination(const redirection *redirect, hp_java_forwarding *forwarding,
                                     const hp_class_member **to) {
-    hp_arena *arena = pair->jvm->arena;
-    choices found = {0};
-    choices fitting = {0};
-    HP_TRY(find_methods(arena, &pair->to_class.base, &forwarding->to, &found));
+    hp_arena *arena = redirect->jvm->arena;
+    method_list found = {0};
+    method_list fitting = {0};
+    HP_TRY(find_methods(arena, &redirect->to_class.base, &forwarding->to, &found));
     HP_EACH (one, &found) {
         *to = *one;
-        if (strcmp((*one)->id.descriptor, pair->from->id.descriptor) == 0 || found.count == 1)
+        if (strcmp((*one)->id.descriptor, redirect->from->id.descriptor) == 0 || found.count == 1)
             return NULL;
-        if (hp_succeeded(check_signature(pair, *one, &forwarding->drops_receiver)))
+        if (hp_succeeded(check_signature(redirect, *one, &forwarding->drops_receiver)))
             HP_PUSH(arena, &fitting, *one);
     }
     if (fitting.count != 1)
@@ -127,77 +127,78 @@ static hp_error *choose_destination(const pairing *pair, hp_java_forwarding *for
 }
 
 /* invokespecial goes to the very method that was named, whatever overrides it. */
-static uint8_t choose_use(const pairing *pair, const hp_class_member *to) {
-    bool is_interface = pair->to_class.base.flags & HP_JAVA_INTERFACE;
-    bool is_own = strcmp(pair->from_class->name, pair->to_class.name) == 0;
+static uint8_t choose_use(const redirection *redirect, const hp_class_member *to) {
+    bool is_interface = redirect->to_class.base.flags & HP_JAVA_INTERFACE;
+    bool is_own = strcmp(redirect->from_class->name, redirect->to_class.name) == 0;
     if (to->flags & HP_JAVA_STATIC)
         return HP_JAVA_INVOKE_STATIC;
     bool has_code = hp_size(to->code) || to->flags & HP_JAVA_NATIVE;
-    if (!(pair->from->flags & HP_JAVA_STATIC) && has_code && (is_own || !is_interface))
+    if (!(redirect->from->flags & HP_JAVA_STATIC) && has_code && (is_own || !is_interface))
         return HP_JAVA_INVOKE_SPECIAL;
     return is_interface ? HP_JAVA_INVOKE_INTERFACE : HP_JAVA_INVOKE_VIRTUAL;
 }
 
-static hp_error *find_source(pairing *pair, const hp_java_member *typed) {
-    hp_arena *arena = pair->jvm->arena;
-    choices found = {0};
-    HP_TRY(hp_jvm_class(pair->jvm, typed->class_name, &pair->from_class));
-    HP_TRY(hp_jvm_read_base(pair->jvm, pair->from_class));
-    HP_TRY(find_methods(arena, &pair->from_class->base, typed, &found));
+static hp_error *find_source(redirection *redirect, const hp_java_member *typed) {
+    hp_arena *arena = redirect->jvm->arena;
+    method_list found = {0};
+    HP_TRY(hp_jvm_class(redirect->jvm, typed->class_name, &redirect->from_class));
+    HP_TRY(hp_jvm_read_base(redirect->jvm, redirect->from_class));
+    HP_TRY(find_methods(arena, &redirect->from_class->base, typed, &found));
     if (found.count != 1)
         return ambiguous(arena, typed, &found);
-    pair->from = found.items[0];
-    pair->from_place = hp_java_place(arena, &pair->from->id);
-    if (pair->from->flags & HP_JAVA_NATIVE)
+    redirect->from = found.items[0];
+    redirect->from_place = hp_java_place(arena, &redirect->from->id);
+    if (redirect->from->flags & HP_JAVA_NATIVE)
         return hp_refuse("%s is native; patch its C function, which `symbols PID 'Java_*'` lists",
-                         pair->from_place);
-    if (!hp_size(pair->from->code))
+                         redirect->from_place);
+    if (!hp_size(redirect->from->code))
         return hp_refuse("%s is abstract; redirect the methods that implement it",
-                         pair->from_place);
-    if (pair->from->is_intrinsic)
+                         redirect->from_place);
+    if (redirect->from->is_intrinsic)
         return hp_refuse(
             "%s is an intrinsic: the JVM's compilers would go on using code of their own for it",
-            pair->from_place);
+            redirect->from_place);
     return NULL;
 }
 
-static hp_error *check_pair(pairing *pair, hp_java_forwarding *forwarding,
-                            const hp_class_member *to) {
-    hp_jvm *jvm = pair->jvm;
-    HP_TRY(check_signature(pair, to, &forwarding->drops_receiver));
+static hp_error *check_redirection(redirection *redirect, hp_java_forwarding *forwarding,
+                                   const hp_class_member *to) {
+    hp_jvm *jvm = redirect->jvm;
+    HP_TRY(check_signature(redirect, to, &forwarding->drops_receiver));
     forwarding->to = to->id;
-    forwarding->use = choose_use(pair, to);
-    forwarding->is_interface = pair->to_class.base.flags & HP_JAVA_INTERFACE;
+    forwarding->use = choose_use(redirect, to);
+    forwarding->is_interface = redirect->to_class.base.flags & HP_JAVA_INTERFACE;
     if (forwarding->use != HP_JAVA_INVOKE_STATIC && forwarding->use != HP_JAVA_INVOKE_SPECIAL &&
-        strcmp(to->id.name, pair->from->id.name) == 0 &&
-        strcmp(to->id.descriptor, pair->from->id.descriptor) == 0)
+        strcmp(to->id.name, redirect->from->id.name) == 0 &&
+        strcmp(to->id.descriptor, redirect->from->id.descriptor) == 0)
         return hp_refuse("the call would come straight back, since the one overrides the other");
-    HP_TRY(hp_jvm_link(jvm, pair->from_class->handle, pair->to_class.handle, &to->id,
+    HP_TRY(hp_jvm_link(jvm, redirect->from_class->handle, redirect->to_class.handle, &to->id,
                        forwarding->use));
-    /* A static initialiser that throws is to do so now, and not in the program's first call. */
-    return hp_jvm_resolve(jvm, pair->from_class->handle, pair->to_class.name,
-                          !jvm->options->dry_run, &pair->to_class.handle);
+    /* The class is initialised now, so that an exception there is ours and not the program's. */
+    return hp_jvm_resolve(jvm, redirect->from_class->handle, redirect->to_class.name,
+                          jvm->options->dry_run ? HP_JAVA_LOAD : HP_JAVA_INITIALISE,
+                          &redirect->to_class.handle);
 }
 
 hp_error *hp_check_redirect(hp_jvm *jvm, hp_java_edit *edit) {
     hp_java_forwarding *forwarding = &edit->forwarding;
-    pairing pair = {jvm, .to_class.name = forwarding->to.class_name};
+    redirection redirect = {jvm, .to_class.name = forwarding->to.class_name};
     const hp_class_member *to = NULL;
     if (*edit->from.name == '<' || *forwarding->to.name == '<')
         return hp_refuse(
             "constructors and initialisers cannot be redirected; apply a recompiled class");
-    HP_TRY(find_source(&pair, &edit->from));
-    edit->from = pair.from->id;
-    hp_error *error = hp_jvm_resolve(jvm, pair.from_class->handle, pair.to_class.name, false,
-                                     &pair.to_class.handle);
+    HP_TRY(find_source(&redirect, &edit->from));
+    edit->from = redirect.from->id;
+    hp_error *error = hp_jvm_resolve(jvm, redirect.from_class->handle, redirect.to_class.name,
+                                     HP_JAVA_LOAD, &redirect.to_class.handle);
     if (error)
-        return hp_explain(hp_jvm_no_such_class(jvm, pair.to_class.name, error),
+        return hp_explain(hp_jvm_no_such_class(jvm, redirect.to_class.name, error),
                           "in the loader of %s", hp_java_dotted(jvm->arena, edit->from.class_name));
-    HP_TRY(hp_jvm_read_base(jvm, &pair.to_class));
-    HP_TRY(choose_destination(&pair, forwarding, &to));
-    if (to && (error = check_pair(&pair, forwarding, to)))
+    HP_TRY(hp_jvm_read_base(jvm, &redirect.to_class));
+    HP_TRY(choose_destination(&redirect, forwarding, &to));
+    if (to && (error = check_redirection(&redirect, forwarding, to)))
         return hp_explain(error, "%s cannot take the calls of %s",
-                          hp_java_place(jvm->arena, &to->id), pair.from_place);
+                          hp_java_place(jvm->arena, &to->id), redirect.from_place);
     return NULL;
 }
 
@@ -221,9 +222,10 @@ static hp_error *check_calls_back(hp_jvm *jvm, const hp_java_edit *edit,
     hp_class code;
     hp_java_references references = {0};
     const hp_java_class *from = hp_jvm_known_class(jvm, edit->from.class_name);
-    if (!from || !hp_succeeded(hp_jvm_resolve(jvm, from->handle, class.name, false, &class.handle)))
+    if (!from ||
+        !hp_succeeded(hp_jvm_resolve(jvm, from->handle, class.name, HP_JAVA_LOAD, &class.handle)))
         return NULL;
-    HP_TRY(hp_jvm_compose(jvm, &class, false, &code));
+    HP_TRY(hp_jvm_compose(jvm, &class, HP_WITHOUT_REDIRECTS, &code));
     const hp_class_member *method = hp_class_find(&code.methods, last);
     if (method)
         HP_TRY(hp_class_references(&code, method, &references));
@@ -240,7 +242,7 @@ static hp_error *check_calls_back(hp_jvm *jvm, const hp_java_edit *edit,
     return NULL;
 }
 
-hp_error *hp_check_circles(hp_jvm *jvm, const hp_java_patch *patch) {
+hp_error *hp_check_cycles(hp_jvm *jvm, const hp_java_patch *patch) {
     HP_EACH (edit, &patch->edits) {
         const hp_java_member *last = &edit->forwarding.to;
         if (!*edit->from.name)

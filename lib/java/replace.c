@@ -1,4 +1,4 @@
-/* Whether a recompiled class can take the place of the one that runs. */
+/* Checks that a recompiled class can take the place of the one that runs. */
 #include "java/classes.h"
 
 #include <stdlib.h>
@@ -70,17 +70,18 @@ static hp_error *all_references(const hp_class *class, hp_java_references *refer
     return NULL;
 }
 
-/* The JVM looks for a member only when the code first runs, and then throws. */
+/* The JVM resolves a field or method only when the code first runs, and would throw then. */
 static hp_error *check_reference(hp_jvm *jvm, const hp_java_class *class,
                                  const hp_java_reference *reference) {
     const hp_java_member *member = &reference->member;
     uint32_t owner = 0;
     if (*member->class_name == '[')
         return NULL;
-    hp_error *error = hp_jvm_resolve(jvm, class->handle, member->class_name, false, &owner);
+    hp_error *error = hp_jvm_resolve(jvm, class->handle, member->class_name, HP_JAVA_LOAD, &owner);
     if (!error)
         error = hp_jvm_link(jvm, class->handle, owner, member, reference->use);
-    /* A constructor may call a protected one of its superclass, which no handle can. */
+    /* A constructor may call its superclass's protected constructor, although the method handle
+     * that we test with may not. */
     if (error && *member->name == '<' &&
         strcmp(member->class_name, class->base.supertypes.items[0]) == 0 &&
         strstr(error->message, "IllegalAccess")) {

@@ -28,8 +28,14 @@ const char *hp_vm_text(const hp_vm *vm, uint64_t address) {
     return bytes && memchr(bytes, 0, available) ? (const char *)bytes : "";
 }
 
+typedef enum {
+    TYPES_TABLE,
+    FIELDS_TABLE
+} table_kind;
+
 /* Each table is an array of rows, whose layout is exported beside it. */
-static hp_error *read_table(hp_vm *vm, bool of_types) {
+static hp_error *read_table(hp_vm *vm, table_kind kind) {
+    bool of_types = kind == TYPES_TABLE;
     const char *row_name = of_types ? "TypeEntry" : "StructEntry";
     uint64_t table = exported_word(vm, of_types ? "Types" : "Structs", "");
     uint64_t stride = exported_word(vm, row_name, "ArrayStride");
@@ -87,8 +93,8 @@ hp_error *hp_vm_open(hp_program *program, hp_vm *vm) {
     }
     if (!vm->library)
         return NULL;
-    HP_TRY(read_table(vm, true));
-    return read_table(vm, false);
+    HP_TRY(read_table(vm, TYPES_TABLE));
+    return read_table(vm, FIELDS_TABLE);
 }
 
 hp_error *hp_vm_require(hp_program *program, hp_vm *vm) {

@@ -1,4 +1,5 @@
-/* HotSpot's description of its own data, which it exports for debuggers. */
+/* Reading HotSpot's C++ objects from outside, through the gHotSpotVMStructs and gHotSpotVMTypes
+ * tables that it exports for debuggers. */
 #pragma once
 
 #include "program/program.h"
@@ -21,16 +22,16 @@ typedef struct {
 } hp_vm;
 
 hp_error *hp_vm_open(hp_program *program, hp_vm *vm);
-/* The same, but it refuses any other process. */
+/* As hp_vm_open, but it refuses a process that is not HotSpot. */
 hp_error *hp_vm_require(hp_program *program, hp_vm *vm);
 
-/* With the name "", the type's own size. */
+/* Looks up a field. The name "" gives the size of the type itself. */
 hp_vm_field hp_vm_field_of(const hp_vm *vm, const char *type, const char *name);
-/* 0 if it cannot be read. A static field has no object. */
+/* These give 0 for a field that cannot be read. For a static field, `object` is 0. */
 uint64_t hp_vm_read(const hp_vm *vm, uint64_t object, hp_vm_field field);
 uint64_t hp_vm_get(const hp_vm *vm, uint64_t object, const char *type, const char *name);
-/* A string constant of the JVM's own, or "". */
+/* The string at this address in libjvm's file, or "". */
 const char *hp_vm_text(const hp_vm *vm, uint64_t address);
-/* False if the JVM has no such flag. */
+/* Reads a boolean -XX flag. False if the JVM has no such flag. */
 bool hp_vm_flag(const hp_vm *vm, const char *name, bool *value);
 hp_range hp_vm_code_cache(const hp_vm *vm);

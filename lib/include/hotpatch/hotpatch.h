@@ -34,7 +34,8 @@ typedef enum {
 typedef struct hotpatch_error hotpatch_error;
 
 HOTPATCH_API hotpatch_code hotpatch_error_code(const hotpatch_error *error);
-/* The system's cause, or 0. A refusal has ENOENT if the build of a pinned patch is not loaded. */
+/* The errno behind the error, or 0. A refusal has ENOENT if the build of a pinned patch is not
+ * loaded. */
 HOTPATCH_API int hotpatch_error_errno(const hotpatch_error *error);
 HOTPATCH_API const char *hotpatch_error_message(const hotpatch_error *error);
 __attribute__((visibility("default"))) void hotpatch_error_free(hotpatch_error *error);
@@ -76,7 +77,7 @@ typedef struct hotpatch_patch {
     hotpatch_site *sites;
     hotpatch_difference *differences;
     hotpatch_text *imports; /* from hotpatch_inspect */
-    const char *module;     /* what it is pinned to */
+    const char *module;     /* the module that a pinned patch is for, and its build ID */
     const char *build_id;
     hotpatch_text *cves;
 } hotpatch_patch;
@@ -99,7 +100,7 @@ typedef struct hotpatch_symbol {
 typedef struct {
     const char *name;
     const char *hash;
-    bool changed; /* false if it was already so; in a dry run, whether it would change */
+    bool changed; /* false if there was nothing to do; in a dry run, whether there would be */
     bool threads_stopped;
     uint32_t threads;
     uint32_t attempts;
@@ -135,12 +136,13 @@ typedef struct {
     size_t debug_file_count;
     /* An absolute path, where files are left that let debuggers name the patches' functions. */
     const char *symbol_directory;
-    /* For a privileged caller that acts for a user: the target must be wholly that user's. */
+    /* For a privileged caller that acts for a user. The call is denied unless that user could
+     * trace the target. */
     const hotpatch_owner *owner;
     /* Called between attempts with what is in the way, or with NULL. Return false to cancel. */
     bool (*progress)(void *context, const char *obstacle);
     void *context;
-    /* Is given `context` and a line for each decision, never while threads are held. */
+    /* Called with `context` and one line for each decision, but never while threads are held. */
     void (*explain)(void *context, const char *decision);
 } hotpatch_options;
 
@@ -157,7 +159,8 @@ typedef struct hotpatch hotpatch;
 HOTPATCH_API hotpatch_error *hotpatch_new(const hotpatch_options *options, hotpatch **handle);
 __attribute__((visibility("default"))) void hotpatch_free(hotpatch *handle);
 
-/* `name` is used unless the patch names itself. */
+/* `patch` is the content of a patch file, a class file or a jar. `name` is used unless the patch
+ * names itself. */
 HOTPATCH_API hotpatch_error *hotpatch_apply(hotpatch *handle, pid_t pid, const char *name,
                                             const void *patch, size_t size);
 /* With a NULL name, an edit is named after its first site. */
@@ -171,21 +174,28 @@ HOTPATCH_API hotpatch_error *hotpatch_revert(hotpatch *handle, pid_t pid, const 
  * run, it first completes or undoes a change that was cut short. */
 HOTPATCH_API hotpatch_error *hotpatch_list(hotpatch *handle, pid_t pid,
                                            const hotpatch_patch **patches);
+/* The symbols that match a glob. */
 HOTPATCH_API hotpatch_error *hotpatch_symbols(hotpatch *handle, pid_t pid, const char *pattern,
                                               const hotpatch_symbol **symbols);
+/* The places in a function that can be changed. */
 HOTPATCH_API hotpatch_error *hotpatch_sites_in(hotpatch *handle, pid_t pid, const char *function,
                                                const hotpatch_site **sites);
+/* The places that refer to a symbol. */
 HOTPATCH_API hotpatch_error *hotpatch_sites_to(hotpatch *handle, pid_t pid, const char *symbol,
                                                const hotpatch_site **sites);
+/* Describes a patch without applying it. */
 HOTPATCH_API hotpatch_error *hotpatch_inspect(hotpatch *handle, const char *name, const void *patch,
                                               size_t size, const hotpatch_patch **contents);
 
-/* About the last call, failed or not: what a change did (a NULL name if it never began), the
- * target's command name ("" if unknown), what the user should be told, and the build IDs whose
- * debug files would have helped. */
+/* These four describe the handle's last call, even if it failed. */
+
+/* What a change did. Its `name` is NULL if it never began. */
 HOTPATCH_API const hotpatch_report *hotpatch_last_report(const hotpatch *handle);
+/* The target's command name, or "". */
 HOTPATCH_API const char *hotpatch_command(const hotpatch *handle);
+/* Warnings to pass on to the user. */
 HOTPATCH_API const hotpatch_text *hotpatch_notices(const hotpatch *handle);
+/* The build IDs whose debug files would have helped. */
 HOTPATCH_API const hotpatch_text *hotpatch_missing_debug_info(const hotpatch *handle);
 
 #ifdef __cplusplus

@@ -15,10 +15,10 @@ typedef struct {
 
 typedef struct {
     JNIEnv *jni;
-    jclass *classes; /* by handle, less one */
+    jclass *classes; /* handle N is at index N - 1 */
     size_t class_count;
     hp_agent_message request, reply;
-    const char *payload; /* zeros follow it */
+    const char *payload; /* followed by zeros, so its strings always end */
     jclass subject, other;
     agent_bytes answer;
 } agent_call;

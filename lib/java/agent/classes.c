@@ -40,8 +40,8 @@ uint32_t agent_loader(agent_call *call) {
     return append_signature(call, (*call->jni)->GetObjectClass(call->jni, loader));
 }
 
-/* Calls a static method if there is no object, or a constructor. It does nothing while an exception
- * is pending, so that calls can be chained. */
+/* Calls a method of the object, or with no object a static method or a constructor. It does nothing
+ * while an exception is pending, so that calls can be chained. */
 static jobject invoke(JNIEnv *jni, jobject object, const char *class_name, const char *name,
                       const char *descriptor, ...) {
     jclass class = (*jni)->ExceptionCheck(jni) ? NULL : (*jni)->FindClass(jni, class_name);

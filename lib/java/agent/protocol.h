@@ -8,27 +8,28 @@
 #define HP_AGENT_MAGIC UINT64_C(0x21746e6567617068)
 #define HP_AGENT_MAX_PAYLOAD (256U << 20)
 
-/* In the agent's data, where it is found by its first two words. */
+/* Lies in the agent's data. hotpatch finds it by scanning for the magic and the address. */
 typedef struct {
     uint64_t magic;
-    uint64_t address; /* its own */
+    uint64_t address; /* of this struct */
     uint64_t version;
     uint64_t ledger, ledger_size; /* the applied patches; opaque to the agent */
     char path[64];                /* the name under which the agent was loaded */
 } hp_agent_state;
 
-/* Classes are known by handles, which count from 1 and last for one connection. */
+/* The requests; "->" introduces the reply. `subject` and `other` are mostly handles of classes,
+ * which count from 1 and last for one connection. */
 typedef enum {
     /* -> the signatures of all loaded classes, each ended by a zero, in the order of their handles
      */
     HP_AGENT_CLASSES = 1,
-    /* The `subject`th changed class -> its handle or 0, whether its code is still as committed, and
-     * its name. It fails past the last. */
+    /* An index among the patched classes -> its handle (0 if it is unloaded), in `other` whether
+     * its code is still as committed, and its name. An index past the last fails. */
     HP_AGENT_HELD,
-    /* -> the loader's class and identity */
+    /* -> the signature of its loader's class, and in `other` that loader's identity hash */
     HP_AGENT_LOADER,
-    /* A name as the subject's loader, or the system's, resolves it -> its handle. With `other`, the
-     * class is initialised. */
+    /* A class name -> its handle. The subject's loader resolves it, or without a subject the
+     * system's. If `other` is set, the class is initialised. */
     HP_AGENT_LOAD,
     /* -> its class file, as it would be without this agent */
     HP_AGENT_BYTES,
@@ -37,8 +38,9 @@ typedef enum {
     /* Whether code in `subject` can use a member of `other`. The payload holds a
      * MethodHandles.Lookup method's name, the member's name, and a method descriptor. */
     HP_AGENT_LINK,
-    /* The payload holds a name, `other` bytes of the class as it was, and the class as it is to be:
-     * nothing, to restore it. Without a subject, the name is only forgotten. */
+    /* Prepares one class for the commit. The payload holds its name, its original class file of
+     * `other` bytes, and its new class file, which is empty to restore the original. Without a
+     * subject, the commit only drops the agent's entry for that name. */
     HP_AGENT_STAGE,
     /* Has the JVM check the staged classes, and changes nothing. */
     HP_AGENT_REHEARSE,
@@ -48,7 +50,7 @@ typedef enum {
 
 /* A reply's code is 0, or that of a failure, whose text is then the payload. */
 enum {
-    HP_AGENT_THROWN = 0x10000 /* the others are JVMTI's */
+    HP_AGENT_THROWN = 0x10000 /* a Java exception; other codes are jvmtiError values */
 };
 
 typedef struct {

@@ -1,5 +1,5 @@
-/* Changing classes. They are retransformed rather than redefined, so that the JVM keeps their first
- * bytes, and other agents' transformers still take their turn. */
+/* Changing classes. They are retransformed rather than redefined, so that the JVM keeps their
+ * original bytes, and other agents' transformers still run. */
 #include "java/agent/agent.h"
 
 #include <stdlib.h>
@@ -7,11 +7,11 @@
 
 typedef struct change {
     struct change *next;
-    jweak class;         /* NULL if it is only to be forgotten */
+    jweak class;         /* NULL if the commit only drops the entry of this name */
     agent_bytes payload; /* as staged: the name, the base, the replacement */
     agent_bytes base, replacement;
-    agent_bytes code; /* of all its methods, just after the commit */
-    bool was_offered;
+    agent_bytes code; /* all its methods' bytecodes after the commit, to detect drift */
+    bool was_offered; /* the hook has given the JVM the replacement */
 } change;
 
 typedef struct {
@@ -19,13 +19,15 @@ typedef struct {
     size_t size;
 } code_header;
 
-/* Other threads come to the hook when other agents change a class. */
+/* The committed changes. The hook reads them on any thread on which another agent retransforms a
+ * class, so they have a lock. */
 static jrawMonitorID lock;
 static change *held;
 
+/* These belong to the attach listener, for the length of one connection. */
 static JNIEnv *own_thread;
 static change *staged;
-static jclass spoiled;
+static jclass probed; /* the class whose bytes are captured; see retransform() */
 static agent_bytes *captured;
 
 static change *find(JNIEnv *jni, change *list, jclass class) {
@@ -41,7 +43,8 @@ static void offer(const void *bytes, size_t size, jint *new_size, unsigned char 
     }
 }
 
-/* HotSpot also passes the class that it is redefining with any that it has to load meanwhile. */
+/* When HotSpot loads some class during a redefinition, it calls the hook with that class's name
+ * but the redefined one's jclass. This tells the two calls apart. */
 static bool is_that_class(JNIEnv *jni, jclass class, jobject loader, const char *name) {
     char *signature = NULL;
     jobject own_loader = NULL;
@@ -64,8 +67,8 @@ static void JNICALL on_class_file(jvmtiEnv *jvmti, JNIEnv *jni, jclass class, jo
         return;
     bool is_ours = jni == __atomic_load_n(&own_thread, __ATOMIC_RELAXED);
     change *found = is_ours ? find(jni, staged, class) : NULL;
-    if (is_ours && spoiled && (*jni)->IsSameObject(jni, spoiled, class)) {
-        /* A version that no JVM takes ends the retransformation before it has changed anything. */
+    if (is_ours && probed && (*jni)->IsSameObject(jni, probed, class)) {
+        /* An invalid class version makes the JVM give up before it has changed anything. */
         agent_append(captured, bytes, (size_t)size);
         offer(bytes, (size_t)size, new_size, new_bytes);
         if (*new_bytes)
@@ -74,7 +77,8 @@ static void JNICALL on_class_file(jvmtiEnv *jvmti, JNIEnv *jni, jclass class, jo
         offer(found->replacement.bytes, found->replacement.size, new_size, new_bytes);
         found->was_offered = *new_bytes || !found->replacement.size;
     } else {
-        /* Where another agent has changed what ours was made from, its change stands. */
+        /* Another agent is retransforming. Our replacement stays, unless that agent has changed
+         * the bytes that it was made from. */
         (*jvmti)->RawMonitorEnter(jvmti, lock);
         found = find(jni, held, class);
         if (found && found->base.size == (size_t)size &&
@@ -95,10 +99,9 @@ jvmtiError agent_prepare_redefinition(void) {
     return error ? error : (*agent_jvmti)->CreateRawMonitor(agent_jvmti, "hotpatch", &lock);
 }
 
-static void set_hook(bool on) {
+static void set_hook(jvmtiEventMode mode) {
     (*agent_jvmti)
-        ->SetEventNotificationMode(agent_jvmti, on ? JVMTI_ENABLE : JVMTI_DISABLE,
-                                   JVMTI_EVENT_CLASS_FILE_LOAD_HOOK, NULL);
+        ->SetEventNotificationMode(agent_jvmti, mode, JVMTI_EVENT_CLASS_FILE_LOAD_HOOK, NULL);
 }
 
 static void drop(JNIEnv *jni, change **link) {
@@ -113,13 +116,13 @@ static void drop(JNIEnv *jni, change **link) {
 
 void agent_begin_redefinitions(JNIEnv *jni) {
     __atomic_store_n(&own_thread, jni, __ATOMIC_RELAXED);
-    set_hook(true);
+    set_hook(JVMTI_ENABLE);
 }
 
 void agent_end_redefinitions(JNIEnv *jni) {
     while (staged)
         drop(jni, &staged);
-    set_hook(held != NULL);
+    set_hook(held ? JVMTI_ENABLE : JVMTI_DISABLE);
     __atomic_store_n(&own_thread, NULL, __ATOMIC_RELAXED);
 }
 
@@ -137,7 +140,7 @@ static int compare_methods(const void *a, const void *b) {
     return memcmp(a, b, sizeof(jmethodID));
 }
 
-/* A changed constant shows here too: the JVM gives it a new place in the pool. */
+/* The bytecodes of all methods. A changed constant shows too, since it gets a new pool index. */
 static agent_bytes code_of(jclass class) {
     agent_bytes code = {0};
     jmethodID *methods = NULL;
@@ -169,7 +172,9 @@ uint32_t agent_held(agent_call *call) {
     return agent_reply_with(call, class);
 }
 
-/* The staged classes, and then `last`. The JVM checks each in turn before it changes any. */
+/* Retransforms the listed classes. With `last`, nothing changes: the JVM checks every class before
+ * it redefines any, and the hook spoils that one after it has copied its bytes to `seen`. That
+ * gives both a dry run and a way to read a class file. */
 static jvmtiError retransform(const change *list, jclass last, agent_bytes *seen) {
     agent_bytes classes = {0};
     jvmtiError error = JVMTI_ERROR_NONE;
@@ -177,13 +182,13 @@ static jvmtiError retransform(const change *list, jclass last, agent_bytes *seen
         error = list->class ? agent_append(&classes, &list->class, sizeof(jclass)) : error;
     if (last && !error)
         error = agent_append(&classes, &last, sizeof(jclass));
-    spoiled = last;
+    probed = last;
     captured = seen;
     if (!error && classes.size)
         error = (*agent_jvmti)
                     ->RetransformClasses(agent_jvmti, (jint)(classes.size / sizeof(jclass)),
                                          (const jclass *)(void *)classes.bytes);
-    spoiled = NULL;
+    probed = NULL;
     captured = NULL;
     free(classes.bytes);
     return last && seen->size ? JVMTI_ERROR_NONE : error;
@@ -214,10 +219,11 @@ uint32_t agent_stage(agent_call *call) {
 }
 
 uint32_t agent_rehearse(agent_call *call) {
-    jclass bystander = (*call->jni)->FindClass(call->jni, "java/lang/Void");
-    return bystander ? retransform(staged, bystander, &call->answer) : JVMTI_ERROR_NOT_FOUND;
+    jclass harmless = (*call->jni)->FindClass(call->jni, "java/lang/Void");
+    return harmless ? retransform(staged, harmless, &call->answer) : JVMTI_ERROR_NOT_FOUND;
 }
 
+/* Moves the first staged change to the committed ones, in place of any for the same class. */
 static void hold(JNIEnv *jni) {
     change **link = &held;
     if (staged->was_offered && staged->replacement.size)

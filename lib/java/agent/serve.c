@@ -1,4 +1,4 @@
-/* The agent's entry, and its connection. That ends when hotpatch does, however it does. */
+/* The agent's entry point and its request loop, which ends when hotpatch disconnects or dies. */
 #include "java/agent/agent.h"
 
 #include <errno.h>
@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    PATIENCE_SECONDS = 60, /* jcmd and its like wait while we do */
+    TIMEOUT_SECONDS = 60, /* we occupy the attach listener, which jcmd needs too */
     PAYLOAD_ZEROS = 4,
     LOCAL_REFERENCES = 64
 };
@@ -37,9 +37,14 @@ jvmtiError agent_reply_with(agent_call *call, jclass class) {
     return JVMTI_ERROR_NONE;
 }
 
-static bool transfer(int fd, void *bytes, size_t size, bool sending) {
+typedef enum {
+    RECEIVE,
+    SEND
+} direction;
+
+static bool transfer(int fd, void *bytes, size_t size, direction way) {
     for (char *at = bytes; size;) {
-        ssize_t count = sending ? send(fd, at, size, MSG_NOSIGNAL) : recv(fd, at, size, 0);
+        ssize_t count = way == SEND ? send(fd, at, size, MSG_NOSIGNAL) : recv(fd, at, size, 0);
         if (count < 0 && errno == EINTR)
             continue;
         if (count <= 0)
@@ -101,29 +106,29 @@ static uint32_t answer(agent_call *call) {
 }
 
 static bool serve_one(int fd, agent_call *call) {
-    if (!transfer(fd, &call->request, sizeof call->request, false) ||
+    if (!transfer(fd, &call->request, sizeof call->request, RECEIVE) ||
         call->request.size > HP_AGENT_MAX_PAYLOAD)
         return false;
     char *payload = calloc(1, call->request.size + PAYLOAD_ZEROS);
-    bool is_open = payload && transfer(fd, payload, call->request.size, false);
+    bool is_open = payload && transfer(fd, payload, call->request.size, RECEIVE);
     if (is_open) {
         call->payload = payload;
         call->reply = (hp_agent_message){0};
         call->answer.size = 0;
         call->reply.code = answer(call);
         call->reply.size = (uint32_t)call->answer.size;
-        is_open = transfer(fd, &call->reply, sizeof call->reply, true) &&
-                  transfer(fd, call->answer.bytes, call->answer.size, true);
+        is_open = transfer(fd, &call->reply, sizeof call->reply, SEND) &&
+                  transfer(fd, call->answer.bytes, call->answer.size, SEND);
     }
     free(payload);
     return is_open;
 }
 
 static void serve(JNIEnv *jni, int fd) {
-    const struct timeval patience = {PATIENCE_SECONDS, 0};
+    const struct timeval timeout = {TIMEOUT_SECONDS, 0};
     agent_call call = {.jni = jni};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     agent_begin_redefinitions(jni);
     while (serve_one(fd, &call)) {
     }
@@ -134,7 +139,7 @@ static void serve(JNIEnv *jni, int fd) {
     free(call.answer.bytes);
 }
 
-/* The options are "SOCKET:PATH", the latter the agent's own. */
+/* The options are "SOCKET:PATH": where hotpatch listens, and the path of this agent. */
 // NOLINTNEXTLINE(readability-non-const-parameter): JVMTI's signature
 JNIEXPORT jint JNICALL Agent_OnAttach(JavaVM *vm, char *options, void *reserved) {
     (void)reserved;
