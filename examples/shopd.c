@@ -10,8 +10,7 @@ __attribute__((noinline)) static int price(int net) {
 }
 
 int main(void) {
-    /* Where Yama is on, this lets a user who is not root run the demo. A service does not need it.
-     */
+    /* Lets a user who is not root run the demo under Yama. A real service does not need this. */
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     char line[64];
     for (int served = 1; fgets(line, sizeof line, stdin); served++) {
