@@ -75,6 +75,11 @@ static void heed_libraries(hp_session *session, const hp_record *record,
                            hp_transition *transition) {
     HP_EACH (dependency, &record->dependencies) {
         bool holds_site = dependency->roles & HP_HOLDS_SITE;
+        if (record->is_wanted && !holds_site)
+            hp_notice(
+                &session->program,
+                "%s leads into %s, which the process can unload; revert it before that happens",
+                record->header.name.text, dependency->path.text);
         if (dependency->is_lost && holds_site)
             hp_notice(&session->program,
                       "nothing is written where %s was: it has been unloaded or replaced",

@@ -13,48 +13,25 @@ uint32_t hp_image_checksum(const hp_image *image) {
     return (uint32_t)crc32_z(0, image->bytes, image->size);
 }
 
-/* A path, a zero, `gap` more bytes, and the ID. */
-static hp_alternate_link parse_link(hp_arena *arena, const uint8_t *bytes, size_t size,
-                                    size_t gap) {
-    size_t id = strnlen((const char *)bytes, size) + 1 + gap;
-    if (id >= size)
-        return (hp_alternate_link){"", ""};
-    return (hp_alternate_link){(const char *)bytes, hp_hex(arena, bytes + id, size - id, "")};
-}
-
-typedef enum {
-    NO_SUPPLEMENT,
-    NEEDS_SUPPLEMENT,
-    IS_SUPPLEMENT
-} supplement_role;
-
-/* DWARF 5's form of the link, which both files carry: a 16-bit version, a flag that is set in the
- * alternate file, the path, the ID's length, and the ID. */
-static supplement_role read_debug_sup(const hp_image *image, hp_alternate_link *link) {
-    const size_t header_size = 3;
-    size_t size = 0;
-    const uint8_t *bytes = hp_image_section_bytes(image, ".debug_sup", &size);
-    if (!bytes || size < header_size)
-        return NO_SUPPLEMENT;
-    *link = parse_link(image->arena, bytes + header_size, size - header_size, 1);
-    return bytes[header_size - 1] ? IS_SUPPLEMENT : NEEDS_SUPPLEMENT;
-}
-
 bool hp_image_alternate_link(const hp_image *image, hp_alternate_link *link) {
     size_t size = 0;
     const uint8_t *bytes = hp_image_section_bytes(image, ".gnu_debugaltlink", &size);
+    *link = (hp_alternate_link){"", ""};
+    /* libdw follows the references of DWARF 5's form, which `dwz -5` writes, into the wrong file.
+     */
     if (!bytes)
-        return read_debug_sup(image, link) == NEEDS_SUPPLEMENT;
-    *link = parse_link(image->arena, bytes, size, 0);
+        return hp_image_section_bytes(image, ".debug_sup", &size) != NULL;
+    /* A path, a zero, and the build ID. */
+    size_t id = strnlen((const char *)bytes, size) + 1;
+    if (id < size)
+        *link = (hp_alternate_link){(const char *)bytes,
+                                    hp_hex(image->arena, bytes + id, size - id, "")};
     return true;
 }
 
-const char *hp_alternate_id(const hp_image *image) {
-    hp_alternate_link link = {"", ""};
-    if (image->segments.count || hp_image_alternate_link(image, &link))
-        return NULL;
-    const char *id = read_debug_sup(image, &link) == IS_SUPPLEMENT ? link.id : image->build_id;
-    return *id ? id : NULL;
+bool hp_is_alternate_file(const hp_image *image) {
+    hp_alternate_link link;
+    return *image->build_id && !image->segments.count && !hp_image_alternate_link(image, &link);
 }
 
 static hp_error *unpack(hp_arena *arena, lzma_stream *stream, uint8_t **bytes) {

@@ -11,14 +11,14 @@ uint32_t hp_image_checksum(const hp_image *image);
 
 /* dwz moves what the debug files of a package have in common into an alternate file. */
 typedef struct {
-    const char *path; /* absolute, or relative to the debug file; "" if the link is damaged */
-    const char *id;   /* in hex */
+    const char *path; /* absolute, or relative to the debug file */
+    const char *id;   /* its build ID, in hex; "" for a link that cannot be followed */
 } hp_alternate_link;
 
 /* False if the image needs no alternate file. */
 bool hp_image_alternate_link(const hp_image *image, hp_alternate_link *link);
-/* The ID by which links name this image. NULL unless it has the form of an alternate file. */
-const char *hp_alternate_id(const hp_image *image);
+/* Whether it has the form of one: a build ID, and nothing to load. */
+bool hp_is_alternate_file(const hp_image *image);
 
 /* MiniDebugInfo: a compressed ELF file in .gnu_debugdata, with the names of a stripped image's
  * functions. `mini` stays as it is if there is none. */

@@ -14,7 +14,7 @@ hp_error *hp_program_add_debug_file(hp_program *program, int fd) {
     hp_error *error = hp_image_open(program->arena, fd, &image);
     if (error)
         return hp_explain(error, "cannot use the debug file");
-    bool is_of_use = hp_alternate_id(image) != NULL;
+    bool is_of_use = hp_is_alternate_file(image);
     HP_EACH (module, &program->modules)
         is_of_use |= *image->build_id && strcmp(module->image->build_id, image->build_id) == 0;
     if (!is_of_use)
@@ -54,8 +54,7 @@ static const char *folder_of(hp_arena *arena, const char *path) {
 }
 
 static bool has_id(const hp_image *image, const char *id) {
-    const char *alternate = image ? hp_alternate_id(image) : NULL;
-    return image && *id && strcmp(alternate ? alternate : image->build_id, id) == 0;
+    return image && *id && strcmp(image->build_id, id) == 0;
 }
 
 static hp_image *find_given(const hp_program *program, const char *id) {
@@ -109,7 +108,7 @@ static hp_image *find_alternate(const hp_program *program, const debug_file *deb
                                 hp_format(program->arena, "%s%s", folder, link->path))
                     .image;
     }
-    return has_id(found, link->id) && hp_alternate_id(found) ? found : NULL;
+    return has_id(found, link->id) && hp_is_alternate_file(found) ? found : NULL;
 }
 
 static debug_file find_debug_file(const hp_program *program, hp_module *module) {
@@ -149,10 +148,16 @@ const hp_image *hp_module_dwarf(hp_program *program, hp_module *module) {
     if (debug->alternate || !hp_image_alternate_link(debug, &link))
         return debug;
     hp_note_missing_build_id(program, link.id);
-    hp_notice(program,
-              "the debug information of %s cannot be used without its dwz file %s (ID %s); "
-              "install that, or pass it with --debug-file",
-              module->name, link.path, link.id);
+    if (*link.id)
+        hp_notice(program,
+                  "the debug information of %s cannot be used without its dwz file %s (build ID "
+                  "%s); install that, or pass it with --debug-file",
+                  module->name, link.path, link.id);
+    else
+        hp_notice(program,
+                  "the debug information of %s cannot be used: its link to a dwz file is damaged, "
+                  "or has the form of `dwz -5`",
+                  module->name);
     return NULL;
 }
 

@@ -32,6 +32,8 @@ static const struct {
     {"echo 'int f;' | gcc -flto -xc -c - -o bad.o", 3, "without -flto"},
     {"echo 'int f;' | clang -flto -xc -c - -o bad.o", 3, "without -flto"},
     {"echo '__thread int f;' | gcc -xc -c - -o bad.o", 3, "thread-local"},
+    {"echo 'char big[257 << 20];' | gcc -xc -c - -o bad.o", 3, "256 MiB, which is the limit"},
+    {"echo '.section .ctors,\"aw\"; .quad 0' | as -o bad.o", 3, "would never run"},
     {"strip fix.o -o bad.o", 3, "do not strip"},
     {"truncate -s 33M bad.o", 3, "larger than 32 MiB"},
     {"true", 1, "cannot read bad.o: No such file"},

@@ -67,6 +67,7 @@ TEST(a_record_of_version_1_opens) {
 TEST(a_record_of_version_2_opens) {
     HP_SCRATCH(arena);
     hp_record record = open_record(&arena, "record-2.bin");
+    ck_assert_uint_eq(record.dependencies.count, 0);
     const char *facts = "";
     HP_EACH (fact, &record.facts)
         facts = format("%s%d %s %lu;", facts, fact->kind, fact->value.text, hp_size(fact->range));
@@ -76,6 +77,18 @@ TEST(a_record_of_version_2_opens) {
     ck_assert(record.sites.count == 1 && record.facts.items[3].has_shape &&
               !record.facts.items[3].is_registered);
     ck_assert_uint_eq(record.sites.items[0].address, record.facts.items[3].range.start + 16);
+}
+
+TEST(a_record_of_version_3_opens) {
+    HP_SCRATCH(arena);
+    hp_record record = open_record(&arena, "record-3.bin");
+    ck_assert(record.header.version == 3 && record.dependencies.count == 1);
+    const hp_dependency *library = &record.dependencies.items[0];
+    ck_assert_str_eq(library->path.text, "/opt/plugin.so");
+    ck_assert_uint_eq(library->roles, HP_HOLDS_SITE | HP_HOLDS_IMPORT);
+    ck_assert(hp_contains(library->range, record.sites.items[0].address) &&
+              hp_contains(library->range, library->mark.address));
+    ck_assert_uint_eq(library->mark.value >> 48, 'H' << 8 | 'P');
 }
 
 TEST(a_ledger_of_version_1_opens) {

@@ -16,6 +16,7 @@ static const char *const places[][2] = {
     {"libstdc++.so.6:a::operator+(int)+4", "libstdc++.so.6,|a::operator+(int)||+4"},
     {"name[abi:cxx11]()", "|name[abi:cxx11]()||"},
     {"shop:0x1130+0", "shop,|0x1130||+0"},
+    {"shop:util.c:0x1130", "shop,util.c,|0x1130||"},
     {"", NULL},
     {"a:", NULL},
     {":f", NULL},

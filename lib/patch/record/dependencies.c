@@ -26,7 +26,8 @@ static void add_roles_of_link(const hp_program *program, uint8_t *roles, const h
     for (size_t i = 0; i < link->object->symbols.count; i++) {
         const hp_binding *binding = &link->symbols[i].binding;
         if (binding->is_bound && !binding->is_own_control)
-            add_role(program, roles, binding->address, HP_HOLDS_IMPORT);
+            add_role(program, roles, binding->tls_owner ? binding->tls_owner : binding->address,
+                     HP_HOLDS_IMPORT);
     }
 }
 
