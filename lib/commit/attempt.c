@@ -10,6 +10,7 @@
 #include "trace/seccomp.h"
 
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 
 #define DEFAULT_MAX_PAUSE (100 * HP_MS)
@@ -43,9 +44,8 @@ typedef struct {
 static hp_error *find_stale_stubs(attempt *self) {
     hp_session *session = self->session;
     hp_ranges spare = {0};
-    uint64_t unused = 0;
     HP_TRY(hp_spare_code(&session->program, &spare));
-    HP_TRY(hp_find_stub_slots(&session->process, &spare, &unused, &self->stale_stubs));
+    HP_TRY(hp_find_stub_slots(&session->process, &spare, NULL, &self->stale_stubs));
     HP_EACH (record, &session->records)
         if ((*record)->has_stale_stub)
             HP_PUSH(session->arena, &self->stale_stubs, (*record)->header.workspace);
@@ -72,14 +72,33 @@ static hp_error *set_hold(attempt *self, uint32_t hold) {
     return NULL;
 }
 
-static bool may_sleep_in_gate(attempt *self) {
+static bool handles_sigsys(const hp_process *process) {
+    char *status = NULL;
+    return !hp_succeeded(
+               hp_read_text(process->arena, process->directory, "status", &status, NULL)) ||
+           strtoull(hp_status_field(status, "SigCgt"), NULL, 16) >> (SIGSYS - 1) & 1;
+}
+
+/* Why the futex call in a gate could be fatal to some thread, or NULL. */
+static const char *parking_danger(attempt *self) {
     const hp_syscall wait = {SYS_futex, {0, FUTEX_WAIT_PRIVATE, 1}};
     const hp_process *process = &self->session->process;
-    HP_EACH (entry, &self->world.threads)
-        if (process->has_seccomp && entry->is_blocked && entry->thread.phase == HP_THREAD_HELD &&
+    bool is_dispatch_unknown = false;
+    HP_EACH (entry, &self->world.threads) {
+        if (entry->thread.phase != HP_THREAD_HELD)
+            continue;
+        hp_dispatch dispatch = hp_thread_dispatch(&entry->thread);
+        is_dispatch_unknown = is_dispatch_unknown || dispatch == HP_DISPATCH_UNKNOWN;
+        if (dispatch == HP_DISPATCH_ON)
+            return "a thread uses syscall user dispatch";
+        if (process->has_seccomp && entry->is_blocked &&
             !hp_succeeded(hp_seccomp_allows(process, &entry->thread, &wait, 1)))
-            return false;
-    return true;
+            return "a seccomp filter forbids futex";
+    }
+    /* A program that dispatches system calls has to handle SIGSYS. */
+    return is_dispatch_unknown && handles_sigsys(process)
+               ? "the process handles SIGSYS, and may use syscall user dispatch"
+               : NULL;
 }
 
 /* A thread that is nearly always in the function is never caught outside it. So gates go in first,
@@ -89,9 +108,12 @@ static hp_error *start_parking(attempt *self) {
     if (self->is_parking || !transition->can_park || !transition->wants_gates ||
         self->world.in_interiors)
         return NULL;
-    transition->can_park = may_sleep_in_gate(self);
-    if (!transition->can_park)
+    const char *danger = parking_danger(self);
+    if (danger) {
+        hp_debug("gates cannot make calls wait: %s", danger);
+        transition->can_park = false;
         return NULL;
+    }
     while (self->written < transition->moves.count &&
            transition->moves.items[self->written].phase <= HP_GATE)
         self->written++;

@@ -4,7 +4,12 @@
 #include "commit/transition.h"
 #include "commit/world.h"
 
-/* Has the kernel copy the pages now, so that a lack of memory shows early and costs no pause. */
+const char *hp_place_of_move(const hp_move *move);
+/* Tells the debug log that these moves were made, and how. */
+void hp_log_moves(const hp_move *moves, size_t count, const char *how);
+
+/* Triggers copy-on-write for the sites' pages now, so that a lack of memory shows before any
+ * change, and the copying does not lengthen the pause. */
 hp_error *hp_touch_pages(hp_session *session, const hp_transition *transition);
 /* Notes in the records what the program's own variables hold at this moment. */
 hp_error *hp_adopt_variables(hp_session *session, hp_transition *transition);
@@ -14,9 +19,9 @@ hp_error *hp_adopt_variables(hp_session *session, hp_transition *transition);
 hp_error *hp_write_stopped(hp_session *session, hp_world *world, hp_transition *transition,
                            size_t first, size_t end);
 
-/* A borrowed thread makes all moves while the others run. Where that turns out not to work,
- * `why_stop` is set, and what was done so far is a state that a transition can go on from. */
+/* A borrowed thread makes all moves while the others run. If that turns out not to work, it
+ * sets `why_stop`, and a new transition can go on from the moves that were made. */
 hp_error *hp_write_live(hp_session *session, hp_transition *transition);
-/* The same for some moves, on a thread that is held. `result` is the writer's. */
+/* Makes some moves on a thread that is already held. `result` is as for hp_emit_writer_stub. */
 hp_error *hp_write_from_inside(hp_session *session, hp_thread *thread, const hp_move *moves,
                                size_t count, int64_t *result);

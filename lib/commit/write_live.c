@@ -1,5 +1,6 @@
-/* Writes from inside. A borrowed thread runs all the stores from one stub that finishes by itself:
- * a write from outside can tear, and our death behind a self-jump would leave threads spinning. */
+/* Writes from inside the process, while its threads run. A borrowed thread makes all the stores, in
+ * one stub that finishes even if we die. From outside, a write could be seen half done, and our
+ * death could leave threads spinning on a self-jump. */
 #include "commit/watch.h"
 #include "commit/write.h"
 
@@ -15,8 +16,14 @@ static hp_step syscall_step(long number, uint64_t first, uint64_t second, uint64
     return (hp_step){.kind = HP_STEP_SYSCALL, .call = {number, {first, second, third}}};
 }
 
+typedef enum {
+    MAKE_WRITABLE,
+    RESTORE_PROTECTION
+} protection_change;
+
 static hp_error *add_protections(const hp_process *process, hp_arena *arena, const hp_ranges *pages,
-                                 bool opening, step_list *steps) {
+                                 protection_change change, step_list *steps) {
+    bool opening = change == MAKE_WRITABLE;
     HP_EACH (range, pages) {
         for (uint64_t at = range->start; at < range->end;) {
             const hp_mapping *mapping = hp_mapping_at(process, at);
@@ -47,12 +54,12 @@ static hp_error *list_steps(const hp_process *process, hp_arena *arena, const hp
                                hp_align_up(write->address + write->size, HP_PAGE)});
     }
     hp_ranges_merge(&pages);
-    /* The first registration takes milliseconds, so it comes before anything can be waiting. */
+    /* The first registration takes milliseconds, so it comes before any thread can be spinning. */
     if (has_code)
         HP_PUSH(arena, steps,
                 syscall_step(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE, 0,
                              0));
-    HP_TRY(add_protections(process, arena, &pages, true, steps));
+    HP_TRY(add_protections(process, arena, &pages, MAKE_WRITABLE, steps));
     for (const hp_move *move = moves; move < moves + count; move++) {
         hp_store stores[HP_MAX_STORES];
         size_t store_count = hp_plan_stores(&move->write, stores);
@@ -64,7 +71,7 @@ static hp_error *list_steps(const hp_process *process, hp_arena *arena, const hp
                     syscall_step(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0));
         }
     }
-    return add_protections(process, arena, &pages, false, steps);
+    return add_protections(process, arena, &pages, RESTORE_PROTECTION, steps);
 }
 
 hp_error *hp_write_from_inside(hp_session *session, hp_thread *thread, const hp_move *moves,
@@ -72,15 +79,15 @@ hp_error *hp_write_from_inside(hp_session *session, hp_thread *thread, const hp_
     HP_SCRATCH(scratch);
     step_list steps = {0};
     HP_TRY(list_steps(&session->process, &scratch, moves, count, &steps));
-    const hp_record *roomiest = moves->record;
+    const hp_record *largest = moves->record;
     for (const hp_move *move = moves; move < moves + count; move++)
-        if (hp_size(move->record->header.workspace) > hp_size(roomiest->header.workspace))
-            roomiest = move->record;
-    return hp_run_writer(&session->process, thread, hp_workspace_of(roomiest), steps.items,
+        if (hp_size(move->record->header.workspace) > hp_size(largest->header.workspace))
+            largest = move->record;
+    return hp_run_writer(&session->process, thread, hp_workspace_of(largest), steps.items,
                          steps.count, result);
 }
 
-/* A real-time thread that spins behind a self-jump could keep the writer from ever removing it. */
+/* A real-time thread that spins on a self-jump could keep the writer from ever removing it. */
 static hp_error *could_starve(const hp_process *process, const hp_transition *transition,
                               bool *could) {
     HP_SCRATCH(scratch);
@@ -136,10 +143,12 @@ hp_error *hp_write_live(hp_session *session, hp_transition *transition) {
         return NULL;
     }
     HP_TRY(error);
-    if (result < 0)
+    if (result == 0)
+        hp_log_moves(transition->moves.items, transition->moves.count, "from inside");
+    else if (result < 0)
         transition->why_stop = hp_format(
             session->arena, "the process cannot write its own code (%s)", strerror((int)-result));
-    else if (result > 0)
+    else
         transition->why_stop = "a site changed while it was being written";
     return result ? NULL : read_back(session, transition);
 }

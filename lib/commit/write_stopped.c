@@ -1,11 +1,28 @@
-/* Writes from outside. Each lies within one page, so our death leaves it done or not begun. */
+/* Writes through /proc/PID/mem while all threads are stopped. Each write lies within one page, so
+ * our death leaves it either done or not begun. */
 #include "commit/write.h"
 
 #include "base/clock.h"
+#include "base/debug.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+
+const char *hp_place_of_move(const hp_move *move) {
+    return move->site ? move->site->place.text : "the patch's control data";
+}
+
+void hp_log_moves(const hp_move *moves, size_t count, const char *how) {
+    for (const hp_move *move = moves; hp_debug_is_on() && move < moves + count; move++) {
+        HP_SCRATCH(scratch);
+        const hp_write *write = &move->write;
+        hp_debug("wrote %s over %s at %#" PRIx64 " (%s), %s",
+                 hp_hex(&scratch, write->after, write->size, " "),
+                 hp_hex(&scratch, write->before, write->size, " "), write->address,
+                 hp_place_of_move(move), how);
+    }
+}
 
 hp_error *hp_touch_pages(hp_session *session, const hp_transition *transition) {
     const hp_process *process = &session->process;
@@ -16,7 +33,7 @@ hp_error *hp_touch_pages(hp_session *session, const hp_transition *transition) {
         for (size_t i = 0; i < HP_COUNT(ends); i++) {
             const hp_mapping *mapping = hp_mapping_at(process, ends[i]);
             uint8_t byte = 0;
-            /* Only where the program cannot be changing that byte meanwhile. */
+            /* Rewriting a byte is safe only where the program cannot be changing it meanwhile. */
             if (ends[i] / HP_PAGE == touched || !mapping || !mapping->inode ||
                 mapping->protection & PROT_WRITE)
                 continue;
@@ -44,8 +61,10 @@ hp_error *hp_adopt_variables(hp_session *session, hp_transition *transition) {
     return NULL;
 }
 
+/* Our death could split a write across two pages, so a held thread makes it, preferably an idle
+ * one. */
 static hp_error *write_straddler(hp_session *session, hp_world *world, const hp_move *move) {
-    const char *place = move->site ? move->site->place.text : "the patch's control data";
+    const char *place = hp_place_of_move(move);
     for (int running = 0; running < 2; running++) {
         HP_EACH (entry, &world->threads) {
             bool ready = false;
@@ -65,8 +84,8 @@ static hp_error *write_straddler(hp_session *session, hp_world *world, const hp_
     return hp_fail(HOTPATCH_BUSY, "no thread could be borrowed to write %s", place);
 }
 
-/* Moves of one phase in one page share a write. Not so in writable memory of the program's, where
- * the kernel may be filling the bytes between them. */
+/* Moves of one phase in one page share a write, which rewrites the bytes between them. That is not
+ * done in the program's writable memory, where pending I/O may be filling those bytes. */
 static size_t batch_size(const hp_move *moves, size_t count) {
     size_t size = 0;
     while (size < count && moves[size].phase == moves->phase &&
@@ -98,8 +117,7 @@ static hp_error *write_batch(hp_session *session, hp_world *world, const hp_move
             return hp_fail(
                 is_expectation ? HOTPATCH_REFUSED : HOTPATCH_DRIFT,
                 "%s changed before it could be written: it holds %s, not the expected %s",
-                move->site ? move->site->place.text : "the patch's control data",
-                hp_hex(session->arena, site, write->size, " "),
+                hp_place_of_move(move), hp_hex(session->arena, site, write->size, " "),
                 hp_hex(session->arena, write->before, write->size, " "));
         memcpy(site, write->after, write->size);
     }
@@ -109,8 +127,7 @@ static hp_error *write_batch(hp_session *session, hp_world *world, const hp_move
                              hp_size(changed));
 }
 
-/* A write that failed may have left anything, so what is there is replaced unseen; only bytes that
- * were not ours to begin with are spared. */
+/* Restores a move's old bytes, whatever is there now: a failed write may have left anything. */
 static hp_error *take_back(hp_session *session, hp_world *world, const hp_move *move) {
     hp_move reverse = *move;
     memcpy(reverse.write.after, move->write.before, sizeof reverse.write.after);
@@ -126,9 +143,14 @@ hp_error *hp_write_stopped(hp_session *session, hp_world *world, hp_transition *
     while (!error && done < end) {
         size_t count = batch_size(moves + done, end - done);
         error = write_batch(session, world, moves + done, count);
+        if (!error)
+            hp_log_moves(moves + done, count, "with all threads stopped");
+        /* A write that failed may have been made in part, so it is taken back too. */
         if (!error || error->code == HOTPATCH_FAILED)
             done += count;
     }
+    if (error)
+        hp_debug("taking back %zu writes: %s", done, error->message);
     while (error && done > 0 && hp_succeeded(take_back(session, world, &moves[done - 1])))
         done--;
     return error;

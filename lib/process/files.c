@@ -1,4 +1,4 @@
-/* Opening what a target maps. Its file system is not to be trusted. */
+/* Opens a target's files. The target controls its own file system, so nothing there is trusted. */
 #include "process/process.h"
 
 #include "base/kernel.h"
@@ -10,9 +10,10 @@
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
-/* Opening a FIFO or a device can block or have effects; a path descriptor does neither. */
+/* Opening a FIFO or a device can block or have effects; an O_PATH descriptor does neither. */
 static int reopen_if_regular(int path_fd, uint64_t inode) {
     struct stat status;
     int fd = -1;
@@ -87,4 +88,22 @@ int hp_open_mapped_file(const hp_process *process, const hp_mapping *mapping, bo
         fd = reopen_if_regular(locate_in_root(process, hp_path_in_root(process, mapping->path)),
                                mapping->inode);
     return fd;
+}
+
+bool hp_is_remote_file(const hp_process *process, const hp_mapping *mapping) {
+    /* As statfs names them: FUSE, NFS, CIFS, SMB2, 9p, Ceph, AFS and Lustre. */
+    static const uint32_t remote_types[] = {0x65735546, 0x6969,     0xff534d42, 0xfe534d42,
+                                            0x01021997, 0x00c36400, 0x6b414653, 0x0bd00bd0};
+    bool certain = false;
+    int fd = mapping->inode && !mapping->device_major
+                 ? hp_open_mapped_file(process, mapping, &certain)
+                 : -1;
+    if (fd < 0)
+        return false;
+    struct statfs file_system;
+    bool is_remote = fstatfs(fd, &file_system) != 0;
+    close(fd);
+    for (size_t i = 0; i < HP_COUNT(remote_types) && !is_remote; i++)
+        is_remote = (uint32_t)file_system.f_type == remote_types[i];
+    return is_remote;
 }

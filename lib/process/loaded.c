@@ -11,24 +11,31 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-    MAX_SEGMENTS = 64,
-    MAX_BUILD_ID = 64,
-    MAX_DYNAMIC_ENTRIES = 256
-};
+static bool read_whole(const hp_process *process, uint64_t address, void *bytes, size_t size) {
+    return hp_read_some(process, address, bytes, size) == size;
+}
+
+/* Notes and dynamic sections come from the file, so a longer one than this is no real one. */
+#define MAX_TABLE_SIZE (UINT64_C(16) << 20)
+
+/* NULL unless all of it can be read. */
+static void *read_table(const hp_process *process, hp_arena *arena, hp_range range) {
+    void *bytes = hp_size(range) <= MAX_TABLE_SIZE ? hp_allocate(arena, hp_size(range), 1) : NULL;
+    return bytes && read_whole(process, range.start, bytes, hp_size(range)) ? bytes : NULL;
+}
 
 static const char *build_id_in(const hp_process *process, const Elf64_Phdr *segment,
                                uint64_t bias) {
-    uint8_t notes[HP_PAGE];
-    size_t size = hp_read_some(process, bias + segment->p_vaddr, notes,
-                               hp_min(segment->p_filesz, sizeof notes));
+    HP_SCRATCH(scratch);
+    uint64_t size = segment->p_filesz;
+    const uint8_t *notes = read_table(process, &scratch, hp_span(bias + segment->p_vaddr, size));
     uint64_t alignment = segment->p_align == 8 ? 8 : 4;
     Elf64_Nhdr note;
-    for (uint64_t at = 0; at + sizeof note <= size;) {
+    for (uint64_t at = 0; notes && at + sizeof note <= size;) {
         memcpy(&note, notes + at, sizeof note);
         uint64_t value = hp_align_up(at + sizeof note + note.n_namesz, alignment);
         if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
-            note.n_descsz <= MAX_BUILD_ID && value + note.n_descsz <= size &&
+            value + note.n_descsz <= size &&
             memcmp(notes + at + sizeof note, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
             return hp_hex(process->arena, notes + value, note.n_descsz, "");
         at = hp_align_up(value + note.n_descsz, alignment);
@@ -36,20 +43,25 @@ static const char *build_id_in(const hp_process *process, const Elf64_Phdr *segm
     return "";
 }
 
-static size_t read_segments(const hp_process *process, uint64_t start, Elf64_Phdr *segments) {
+/* NULL if no 64-bit ELF file starts there. */
+static const Elf64_Phdr *read_segments(const hp_process *process, hp_arena *arena, uint64_t start,
+                                       size_t *count) {
     Elf64_Ehdr header;
-    if (hp_read_some(process, start, &header, sizeof header) != sizeof header ||
+    if (!read_whole(process, start, &header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
-        return 0;
-    return hp_read_some(process, start + header.e_phoff, segments,
-                        hp_min(header.e_phnum, MAX_SEGMENTS) * sizeof *segments) /
-           sizeof *segments;
+        return NULL;
+    *count = header.e_phnum;
+    return read_table(process, arena, hp_span(start + header.e_phoff, *count * sizeof(Elf64_Phdr)));
 }
 
-/* False for a file that the process only reads. */
+/* False unless an ELF file starts there and some of it is mapped as code. */
 static bool read_module(const hp_process *process, uint64_t start, hp_loaded *module) {
-    Elf64_Phdr segments[MAX_SEGMENTS];
-    const Elf64_Phdr *end = segments + read_segments(process, start, segments);
+    HP_SCRATCH(scratch);
+    size_t count = 0;
+    const Elf64_Phdr *segments = read_segments(process, &scratch, start, &count);
+    if (!segments)
+        return false;
+    const Elf64_Phdr *end = segments + count;
     const Elf64_Phdr *first = segments;
     while (first < end && first->p_type != PT_LOAD)
         first++;
@@ -76,7 +88,7 @@ static bool read_module(const hp_process *process, uint64_t start, hp_loaded *mo
     return runs;
 }
 
-/* Spares the process a page fault in each data file that it maps. */
+/* A quick test that keeps us from reading, and so faulting in, a page of every mapped data file. */
 static bool is_followed_by_code(const hp_mappings *all, const hp_mapping *first) {
     const size_t reach = 4;
     for (const hp_mapping *next = first; next < all->items + all->count && next < first + reach;
@@ -100,27 +112,29 @@ hp_error *hp_list_loaded(const hp_process *process, hp_loaded_list *list) {
     return hp_arena_check(process->arena);
 }
 
-/* The linker takes the write permission away as its last step with a module. */
+/* The dynamic linker's last step with a module is to make its RELRO segment read-only. */
 static bool is_relocated(const hp_process *process, const hp_loaded *module) {
     if (!hp_size(module->read_only_when_linked))
         return true;
     const hp_mapping *mapping = hp_mapping_at(process, module->read_only_when_linked.start);
     const hp_mapping *last = hp_mapping_at(process, module->range.end - 1);
-    /* It first reserves the whole range read-only, from the file's start. */
+    /* That segment is read-only at the very start too, when the linker has only reserved the range.
+     */
     bool is_reserved_only = last && last->inode && !(last->protection & PROT_WRITE) &&
                             module->range.end > module->read_only_when_linked.end;
     return mapping && mapping->protection == PROT_READ && !is_reserved_only;
 }
 
 static bool linker_is_at_rest(const hp_process *process, const hp_loaded *program) {
-    Elf64_Dyn entries[MAX_DYNAMIC_ENTRIES];
-    size_t size = hp_read_some(process, program->dynamic.start, entries,
-                               hp_min(sizeof entries, hp_size(program->dynamic)));
+    HP_SCRATCH(scratch);
+    size_t size = hp_size(program->dynamic);
+    const Elf64_Dyn *entries = read_table(process, &scratch, program->dynamic);
+    if (!entries)
+        return size == 0;
     for (size_t i = 0; i < size / sizeof *entries && entries[i].d_tag != DT_NULL; i++) {
         struct r_debug state;
         if (entries[i].d_tag == DT_DEBUG)
-            return hp_read_some(process, entries[i].d_un.d_ptr, &state, sizeof state) ==
-                       sizeof state &&
+            return read_whole(process, entries[i].d_un.d_ptr, &state, sizeof state) &&
                    state.r_state == RT_CONSISTENT;
     }
     return true;
@@ -129,7 +143,8 @@ static bool linker_is_at_rest(const hp_process *process, const hp_loaded *progra
 bool hp_is_linked(const hp_process *process, const hp_loaded_list *list, const hp_loaded *module) {
     if (hp_is_in_exec(process))
         return false;
-    /* Not every static program protects itself, and none has a linker at work on it. */
+    /* A static program has no dynamic linker to wait for, and may never protect its RELRO segment.
+     */
     if (!process->interpreter && hp_contains(module->range, process->entry_point))
         return true;
     HP_EACH (other, list) {

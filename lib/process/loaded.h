@@ -1,4 +1,4 @@
-/* The builds that a process has loaded, told from its memory alone: its files may be deleted, or
+/* The modules that a process has loaded, read from its memory alone. Their files may be deleted, or
  * lie on a file system that does not answer. */
 #pragma once
 
@@ -8,7 +8,7 @@ typedef struct {
     const char *build_id; /* in hex; "" if it has none */
     hp_range range;
     hp_range dynamic;
-    hp_range read_only_when_linked;
+    hp_range read_only_when_linked; /* the whole pages of its RELRO segment */
 } hp_loaded;
 
 typedef HP_VECTOR(hp_loaded) hp_loaded_list;
@@ -19,5 +19,5 @@ hp_error *hp_list_loaded(const hp_process *process, hp_loaded_list *list);
 bool hp_is_linked(const hp_process *process, const hp_loaded_list *list, const hp_loaded *module);
 /* Whether this page is the file's own, and not a copy that someone has written to. */
 bool hp_is_file_page(const hp_process *process, uint64_t address);
-/* As between vfork and exec. */
+/* Whether it shares its parent's address space, as between vfork and exec. */
 bool hp_borrows_parents_memory(const hp_process *process);

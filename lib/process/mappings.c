@@ -2,6 +2,7 @@
 #include "arch/arch.h"
 #include "process/process.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -19,7 +20,7 @@ static bool take_number(char **cursor, int base, char separator, uint64_t *value
 }
 
 static bool parse_line(char *line, hp_mapping *mapping) {
-    uint64_t device = 0;
+    uint64_t device_minor = 0;
     if (!take_number(&line, 16, '-', &mapping->range.start) ||
         !take_number(&line, 16, ' ', &mapping->range.end) || strnlen(line, 5) < 5)
         return false;
@@ -27,8 +28,10 @@ static bool parse_line(char *line, hp_mapping *mapping) {
                           (line[2] == 'x' ? PROT_EXEC : 0);
     mapping->is_shared = line[3] == 's';
     line += 5;
-    if (!take_number(&line, 16, ' ', &mapping->offset) || !take_number(&line, 16, ':', &device) ||
-        !take_number(&line, 16, ' ', &device) || !take_number(&line, 10, ' ', &mapping->inode))
+    if (!take_number(&line, 16, ' ', &mapping->offset) ||
+        !take_number(&line, 16, ':', &mapping->device_major) ||
+        !take_number(&line, 16, ' ', &device_minor) ||
+        !take_number(&line, 10, ' ', &mapping->inode))
         return false;
     mapping->path = line + strspn(line, " ");
     return mapping->range.start < mapping->range.end;
@@ -66,7 +69,24 @@ const hp_mapping *hp_mapping_at(const hp_process *process, uint64_t address) {
     return mapping && hp_contains(mapping->range, address) ? mapping : NULL;
 }
 
-/* The highest pages of a gap: a heap grows into it from below. */
+bool hp_any_thread_can_read(const hp_process *process, uint64_t address) {
+    HP_SCRATCH(scratch);
+    const hp_mapping *mapping = hp_mapping_at(process, address);
+    if (!mapping || !(mapping->protection & PROT_READ))
+        return false;
+    /* Only smaps shows keys, and it is slow for a large process. No program gives the vDSO one. */
+    if (mapping->range.start == process->vdso)
+        return true;
+    char *text = NULL;
+    if (!hp_succeeded(hp_read_text(&scratch, process->directory, "smaps", &text, NULL)))
+        return false;
+    const char *heading = hp_format(&scratch, "\n%08" PRIx64 "-", mapping->range.start);
+    const char *entry =
+        strncmp(text, heading + 1, strlen(heading + 1)) == 0 ? text : strstr(text, heading);
+    return entry && strtol(hp_status_field(entry, "ProtectionKey"), NULL, 10) == 0;
+}
+
+/* Takes the highest pages of a gap, because a heap may grow into it from below. */
 static bool top_of(hp_range gap, const hp_ranges *taken, uint64_t size, uint64_t *start) {
     gap.end = hp_align_down(gap.end, HP_PAGE);
     for (bool moved = true; moved && hp_size(gap) >= size;) {

@@ -1,4 +1,4 @@
-/* Whether a user could do to a thread all that we would do for them. */
+/* Checks that a user for whom we act could have traced the thread without us. */
 #include "process/process.h"
 
 #include <fcntl.h>

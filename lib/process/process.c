@@ -3,6 +3,7 @@
 #include "arch/thread.h"
 #include "base/clock.h"
 #include "base/kernel.h"
+#include "process/denial.h"
 #include "process/scheduling.h"
 #include "process/tasks.h"
 
@@ -14,7 +15,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -126,11 +126,31 @@ void hp_process_let_go(hp_process *process) {
     if (process->end_tracing)
         process->end_tracing(process);
     hp_restore_scheduling(process);
-    flock(process->memory, LOCK_UN);
+    hp_process_unlock(process);
     pthread_sigmask(SIG_SETMASK, &process->own_signal_mask, NULL);
-    /* One that we took may have been about a child of the host program's. */
+    /* A SIGCHLD that we consumed may have been about a child of the host program's. */
     if (process->took_child_signal)
         kill(getpid(), SIGCHLD);
+}
+
+static hp_error *open_memory(hp_process *process) {
+    hp_error *error =
+        open_kept(process->arena, process->directory, "mem", O_RDWR, &process->memory);
+    if (!error || error->code != HOTPATCH_DENIED)
+        return error;
+    /* The file belongs to root for a moment during an exec, and for good after an exit. */
+    hp_sleep(HP_MS);
+    if (hp_succeeded(
+            open_kept(process->arena, process->directory, "mem", O_RDWR, &process->memory))) {
+        hotpatch_error_free(error);
+        return NULL;
+    }
+    char state = hp_thread_run_state(process, process->live_thread);
+    if (!state || state == 'Z')
+        return hp_first_error(hp_fail(HOTPATCH_FAILED, "the process has exited"), error);
+    return hp_blame_selinux(hp_explain(error, "not permitted to trace it; that takes root, or its "
+                                              "own user where kernel.yama.ptrace_scope is 0"),
+                            "ptrace");
 }
 
 hp_error *hp_process_open(hp_arena *arena, pid_t pid, const hotpatch_owner *owner,
@@ -150,12 +170,9 @@ hp_error *hp_process_open(hp_arena *arena, pid_t pid, const hotpatch_owner *owne
     if (process->pidfd < 0)
         return hp_fail_errno("cannot refer to the process");
     HP_TRY(hp_defer_close(arena, process->pidfd));
-    error = open_kept(arena, process->directory, "mem", O_RDWR, &process->memory);
-    if (error && error->code == HOTPATCH_DENIED)
-        return hp_explain(error, "not permitted to trace it; that takes root, or its own user "
-                                 "where kernel.yama.ptrace_scope is 0");
-    HP_TRY(error);
-    /* After the memory is open, so that it is this program's that the check vouches for. */
+    HP_TRY(open_memory(process));
+    /* Checked after the memory is open. Otherwise an exec in between could give us the memory of a
+     * set-user-ID program. */
     HP_TRY(hp_check_owner(process, process->live_thread));
     HP_TRY(hp_process_check(process));
     HP_TRY(read_auxiliary_vector(process));
@@ -174,13 +191,8 @@ bool hp_is_in_exec(const hp_process *process) {
     return !process->entry_point || !process->random_bytes;
 }
 
-bool hp_process_try_lock(const hp_process *process) {
-    /* Only those who may trace the process can open this file, and so hold up others. */
-    return flock(process->memory, LOCK_EX | LOCK_NB) == 0;
-}
-
-/* The memory that we hold outlives an exec while anyone else uses it, if only to read its maps.
- * So the random bytes that each exec leaves on the stack are read from it, and by process ID. */
+/* The address space behind our mem file outlives an exec while anyone else uses it, if only to read
+ * its maps. So we read AT_RANDOM's bytes both from that file and by process ID, and compare. */
 static bool has_left_its_memory(const hp_process *process) {
     uint8_t held[16] = {0};
     uint8_t current[sizeof held] = {0};
@@ -208,10 +220,12 @@ hp_error *hp_process_check(const hp_process *process) {
 hp_error *hp_blame_ending(const hp_process *process, hp_error *error) {
     if (!error || !process->is_open)
         return error;
-    /* Memory that has gone reads as zeros, which can look like a reason to refuse. */
-    if (error->errnum != ESRCH && error->errnum != ENOENT && error->code != HOTPATCH_REFUSED)
+    /* Memory that has gone reads as zeros, which can look like a reason to refuse. And the kernel
+     * denies access to a thread that has died. */
+    if (error->errnum != ESRCH && error->errnum != ENOENT && error->code != HOTPATCH_REFUSED &&
+        error->code != HOTPATCH_DENIED)
         return error;
-    /* Once one thread has been killed, the others need only a processor to follow. */
+    /* When one thread has been killed, the others may take a moment to follow. */
     uint64_t deadline = hp_now() + (error->errnum == ESRCH ? process->timeout : 0);
     hp_error *ending = NULL;
     while (!(ending = hp_process_check(process)) && hp_now() < deadline)
@@ -248,12 +262,23 @@ hp_error *hp_find_pointers(const hp_process *process, hp_arena *arena, hp_range 
     return NULL;
 }
 
+static hp_error *explain_failed_write(const hp_process *process, uint64_t address) {
+    hp_error *error = hp_fail_errno("cannot write the process's memory at %#" PRIx64, address);
+    error = hp_first_error(hp_process_check(process), error);
+    if (error->errnum != EIO || !hp_kernel_forbids_forced_writes())
+        return error;
+    return hp_first_error(
+        hp_fail(HOTPATCH_DENIED,
+                "this kernel forbids writes to a process's code through /proc/PID/mem; boot it "
+                "with proc_mem.force_override=always"),
+        error);
+}
+
 hp_error *hp_write_verified(const hp_process *process, uint64_t address, const void *bytes,
                             size_t size) {
     errno = EIO; /* for a short write */
     if (pwrite(process->memory, bytes, size, (off_t)address) != (ssize_t)size) {
-        hp_error *error = hp_fail_errno("cannot write the process's memory at %#" PRIx64, address);
-        return hp_first_error(hp_process_check(process), error);
+        return explain_failed_write(process, address);
     }
     uint8_t chunk[16384];
     for (size_t at = 0; at < size; at += sizeof chunk) {

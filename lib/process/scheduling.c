@@ -23,7 +23,7 @@ void hp_avoid_processor(hp_process *process, int processor) {
     if (!CPU_COUNT(&process->own_processors))
         process->own_processors = allowed;
     CPU_CLR((size_t)processor, &allowed);
-    /* With all of them busy, the scheduler knows best. */
+    /* If the target uses every processor, the choice is left to the scheduler. */
     process->is_crowded = process->is_crowded || !CPU_COUNT(&allowed);
     sched_setaffinity(0, sizeof allowed, process->is_crowded ? &process->own_processors : &allowed);
 }

@@ -1,13 +1,13 @@
-/* Keeping our own work out of the way of the target's. Both last until the process is let go. */
+/* Keeps our own work out of the target's way. The settings last until hp_process_let_go. */
 #pragma once
 
 #include "process/process.h"
 
-/* Makes our short sleeps as short as they were asked to be. */
+/* Turns off timer slack, so that our short sleeps do not lengthen a pause. */
 void hp_sleep_precisely(hp_process *process);
-/* Moves us off this processor, on which a thread of the target runs, if another is left to us. */
+/* Moves us off a processor that the target uses, if another is left to us. Ignores -1. */
 void hp_avoid_processor(hp_process *process, int processor);
-/* The same for those of a few threads, as it would take long to look at thousands. */
+/* The same for each running thread of a small process, or for the main thread of a large one. */
 void hp_avoid_busy_processors(hp_process *process);
 bool hp_has_own_processor(const hp_process *process);
 void hp_restore_scheduling(hp_process *process);

@@ -157,7 +157,8 @@ hp_error *hp_seccomp_allows(const hp_process *process, hp_thread *thread, const 
             return hp_fail_errno("cannot read thread %d's seccomp filter", thread->id);
         if (length < 0 && thread->has_no_filter)
             return NULL;
-        /* EINVAL may also mean strict mode, in which a thread can only read and write. */
+        /* EINVAL means no filter, or strict mode. A thread that is in any call but read and write
+         * cannot be in strict mode. */
         long call_now = hp_syscall_number(&thread->registers);
         if (length < 0 && errno == EINVAL && process->kernel_shows_filters && call_now >= 0 &&
             call_now != SYS_read && call_now != SYS_write)

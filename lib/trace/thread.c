@@ -1,9 +1,10 @@
 #include "trace/thread.h"
 
 #include "base/clock.h"
+#include "process/denial.h"
 #include "process/scheduling.h"
 #include "trace/hold.h"
-#include "trace/seccomp.h"
+#include "trace/waits.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -16,7 +17,6 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-/* A traced thread that ptrace cannot find is being killed; the next wait collects it. */
 static hp_error *request(const hp_thread *thread, enum __ptrace_request what, uintptr_t address,
                          uintptr_t data, const char *action) {
     if (ptrace(what, thread->id, address, data) >= 0)
@@ -24,6 +24,7 @@ static hp_error *request(const hp_thread *thread, enum __ptrace_request what, ui
     return hp_fail_errno("cannot %s thread %d", action, thread->id);
 }
 
+/* A traced thread that ptrace cannot find is being killed. The next wait collects it. */
 static hp_error *unless_vanished(hp_error *error) {
     if (!error || error->errnum != ESRCH)
         return error;
@@ -33,8 +34,12 @@ static hp_error *unless_vanished(hp_error *error) {
 
 static void mark_gone(hp_process *process, hp_thread *thread) {
     thread->phase = HP_THREAD_GONE;
-    if (thread->id == process->pid)
-        process->main_thread_gone = true;
+    if (thread->id != process->pid)
+        return;
+    process->main_thread_gone = true;
+    /* No wait reports on the main thread while other threads are left. */
+    if (!thread->exit_status)
+        thread->exit_status = hp_read_task(process, thread->id).exit_status;
 }
 
 static bool has_exited(const hp_process *process, const hp_thread *thread) {
@@ -46,12 +51,17 @@ static hp_error *explain_refusal(const hp_process *process, const hp_thread *thr
                                  hp_error *error) {
     hp_arena *arena = process->arena;
     char *text = NULL;
+    /* An attach that waited for another thread's exec finds the old main thread dead, and gives
+     * EPERM. By then the process's ID belongs to a live thread again. */
+    hp_error *ending = hp_process_check(process);
+    if (ending)
+        return hp_first_error(ending, error);
     const char *path = hp_format(arena, "%d/status", thread->id);
     long tracer = hp_succeeded(hp_read_text(arena, process->tasks, path, &text, NULL))
                       ? strtol(hp_status_field(text, "TracerPid"), NULL, 10)
                       : 0;
     if (tracer == 0)
-        return error;
+        return error->errnum == EACCES ? hp_blame_selinux(error, "ptrace") : error;
     hotpatch_error_free(error);
     path = hp_format(arena, "/proc/%ld/comm", tracer);
     const char *name = hp_succeeded(hp_read_text(arena, AT_FDCWD, path, &text, NULL)) ? text : "";
@@ -88,7 +98,7 @@ hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
         process->wait_steps++;
         if (error && !has_exited(process, thread))
             return explain_refusal(process, thread, error);
-        /* An ID that has passed to another process is left undisturbed. */
+        /* If the ID has passed to another process, that one must not be stopped. */
         if (!hp_succeeded(error) ||
             (syscall(SYS_tgkill, process->pid, thread->id, 0) != 0 && errno == ESRCH)) {
             mark_gone(process, thread);
@@ -111,29 +121,7 @@ hp_error *hp_thread_set_registers(hp_thread *thread, const hp_registers *registe
     return NULL;
 }
 
-static bool is_stop_signal(int signal) {
-    return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
-}
-
-/* Some calls return EINTR for a mere stop, and others come back through restart_syscall, which a
- * filter may punish. Have the kernel make those calls again, unless a real signal is handled. */
-static hp_error *hide_stop(const hp_process *process, hp_thread *thread) {
-    long call = hp_syscall_number(&thread->registers);
-    hp_syscall_fate fate = hp_fate_of_syscall(&thread->registers);
-    if (call < 0 || thread->is_job_stopped || thread->is_at_syscall ||
-        is_stop_signal(thread->signal))
-        return NULL;
-    hp_syscall restart = {.number = SYS_restart_syscall};
-    if (!(fate == HP_SYSCALL_GIVES_EINTR && hp_syscall_can_repeat(call)) &&
-        !(fate == HP_SYSCALL_RESUMES &&
-          !hp_succeeded(hp_seccomp_allows(process, thread, &restart, 1))))
-        return NULL;
-    hp_registers registers = thread->registers;
-    hp_restart_syscall(&registers, call);
-    return unless_vanished(hp_thread_set_registers(thread, &registers));
-}
-
-static hp_error *note_stop(const hp_process *process, hp_thread *thread, int status) {
+static hp_error *note_stop(hp_process *process, hp_thread *thread, int status) {
     int signal = status & 0xff;
     bool is_event = status >> 8 == PTRACE_EVENT_STOP;
     thread->has_no_filter = false;
@@ -146,18 +134,19 @@ static hp_error *note_stop(const hp_process *process, hp_thread *thread, int sta
         return unless_vanished(error);
     thread->phase = HP_THREAD_HELD;
     HP_TRY(error);
-    /* At every stop: it may have run a set-user-ID program since the last. */
+    /* Checked at every stop, since the thread may have run a set-user-ID program meanwhile. */
     HP_TRY(hp_check_owner(process, thread->id));
     if (vector.iov_len != sizeof thread->registers)
         return hp_refuse("thread %d runs 32-bit code", thread->id);
-    return hide_stop(process, thread);
+    return unless_vanished(hp_hide_stop(process, thread));
 }
 
 bool hp_thread_peek(const hp_process *process, pid_t id, siginfo_t *info) {
     const int options = WEXITED | WNOHANG | __WALL;
     if (waitid(P_PID, (id_t)id, info, options | WSTOPPED | WNOWAIT) != 0)
         return false;
-    /* Collecting passes the exit status on to the parent, or would use it up if that is us. */
+    /* Collecting passes the exit status on to the real parent. If the host program is that parent,
+     * collecting would take the status from it. */
     if (info->si_pid && info->si_code != CLD_TRAPPED &&
         !(id == process->pid && process->is_our_child))
         waitid(P_PID, (id_t)id, &(siginfo_t){0}, options);
@@ -171,13 +160,17 @@ static hp_error *peek(hp_process *process, hp_thread *thread) {
         return hp_fail_errno("cannot wait for thread %d", thread->id);
     if (info.si_pid && info.si_code == CLD_TRAPPED)
         return note_stop(process, thread, info.si_status);
+    if (info.si_pid)
+        thread->exit_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
+                                                         : W_EXITCODE(0, info.si_status);
     if (!is_ours || info.si_pid)
         mark_gone(process, thread);
     return NULL;
 }
 
-/* No wait reports a main thread that exits before the others, or that an exec has replaced. And an
- * exec can lose the request to stop, so a new program is asked again, if it is ours to ask. */
+/* No wait reports a main thread that exits before the others, or that an exec has replaced. An exec
+ * can also lose our request to stop, so it is repeated; that fails unless we trace the new main
+ * thread. */
 static bool main_thread_may_stop(const hp_process *process, const hp_thread *thread) {
     return !has_exited(process, thread) &&
            (hp_succeeded(hp_process_check(process)) ||
@@ -193,7 +186,7 @@ static hp_error *await_stop(hp_process *process, hp_thread *thread, uint64_t dea
         uint64_t now = hp_now();
         if (thread->phase != HP_THREAD_STOPPING || now >= deadline)
             break;
-        /* A running thread stops sooner than a sleeping tracer wakes. */
+        /* Spin at first: a running thread stops sooner than we would wake from a sleep. */
         first = first ? first : now;
         if (thread->was_running && hp_has_own_processor(process) && now - first < 100 * HP_US)
             continue;
@@ -216,7 +209,7 @@ hp_error *hp_thread_await(hp_process *process, hp_thread *thread, uint64_t deadl
     return error;
 }
 
-static hp_error *let_go(hp_thread *thread, enum __ptrace_request how, hp_thread_phase next) {
+static hp_error *end_stop(hp_thread *thread, enum __ptrace_request how, hp_thread_phase next) {
     hp_error *error = request(thread, how, 0, (uintptr_t)thread->signal, "resume");
     if (error && error->errnum != ESRCH)
         return error;
@@ -226,11 +219,11 @@ static hp_error *let_go(hp_thread *thread, enum __ptrace_request how, hp_thread_
 }
 
 hp_error *hp_thread_resume(hp_thread *thread) {
-    return let_go(thread, PTRACE_CONT, HP_THREAD_RESUMED);
+    return end_stop(thread, PTRACE_CONT, HP_THREAD_RESUMED);
 }
 
 hp_error *hp_thread_run_to_syscall(hp_thread *thread) {
-    return let_go(thread, PTRACE_SYSCALL, HP_THREAD_STOPPING);
+    return end_stop(thread, PTRACE_SYSCALL, HP_THREAD_STOPPING);
 }
 
 void hp_thread_detach(hp_process *process, hp_thread *thread, uint64_t deadline) {
@@ -240,7 +233,7 @@ void hp_thread_detach(hp_process *process, hp_thread *thread, uint64_t deadline)
             hp_ignore(hp_thread_interrupt(process, thread));
         hp_ignore(hp_thread_await(process, thread, deadline));
         if (thread->phase == HP_THREAD_HELD)
-            hp_ignore(let_go(thread, PTRACE_DETACH, HP_THREAD_FREE));
+            hp_ignore(end_stop(thread, PTRACE_DETACH, HP_THREAD_FREE));
     }
 }
 
@@ -255,6 +248,34 @@ hp_error *hp_thread_get_signal_mask(const hp_thread *thread, uint64_t *mask) {
 
 hp_error *hp_thread_set_signal_mask(const hp_thread *thread, uint64_t mask) {
     return request(thread, PTRACE_SETSIGMASK, sizeof mask, (uintptr_t)&mask, "set up");
+}
+
+hp_error *hp_thread_get_signal_info(const hp_thread *thread, siginfo_t *info) {
+    return request(thread, PTRACE_GETSIGINFO, 0, (uintptr_t)info, "read");
+}
+
+hp_dispatch hp_thread_dispatch(const hp_thread *thread) {
+    /* PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG and its struct, which older headers lack. */
+    const enum __ptrace_request get_configuration = 0x4211;
+    struct {
+        uint64_t mode, selector, offset, length;
+    } configuration;
+    if (ptrace(get_configuration, thread->id, sizeof configuration, &configuration) < 0)
+        return HP_DISPATCH_UNKNOWN;
+    /* The selector byte may let calls through just now, but any thread can change it. */
+    return configuration.mode ? HP_DISPATCH_ON : HP_DISPATCH_OFF;
+}
+
+bool hp_thread_keys_allow_stubs(const hp_thread *thread) {
+    uint8_t bytes[HP_PAGE];
+    hp_register_note note = hp_protection_key_note();
+    struct iovec vector = {bytes, hp_min(note.size, sizeof bytes)};
+    if (!note.size)
+        return true;
+    /* A thread that has vanished fails the next step anyway, with a better message. */
+    if (ptrace(PTRACE_GETREGSET, thread->id, (uintptr_t)note.type, &vector) < 0)
+        return errno == ESRCH;
+    return hp_keys_allow_stubs(bytes, vector.iov_len);
 }
 
 bool hp_thread_in_restartable_sequence(const hp_process *process, const hp_thread *thread) {

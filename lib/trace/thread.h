@@ -1,28 +1,30 @@
 /* Stopping and releasing one thread.
  *
- * Only SEIZE and INTERRUPT are used, and stops are peeked at, never consumed: if we die, the kernel
- * lets every thread go on and delivers the signal that it had stopped for. */
+ * Threads are attached with PTRACE_SEIZE and stopped with PTRACE_INTERRUPT, and their stops are
+ * read with WNOWAIT. So if we die, the kernel lets every thread go on, and still delivers the
+ * signal that it had stopped for. */
 #pragma once
 
 #include "arch/thread.h"
 #include "process/tasks.h"
 
 typedef enum {
-    HP_THREAD_FREE,
-    HP_THREAD_RESUMED, /* traced, and running */
-    HP_THREAD_STOPPING,
-    HP_THREAD_HELD,
+    HP_THREAD_FREE,     /* not traced */
+    HP_THREAD_RESUMED,  /* traced, and running */
+    HP_THREAD_STOPPING, /* traced, and we wait for a stop */
+    HP_THREAD_HELD,     /* in a ptrace stop; `registers` are current */
     HP_THREAD_GONE,
 } hp_thread_phase;
 
 typedef struct {
     pid_t id;
     hp_thread_phase phase;
-    bool was_running;    /* before we came */
+    bool was_running;    /* and not asleep, before we stopped it */
     bool is_job_stopped; /* by SIGSTOP or the like */
     bool is_at_syscall;  /* held at a system call's entry or exit */
-    bool has_no_filter;  /* seen during this stop */
-    int signal;          /* on its way to the thread */
+    bool has_no_filter;  /* known, during this stop, to have no seccomp filter */
+    int signal;          /* to be delivered when it goes on, or 0 */
+    int exit_status;     /* as wait() gives it, once the thread is gone; 0 if unknown */
     hp_registers registers;
 } hp_thread;
 
@@ -36,14 +38,31 @@ hp_error *hp_thread_run_to_syscall(hp_thread *thread);
 void hp_thread_detach(hp_process *process, hp_thread *thread, uint64_t deadline);
 /* Detaches the only thread that we trace, and ends the lease of trace/hold.h. */
 void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline);
-/* The thread's stop or death, if it has come to either; a dead one is collected. False if we are
- * neither its tracer nor its parent. */
+/* Fills in `info` if the thread has stopped or died, and collects a dead one. Does not wait. False
+ * if we are neither its tracer nor its parent. */
 bool hp_thread_peek(const hp_process *process, pid_t id, siginfo_t *info);
 
 hp_error *hp_thread_set_registers(hp_thread *thread, const hp_registers *registers);
 hp_error *hp_thread_get_signal_mask(const hp_thread *thread, uint64_t *mask);
 hp_error *hp_thread_set_signal_mask(const hp_thread *thread, uint64_t mask);
-/* Moving a thread out of a restartable sequence would skip its abort handler. */
+/* About the signal that the thread has stopped for. */
+hp_error *hp_thread_get_signal_info(const hp_thread *thread, siginfo_t *info);
+
+/* Syscall user dispatch turns a thread's system calls into SIGSYS, except those from one range of
+ * code. Stubs and gates lie outside that range. */
+typedef enum {
+    HP_DISPATCH_OFF,
+    HP_DISPATCH_ON,
+    HP_DISPATCH_UNKNOWN /* the kernel tells only from Linux 6.4 on */
+} hp_dispatch;
+
+#define HP_DISPATCH_OBSTACLE "syscall user dispatch would turn a stub's system calls into SIGSYS"
+
+/* These three need the thread held. */
+hp_dispatch hp_thread_dispatch(const hp_thread *thread);
+bool hp_thread_keys_allow_stubs(const hp_thread *thread);
+/* Moving a thread out of a restartable sequence would skip the sequence's abort handler. */
 bool hp_thread_in_restartable_sequence(const hp_process *process, const hp_thread *thread);
-/* Why a thread might not have stopped. */
+
+/* The error for a thread that has not stopped in time, with the likely cause. */
 hp_error *hp_thread_would_not_stop(const hp_process *process, const hp_thread *thread);

@@ -1,11 +1,13 @@
 /* Walks stacks: from cached rules while every frame is plain, and otherwise with libunwind-ptrace.
  * libunwind's own accessors make a ptrace call for each word and reopen files for each frame. Ours
  * serve it from a copy of the stack and from tables that were indexed before the stop. */
+#include "base/debug.h"
 #include "unwind/stack.h"
 #include "unwind/steps.h"
 
 #include <libunwind-ptrace.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Exported for accessors such as ours, but declared in no header. */
 extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *,
@@ -128,6 +130,30 @@ static void destroy_space(void *space) {
     unw_destroy_addr_space(space);
 }
 
+/* Swaps the pages of our mapping of a file for private copies, by writing to each. Merely reading
+ * them would not do, since NFS and FUSE may drop their cached pages at any time. */
+static void make_pages_private(const uint8_t *bytes, size_t size) {
+    uint8_t *first = (uint8_t *)bytes - (uintptr_t)bytes % HP_PAGE;
+    size += (size_t)(bytes - first);
+    if (!bytes || mprotect(first, size, PROT_READ | PROT_WRITE) != 0)
+        return;
+    for (volatile uint8_t *page = first; page < first + size; page += HP_PAGE)
+        *page = *page;
+}
+
+/* A read from a server that has stalled cannot always be ended, not even by SIGKILL. If it came
+ * during a stop, the target would stay frozen. */
+static void fetch_remote_tables(const hp_process *process, hp_module *module) {
+    const hp_mapping *mapping = hp_mapping_at(process, module->range.start);
+    if (!mapping || !hp_is_remote_file(process, mapping))
+        return;
+    const hp_frames *frames = hp_module_frames(module);
+    const size_t row_size = 8;
+    make_pages_private(frames->bytes, hp_size(frames->section));
+    make_pages_private(frames->table, frames->table_count * row_size);
+    hp_debug("%s is on a remote file system; copied its unwind tables", module->name);
+}
+
 hp_error *hp_unwinder_new(hp_program *program, hp_unwinder **unwinder) {
     hp_unwinder *made = NULL;
     HP_NEW(program->arena, made, 1);
@@ -147,6 +173,8 @@ hp_error *hp_unwinder_new(hp_program *program, hp_unwinder **unwinder) {
     HP_EACH (module, &program->modules)
         if (!hp_image_segment(module->image, PT_GNU_EH_FRAME))
             hp_module_frames(module);
+    HP_EACH (module, &program->modules)
+        fetch_remote_tables(program->process, module);
     HP_TRY(hp_frame_steps_new(program, &made->steps));
     /* The first look-up in a module is slow, and most stacks begin in the program or in libc. */
     HP_EACH (module, &program->modules)

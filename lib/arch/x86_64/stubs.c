@@ -1,6 +1,7 @@
 /* Puts the stubs of a borrowed thread together from templates.S. */
 #include "arch/thread.h"
 #include "arch/x86_64/opcodes.h"
+#include "arch/x86_64/processor.h"
 
 #include <sys/syscall.h>
 
@@ -14,10 +15,11 @@ enum {
     STEP_WORDS = 5
 };
 
-/* Returns the address from which the thread's signals are its own again. */
+/* Returns the address at which the stub has restored the thread's signal mask. */
 static uint64_t emit_give_back(hp_buffer *code, const hp_thread_state *state) {
     const hp_registers *saved = &state->registers;
-    /* The kernel restarts a call only on its way out of that call, so the restart is baked in. */
+    /* The kernel restarts an interrupted call only on the way out of that call. The stub has made
+     * others since, so it has to set up the restart itself. */
     uint64_t resume = hp_resume_pc(saved);
     uint64_t rax = saved->rax;
     if (resume != saved->rip)
@@ -36,7 +38,7 @@ static uint64_t emit_give_back(hp_buffer *code, const hp_thread_state *state) {
 static hp_stub begin(const hp_buffer *code, const hp_thread_state *state) {
     hp_stub stub = {.start = state->registers, .owned.start = hp_here(code)};
     stub.start.rip = hp_here(code);
-    stub.start.orig_rax = UINT64_MAX;
+    stub.start.orig_rax = UINT64_MAX; /* no call for the kernel to restart */
     return stub;
 }
 
@@ -86,12 +88,16 @@ hp_stub hp_emit_writer_stub(hp_buffer *code, const hp_thread_state *state, const
         }
     }
     hp_put_integer(code, 0, 8);
-    return emit_long_stub(code, state, &hp_template_writer, table, outcome);
+    hp_stub stub = emit_long_stub(code, state, &hp_template_writer, table, outcome);
+    stub.start.r9 = hp_has_protection_keys();
+    return stub;
 }
 
 hp_stub hp_emit_call_stub(hp_buffer *code, const hp_thread_state *state, const hp_call *call,
                           uint64_t outcome) {
     hp_put_integer(code, HP_STUB_MARK, 8);
+    hp_save_area area = hp_save_area_for_everything();
     uint64_t arguments = hp_put(code, call, sizeof *call);
+    hp_put(code, &area, sizeof area);
     return emit_long_stub(code, state, &hp_template_call, arguments, outcome);
 }

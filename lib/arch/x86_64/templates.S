@@ -1,14 +1,13 @@
 /* Code that is copied into targets. It is data here, and never runs in this process.
- * The constants of a template are appended by the code that copies it, at label 9. */
+ *
+ * A template's code runs from label 1 to label 9. In the copy, its constants follow at label 9. Here
+ * its call-frame program does, up to label 8. */
 #include <sys/syscall.h>
 
 #define SIG_SETMASK 2
 #define FUTEX_WAIT_PRIVATE 128
 #define ETIMEDOUT 110
 #define RED_ZONE 128
-/* x87, SSE, AVX and AVX-512 state, which fits in XSAVE_ROOM. */
-#define XSAVE_PARTS 0xe7
-#define XSAVE_ROOM 3072
 
     .intel_syntax noprefix
     .section .rodata
@@ -31,29 +30,39 @@
     .uleb128 \bytes
 .endm
 
-/* Leaves rsp aligned, below the saved state. Clobbers rax and rdx. */
-.macro save_vectors
-    sub rsp, XSAVE_ROOM
+/* Saves the floating-point and vector registers below rsp, and leaves rsp aligned and pointing at
+ * them. `area` is the address of an hp_save_area. Clobbers rax and rdx. */
+.macro save_vectors area
+    sub rsp, [\area + 8]
     and rsp, -64
-    xor eax, eax
+    xor eax, eax                /* XRSTOR faults unless the rest of the header is zero */
     .irp at, 512, 520, 528, 536, 544, 552, 560, 568
     mov [rsp + \at], rax
     .endr
-    mov eax, XSAVE_PARTS
-    xor edx, edx
-    xsave64 [rsp]
+    with_save_area \area, xsave64, fxsave64
     emms
     cld
 .endm
 
-.macro restore_vectors
-    mov eax, XSAVE_PARTS
-    xor edx, edx
-    xrstor64 [rsp]
+.macro restore_vectors area
+    with_save_area \area, xrstor64, fxrstor64
 .endm
 
-/* Gives a borrowed thread back. No instruction here changes the flags, and the thread is on its own
- * stack, so a signal may arrive as soon as the mask is restored. */
+.macro with_save_area area, modern, legacy
+    mov eax, [\area]
+    mov edx, [\area + 4]
+    test eax, eax
+    jz .Llegacy\@
+    \modern [rsp]
+    jmp .Ldone\@
+.Llegacy\@:
+    \legacy [rsp]
+.Ldone\@:
+.endm
+
+/* Restores a borrowed thread. Constants: its signal mask, nine registers, and its pc. No instruction
+ * here changes the flags, and the thread is on its own stack, so a signal may arrive as soon as the
+ * mask is restored. */
 template hp_template_give_back
     mov eax, SYS_rt_sigprocmask
     mov edi, SIG_SETMASK
@@ -73,8 +82,8 @@ hp_template_given_back:
 9:
 8:
 
-/* The longer stubs start here. Blocking signals keeps a handler on this thread from spinning behind
- * a self-jump that only this thread can remove. */
+/* The long stubs start here, in case the tracer died before it had blocked signals. A handler on this
+ * thread could spin for ever on a self-jump that only this thread can remove. */
 template hp_template_block_signals
     mov eax, SYS_rt_sigprocmask
     mov edi, SIG_SETMASK
@@ -87,14 +96,22 @@ template hp_template_block_signals
 9:
 8:
 
-/* Runs the steps at rbx, five words each, up to one of kind 0. The first failure stays in rbp. */
+/* Runs the steps at rbx, five words each, up to one of kind 0. The first failure stays in rbp.
+ * If r9 is set the processor has protection keys. All are opened, and r8 keeps the old PKRU. */
 template hp_template_writer
-    xor ebp, ebp
+    test r9, r9
+    jz 6f
+    xor ecx, ecx
+    rdpkru                      /* clears edx, as wrpkru needs */
+    mov r8d, eax
+    xor eax, eax
+    wrpkru
+6:  xor ebp, ebp
     sub rbx, 40
 2:  add rbx, 40
     mov rax, [rbx]
     test rax, rax
-    jz 9f
+    jz 7f
     cmp eax, 3                  /* clean-up runs in any case */
     je 5f
     test rbp, rbp
@@ -122,14 +139,20 @@ template hp_template_writer
     test rbp, rbp
     cmovz rbp, rax
     jmp 2b
+7:  test r9, r9
+    jz 9f
+    mov eax, r8d
+    xor ecx, ecx
+    xor edx, edx
+    wrpkru
 9:
 8:
 
 /* Calls [rbx] with [rbx + 8] and [rbx + 16] on the stack at [rbx + 24]; the result goes to rbp.
- * If [rbx + 32] is __errno_location, errno is kept. */
+ * If [rbx + 32] is __errno_location, errno is preserved. An hp_save_area is at rbx + 40. */
 template hp_template_call
     mov rsp, [rbx + 24]
-    save_vectors
+    save_vectors rbx+40
     sub rsp, 16
     mov rax, [rbx + 32]
     mov [rsp], rax
@@ -149,13 +172,14 @@ template hp_template_call
     test rax, rax
     jz 3f
     mov [rax], edx
-3:  restore_vectors
+3:  restore_vectors rbx+40
 9:
 8:
 
-/* Reports rbp in the outcome at r12, and waits for the tracer. sigtimedwait is the one sleep that
- * leaves alone the kernel's record of how to restart the thread's own interrupted call. Without a
- * tracer it restores what hp_template_give_back does not, using its constants as a stack. */
+/* Stores rbp in the hp_outcome at r12, and sleeps 250 ms for the tracer to stop the thread. It uses
+ * sigtimedwait, because nanosleep would erase the restart block of the thread's own call. If no
+ * tracer comes, it pops its five constants into the registers that hp_template_give_back leaves
+ * alone, and goes on into that. */
 template hp_template_report
     mov [r12 + 8], rbp
     mov qword ptr [r12], 1
@@ -176,7 +200,8 @@ template hp_template_report
 9:
 8:
 
-/* Constant: the address of the hold word. The time-out frees threads whose tracer has died. */
+/* Sleeps while the hold word is 1. Constant: that word's address. After 100 ms it clears the word
+ * itself, in case the tracer has died. */
 template hp_template_park
     push rdi
 2:  mov rdi, [rip + 9f]
@@ -215,7 +240,7 @@ template hp_template_park
     cfa_offset 8
 8:
 
-/* Constant: the address of the pointer to the switch byte. Answers in the zero flag. */
+/* Sets the zero flag if the patch is off. Constant: the address of the pointer to its switch byte. */
 template hp_template_decide
     push rax
 2:  mov rax, [rip + 9f]
@@ -229,8 +254,8 @@ template hp_template_decide
     cfa_offset 8
 8:
 
-/* Constants: the function, and the address to go on at. That address is pushed, so that unwinders
- * see an ordinary call from the site. */
+/* Calls a function and preserves every register. Constants: the function, the address to go on at,
+ * and an hp_save_area. That address is pushed, so that unwinders see an ordinary call from there. */
 template hp_template_transparent_call
     lea rsp, [rsp - RED_ZONE]
     push [rip + 9f + 8]
@@ -240,11 +265,11 @@ template hp_template_transparent_call
     .irp reg, rax, rdx, rcx, rsi, rdi, r8, r9, r10, r11
     push \reg
     .endr
-    save_vectors
+    save_vectors rip+9f+16
     mov rax, [rbp - 16]
     mov rdx, [rbp - 24]
     call [rip + 9f]
-    restore_vectors
+    restore_vectors rip+9f+16
     lea rsp, [rbp - 80]
     .irp reg, r11, r10, r9, r8, rdi, rsi, rcx, rdx, rax
     pop \reg

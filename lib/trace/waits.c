@@ -1,0 +1,102 @@
+#include "trace/waits.h"
+
+#include "base/debug.h"
+#include "base/kernel.h"
+#include "trace/seccomp.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+
+/* A timed wait that one of our stops interrupted, and that goes on as restart_syscall. */
+typedef struct {
+    pid_t thread;
+    uint64_t pc, sp;
+    hp_syscall call;
+} resumed_call;
+
+struct hp_resumed_calls {
+    HP_VECTOR(resumed_call) list;
+};
+
+static hp_error *remember_call(hp_process *process, const hp_thread *thread) {
+    const hp_registers *registers = &thread->registers;
+    if (!process->resumed_calls)
+        HP_NEW(process->arena, process->resumed_calls, 1);
+    HP_PUSH(process->arena, &process->resumed_calls->list,
+            (resumed_call){thread->id, hp_pc(registers), hp_sp(registers),
+                           hp_current_syscall(registers)});
+    return NULL;
+}
+
+long hp_original_syscall(const hp_process *process, const hp_thread *thread) {
+    const hp_registers *registers = &thread->registers;
+    hp_syscall now = hp_current_syscall(registers);
+    if (now.number != SYS_restart_syscall)
+        return now.number;
+    for (size_t i = process->resumed_calls ? process->resumed_calls->list.count : 0; i-- > 0;) {
+        const resumed_call *earlier = &process->resumed_calls->list.items[i];
+        if (earlier->thread == thread->id && earlier->pc == hp_pc(registers) &&
+            earlier->sp == hp_sp(registers) &&
+            memcmp(earlier->call.arguments, now.arguments, sizeof now.arguments) == 0)
+            return earlier->call.number;
+    }
+    uint8_t code[HP_SYSCALL_LEAD_IN] = {0};
+    hp_read_some(process, hp_pc(registers) - sizeof code, code, sizeof code);
+    long number = hp_syscall_number_in_code(code);
+    hp_wait_kind kind = hp_wait_kind_of(number);
+    return kind == HP_NO_WAIT || kind == HP_WAIT_RESUMED ? -1 : number;
+}
+
+/* When a stop interrupts recvmmsg after its first message, the call returns what it has. The kernel
+ * also leaves the interruption on the socket as a pending error, so that the program's next call
+ * would fail with EINTR or even errno 512. Reading SO_ERROR clears that. */
+static void clear_pending_socket_error(const hp_process *process, const hp_thread *thread) {
+    hp_syscall call = hp_current_syscall(&thread->registers);
+    int64_t received = hp_syscall_result(&thread->registers);
+    if (received <= 0 || received >= (uint32_t)call.arguments[2] ||
+        call.arguments[3] & (MSG_DONTWAIT | MSG_WAITFORONE))
+        return;
+    int copy = (int)syscall(SYS_pidfd_getfd, process->pidfd, (int)call.arguments[0], 0);
+    if (copy < 0)
+        return;
+    int error = 0;
+    if (!(fcntl(copy, F_GETFL) & O_NONBLOCK) &&
+        getsockopt(copy, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error}) == 0 && error)
+        hp_debug("the stop cut thread %d's recvmmsg short; cleared error %d from its socket",
+                 thread->id, error);
+    close(copy);
+}
+
+static bool is_stop_signal(int signal) {
+    return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+static hp_error *restart(hp_thread *thread) {
+    hp_registers registers = thread->registers;
+    hp_restart_syscall(&registers, hp_syscall_number(&registers));
+    return hp_thread_set_registers(thread, &registers);
+}
+
+hp_error *hp_hide_stop(hp_process *process, hp_thread *thread) {
+    const hp_syscall resume = {.number = SYS_restart_syscall};
+    long call = hp_syscall_number(&thread->registers);
+    /* What job control does to a call is not our doing, and the program has to expect it. */
+    if (thread->is_job_stopped || thread->is_at_syscall || is_stop_signal(thread->signal))
+        return NULL;
+    switch (hp_fate_of_syscall(&thread->registers)) {
+    case HP_SYSCALL_GIVES_EINTR:
+        return hp_syscall_can_repeat(call) ? restart(thread) : NULL;
+    case HP_SYSCALL_RESUMES:
+        /* A seccomp filter may kill for restart_syscall, which the program never makes itself. */
+        if (!hp_succeeded(hp_seccomp_allows(process, thread, &resume, 1)))
+            return restart(thread);
+        return call == SYS_restart_syscall ? NULL : remember_call(process, thread);
+    case HP_SYSCALL_RETURNS:
+        if (call == SYS_recvmmsg)
+            clear_pending_socket_error(process, thread);
+        return NULL;
+    default:
+        return NULL;
+    }
+}

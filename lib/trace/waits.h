@@ -1,0 +1,11 @@
+/* Keeping a stop from disturbing the system call that a thread waits in. */
+#pragma once
+
+#include "trace/thread.h"
+
+/* Call it at each stop, with the thread held. It repairs what the stop did to the thread's call. */
+hp_error *hp_hide_stop(hp_process *process, hp_thread *thread);
+
+/* The number of the call that a held thread is in, even if the kernel has turned it into
+ * restart_syscall. -1 if that cannot be told. */
+long hp_original_syscall(const hp_process *process, const hp_thread *thread);
