@@ -1,9 +1,10 @@
 /* Debuggers follow a chain of link-map namespaces that glibc 2.35 and later keep for them alone. A
  * patch joins it as a namespace of one library, whose file holds its names and unwind tables. The
  * dynamic linker's own lists are not touched. */
-#include "commit/hooks.h"
+#include "commit/announce.h"
 
 #include "base/clock.h"
+#include "runtime/linker.h"
 
 #include <assert.h>
 #include <dirent.h>
@@ -28,7 +29,7 @@ typedef struct {
 
 static_assert(sizeof(announcement) == sizeof((hp_control){0}.debugger_storage), "stored format");
 
-/* The files are named after their process. */
+/* Each file's name begins with the ID of its process. */
 static void remove_files_of_the_dead(const char *directory) {
     DIR *listing = opendir(directory);
     for (const struct dirent *entry = NULL; listing && (entry = readdir(listing));) {
@@ -103,7 +104,7 @@ hp_error *hp_announce_to_debuggers(hp_session *session, hp_record *record) {
     const char *directory = session->options.symbol_directory;
     uint64_t first = hp_debugger_interface(program);
     const hp_module *linker = hp_module_at(program, first);
-    /* That function came with the chain. */
+    /* The chain came with glibc 2.35, as _dl_find_object did. */
     if (!directory || record->header.status.is_announced || !linker || !linker->is_interpreter ||
         !hp_runtime_function(program, "_dl_find_object"))
         return NULL;

@@ -1,100 +1,142 @@
-/* A function that runs on a borrowed thread would wait for ever for a lock that this very thread
- * holds. So the thread must be outside the C library and the allocator, or asleep in a call that
- * its own code made. */
-#include "commit/hooks.h"
+#include "commit/call.h"
 
 #include "base/clock.h"
-#include "elf/lookup.h"
+#include "base/debug.h"
+#include "runtime/thread_state.h"
 
-#include <fnmatch.h>
-#include <sys/syscall.h>
+#include <string.h>
 
-static bool matches_any(const char *name, const char *const *patterns, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], name, 0) == 0)
-            return true;
-    return false;
+enum {
+    MAX_STACKS_SHOWN = 20
+};
+
+/* Why a thread was passed over when it was last looked at. */
+typedef struct {
+    pid_t id;
+    const char *why;
+    hp_backtrace frames;
+} rejection;
+
+typedef struct {
+    hp_session *session;
+    HP_VECTOR(rejection) rejections;
+} search;
+
+static hp_error *note_rejection(search *state, rejection found) {
+    hp_arena *arena = state->session->arena;
+    rejection *slot = NULL;
+    HP_EACH (known, &state->rejections)
+        if (known->id == found.id)
+            slot = known;
+    if (!slot) {
+        HP_PUSH(arena, &state->rejections, (rejection){.id = found.id});
+        slot = &state->rejections.items[state->rejections.count - 1];
+    }
+    if (slot->why != found.why)
+        hp_debug("thread %d cannot run a hook: it %s", found.id, found.why);
+    slot->why = found.why;
+    slot->frames.count = 0;
+    HP_EACH (frame, &found.frames)
+        HP_PUSH(arena, &slot->frames, *frame);
+    return NULL;
 }
 
-static bool is_runtime(hp_program *program, uint64_t address) {
-    static const char *const modules[] = {"libc.so*",  "libc-*.so",   "libpthread*",
-                                          "libgcc_s*", "lib*malloc*", "libunwind*"};
-    static const char *const functions[] = {"*alloc",    "*free",     "_int_*",
-                                            "_IO_*",     "_Unwind_*", "_dl_*",
-                                            "*memalign", "*fork",     "__*register_frame*"};
-    hp_module *module = hp_module_at(program, address);
-    if (!module || !module->is_executable)
-        return module && (module->is_interpreter || module->is_vdso ||
-                          matches_any(module->name, modules, HP_COUNT(modules)));
-    const hp_symbol *symbol =
-        hp_symtab_covering(hp_module_symtab(program, module), address - module->bias);
-    return symbol && matches_any(symbol->name, functions, HP_COUNT(functions));
-}
-
-/* `depth` is the number of the library's frames. It makes these calls for itself, with locks held;
- * and deep inside it, even a wait may be one of its own. */
-static bool is_programs_own_call(long number, size_t depth) {
-    static const long internal[] = {SYS_mmap,    SYS_munmap, SYS_mremap, SYS_mprotect,
-                                    SYS_madvise, SYS_brk,    SYS_clone,  SYS_clone3,
-                                    SYS_fork,    SYS_vfork,  SYS_openat, SYS_close};
-    const size_t wrapper_depth = 4;
-    for (size_t i = 0; i < HP_COUNT(internal); i++)
-        if (internal[i] == number)
-            return false;
-    /* Under fgets or getline only that stream is locked. */
-    return number >= 0 && (depth <= wrapper_depth || number == SYS_read);
-}
-
-static bool holds_no_runtime_lock(void *context, const hp_thread *thread) {
-    hp_session *session = context;
-    hp_range nowhere = {1, 2};
-    hp_verdict verdict;
-    hp_check_stack(session->unwinder, thread, &(hp_zones){.functions = {&nowhere, 1, 0}}, &verdict);
-    size_t at = 0;
-    size_t end = verdict.frame_count;
-    while (at < end && is_runtime(&session->program, verdict.frames[at] - (at > 0)))
-        at++;
-    if (at > 0 && !is_programs_own_call(hp_syscall_number(&thread->registers), at))
+static bool can_call(void *context, const hp_thread *thread) {
+    HP_SCRATCH(scratch);
+    search *state = context;
+    const hp_session *session = state->session;
+    rejection found = {.id = thread->id};
+    if (!hp_succeeded(hp_why_thread_cannot_call(session->libc, session->unwinder, thread, &scratch,
+                                                &found.frames, &found.why)))
         return false;
-    /* The library's frames at the root started the thread. Any others mean a callback or a signal
-     * handler, which may have interrupted anything. */
-    const size_t root_frames = 3;
-    for (; at + root_frames < end; at++)
-        if (is_runtime(&session->program, verdict.frames[at] - (at > 0)))
+    if (found.why)
+        hp_ignore(note_rejection(state, found));
+    else
+        hp_debug("thread %d holds no lock of the C library or the allocator", thread->id);
+    return !found.why;
+}
+
+static bool is_same_stack(const rejection *a, const rejection *b) {
+    if (a->why != b->why || a->frames.count != b->frames.count)
+        return false;
+    for (size_t i = 0; i < a->frames.count; i++)
+        if (a->frames.items[i].pc != b->frames.items[i].pc)
             return false;
     return true;
 }
 
-uint64_t hp_runtime_function(hp_program *program, const char *name) {
-    hp_module *executable = hp_module_at(program, program->process->entry_point);
-    hp_matches own = {0};
-    if (executable)
-        hp_ignore(hp_match_name(program, executable, name, &own));
-    HP_EACH (match, &own)
-        if (match->symbol->type == STT_FUNC)
-            return hp_match_address(*match);
-    HP_EACH (module, &program->modules) {
-        uint64_t address = hp_image_exported_function(module->image, name);
-        if (address)
-            return module->bias + address;
+/* Threads with the same stack share a line. */
+static const char *describe_rejections(search *state) {
+    hp_program *program = &state->session->program;
+    const rejection *end = state->rejections.items + state->rejections.count;
+    const char *text = "";
+    size_t shown = 0;
+    HP_EACH (one, &state->rejections) {
+        size_t alike = 0;
+        if (!one->id)
+            continue;
+        if (shown++ == MAX_STACKS_SHOWN)
+            return hp_format(program->arena, "%s\nFurther threads are left out.", text);
+        for (rejection *other = one + 1; other < end; other++) {
+            if (other->id && is_same_stack(one, other)) {
+                other->id = 0;
+                alike++;
+            }
+        }
+        text = hp_format(program->arena, "%s\nthread %d (%s)%s %s: %s", text, one->id,
+                         hp_thread_name(program->process, one->id),
+                         alike ? hp_format(program->arena, ", like %zu more,", alike) : "",
+                         one->why, hp_backtrace_text(program, &one->frames));
     }
-    return 0;
+    return text;
 }
 
-hp_error *hp_call_in_target(hp_session *session, const hp_record *record, uint64_t function,
-                            uint64_t first, uint64_t second, int64_t *result) {
-    hp_process *process = &session->process;
+static hp_error *prepare(hp_session *session) {
     HP_TRY(hp_session_load_unwinder(session));
-    hp_call call = {function,
-                    {first, second},
-                    record->header.stack_top,
-                    hp_runtime_function(&session->program, "__errno_location")};
-    is_runtime(&session->program, process->entry_point); /* sorts the symbols before any stop */
-    uint64_t deadline = hp_now() + hp_max(session->options.timeout_ns, HP_SECOND);
-    hp_thread thread;
-    HP_TRY(hp_session_borrow(session, holds_no_runtime_lock, deadline, &thread));
+    if (session->libc)
+        return NULL;
+    hp_libc *libc = NULL;
+    HP_NEW(session->arena, libc, 1);
+    HP_TRY(hp_libc_read(&session->program, libc));
+    session->libc = libc;
+    return NULL;
+}
+
+hp_error *hp_borrow_for_call(hp_session *session, uint64_t timeout, hp_thread *thread) {
+    search state = {.session = session};
+    HP_TRY(prepare(session));
+    hp_error *error = hp_session_borrow_if(session, can_call, &state, hp_now() + timeout, thread);
+    if (!error || error->code != HOTPATCH_BUSY || !state.rejections.count)
+        return error;
+    hp_ignore(error);
+    return hp_fail(
+        HOTPATCH_BUSY,
+        "no thread is known to be free of the locks of the C library and the "
+        "allocator%s\nRetry with a longer --timeout, or while the process works or waits "
+        "elsewhere.%s A patch that does this work in its own functions, at their first "
+        "call, needs no thread.",
+        describe_rejections(&state),
+        session->libc->is_anonymous ? " Its symbols (--debug-file) would tell more." : "");
+}
+
+static bool has_tls(void *context, const hp_thread *thread) {
+    return hp_thread_has_tls(context, thread);
+}
+
+hp_error *hp_borrow_for_resolver(hp_session *session, uint64_t timeout, hp_thread *thread) {
+    if (session->process.interpreter && !hp_debugger_interface(&session->program))
+        return hp_fail(HOTPATCH_BUSY, "the process is still starting");
+    return hp_session_borrow_if(session, has_tls, &session->process, hp_now() + timeout, thread);
+}
+
+hp_error *hp_call_and_give_back(hp_session *session, hp_thread *thread, const hp_record *record,
+                                uint64_t function, int64_t *result) {
+    hp_call call = {.function = function,
+                    .stack_top = record->header.stack_top,
+                    .errno_location = session->libc ? session->libc->errno_location : 0};
+    uint64_t deadline = hp_now() + hp_max(session->options.timeout_ns, HP_SECOND) + HP_SECOND;
     hp_error *error =
-        hp_run_call(process, &thread, hp_workspace_of(record), &call, deadline + HP_SECOND, result);
-    hp_session_give_back(session, &thread);
+        hp_run_call(&session->process, thread, hp_workspace_of(record), &call, deadline, result);
+    hp_session_give_back(session, thread);
     return error;
 }

@@ -1,10 +1,12 @@
 #include "commit/change.h"
 
 #include "base/clock.h"
+#include "commit/announce.h"
 #include "commit/commit.h"
 #include "commit/hooks.h"
 #include "commit/load.h"
 #include "commit/report.h"
+#include "commit/unwinding.h"
 
 #include <string.h>
 
@@ -28,8 +30,8 @@ static hp_record *applied_as(const hp_session *session, const char *name) {
     return NULL;
 }
 
-/* Finds what would be refused, or has drifted, before anything is loaded. In a dry run that is all.
- */
+/* Computes the transition without writing, so that a refusal or drift shows before anything is
+ * loaded. A dry run ends here. */
 static hp_error *rehearse(hp_session *session) {
     hp_transition transition = {.arena = session->arena};
     HP_TRY(hp_plan_transition(session, &transition));
@@ -44,7 +46,8 @@ static hp_error *finish(hp_session *session) {
     return session->options.dry_run ? NULL : hp_commit(session);
 }
 
-/* Sets `is_applied` if there is nothing left to load. */
+/* Deals with a patch of the same name that is applied already. Sets `is_applied` if it is this very
+ * patch, and intact. */
 static hp_error *check_namesake(hp_session *session, const hp_request *request, bool *is_applied) {
     hp_record *namesake = applied_as(session, request->name);
     hp_layers layers = {0};
@@ -72,16 +75,28 @@ static hp_error *check_namesake(hp_session *session, const hp_request *request, 
     return NULL;
 }
 
+static hp_error *load(hp_session *session, hp_plan *plan) {
+    session->deadline = hp_now() + session->options.timeout_ns;
+    HP_TRY(hp_session_progress(session, NULL));
+    HP_TRY(hp_load_patch(session, plan));
+    HP_TRY(hp_connect_unwinders(session, plan->record));
+    if (plan->request.object)
+        HP_TRY(hp_announce_to_debuggers(session, plan->record));
+    return hp_start_patch(session, plan);
+}
+
 static hp_error *load_and_commit(hp_session *session, hp_plan *plan) {
     HP_TRY(hp_plan_place(plan));
+    HP_TRY(hp_check_unwinding(session, plan->record));
     HP_TRY(hp_enlist(session, plan));
     HP_TRY(rehearse(session));
     if (session->options.dry_run)
         return NULL;
-    session->deadline = hp_now() + session->options.timeout_ns;
-    HP_TRY(hp_session_progress(session, NULL));
-    HP_TRY(hp_load_patch(session, plan));
-    HP_TRY(hp_start_patch(session, plan));
+    hp_error *error = load(session, plan);
+    if (error) {
+        hp_ignore(hp_disconnect_unwinders(session));
+        return error;
+    }
     return hp_commit(session);
 }
 
@@ -93,7 +108,7 @@ hp_error *hp_apply(hp_session *session, const hp_request *request) {
     HP_TRY(begin(session));
     HP_EACH (record, &session->records)
         (*record)->is_wanted = (*record)->is_on && !session->options.replace;
-    /* A file is known by its bytes; edits only by what they turn out to mean. */
+    /* A file's hash is known at once. That of edits is of their sites and values, once resolved. */
     if (!request->object)
         HP_TRY(hp_plan_sites(&plan));
     HP_TRY(check_namesake(session, &plan.request, &is_applied));

@@ -3,15 +3,15 @@
 #include "base/clock.h"
 #include "commit/hooks.h"
 #include "commit/report.h"
+#include "commit/unwinding.h"
 #include "commit/write.h"
 
 #include <string.h>
 
 #define SETTLING_TIME (5 * HP_SECOND)
 
-bool hp_needs_settling(const hp_record *record) {
-    return record->header.status.intent || record->has_stale_stub ||
-           (!record->is_on && record->header.status.has_loaded);
+static bool was_cut_short(const hp_record *record) {
+    return record->header.status.intent || record->has_stale_stub;
 }
 
 static hp_error *read_switches(hp_session *session) {
@@ -39,47 +39,18 @@ static hp_error *has_moves(hp_session *session, bool *any) {
     return NULL;
 }
 
-static hp_error *sites_are_as_wanted(hp_session *session, bool *all) {
-    HP_SCRATCH(scratch);
-    hp_layers layers = {0};
-    HP_TRY(hp_collect_layers(session, &scratch, &layers));
-    bool any_differs = false;
-    *all = true;
-    for (size_t at = 0; at < layers.count;) {
-        hp_layers stack = hp_stack_at(&layers, &layers.items[at]);
-        const uint8_t *wanted = hp_bytes_of(&stack, hp_top_layer(&stack, false, true));
-        size_t size = stack.items[0].site->size;
-        uint8_t found[HP_SITE_MAX];
-        at += stack.count;
-        if (memcmp(wanted, hp_bytes_of(&stack, hp_top_layer(&stack, true, false)), size) == 0)
-            continue;
-        any_differs = true;
-        HP_TRY(hp_read(&session->process, stack.items[0].address, found, size));
-        *all = *all && memcmp(found, wanted, size) == 0;
-    }
-    *all = *all && any_differs;
-    return NULL;
-}
-
-/* The switches say what holds, with one exception: where every site already shows the new bytes,
- * the change has in effect been made. */
+/* Finishes or undoes the writes of a change that was cut short. */
 static hp_error *converge(hp_session *session) {
-    bool is_made = false;
     bool needs_writes = false;
     bool has_stale_stub = false;
     HP_TRY(read_switches(session));
     HP_EACH (record, &session->records)
         has_stale_stub = has_stale_stub || (*record)->has_stale_stub;
-    if (has_stale_stub) { /* it may still be writing */
+    if (has_stale_stub) { /* the thread that a dead worker borrowed may still be writing */
         HP_TRY(hp_attempt_until_done(session, HP_SWEEPING));
         HP_TRY(read_switches(session));
     }
-    HP_EACH (record, &session->records)
-        if ((*record)->header.status.intent)
-            (*record)->is_wanted = (*record)->header.status.intent == HP_APPLYING;
-    HP_TRY(sites_are_as_wanted(session, &is_made));
-    if (!is_made)
-        HP_TRY(read_switches(session));
+    HP_TRY(hp_plan_settlement(session));
     HP_TRY(has_moves(session, &needs_writes));
     if (needs_writes)
         HP_TRY(hp_attempt_until_done(session, HP_SETTLING));
@@ -100,17 +71,19 @@ static hp_error *settle(hp_session *session) {
 hp_error *hp_settle(hp_session *session) {
     hp_records unsettled = {0};
     HP_EACH (record, &session->records)
-        if (hp_needs_settling(*record))
+        if (was_cut_short(*record))
             HP_PUSH(session->arena, &unsettled, *record);
-    if (!unsettled.count)
-        return NULL;
-    hp_error *error = settle(session);
+    hp_error *error = unsettled.count ? settle(session) : NULL;
     if (error)
         return hp_explain(error, "an earlier change was cut short, and cannot be settled yet");
     HP_EACH (record, &unsettled)
         hp_notice(&session->program, "a change to %s had been cut short; it is now wholly %s",
                   (*record)->header.name.text, (*record)->is_on ? "applied" : "reverted");
-    return hp_run_unload_hooks(session);
+    /* The caller came for something else, and is not made to wait for threads in an old patch. */
+    HP_TRY(hp_run_unload_hooks(session, 0));
+    if (unsettled.count)
+        hp_ignore(hp_disconnect_unwinders(session));
+    return NULL;
 }
 
 static hp_error *try_live(hp_session *session, bool *is_done) {
@@ -133,7 +106,8 @@ static hp_error *try_live(hp_session *session, bool *is_done) {
 static hp_error *change(hp_session *session) {
     bool is_done = false;
     HP_TRY(hp_session_progress(session, NULL));
-    /* Before any write, so that whoever comes next knows which bytes may be in between. */
+    /* The intent is stored before any write, so that after our death the next request knows which
+     * sites may be half changed. */
     HP_EACH (entry, &session->records) {
         hp_record *record = *entry;
         if (record->is_on == record->is_wanted)
@@ -150,6 +124,7 @@ static hp_error *change(hp_session *session) {
     return clear_intents(session);
 }
 
+/* Settles after a failed change. `witness` is a patch that it was to turn on or off. */
 static hp_error *recover(hp_session *session, const hp_record *witness, bool wanted,
                          hp_error *error) {
     error = hp_blame_ending(&session->process, error);
@@ -183,10 +158,8 @@ hp_error *hp_commit(hp_session *session) {
     hp_error *error = change(session);
     if (error)
         error = recover(session, witness, wanted, error);
-    hp_error *hook_error = hp_run_unload_hooks(session);
-    if (hook_error && !error)
-        hp_notice(&session->program, "an unload hook has not run to its end: %s",
-                  hook_error->message);
-    hotpatch_error_free(hook_error);
+    error = hp_first_error(
+        error, hp_run_unload_hooks(session, hp_max(session->options.timeout_ns, HP_SECOND)));
+    hp_ignore(hp_disconnect_unwinders(session));
     return error;
 }

@@ -7,7 +7,6 @@
 hp_error *hp_commit(hp_session *session);
 /* Finishes or undoes whatever an earlier request left half done. */
 hp_error *hp_settle(hp_session *session);
-bool hp_needs_settling(const hp_record *record);
 
 /* Tries for a safe point until the session's deadline, makes the moves there, and clears
  * away the stubs that dead tracers left. */

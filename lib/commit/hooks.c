@@ -1,6 +1,31 @@
 #include "commit/hooks.h"
 
-#include <string.h>
+#include "base/clock.h"
+#include "base/debug.h"
+#include "commit/attempt.h"
+#include "commit/call.h"
+#include "commit/watch.h"
+#include "patch/record/dependencies.h"
+
+#include <inttypes.h>
+
+typedef hp_error *borrower(hp_session *session, uint64_t timeout, hp_thread *thread);
+
+/* The libraries are identified again with the thread in hand: the search may have taken long. */
+static hp_error *call_for_load(hp_session *session, const hp_plan *plan, borrower *borrow,
+                               uint64_t function, int64_t *result) {
+    hp_thread thread;
+    HP_TRY(borrow(session, hp_max(session->options.timeout_ns, HP_SECOND), &thread));
+    hp_error *error = hp_recheck_libraries(session);
+    if (!error)
+        error = hp_require_libraries(session);
+    if (error) {
+        hp_session_give_back(session, &thread);
+        return error;
+    }
+    hp_debug("calling %s on thread %d", hp_describe(&session->program, function), thread.id);
+    return hp_call_and_give_back(session, &thread, plan->record, function, result);
+}
 
 static hp_error *resolve_ifuncs(hp_session *session, const hp_plan *plan) {
     for (size_t i = 0; i < plan->request.object->symbols.count; i++) {
@@ -8,7 +33,11 @@ static hp_error *resolve_ifuncs(hp_session *session, const hp_plan *plan) {
         int64_t choice = 0;
         if (!linked->binding.is_resolver)
             continue;
-        HP_TRY(hp_call_in_target(session, plan->record, linked->binding.address, 0, 0, &choice));
+        hp_error *error =
+            call_for_load(session, plan, hp_borrow_for_resolver, linked->binding.address, &choice);
+        if (error)
+            return hp_explain(error, "the IFUNC resolver of %s",
+                              plan->request.object->symbols.items[i].name);
         HP_TRY(hp_write_verified(&session->process, plan->link.data + linked->resolved, &choice,
                                  sizeof choice));
     }
@@ -23,99 +52,137 @@ static hp_error *run_constructors(hp_session *session, const hp_plan *plan) {
             int64_t ignored = 0;
             uint64_t function =
                 hp_link_address(&plan->link, (hp_pointer){relocation->symbol, relocation->addend});
-            HP_TRY(hp_call_in_target(session, plan->record, function, 0, 0, &ignored));
+            hp_error *error = call_for_load(session, plan, hp_borrow_for_call, function, &ignored);
+            if (error)
+                return hp_explain(error, "its constructor");
         }
     }
     return NULL;
 }
 
-static bool wants_backtraces(const hp_plan *plan) {
-    HP_EACH (symbol, &plan->request.object->symbols)
-        if (symbol->is_undefined && strcmp(symbol->name, "backtrace") == 0)
-            return true;
-    HP_EACH (planned, &plan->sites) {
-        if (!planned->place.module)
-            continue;
-        HP_EACH (import, hp_module_imports(planned->place.module))
-            if (strcmp(import->name, "backtrace") == 0 && !import->is_defined_here)
-                return true;
+static hp_error *run_load_hooks(hp_session *session, const hp_plan *plan) {
+    HP_EACH (hook, &plan->request.load_hooks) {
+        int64_t result = 0;
+        hp_error *error = call_for_load(session, plan, hp_borrow_for_call,
+                                        hp_link_address(&plan->link, *hook), &result);
+        if (error)
+            return hp_explain(error, "its load hook");
+        if ((int32_t)result != 0)
+            return hp_refuse("its load hook failed, returning %d", (int32_t)result);
     }
-    return false;
-}
-
-/* glibc loads the unwinder at the first backtrace(), which is too late to tell it about the patch.
- * So that first call is made now, where the program is about to make it anyway. */
-static hp_error *load_unwinder(hp_session *session, const hp_plan *plan, uint64_t *registrar) {
-    uint64_t backtrace = hp_runtime_function(&session->program, "backtrace");
-    int64_t ignored = 0;
-    if (!backtrace || session->process.has_seccomp || !wants_backtraces(plan))
-        return NULL;
-    HP_TRY(hp_call_in_target(session, plan->record, backtrace,
-                             HP_CONTROL_FIELD(plan->record, outcome.result), 1, &ignored));
-    HP_TRY(hp_reload_mappings(&session->process));
-    hp_program now = {.arena = session->arena, .process = &session->process};
-    HP_TRY(hp_program_load_modules(&now));
-    *registrar = hp_runtime_function(&now, "__register_frame_info");
     return NULL;
 }
 
-/* Without this an exception that meets the patch's frames aborts the process. */
-static hp_error *register_frames(hp_session *session, const hp_plan *plan) {
-    hp_record *record = plan->record;
-    uint64_t registrar = hp_runtime_function(&session->program, "__register_frame_info");
-    int64_t ignored = 0;
-    /* The unwinder fills its storage. To hand it over twice would tie its list in a loop. */
-    if (record->control.unwinder_storage[0] || !hp_size(record->header.frames))
-        return NULL;
-    if (!registrar && plan->request.object)
-        HP_TRY(load_unwinder(session, plan, &registrar));
-    if (!registrar)
-        return NULL;
-    hp_error *error = hp_call_in_target(session, record, registrar, record->header.frames.start,
-                                        HP_CONTROL_FIELD(record, unwinder_storage), &ignored);
-    return error ? hp_explain(error, "cannot register the patch's unwind tables") : NULL;
+bool hp_patch_needs_calls(const hp_plan *plan) {
+    const hp_object *object = plan->request.object;
+    if (!object)
+        return false;
+    for (size_t i = 0; i < object->symbols.count; i++)
+        if (plan->link.symbols[i].binding.is_resolver)
+            return true;
+    HP_EACH (section, &object->sections)
+        if (section->holds_constructors)
+            return true;
+    return plan->request.load_hooks.count || plan->request.unload_hooks.count;
 }
 
 hp_error *hp_start_patch(hp_session *session, const hp_plan *plan) {
     hp_record *record = plan->record;
     hp_status *status = &record->header.status;
-    if (!record->header.stack_top)
+    if (!hp_patch_needs_calls(plan))
         return NULL;
-    HP_TRY(register_frames(session, plan));
-    if (plan->request.object)
-        HP_TRY(hp_announce_to_debuggers(session, record));
-    if (plan->request.object && !status->is_prepared) {
+    if (!status->is_prepared) {
         HP_TRY(resolve_ifuncs(session, plan));
         HP_TRY(run_constructors(session, plan));
         status->is_prepared = true;
+        HP_TRY(hp_record_write_status(&session->process, record));
     }
-    HP_EACH (hook, &plan->request.load_hooks) {
-        int64_t result = 0;
-        hp_error *error =
-            hp_call_in_target(session, record, hp_link_address(&plan->link, *hook), 0, 0, &result);
-        if (error)
-            error = hp_explain(error, "its load hook");
-        else if ((int32_t)result != 0)
-            error = hp_refuse("its load hook failed, returning %d", (int32_t)result);
-        if (error)
-            return hp_first_error(error, hp_record_write_status(&session->process, record));
+    if (status->has_loaded) {
+        hp_notice(&session->program,
+                  "the load hooks of %s do not run again, since its unload hooks never ran",
+                  record->header.name.text);
+        return NULL;
     }
+    HP_TRY(run_load_hooks(session, plan));
     status->has_loaded = record->unload_hooks.count > 0;
     return hp_record_write_status(&session->process, record);
 }
 
-hp_error *hp_run_unload_hooks(hp_session *session) {
+static bool unload_is_due(const hp_record *record) {
+    return !record->is_on && !record->header.status.intent && record->header.status.has_loaded;
+}
+
+/* After --immediate, and for sites that a revert does not wait for, threads may still be there. No
+ * new one can arrive, so one look at all stacks is enough. */
+static hp_error *await_last_thread(hp_session *session, const hp_record *record, uint64_t timeout) {
+    hp_ranges code = {0};
+    HP_EACH (sealed, &record->sealed)
+        HP_PUSH(session->arena, &code, sealed->range);
+    session->deadline = hp_now() + timeout;
+    return hp_while_stopped(session, &code, NULL, NULL);
+}
+
+static hp_error *mark_unloaded(hp_session *session, hp_record *record) {
+    record->header.status.has_loaded = false;
+    return hp_record_write_status(&session->process, record);
+}
+
+/* Sets `can_run` to false if the hook would call into a library that has gone. */
+static hp_error *begin_unload(hp_session *session, hp_record *record, bool *can_run) {
+    const hp_dependency *newly_lost = NULL;
+    HP_TRY(hp_recheck_dependencies(&session->program, record, &newly_lost));
+    const hp_dependency *lost = hp_lost_dependency(record, HP_HOLDS_IMPORT);
+    *can_run = !lost;
+    if (lost)
+        hp_notice(&session->program,
+                  "the unload hook of %s does not run, since %s has been unloaded",
+                  record->header.name.text, lost->path.text);
+    /* Noted before the call: a hook that frees must never run twice. */
+    return mark_unloaded(session, record);
+}
+
+static hp_error *unload(hp_session *session, hp_record *record, uint64_t timeout) {
+    HP_TRY(await_last_thread(session, record, timeout));
+    HP_EACH (hook, &record->unload_hooks) {
+        hp_thread thread;
+        int64_t ignored = 0;
+        bool can_run = false;
+        HP_TRY(hp_borrow_for_call(session, timeout, &thread));
+        hp_error *error = begin_unload(session, record, &can_run);
+        if (error || !can_run) {
+            hp_session_give_back(session, &thread);
+            return error;
+        }
+        hp_debug("calling %s on thread %d", hp_describe(&session->program, *hook), thread.id);
+        HP_TRY(hp_call_and_give_back(session, &thread, record, *hook, &ignored));
+    }
+    return NULL;
+}
+
+static bool was_tried(const hp_session *session, const hp_record *record) {
+    HP_EACH (tried, &session->unloads_tried)
+        if (*tried == record)
+            return true;
+    return false;
+}
+
+hp_error *hp_run_unload_hooks(hp_session *session, uint64_t timeout) {
     HP_EACH (entry, &session->records) {
         hp_record *record = *entry;
-        if (record->is_on || record->header.status.intent || !record->header.status.has_loaded)
+        const char *name = record->header.name.text;
+        if (!unload_is_due(record) || was_tried(session, record))
             continue;
-        /* Noted first: a hook that frees must never run twice. */
-        record->header.status.has_loaded = false;
-        HP_TRY(hp_record_write_status(&session->process, record));
-        HP_EACH (hook, &record->unload_hooks) {
-            int64_t ignored = 0;
-            HP_TRY(hp_call_in_target(session, record, *hook, 0, 0, &ignored));
-        }
+        HP_PUSH(session->arena, &session->unloads_tried, record);
+        hp_error *error = unload(session, record, timeout);
+        if (!error)
+            continue;
+        if (!hp_succeeded(hp_process_check(&session->process)))
+            return hp_explain(error, "the unload hook of %s", name);
+        hp_notice(&session->program, "the unload hook of %s has not run %s: %s", name,
+                  unload_is_due(record) ? "yet, and the next command on this process tries again"
+                                        : "to its end",
+                  error->message);
+        hp_ignore(error);
     }
     return NULL;
 }

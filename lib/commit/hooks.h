@@ -1,18 +1,15 @@
-/* Functions that run in the target around a commit. */
+/* The code that runs in the target around a commit: IFUNC resolvers, constructors and hooks. */
 #pragma once
 
 #include "commit/session.h"
 #include "patch/plan/plan.h"
 
-/* Resolves IFUNCs, registers unwind tables, and runs constructors and load hooks. */
+/* Whether hp_start_patch, or a later revert, will call anything for this patch. */
+bool hp_patch_needs_calls(const hp_plan *plan);
+/* Resolves IFUNCs and runs constructors, once for the patch's memory, and then its load hooks. */
 hp_error *hp_start_patch(hp_session *session, const hp_plan *plan);
-/* For every patch that is off and has not been told. */
-hp_error *hp_run_unload_hooks(hp_session *session);
 
-hp_error *hp_announce_to_debuggers(hp_session *session, hp_record *record);
-
-/* Calls a function on a thread that holds no lock of the C library's, while the others run. */
-hp_error *hp_call_in_target(hp_session *session, const hp_record *record, uint64_t function,
-                            uint64_t first, uint64_t second, int64_t *result);
-/* The address of an export, or of a static program's own copy; 0 if there is none. */
-uint64_t hp_runtime_function(hp_program *program, const char *name);
+/* Runs the unload hooks of each reverted patch, unless they have run already. It waits up to
+ * `timeout` for threads to leave the patch. Hooks that cannot run now get a notice, and stay due.
+ */
+hp_error *hp_run_unload_hooks(hp_session *session, uint64_t timeout);

@@ -1,61 +1,24 @@
 #include "commit/load.h"
 
-#include "base/clock.h"
-#include "commit/commit.h"
-#include "trace/seccomp.h"
+#include "base/debug.h"
+#include "commit/hooks.h"
+#include "commit/map.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
+#include <time.h>
 
-enum {
-    PLACEMENT_TRIES = 16
-};
-
-static hp_error *find_slot(hp_session *session, uint64_t *slot) {
-    hp_ranges spare = {0};
-    hp_ranges stale = {0};
-    HP_TRY(hp_spare_code(&session->program, &spare));
-    HP_TRY(hp_survey_slots(&session->process, &spare, slot, &stale));
-    if (!*slot && stale.count) {
-        HP_TRY(hp_attempt_until_done(session, HP_SWEEPING));
-        HP_TRY(hp_survey_slots(&session->process, &spare, slot, &stale));
-    }
-    return *slot ? NULL : hp_refuse("the process has no spare executable bytes for the first stub");
-}
-
-/* All of it starts out read-execute, since a process under MDWE may lose that right but never gain
- * it. The calls may run after our death, so they must not replace anything. */
 static hp_error *map_areas(hp_session *session, const hp_plan *plan, int64_t *result) {
     const hp_header *header = &plan->record->header;
-    HP_VECTOR(hp_syscall) calls = {0};
+    hp_range writable = {header->region.start, header->address};
+    hp_syscalls calls = {0};
     HP_EACH (area, &plan->areas)
-        HP_PUSH(session->arena, &calls,
-                (hp_syscall){SYS_mmap,
-                             {area->range.start, hp_size(area->range), PROT_READ | PROT_EXEC,
-                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, UINT64_MAX, 0}});
-    HP_PUSH(session->arena, &calls,
-            (hp_syscall){SYS_mprotect,
-                         {header->region.start, header->address - header->region.start,
-                          PROT_READ | PROT_WRITE}});
-    uint64_t slot = 0;
-    hp_thread thread;
-    HP_TRY(find_slot(session, &slot));
-    HP_TRY(hp_wipe(&session->process, hp_span(slot, 1))); /* has its page copied before any stop */
-    for (size_t done = 0, count = 0; done < calls.count && *result == 0; done += count) {
-        HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
-        /* A thread that has work to do gets back to it between the calls. */
-        count = thread.was_running ? 1 : calls.count - done;
-        /* All of them, so that a refusal of the last leaves no mapping from the first. */
-        hp_error *error = hp_seccomp_allows(&session->process, &thread, calls.items, calls.count);
-        if (!error)
-            error = hp_run_syscalls(&session->process, &thread, slot, calls.items + done, count,
-                                    result);
-        hp_session_give_back(session, &thread);
-        HP_TRY(error);
-    }
-    return NULL;
+        HP_PUSH(session->arena, &calls, hp_map_code_call(area->range));
+    HP_PUSH(session->arena, &calls, hp_protect_call(writable, PROT_READ | PROT_WRITE));
+    if (hp_patch_needs_calls(plan))
+        HP_PUSH(session->arena, &calls, hp_protect_call(plan->stack_guard, PROT_NONE));
+    return hp_run_mapping_calls(session, &calls, result);
 }
 
 static hp_error *fill(hp_session *session, const hp_plan *plan) {
@@ -97,7 +60,7 @@ hp_error *hp_enlist(hp_session *session, const hp_plan *plan) {
 
 hp_error *hp_load_patch(hp_session *session, hp_plan *plan) {
     int64_t result = -EEXIST;
-    for (int tries = 0; result == -EEXIST && tries < PLACEMENT_TRIES; tries++) {
+    for (int tries = 0; result == -EEXIST && tries < HP_PLACEMENT_TRIES; tries++) {
         if (tries) {
             session->records.count--;
             HP_TRY(hp_reload_mappings(&session->process));
@@ -108,10 +71,10 @@ hp_error *hp_load_patch(hp_session *session, hp_plan *plan) {
         if (!plan->reused)
             HP_TRY(map_areas(session, plan, &result));
     }
-    if (result != 0)
-        return hp_fail(result == -ENOMEM || result == -EEXIST ? HOTPATCH_FAILED : HOTPATCH_REFUSED,
-                       "the process cannot map memory for the patch: %s", strerror((int)-result));
-    if (!plan->reused)
+    HP_TRY(hp_mapping_failure(result));
+    if (plan->reused)
+        hp_debug("reusing the memory of the reverted %s", plan->reused->header.name.text);
+    else
         HP_TRY(fill(session, plan));
     return hp_record_write(&session->process, plan->record);
 }

@@ -36,7 +36,7 @@ hp_error *hp_session_open(hp_session *session, pid_t pid, bool exclusive) {
     session->program = (hp_program){.arena = session->arena, .process = &session->process};
     HP_TRY(hp_process_open(session->arena, pid, session->options.owner, &session->process));
     session->process.ignore_seccomp = session->options.ignore_seccomp;
-    session->process.patience = hp_max(session->options.timeout_ns, HP_SECOND);
+    session->process.timeout = hp_max(session->options.timeout_ns, HP_SECOND);
     if (exclusive) {
         hp_avoid_busy_processors(&session->process);
         hp_sleep_precisely(&session->process);
@@ -107,11 +107,16 @@ void hp_session_note_pause(hp_session *session, uint64_t pause, uint64_t window)
     session->report.window_ns = hp_max(session->report.window_ns, window);
 }
 
-hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline,
-                            hp_thread *thread) {
-    HP_TRY(hp_borrow(&session->process, accept, session, deadline, thread));
+hp_error *hp_session_borrow_if(hp_session *session, hp_thread_filter *accept, void *context,
+                               uint64_t deadline, hp_thread *thread) {
+    HP_TRY(hp_borrow(&session->process, accept, context, deadline, thread));
     session->borrowed_at = hp_now();
     return NULL;
+}
+
+hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline,
+                            hp_thread *thread) {
+    return hp_session_borrow_if(session, accept, session, deadline, thread);
 }
 
 void hp_session_give_back(hp_session *session, hp_thread *thread) {

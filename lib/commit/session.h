@@ -2,6 +2,7 @@
 #pragma once
 
 #include "patch/record/record.h"
+#include "runtime/libc.h"
 #include "unwind/stack.h"
 
 typedef struct {
@@ -9,9 +10,11 @@ typedef struct {
     hotpatch_options options;
     hp_process process;
     hp_program program;
-    hp_records records; /* oldest first */
-    hp_unwinder *unwinder;
-    uint64_t deadline;
+    hp_records records;       /* oldest first */
+    hp_records unloads_tried; /* each is waited for only once in a request */
+    hp_unwinder *unwinder;    /* NULL until it is needed */
+    hp_libc *libc;            /* NULL until a hook needs a thread */
+    uint64_t deadline;        /* of the wait at hand */
     uint64_t borrowed_at;
     hotpatch_report report;
 } hp_session;
@@ -27,7 +30,9 @@ hp_error *hp_session_load_modules(hp_session *session);
 hp_error *hp_session_load_unwinder(hp_session *session);
 /* Passes on what is in the way, which may be NULL, and fails if the caller has cancelled. */
 hp_error *hp_session_progress(hp_session *session, const char *obstacle);
-/* A borrowed thread counts towards the reported pause. `accept` is given the session. */
+/* The time for which a thread is borrowed counts towards the reported pause. */
+hp_error *hp_session_borrow_if(hp_session *session, hp_thread_filter *accept, void *context,
+                               uint64_t deadline, hp_thread *thread);
 hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline,
                             hp_thread *thread);
 void hp_session_give_back(hp_session *session, hp_thread *thread);

@@ -1,0 +1,254 @@
+#include "commit/unwinding.h"
+
+#include "base/clock.h"
+#include "base/debug.h"
+#include "commit/attempt.h"
+#include "commit/map.h"
+#include "commit/write.h"
+#include "program/code.h"
+#include "program/lifetime.h"
+#include "runtime/coroutines.h"
+#include "runtime/linker.h"
+#include "runtime/unwinders.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* A patch without a stack has only code that no thread dwells in. */
+static bool has_frames(const hp_record *record) {
+    return record->header.stack_top && hp_size(record->header.frames);
+}
+
+/* Decodes the record's copy of a function, so that it works before the patch is loaded too. */
+static bool any_instruction(hp_decoder *decoder, const hp_record *record,
+                            bool (*matches)(const hp_record *, const hp_instruction *)) {
+    const hp_sealed *code = &record->sealed.items[0];
+    HP_EACH (function, &record->functions) {
+        hp_range range = hp_intersect(function->range, code->range);
+        hp_instruction one;
+        for (uint64_t at = range.start; at < range.end; at += one.size)
+            if (!hp_decode(decoder, code->copy.bytes + (at - code->range.start), range.end - at, at,
+                           &one) ||
+                matches(record, &one))
+                return true;
+    }
+    return false;
+}
+
+static bool is_call(const hp_record *record, const hp_instruction *instruction) {
+    (void)record;
+    return instruction->flow == HP_FLOW_CALL || instruction->flow == HP_FLOW_INDIRECT_CALL;
+}
+
+static bool makes_calls(hp_decoder *decoder, const hp_record *record) {
+    HP_EACH (site, &record->sites)
+        if (site->entrance && site->destination && site->entrance != site->destination)
+            return true; /* from a thunk */
+    return any_instruction(decoder, record, is_call);
+}
+
+hp_error *hp_check_unwinding(hp_session *session, const hp_record *record) {
+    hp_program *program = &session->program;
+    const char *why = has_frames(record) ? hp_why_exceptions_cannot_pass(program) : NULL;
+    if (why && makes_calls(program->decoder, record))
+        return hp_refuse("an exception that reached the patch would end the process: %s", why);
+    return NULL;
+}
+
+/* The threads are held. A word that holds something else has been bound or unloaded meanwhile. */
+static hp_error *write_held(hp_session *session, void *context) {
+    const hp_routes *routes = context;
+    HP_EACH (route, routes) {
+        uint8_t found[HP_SITE_MAX];
+        hp_range changed = hp_changed_bytes(route);
+        if (hp_read_some(&session->process, route->address, found, route->size) == route->size &&
+            memcmp(found, route->before, route->size) == 0)
+            HP_TRY(hp_write_verified(&session->process, changed.start,
+                                     route->after + (changed.start - route->address),
+                                     hp_size(changed)));
+    }
+    return NULL;
+}
+
+/* A store from inside faults if the linker unmaps or protects its page at that moment. */
+static bool can_write_live(hp_program *program, const hp_routes *routes) {
+    HP_EACH (route, routes) {
+        const hp_module *module = hp_module_at(program, route->address);
+        bool is_permanent = false;
+        if (!module || !hp_succeeded(hp_module_is_permanent(program, module, &is_permanent)) ||
+            !is_permanent || hp_sequence_for(route) != HP_ATOMIC_WORD)
+            return false;
+    }
+    return hp_linker_is_idle(program);
+}
+
+static hp_error *write_live(hp_session *session, const hp_record *record, const hp_routes *routes,
+                            bool *is_done) {
+    HP_SCRATCH(scratch);
+    HP_VECTOR(hp_move) moves = {0};
+    hp_site site = {.place = {"a look-up of unwind tables"}};
+    hp_record lender = *record; /* of the workspace */
+    HP_EACH (route, routes)
+        HP_PUSH(&scratch, &moves, (hp_move){.write = *route, .record = &lender, .site = &site});
+    hp_thread thread;
+    int64_t result = 0;
+    HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
+    hp_error *error = hp_write_from_inside(session, &thread, moves.items, moves.count, &result);
+    hp_session_give_back(session, &thread);
+    if (error && error->code != HOTPATCH_REFUSED)
+        return error;
+    *is_done = hp_succeeded(error) && result == 0;
+    return NULL;
+}
+
+/* Sets `count` to the number of writes that were needed. */
+static hp_error *route(hp_session *session, hp_program *program, const hp_record *record,
+                       const hp_bridge_header *bridge, size_t *count) {
+    hp_routes routes = {0};
+    bool is_done = false;
+    HP_TRY(hp_routes_to_bridge(program, bridge, &routes));
+    *count = routes.count;
+    HP_EACH (one, &routes)
+        hp_debug("leading a look-up of unwind tables through the bridge, at %#" PRIx64,
+                 one->address);
+    if (routes.count && can_write_live(program, &routes))
+        HP_TRY(write_live(session, record, &routes, &is_done));
+    if (!routes.count || is_done)
+        return NULL;
+    if (session->options.immediate)
+        hp_notice(&session->program,
+                  "threads are stopped once, to tell the process's unwinders about patches");
+    return hp_while_stopped(session, NULL, write_held, &routes);
+}
+
+static bool has_new_code(const hp_program *program) {
+    HP_EACH (mapping, &program->process->mappings)
+        if (mapping->protection & PROT_EXEC && mapping->inode &&
+            !hp_module_at(program, mapping->range.start))
+            return true;
+    return false;
+}
+
+/* The linker may have filled a slot from the old export while we were writing. */
+static hp_error *route_latecomers(hp_session *session, const hp_record *record,
+                                  const hp_bridge_header *bridge) {
+    hp_program now = {.arena = session->arena, .process = &session->process};
+    size_t count = 0;
+    HP_TRY(hp_reload_mappings(&session->process));
+    if (!has_new_code(&session->program))
+        return route(session, &session->program, record, bridge, &count);
+    now.originals = session->program.originals;
+    HP_TRY(hp_program_load_modules(&now));
+    return route(session, &now, record, bridge, &count);
+}
+
+static hp_error *make_bridge(hp_session *session, const hp_record *record,
+                             hp_bridge_header *bridge) {
+    hp_program *program = &session->program;
+    HP_TRY(hp_find_lookups(program, bridge));
+    if (!hp_has_lookups(bridge) && session->process.interpreter && !hp_linker_is_idle(program))
+        return hp_fail(HOTPATCH_BUSY, "it is still starting, and has no C library yet");
+    if (!hp_has_lookups(bridge)) {
+        hp_debug("no unwinder is told about the patch: no look-up of the C library's is known");
+        return NULL;
+    }
+    uint64_t near = bridge->calls[0] ? record->header.address : session->process.vdso;
+    HP_TRY(hp_map_table_and_code(session, hp_bridge_window(bridge), near, hp_bridge_table_size(),
+                                 hp_bridge_code_size(), &bridge->code));
+    hp_debug("made the bridge for unwinders at %#" PRIx64, bridge->code);
+    HP_TRY(hp_bridge_install(&session->process, bridge));
+    return hp_reload_mappings(&session->process);
+}
+
+hp_error *hp_connect_unwinders(hp_session *session, const hp_record *record) {
+    const hp_header *header = &record->header;
+    hp_bridge_header bridge;
+    size_t count = 0;
+    if (!has_frames(record))
+        return NULL;
+    HP_TRY(hp_bridge_find(&session->process, &bridge));
+    if (!bridge.code)
+        HP_TRY(make_bridge(session, record, &bridge));
+    if (!bridge.code)
+        return NULL;
+    hp_range code = {header->address, record->sealed.items[0].range.end};
+    HP_TRY(hp_bridge_add(&session->process, &bridge, code, header->frames.start));
+    HP_TRY(route(session, &session->program, record, &bridge, &count));
+    return count ? route_latecomers(session, record, &bridge) : NULL;
+}
+
+static bool is_function_start(const hp_record *record, uint64_t address) {
+    size_t rank = HP_RANK(&record->functions, address);
+    return rank && record->functions.items[rank - 1].range.start == address;
+}
+
+static bool takes_own_address(const hp_record *record, const hp_instruction *instruction) {
+    return instruction->flow == HP_FLOW_NEXT &&
+           is_function_start(record, instruction->pc_relative
+                                         ? instruction->target
+                                         : (uint64_t)instruction->immediate.value);
+}
+
+/* Whether the program may have been given a pointer to one of the patch's functions. */
+static bool may_outlive_revert(hp_session *session, const hp_record *record) {
+    HP_SCRATCH(scratch);
+    const hp_header *header = &record->header;
+    hp_range code = {header->address, header->pads.start};
+    hp_addresses words = {0};
+    HP_EACH (site, &record->sites)
+        if (site->kind != HP_SITE_ENTRY && site->kind != HP_SITE_CALL &&
+            hp_contains(code, site->destination))
+            return true;
+    if (!hp_succeeded(hp_find_pointers(&session->process, &scratch,
+                                       (hp_range){header->region.start, code.end}, code, &words)))
+        return true;
+    HP_EACH (word, &words) {
+        uint64_t value = 0;
+        hp_read_some(&session->process, *word, &value, sizeof value);
+        if (is_function_start(record, value))
+            return true;
+    }
+    return any_instruction(session->program.decoder, record, takes_own_address);
+}
+
+/* Sets `code` to that of all patches, unless some of it may run again and meet an exception. */
+static hp_error *find_dead_code(hp_session *session, hp_ranges *code) {
+    hp_program *program = &session->program;
+    const hp_module *executable = hp_executable(program);
+    bool catches = executable && hp_image_catches_exceptions(executable->image);
+    HP_EACH (record, &session->records) {
+        if (!has_frames(*record))
+            continue;
+        if (catches && (hp_uses_coroutines(program) || may_outlive_revert(session, *record))) {
+            hp_debug("the unwinder keeps its bridge: code of %s may yet run",
+                     (*record)->header.name.text);
+            code->count = 0;
+            return NULL;
+        }
+        HP_PUSH(session->arena, code, (*record)->sealed.items[0].range);
+    }
+    return NULL;
+}
+
+hp_error *hp_disconnect_unwinders(hp_session *session) {
+    hp_bridge_header bridge;
+    hp_routes routes = {0};
+    hp_ranges code = {0};
+    HP_EACH (record, &session->records)
+        if (has_frames(*record) && ((*record)->is_on || (*record)->header.status.intent ||
+                                    (*record)->header.status.has_loaded))
+            return NULL;
+    HP_TRY(hp_bridge_find(&session->process, &bridge));
+    if (!bridge.calls[0])
+        return NULL;
+    HP_TRY(hp_session_load_modules(session));
+    HP_TRY(hp_routes_from_bridge(&session->program, &bridge, &routes));
+    if (routes.count)
+        HP_TRY(find_dead_code(session, &code));
+    if (!code.count)
+        return NULL;
+    /* Not the whole timeout: the detour is harmless, and the next revert tries again. */
+    session->deadline = hp_now() + hp_min(session->options.timeout_ns, HP_SECOND);
+    return hp_while_stopped(session, &code, write_held, &routes);
+}
