@@ -106,7 +106,7 @@ hp_error *hp_plan_place(hp_plan *plan) {
     HP_TRY(form_areas(plan));
     if (!plan->record) {
         HP_TRY(hp_assemble(plan));
-        HP_TRY(hp_plan_registers(plan));
+        HP_TRY(hp_hand_over_registers(plan));
     }
     HP_TRY(hp_assemble(plan));
     uint64_t *sizes = NULL;

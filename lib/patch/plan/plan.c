@@ -192,11 +192,11 @@ hp_error *hp_plan_sites(hp_plan *plan) {
         HP_PUSH(plan->arena, &plan->sites, planned);
     }
     if (plan->request.object)
-        HP_TRY(hp_bind_externs(plan));
+        HP_TRY(hp_hand_to_linker(plan));
     HP_EACH (planned, &plan->sites)
         HP_TRY(hp_evaluate_values(plan, planned));
     HP_TRY(merge_aliases(plan));
-    HP_TRY(hp_plan_entries(plan));
+    HP_TRY(hp_hand_over_entries(plan));
     HP_EACH (planned, &plan->sites) {
         if (!planned->edit->expect)
             continue;

@@ -120,3 +120,7 @@ hp_error *hp_find_instruction(hp_program *program, const hp_place *place, hp_fun
                               hp_instructions *body, size_t *index);
 /* Lines of disassembly for a message. */
 const char *hp_listing(hp_program *program, const hp_instructions *body, size_t index);
+
+hp_error *hp_hand_to_linker(hp_plan *plan);
+hp_error *hp_hand_over_entries(hp_plan *plan);
+hp_error *hp_hand_over_registers(hp_plan *plan);
