@@ -246,7 +246,7 @@ hp_error *hp_world_obstacle(const hp_world *world) {
                        world->threads.count);
     hp_function function;
     uint64_t start = verdict->obstacle;
-    if (hp_function_at(program, start - (start != verdict->frames[0]), &function))
+    if (hp_function_at(program, verdict->in_function, &function))
         start = function.range.start;
     const char *what = verdict->obstacle ? hp_format(program->arena, "%s stayed in use",
                                                      hp_describe(program, start))

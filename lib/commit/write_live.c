@@ -118,6 +118,18 @@ static hp_error *read_back(hp_session *session, hp_transition *transition) {
     return NULL;
 }
 
+static hp_error *borrow_and_write(hp_session *session, const hp_transition *transition,
+                                  const hp_watch *watch, int64_t *result) {
+    hp_thread thread;
+    HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
+    hp_error *error = hp_watch_check(session, watch);
+    if (!error)
+        error = hp_write_from_inside(session, &thread, transition->moves.items,
+                                     transition->moves.count, result);
+    hp_session_give_back(session, &thread);
+    return error;
+}
+
 hp_error *hp_write_live(hp_session *session, hp_transition *transition) {
     hp_process *process = &session->process;
     bool is_real_time = false;
@@ -127,16 +139,10 @@ hp_error *hp_write_live(hp_session *session, hp_transition *transition) {
         return NULL;
     }
     HP_TRY(hp_adopt_variables(session, transition));
-    hp_thread thread;
     int64_t result = 0;
     hp_watch watch = {0};
     HP_TRY(hp_watch_begin(session, transition->arena, &watch));
-    HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
-    hp_error *error = hp_watch_check(session, &watch);
-    if (!error)
-        error = hp_write_from_inside(session, &thread, transition->moves.items,
-                                     transition->moves.count, &result);
-    hp_session_give_back(session, &thread);
+    hp_error *error = borrow_and_write(session, transition, &watch, &result);
     if (error && error->code == HOTPATCH_REFUSED) {
         transition->why_stop = hp_format(session->arena, "%s", error->message);
         hotpatch_error_free(error);

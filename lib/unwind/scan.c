@@ -12,9 +12,11 @@ enum {
 void hp_judge_frame(const hp_zones *zones, hp_frame frame, hp_verdict *verdict) {
     bool interior = hp_ranges_contain(&zones->interiors, frame.pc);
     verdict->in_interior = verdict->in_interior || interior;
-    if (!verdict->obstacle &&
-        (interior || hp_ranges_contain(&zones->functions, hp_frame_address(frame))))
-        verdict->obstacle = frame.pc;
+    if (verdict->obstacle ||
+        (!interior && !hp_ranges_contain(&zones->functions, hp_frame_address(frame))))
+        return;
+    verdict->obstacle = frame.pc;
+    verdict->in_function = hp_frame_address(frame);
 }
 
 typedef struct {

@@ -16,7 +16,8 @@ enum {
 };
 
 typedef struct {
-    uint64_t obstacle; /* the innermost address that lies in a zone, or 0 */
+    uint64_t obstacle;    /* the innermost address that lies in a zone, or 0 */
+    uint64_t in_function; /* an address within the function that the obstacle belongs to */
     bool in_interior;
     bool is_unknown;       /* the stack could not be searched, which is never safe */
     bool was_scanned;      /* the walk ended early, before it had found an obstacle */

@@ -213,6 +213,12 @@ typedef enum {
     WENT_ASTRAY,   /* some step may have been wrong */
 } walk_end;
 
+/* A frame without a table is believed only if it is in code. Else the step before it was wrong. */
+static walk_end end_without_table(const hp_unwinder *unwinder, hp_frame frame) {
+    const hp_mapping *mapping = hp_mapping_at(unwinder->program->process, hp_frame_address(frame));
+    return mapping && mapping->protection & PROT_EXEC ? OUT_OF_TABLES : WENT_ASTRAY;
+}
+
 /* Leaves the stack pointer of the last frame in `sp`. */
 static walk_end walk_with_libunwind(hp_unwinder *unwinder, const hp_zones *zones,
                                     hp_verdict *verdict, uint64_t *sp) {
@@ -225,8 +231,8 @@ static walk_end walk_with_libunwind(hp_unwinder *unwinder, const hp_zones *zones
     for (size_t depth = 0; depth < MAX_FRAMES && note_frame(unwinder, verdict, frame); depth++) {
         int status = unw_step(&cursor);
         if (unwinder->lacks_table)
-            return OUT_OF_TABLES;
-        /* libunwind reports a normal end for a null return address too. Only tables know a root. */
+            return end_without_table(unwinder, frame);
+        /* libunwind reports a normal end for an undefined frame pointer too, which is no root. */
         if (status == 0 &&
             hp_frame_step_at(unwinder->steps, hp_frame_address(frame))->kind == HP_FRAME_ROOT)
             return REACHED_ROOT;
@@ -274,7 +280,7 @@ static walk_end walk_plainly(hp_unwinder *unwinder, const hp_zones *zones, hp_ve
         if (step->kind == HP_FRAME_ROOT)
             return REACHED_ROOT;
         if (step->kind == HP_FRAME_NO_TABLES)
-            return OUT_OF_TABLES;
+            return end_without_table(unwinder, frame);
         if (step->kind != HP_FRAME_PLAIN || !step_plainly(unwinder, &step->rule, &registers))
             break;
         frame = (hp_frame){registers.pc, .was_interrupted = false};

@@ -190,7 +190,7 @@ TEST(no_signal_of_a_storm_is_lost) {
     assert_answer(&target, "signals", sent);
 }
 
-REGISTER(a_blocked_call_sees_no_spurious_eintr_but_a_real_one, 13, false) {
+REGISTER(a_blocked_call_sees_no_spurious_eintr_but_a_real_one, 16, false) {
     build_patch("fix", fix);
     victim target = start_victim(victim_source("sleepers.c"));
     struct pollfd answer = {fileno(target.output), POLLIN, 0};

@@ -2,12 +2,14 @@
 #include "harness.h"
 
 #include <linux/aio_abi.h>
+#include <linux/futex.h>
 #include <linux/io_uring.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 ASSEMBLY(f, "mov eax, 1; ret");
 
@@ -71,9 +73,20 @@ static long block_in(long which) {
         return poll(NULL, 0, 1000000);
     case 11:
         return sigsuspend(&never);
+    case 12:
+        return syscall(SYS_futex, buffer, FUTEX_WAIT_PRIVATE, 0, &long_time);
+    case 13:
+        return preadv2(timed_socket(SO_RCVTIMEO), &(struct iovec){buffer, 1}, 1, -1, 0);
+    case 14:
+        return pwritev2(timed_socket(SO_SNDTIMEO), &(struct iovec){buffer, 1}, 1, -1, 0);
     default:
         return pause();
     }
+}
+
+PROBE(doze) {
+    harness_arrive();
+    return nanosleep(&long_time, NULL);
 }
 
 static volatile sig_atomic_t was_signalled;

@@ -1,0 +1,88 @@
+/* What a borrowed thread, and a thread that is merely stopped, may notice. */
+#include "tests/support/product.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+/* Rows of block_in() in sleepers.c. */
+enum {
+    IN_NANOSLEEP = 9,
+    IN_POLL = 10,
+    IN_FUTEX = 12,
+    IN_PAUSE = 15
+};
+
+static long sleeping_call(const victim *target) {
+    const char *text = NULL;
+    AWAIT(strncmp(text = proc_file(target->pid, "syscall"), "running", 7) != 0 &&
+          strstr(proc_file(target->pid, "status"), "sleeping"));
+    return strtol(text, NULL, 10);
+}
+
+/* Its only thread is in that call. */
+static victim start_blocked(int which) {
+    victim target = start_victim(victim_source("sleepers.c"));
+    tell(&target, "block %d", which);
+    sleeping_call(&target);
+    return target;
+}
+
+static void assert_only_a_signal_wakes(victim *target) {
+    char line[32];
+    sleeping_call(target);
+    ck_assert_int_eq(poll(&(struct pollfd){fileno(target->output), POLLIN, 0}, 1, 0), 0);
+    kill(target->pid, SIGUSR1);
+    ck_assert_str_eq(fgets(line, sizeof line, target->output), format("%d\n", EINTR));
+}
+
+static const int timed_waits[] = {IN_NANOSLEEP, IN_POLL, IN_FUTEX};
+
+TEST_EACH(a_hook_that_sleeps_leaves_a_timed_wait_its_deadline, timed_waits) {
+    victim target = start_blocked(timed_waits[_i]);
+    build_patch("fix", patch_source("sleeping_hook.c"));
+    for (int round = 0; round < 2; round++) {
+        ctl(0, "apply", &target, "fix.o");
+        /* Only the kernel's restart block knows the deadline, and this call goes on from that. */
+        ck_assert_int_eq(sleeping_call(&target), SYS_restart_syscall);
+        ctl(0, "revert", &target, "fix");
+    }
+    assert_only_a_signal_wakes(&target);
+}
+
+TEST_EACH(a_timed_wait_starts_over_if_a_hook_erases_its_deadline, timed_waits) {
+    victim target = start_blocked(timed_waits[_i]);
+    build_patch_with("fix", "gcc -O2 -DON_PROCESSOR_CLOCK", patch_source("sleeping_hook.c"));
+    ctl(0, "apply", &target, "fix.o");
+    assert_only_a_signal_wakes(&target);
+}
+
+static const struct {
+    const char *end, *message;
+    int status;
+} deaths[] = {
+    {"*(volatile int *)8 = 0", "killed the process with SIGSEGV (a bad access to 0x8)",
+     128 + SIGSEGV},
+    {"descend(&(char){0})", "killed the process with SIGSEGV (it overflowed its stack)",
+     128 + SIGSEGV},
+    {"abort()", "killed the process with SIGABRT", 128 + SIGABRT},
+    {"__builtin_trap()", "killed the process with SIGILL", 128 + SIGILL},
+    {"raise(SIGKILL)", "SIGKILL killed it", 128 + SIGKILL},
+    {"_exit(7)", "with status 7", 7},
+};
+
+TEST_EACH(a_hook_that_ends_the_process_is_reported_with_the_signal, deaths) {
+    build_patch_with("fix", format("gcc -O2 '-DEND=%s'", deaths[_i].end),
+                     patch_source("fatal_hook.c"));
+    /* On the main thread, with and without its calls traced; and on another thread. */
+    const int waits[] = {IN_NANOSLEEP, IN_PAUSE, -1};
+    for (size_t i = 0; i < COUNT(waits); i++) {
+        victim target =
+            waits[i] < 0 ? start_victim(victim_source("sleepers.c")) : start_blocked(waits[i]);
+        if (waits[i] < 0)
+            tell(&target, "start doze");
+        assert_has(ctl(1, "apply", &target, "fix.o"), deaths[_i].message);
+        ck_assert_int_eq(finish(&target, NULL), deaths[_i].status);
+    }
+}
