@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/debug.h"
 #include "base/patch_id.h"
-#include "patch/plan/survey.h"
+#include "patch/sites/listing.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -128,14 +128,14 @@ hotpatch_error *hotpatch_sites_in(hotpatch *handle, pid_t pid, const char *funct
                                   const hotpatch_site **sites) {
     hp_error *error = open_read_only(handle, pid);
     return end(handle,
-               error ? error : hp_survey_function(&handle->session.program, function, sites));
+               error ? error : hp_list_function_sites(&handle->session.program, function, sites));
 }
 
 hotpatch_error *hotpatch_sites_to(hotpatch *handle, pid_t pid, const char *symbol,
                                   const hotpatch_site **sites) {
     hp_error *error = open_read_only(handle, pid);
     return end(handle,
-               error ? error : hp_survey_references(&handle->session.program, symbol, sites));
+               error ? error : hp_list_referring_sites(&handle->session.program, symbol, sites));
 }
 
 static hp_error *inspect(hp_arena *arena, const hp_patch_input *input,

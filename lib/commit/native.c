@@ -3,7 +3,7 @@
 #include "commit/change.h"
 #include "commit/commit.h"
 #include "commit/report.h"
-#include "patch/plan/survey.h"
+#include "patch/sites/listing.h"
 #include "process/loaded.h"
 
 #include <string.h>
@@ -82,7 +82,7 @@ static hp_error *list(hp_session *session, const hotpatch_patch **patches) {
 }
 
 static hp_error *symbols(hp_session *session, const char *pattern, const hotpatch_symbol **found) {
-    return hp_survey_symbols(&session->program, pattern, found);
+    return hp_list_symbols(&session->program, pattern, found);
 }
 
 static bool is_held(const hp_record *record) {
