@@ -6,8 +6,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
 
 struct hotpatch_view {
     hp_arena arena;
@@ -86,7 +84,7 @@ static hp_error *confirm_standing(hp_session *session, const hp_backend *backend
         return NULL;
     hp_error *error = hp_reload_mappings(&session->process);
     error = error ? error : read_standing(session, backend, hash, standing);
-    flock(session->process.memory, LOCK_UN);
+    hp_process_unlock(&session->process);
     return error;
 }
 

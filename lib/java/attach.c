@@ -46,7 +46,7 @@ hp_error *hp_attachment_open(const hp_vm *vm, const hotpatch_options *options,
     if (has_flag_off(vm, "EnableDynamicAgentLoading"))
         return hp_refuse("the JVM runs with -XX:-EnableDynamicAgentLoading, so its Java methods "
                          "cannot be changed");
-    HP_TRY(hp_identity_of(process, &attachment->identity));
+    HP_TRY(hp_credentials_of(process, &attachment->credentials));
     attachment->tmp_directory = hp_open_directory_in_root(process, "/tmp");
     if (attachment->tmp_directory < 0)
         return hp_refuse("the JVM has no /tmp, which attaching to it takes");
@@ -69,7 +69,7 @@ static hp_error *try_to_connect(void *context) {
     const hp_attachment *attachment = attempt->attachment;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     char name[32];
-    (void)snprintf(name, sizeof name, ".java_pid%d", attachment->identity.own_pid);
+    (void)snprintf(name, sizeof name, ".java_pid%d", attachment->credentials.own_pid);
     int node = openat(attachment->tmp_directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (node < 0)
         return NULL;
@@ -126,7 +126,7 @@ static hp_error *read_quit_handler(hp_attachment *attachment, uint64_t *handler)
     hp_thread thread;
     int64_t result = 0;
     HP_TRY(hp_spare_code(attachment->vm->program, &spare));
-    HP_TRY(hp_survey_slots(process, &spare, &slot, &stale));
+    HP_TRY(hp_find_stub_slots(process, &spare, &slot, &stale));
     if (!slot)
         return hp_refuse("the process has no spare executable bytes for the first stub");
     HP_TRY(hp_borrow(process, NULL, NULL, attachment->deadline, &thread));
@@ -169,20 +169,20 @@ static hp_error *start_listener(attach_attempt *attempt) {
         if (options->progress && !options->progress(options->context, NULL))
             return hp_fail(HOTPATCH_FAILED, "cancelled");
         hp_sleep(delay);
-        HP_TRY(hp_as_target(&attachment->identity, try_to_connect, attempt));
+        HP_TRY(hp_as_target(&attachment->credentials, try_to_connect, attempt));
     }
     return NULL;
 }
 
 hp_error *hp_attach(hp_attachment *attachment, hp_attach_mode mode, int *socket) {
-    const hp_identity *identity = &attachment->identity;
-    attach_attempt attempt = {attachment, .socket = -1,
-                              .trigger =
-                                  hp_format(attachment->arena, ".attach_pid%d", identity->own_pid)};
+    const hp_credentials *credentials = &attachment->credentials;
+    attach_attempt attempt = {
+        attachment, .socket = -1,
+        .trigger = hp_format(attachment->arena, ".attach_pid%d", credentials->own_pid)};
     if (hp_thread_run_state(attachment->process, attachment->process->live_thread) == 'T')
         return hp_fail(HOTPATCH_BUSY,
                        "the JVM is stopped, and only it can change or check its Java methods");
-    HP_TRY(hp_as_target(identity, try_to_connect, &attempt));
+    HP_TRY(hp_as_target(credentials, try_to_connect, &attempt));
     hp_debug("the JVM's attach listener is %s", attempt.socket < 0 ? "not running" : "running");
     if (attempt.socket < 0 && mode == HP_ATTACH_IF_LISTENING)
         return hp_fail(HOTPATCH_BUSY,
@@ -190,10 +190,10 @@ hp_error *hp_attach(hp_attachment *attachment, hp_attach_mode mode, int *socket)
     if (attempt.socket < 0) {
         HP_TRY(check_quit_is_safe(attachment));
         hp_debug("HotSpot handles SIGQUIT, which is sent to start the listener");
-        HP_TRY(hp_as_target(identity, create_trigger, &attempt));
+        HP_TRY(hp_as_target(credentials, create_trigger, &attempt));
         hp_error *error = start_listener(&attempt);
         if (attempt.made_trigger)
-            error = hp_first_error(error, hp_as_target(identity, remove_trigger, &attempt));
+            error = hp_first_error(error, hp_as_target(credentials, remove_trigger, &attempt));
         HP_TRY(error);
     }
     *socket = attempt.socket;

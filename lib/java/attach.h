@@ -1,7 +1,7 @@
 /* HotSpot's attach mechanism, or as much of it as loading an agent needs. */
 #pragma once
 
-#include "process/identity.h"
+#include "process/credentials.h"
 #include "runtime/hotspot.h"
 
 /* A JVM starts its attach listener only when it gets SIGQUIT. */
@@ -15,7 +15,7 @@ typedef struct {
     hp_process *process;
     hp_arena *arena;
     const hotpatch_options *options;
-    hp_identity identity;
+    hp_credentials credentials;
     int tmp_directory; /* the JVM's /tmp, where its attach socket is */
     uint64_t deadline;
 } hp_attachment;

@@ -203,10 +203,10 @@ hp_error *hp_agent_connect(const hp_vm *vm, const hotpatch_options *options, hp_
         return hp_fail_errno("cannot make a socket");
     HP_TRY(hp_defer_close(arena, load.listener));
     HP_TRY(hp_attach(attachment, mode, &load.agent->attach_socket));
-    hp_error *error = hp_as_target(&attachment->identity, create_files, &load);
+    hp_error *error = hp_as_target(&attachment->credentials, create_files, &load);
     if (!error)
         error = load_and_accept(&load);
-    HP_TRY(hp_first_error(error, hp_as_target(&attachment->identity, remove_files, &load)));
+    HP_TRY(hp_first_error(error, hp_as_target(&attachment->credentials, remove_files, &load)));
     *agent = load.agent;
     return NULL;
 }
