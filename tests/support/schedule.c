@@ -119,7 +119,10 @@ static void await_all(scheduler *self) {
 static void start(scheduler *self, const job *row, bool (*passes)(const job *)) {
     pid_t supervisor = fork();
     if (supervisor == 0) {
-        sigprocmask(SIG_SETMASK, &self->original_mask, NULL);
+        /* Victims check their signal mask, so they must inherit nobody's. */
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
         _exit(!supervise(row, passes));
     }
     self->running += supervisor > 0;
