@@ -32,18 +32,17 @@ double reported_ms(const outcome *run, const char *field);
 /* Starts the program of stall.c, which must have been built. */
 victim start_stalling(long threads, long depth, long mappings);
 void stop(victim *target);
-/* The longest gap since the last call. */
+/* The longest time that the victim's busy thread has stood still since the last call. */
 double take_stall(void);
 long stalling_result(void);
 /* The time that a bare program needs to interrupt all threads, read their registers and detach. */
 double floor_ms(pid_t pid);
 
-/* Builds ./fixN.o for each run, each different, so that each is mapped and linked anew. RUN is N.
- */
+/* Builds ./fixN.o for each run N, with RUN defined as N. They differ, so each is loaded anew. */
 void build_fresh_patches(const char *source);
-/* C for so many functions f0, f1 and so on; and for a patch that replaces them all. */
+/* The source of functions f0, f1 and so on, and that of a patch which replaces them all. */
 const char *many_functions(size_t count);
 const char *many_replacements(size_t count);
 
-/* One cell of a table: a figure, its worst, and whether it is within the limit. */
+/* One cell of a table: the median, the worst, and whether the median meets the limit, if not 0. */
 const char *against(series *all, double limit);

@@ -1,13 +1,13 @@
-/* Time and memory at ten times the job, and the daemon at rest. */
+/* How time and memory grow with ten times the work, and what the daemon uses at rest. */
 #include "tests/bench/bench.h"
 
 typedef struct {
     const char *what;
     size_t sites, symbols;
     long threads, depth, mappings;
-} job;
+} workload;
 
-static const job jobs[] = {
+static const workload workloads[] = {
     {"1,000 sites", 1000, 0, 1, 20, 0},
     {"10,000 sites", 10000, 0, 1, 20, 0},
     {"58,000 symbols", 1, 58000, 1, 20, 0},
@@ -19,8 +19,8 @@ static const job jobs[] = {
 };
 
 /* The daemon is a private one, so that its worker's peak counts as the command's. */
-TEST_EACH(time_and_memory_by_size, jobs) {
-    const job *size = &jobs[_i];
+TEST_EACH(time_and_memory_by_size, workloads) {
+    const workload *size = &workloads[_i];
     series time = {0}, memory = {0};
     REQUIRE(access(PROTO_DEFAULT_SOCKET, F_OK) != 0, "the machine's own daemon would answer");
     unsetenv("HOTPATCH_SOCKET");

@@ -77,8 +77,8 @@ outcome timed(const char *command, ...) {
     ck_assert_msg(status == 0, "%s failed: %.2000s", words[0], text);
     json_t *reply = json_loads(text, 0, NULL);
     run.reply = json_incref(json_object_get(reply, "parameters"));
-    json_object_del(json_at(run.reply, "change"),
-                    "sites"); /* they would count as the next run's memory */
+    /* A child's peak includes what it inherits from us, so the long list of sites must go. */
+    json_object_del(json_at(run.reply, "change"), "sites");
     json_decref(reply);
     free(text);
     close(output);

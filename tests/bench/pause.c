@@ -18,7 +18,7 @@ static void build_stalling(const char *more) {
 TEST(stall_and_window_by_threads) {
     static const struct {
         long threads;
-        double stall, window; /* limits, in floors */
+        double stall, window; /* limits, as multiples of floor_ms() */
     } rows[] = {{1, 4, 0}, {64, 1, 2.5}, {1000, 0.5, 2}, {10000, 0.2, 2}};
     FILE *plot = fopen(format("%s/stall.dat", build_directory), "w");
     build_stalling("");

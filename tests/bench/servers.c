@@ -5,23 +5,10 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-static const char wrap_redis[] = SOURCE(static void (*original)(void *); static long calls = RUN;
-                                        static void counted(void *client) {
-                                            calls++;
-                                            original(client);
-                                        } HOTPATCH_WRAP("incrCommand", counted, original););
-
-static const char wrap_nginx[] =
-    SOURCE(static long (*original)(void *, void *); static long calls = RUN;
-           static long counted(void *request, void *buffer) {
-               calls++;
-               return original(request, buffer);
-           } HOTPATCH_WRAP("ngx_http_parse_request_line", counted, original););
-
 TEST(a_whole_apply_on_redis_against_gdb) {
     series served = {0}, private = {0}, debugger = {0};
     start_daemon();
-    build_fresh_patches(wrap_redis);
+    build_fresh_patches(patch_source("count-redis.c"));
     for (int run = 0; run < RUNS; run++) {
         victim server = start_redis();
         record(&served, timed("hotpatchctl apply %d fix0.o", server.pid).time);
@@ -82,7 +69,7 @@ static double slowest_of_redis(const char *report) {
 
 TEST(latency_of_redis) {
     start_daemon();
-    build_fresh_patches(wrap_redis);
+    build_fresh_patches(patch_source("count-redis.c"));
     victim server = start_redis();
     compare_latency(
         "Redis", &server,
@@ -110,7 +97,7 @@ TEST(latency_of_nginx) {
                port);
     write_file("nginx.conf", settings, strlen(settings));
     start_daemon();
-    build_fresh_patches(wrap_nginx);
+    build_fresh_patches(patch_source("count-nginx.c"));
     victim server = spawn("exec nginx -p \"$PWD\" -e nginx.log -c nginx.conf");
     AWAIT(access("nginx.pid", F_OK) == 0);
     compare_latency("nginx", &server, format("wrk -t1 -c20 -d2s http://127.0.0.1:%d/", port),

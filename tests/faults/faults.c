@@ -5,7 +5,7 @@
  *   fail N      that one fails
  *   end N       the target is killed just before it
  *   corrupt N   the first write that covers the address N changes a bit there
- *   bytewise 0  code is stored byte by byte, not by the two sequences */
+ *   bytewise 0  live code is stored byte by byte, without an atomic word or a spinlock jump */
 #include "arch/sequence.h"
 
 #include <errno.h>

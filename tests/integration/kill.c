@@ -1,13 +1,14 @@
-/* Whenever we die or fail, the target neither crashes nor hangs, and is wholly old or wholly new.
- */
+/* Whenever hotpatch is killed or a step fails, the target neither crashes nor hangs, and it runs
+ * either all of the old code or all of the new. */
 #include "patch/record/record.h"
 #include "tests/support/product.h"
 
 #include <signal.h>
 #include <sys/socket.h>
 
-/* The digits are those of the victim's `state`. The last site has no gate, and is whole by itself.
- */
+/* `old` and `new` are what the victim's `state` answers, with one digit for each site. The last
+ * site is a constant, which has no gate. After a kill it may differ from the rest until the next
+ * command. */
 typedef struct {
     const char *preparation, *command;
     const char *old, *new;
@@ -27,44 +28,44 @@ static const scenario scenarios[] = {
     {NULL, "apply parked.o --timeout 60", "11111", "22111"},
 };
 
-static void build_patches(void) {
-    const char *common = SOURCE(
-        __attribute__((used)) static long two(long x) { return 2; }
-        __attribute__((used)) static long three(long x) { return 3; });
-    const char *live = SOURCE(HOTPATCH_REPLACE("first", two); HOTPATCH_REPLACE("second", two);
-                              HOTPATCH_CALL("calls+6", two); HOTPATCH_IMMEDIATE("constant+0", 2););
-    build_patch("live", format("%s %s", common, live));
-    build_patch("all", format("%s %s %s", common, live,
-                              SOURCE(
-                                  HOTPATCH_REPLACE("split", two); static int load(void) {
-                                      char text[32];
-                                      return snprintf(text, sizeof text, "%f", 1.5) < 0;
-                                  } static void unload(void) {
-                                      __asm__ volatile("pxor %%xmm15, %%xmm15" ::: "xmm15");
-                                  } HOTPATCH_ON_LOAD(load);
-                                  HOTPATCH_ON_UNLOAD(unload);)));
-    build_patch("next", format("%s %s", common,
-                               SOURCE(HOTPATCH_REPLACE("first", three);
-                                      HOTPATCH_REPLACE("split", three);)));
-    build_patch("parked", format("%s %s", common,
-                                 SOURCE(HOTPATCH_REPLACE("first", two);
-                                        HOTPATCH_REPLACE("second", two); static long nap(long x) {
-                                            usleep(200);
-                                            return 2;
-                                        } HOTPATCH_REPLACE("slow", nap);)));
+/* Builds ./victim, and the patches that the scenarios name. */
+static void build_chaos(void) {
+    static const char *const names[] = {"live", "all", "next", "parked"};
+    build_victim("gcc -O2", victim_source("chaos.c"), "");
+    for (size_t i = 0; i < COUNT(names); i++)
+        build_patch_with(names[i], format("gcc -O2 -fPIC -DPATCH_%s", names[i]),
+                         patch_source("chaos.c"));
 }
 
 typedef struct {
     victim process;
     long signals_sent;
+    uint64_t hurry_flag; /* its address */
 } subject;
 
-/* A sleeping thread is borrowed where there is one, else a running one. */
-static subject start_subject(bool has_sleeper) {
-    subject target = {run_victim("./victim"), 0};
+/* hotpatch borrows a sleeping thread where there is one, and otherwise a running one. */
+typedef enum {
+    WITH_SLEEPER,
+    WITHOUT_SLEEPER
+} thread_mix;
+
+static subject start_subject(thread_mix mix) {
+    subject target = {.process = run_victim("./victim")};
+    target.hurry_flag = (uint64_t)ask(&target.process, "hurry_flag");
     tell(&target.process, "spin work 1");
-    tell(&target.process, has_sleeper ? "spin check 1 1" : "linger check");
+    tell(&target.process, mix == WITH_SLEEPER ? "spin check 1 1" : "linger check");
     return target;
+}
+
+/* The victim's threads run flat out during the command under test and the recovery from it. The
+ * rest of the time they nap between calls, which leaves the processors to other tests. The flag is
+ * written from outside, because the thread that reads commands may be parked. */
+static void hurry(const subject *target) {
+    poke(target->process.pid, target->hurry_flag, "\1", 1);
+}
+
+static void relax(const subject *target) {
+    poke(target->process.pid, target->hurry_flag, "\0", 1);
 }
 
 static child start_command(subject *target, const char *command) {
@@ -88,15 +89,17 @@ static bool assert_unharmed(subject *target, const scenario *plan, const char *w
     victim *process = &target->process;
     tell(process, "seen");
     AWAIT(ask(process, "signals") == target->signals_sent);
-    /* A stub that outlives its tracer may be switching while the victim reads its sites in turn. */
+    /* A stub that outlives its tracer may commit between the victim's calls of two sites. */
     const char *state = tell(process, "state");
     if (strncmp(state, plan->old, 4) != 0 && strncmp(state, plan->new, 4) != 0)
         state = tell(process, "state");
     ck_assert_msg(strncmp(state, plan->old, 4) == 0 || strncmp(state, plan->new, 4) == 0,
                   "%s, %s: state %s", plan->command, when, state);
 
+    hurry(target);
     json_t *patches =
         json_at(ctl_json(0, "verify", process, "--timeout 60"), "processes.0.patches");
+    relax(target);
     state = tell(process, "state");
     bool is_new = strcmp(state, plan->new) == 0;
     ck_assert_msg(is_new || strcmp(state, plan->old) == 0, "%s, %s: settled on %s", plan->command,
@@ -114,24 +117,42 @@ static void end_subject(subject *target) {
     ck_assert_int_eq(finish(&target->process, NULL), 0);
 }
 
-/* Each step gets a new victim, so that the patch is loaded anew. */
-static void fault_every_step(const scenario *plan, const char *fault, bool has_sleeper,
-                             int stride) {
+/* Two rows share the steps of each scenario, so that they can run on two processors. */
+enum {
+    SHARES = 2,
+    STEP_ROWS = COUNT(scenarios) * SHARES
+};
+
+/* Injects the fault at every `stride`th step of the row's share. Each step gets a new victim, so
+ * that the patch is loaded anew. */
+static void inject_at_steps(int row, const char *fault, int stride) {
+    const scenario *plan = &scenarios[row / SHARES];
+    /* Each scenario is killed with one mix of threads, and fails with the other. */
+    thread_mix mix =
+        (row / SHARES + (strcmp(fault, "kill") != 0)) % 2 ? WITHOUT_SLEEPER : WITH_SLEEPER;
     start_faulty_daemon();
-    build_victim("gcc -O2", victim_source("chaos.c"), "");
-    build_patches();
-    int step = 1;
-    for (int misses = 0; misses < 2; step += IS_SANITIZED ? 7 : stride) {
-        subject target = start_subject(has_sleeper);
+    build_chaos();
+    stride = IS_SANITIZED ? 7 : stride;
+    int step = 1 + row % SHARES * stride;
+    int last_injected = 0;
+    /* The number of steps varies from run to run, so one miss does not prove that this was the
+     * last. */
+    for (int misses = 0; misses < 2; step += SHARES * stride) {
+        subject target = start_subject(mix);
         if (strstr(plan->command, "parked"))
             tell(&target.process, "spin slow 1");
         prepare(&target, plan);
         const char *order = format("%s %d", fault, step);
         write_file("fault", order, strlen(order));
+        hurry(&target);
         child client = start_command(&target, plan->command);
         char *output = NULL;
         int code = finish(&client, &output);
-        misses += unlink("fault") == 0;
+        relax(&target);
+        if (unlink("fault") == 0)
+            misses++;
+        else
+            last_injected = step;
         bool is_new = assert_unharmed(&target, plan, order);
         /* Only a killed worker leaves the outcome open. */
         if (!strstr(output, "was killed") && !strstr(output, "could not be tidied"))
@@ -139,19 +160,19 @@ static void fault_every_step(const scenario *plan, const char *fault, bool has_s
                           output);
         end_subject(&target);
     }
-    ck_assert_int_gt(step, 10);
+    ck_assert_int_gt(last_injected, IS_SANITIZED ? 0 : 6);
 }
 
-TEST_EACH(the_worker_is_killed_at_every_step, scenarios) {
-    fault_every_step(&scenarios[_i], "kill", _i % 2 == 0, 1);
+TEST_ROWS(the_worker_is_killed_at_every_step, STEP_ROWS) {
+    inject_at_steps(_i, "kill", 1);
 }
 
-TEST_EACH(every_third_step_fails_in_turn, scenarios) {
-    fault_every_step(&scenarios[_i], "fail", _i % 2 == 1, 3);
+TEST_ROWS(every_third_step_fails_in_turn, STEP_ROWS) {
+    inject_at_steps(_i, "fail", 3);
 }
 
-REGISTER(every_step_fails_in_turn, COUNT(scenarios), true) {
-    fault_every_step(&scenarios[_i], "fail", _i % 2 == 1, 1);
+LONG_TEST_ROWS(every_step_fails_in_turn, STEP_ROWS) {
+    inject_at_steps(_i, "fail", 1);
 }
 
 static void kill_workers(pid_t daemon) {
@@ -160,36 +181,41 @@ static void kill_workers(pid_t daemon) {
         kill((pid_t)pid, SIGKILL);
 }
 
-static void kill_at_random(int kills) {
+enum {
+    KILL_CLIENT = 1,
+    KILL_WORKERS = 2,
+    KILL_DAEMON = 4
+};
+
+static void kill_at_random(int kills, uint64_t seed) {
     child daemon = start_daemon();
-    build_victim("gcc -O2", victim_source("chaos.c"), "");
-    build_patches();
-    uint64_t seed = 1;
-    subject target = start_subject(true);
+    build_chaos();
+    subject target = start_subject(WITH_SLEEPER);
     int made = 0;
     useconds_t span = 8000;
     for (int round = 1; round <= kills; round++) {
         const scenario *plan = &scenarios[next_random(&seed) % COUNT(scenarios)];
         uint64_t whom = 1 + next_random(&seed) % 7;
         prepare(&target, plan);
+        hurry(&target);
         child client = start_command(&target, plan->command);
         usleep((useconds_t)(next_random(&seed) % span));
-        if (whom & 4) /* so that it reaps no worker whose ID we are about to use */
+        /* A stopped daemon reaps no worker, so the IDs that we read cannot be reused. */
+        if (whom & (KILL_DAEMON | KILL_WORKERS))
             kill(daemon.pid, SIGSTOP);
-        if (whom & 2) {
-            kill(daemon.pid, SIGSTOP);
+        if (whom & KILL_WORKERS)
             kill_workers(daemon.pid);
-        }
-        kill(daemon.pid, whom & 4 ? SIGKILL : SIGCONT);
-        if (whom & 1)
+        kill(daemon.pid, whom & KILL_DAEMON ? SIGKILL : SIGCONT);
+        if (whom & KILL_CLIENT)
             kill(client.pid, SIGKILL);
         int code = finish(&client, NULL);
-        if (whom & 4) {
+        if (whom & KILL_DAEMON) {
             finish(&daemon, NULL);
             daemon = start_daemon();
         } else {
             AWAIT(!*read_file(format("/proc/%d/task/%d/children", daemon.pid, daemon.pid), NULL));
         }
+        relax(&target);
         bool is_new = assert_unharmed(&target, plan, format("round %d", round));
         ck_assert(is_new || code != 0);
         /* About half of the kills come before the commit, however fast this machine is. */
@@ -197,18 +223,18 @@ static void kill_at_random(int kills) {
         span = is_new ? span - span / 20 : span + span / 20;
         if (round % 20 == 0) {
             end_subject(&target);
-            target = start_subject(round % 40 == 0);
+            target = start_subject(round % 40 == 0 ? WITH_SLEEPER : WITHOUT_SLEEPER);
         }
     }
     ck_assert(made > 0 && made < kills);
 }
 
-TEST(random_kills_of_client_worker_and_daemon) {
-    kill_at_random(ROUNDS(300));
+TEST_ROWS(random_kills_of_client_worker_and_daemon, 2) {
+    kill_at_random(ROUNDS(150), 1 + (uint64_t)_i);
 }
 
 LONG_TEST(ten_thousand_random_kills) {
-    kill_at_random(10000);
+    kill_at_random(10000, 1);
 }
 
 TEST(a_child_that_was_born_behind_a_self_jump_is_freed_by_the_next_command) {
@@ -216,8 +242,8 @@ TEST(a_child_that_was_born_behind_a_self_jump_is_freed_by_the_next_command) {
     tell(&target, "spin state 2");
     ctl(0, "redirect", &target, "second other_callee --immediate");
     ctl(0, "revert", &target, "second");
-    /* What fork copies in the middle of a spinlock jump, without the thread that would finish it.
-     */
+    /* This is what fork copies in the middle of a spinlock jump: the self-jump, but not the thread
+     * that would finish the write. */
     poke(target.pid, record_address(target.pid) + offsetof(hp_header, status.intent),
          &(uint32_t){HP_APPLYING}, sizeof(uint32_t));
     kill(target.pid, SIGSTOP);
@@ -229,28 +255,17 @@ TEST(a_child_that_was_born_behind_a_self_jump_is_freed_by_the_next_command) {
     assert_pristine(target.pid);
 }
 
-static const char waiting[] = SOURCE(
-    OPAQUE long f(long x) {
-        if (x)
-            harness_wait();
-        return 1;
-    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); } PROBE(exec) {
-        puts("");
-        fflush(stdout);
-        return execl("/bin/cat", "cat", (char *)0);
-    });
-
 /* Returns once the command waits for a safe point. */
 static child start_blocked_command(victim *target) {
     tell(target, "start f 1");
     child client = spawn("exec hotpatchctl redirect %d f g --timeout 200 2>&1", target->pid);
-    /* Its memory is mapped before its first attempt. */
+    /* The patch's memory is mapped before the first attempt at a safe point. */
     AWAIT(record_address(target->pid));
     return client;
 }
 
 TEST(ctrl_c_cancels_cleanly) {
-    victim target = start_victim(waiting);
+    victim target = start_victim(victim_source("waiting.c"));
     child client = start_blocked_command(&target);
     char *output = NULL;
     kill(client.pid, SIGINT);
@@ -265,7 +280,7 @@ TEST(ctrl_c_cancels_cleanly) {
 }
 
 TEST(a_target_that_dies_midway_is_a_clear_error) {
-    victim target = start_victim(waiting);
+    victim target = start_victim(victim_source("waiting.c"));
     child client = start_blocked_command(&target);
     char *output = NULL;
     kill(target.pid, SIGKILL);
@@ -275,7 +290,7 @@ TEST(a_target_that_dies_midway_is_a_clear_error) {
 }
 
 TEST(a_target_that_calls_exec_midway_is_a_clear_error) {
-    victim target = start_victim(waiting);
+    victim target = start_victim(victim_source("waiting.c"));
     child client = start_blocked_command(&target);
     char *output = NULL;
     tell(&target, "exec");
@@ -287,26 +302,10 @@ TEST(a_target_that_calls_exec_midway_is_a_clear_error) {
 
 TEST(a_reused_process_id_is_never_touched) {
     REQUIRE_ROOT();
-    build_victim("gcc -O2", waiting, "");
-    /* In a PID namespace of our own the next ID can be chosen. The worker sleeps through the swap.
-     */
-    const char *script =
-        "mkfifo old new; hotpatchd --socket socket 2>daemon.log & daemon=$!\n"
-        "./victim <old >old.out & victim=$!; exec 3>old; echo 'start f 1' >&3\n"
-        "until [ -S socket ] && [ $(wc -l <old.out) = 2 ]; do sleep 0.01; done\n"
-        "hotpatchctl redirect $victim f g --timeout 200 3>&- & client=$!\n"
-        "until grep -q ' r-xp 00000000 00:00 0 $' /proc/$victim/maps; do sleep 0.01; done\n"
-        "worker=$(cat /proc/$daemon/task/$daemon/children)\n"
-        "until kill -STOP $worker; ! grep -q 'TracerPid:.[1-9]' /proc/$victim/task/*/status; do "
-        "kill -CONT $worker; done\n"
-        "kill -KILL $victim; wait $victim; echo $((victim - 1)) >/proc/sys/kernel/ns_last_pid\n"
-        "./victim <new >new.out & [ $! = $victim ] || exit 9; exec 4>new\n"
-        "kill -CONT $worker; wait $client; echo \"exit $?\"\n"
-        "grep -c ' r-xp 00000000 00:00 0 $' /proc/$victim/maps; echo f >&4\n"
-        "until [ $(wc -l <new.out) = 2 ]; do sleep 0.01; done; echo \"f gives $(tail -n 1 "
-        "new.out)\"\n";
-    write_file("script", script, strlen(script));
-    char *output = shell(0, "unshare --pid --fork --kill-child --mount-proc sh script");
+    build_victim("gcc -O2", victim_source("waiting.c"), "");
+    char *output =
+        shell(0, "unshare --pid --fork --kill-child --mount-proc sh %s/tests/victims/reuse-pid.sh",
+              source_directory);
     assert_has(output, "the process has exited\n");
     assert_has(output, "exit 1\n0\nf gives 1");
 }
@@ -314,8 +313,7 @@ TEST(a_reused_process_id_is_never_touched) {
 static void cycle(int cycles) {
     child daemon = start_daemon_as(
         "env ASAN_OPTIONS=quarantine_size_mb=0:thread_local_quarantine_size_kb=0 hotpatchd");
-    build_victim("gcc -O2", victim_source("chaos.c"), "");
-    build_patches();
+    build_chaos();
     victim target = run_victim("./victim");
     tell(&target, "spin check 1 1");
     const char *patch = shell(0, "base64 -w0 all.o");

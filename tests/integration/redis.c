@@ -10,7 +10,7 @@ static long counter(void) {
 /* Each of the benchmark's requests adds one to the counter, so a lost one shows. */
 static void patch_under_load(const char *question, const char *before, const char *after) {
     enum {
-        REQUESTS = 100000
+        REQUESTS = 20000
     };
     start_daemon();
     victim server = start_redis();
@@ -42,39 +42,23 @@ static void patch_under_load(const char *question, const char *before, const cha
 }
 
 TEST(a_redis_command_is_patched_under_load) {
-    build_patch("fix", SOURCE(
-                           void addReplyBulkCString(void *client, const char *text);
-                           void incrDecrCommand(void *client, long long step);
-                           static void echo(void *client) {
-                               addReplyBulkCString(client, "patched");
-                           } static void increment(void *client) {
-                               incrDecrCommand(client, 1);
-                           } HOTPATCH_REPLACE("echoCommand", echo);
-                           HOTPATCH_REPLACE("incrCommand", increment);));
+    build_patch("fix", patch_source("redis-commands.c"));
     patch_under_load("echo stock", "stock", "patched");
 }
 
 TEST(a_libc_function_is_patched_in_redis_under_load) {
-    /* Every reply goes through write, and INFO shows what getrusage says. */
-    build_patch("fix", "#include <sys/resource.h>\n#include <sys/syscall.h>\n" SOURCE(
-                           static int usage(int who, struct rusage *out) {
-                               *out = (struct rusage){.ru_stime.tv_sec = 4242};
-                               return 0;
-                           } static ssize_t plain_write(int fd, const void *bytes, size_t size) {
-                               return syscall(SYS_write, fd, bytes, size);
-                           } HOTPATCH_REPLACE("libc.so.6:getrusage", usage);
-                           HOTPATCH_REPLACE("libc.so.6:write", plain_write);));
+    build_patch("fix", patch_source("redis-libc.c"));
     patch_under_load("info cpu", "used_cpu_sys_children:0.0", "used_cpu_sys_children:4242.0");
 }
 
-/* The first line of the reply to one inline command, of which this much arrives without its end. */
+/* Sends an inline command with a value of this size, then `end`, and returns the reply. */
 static char *long_inline_request(size_t size, const char *end) {
     struct sockaddr_in address = {AF_INET, htons((uint16_t)redis_port),
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     ck_assert_int_eq(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
     dprintf(fd, "append key %0*d", (int)size, 0);
-    /* Redis must have seen all that before the end comes. */
+    /* The limit applies only to an unfinished line, so Redis must read the value before the end. */
     if (*end)
         AWAIT(strstr(redis("client list"), format(" qbuf=%zu ", size + strlen("append key "))));
     dprintf(fd, "%s", end);

@@ -13,7 +13,8 @@
 
 enum {
     TIMEOUT_SECONDS = 300,
-    LONG_TIMEOUT_SECONDS = 7200
+    LONG_TIMEOUT_SECONDS = 7200,
+    SHORT_SLICE_NS = 100000
 };
 
 const char *source_directory, *build_directory, *cache_directory;
@@ -92,7 +93,7 @@ static bool needs_every_processor(size_t index) {
 /* The files with the longest rows. They start first, so that the run does not end with one row on
  * one processor. */
 static bool starts_first(size_t index) {
-    static const char *const files[] = {"/java.c", "/redis.c", "/objdump.c", "/kill.c"};
+    static const char *const files[] = {"/java.c", "/fleet.c", "/redis.c", "/kill.c"};
     for (size_t i = 0; i < COUNT(files); i++)
         if (strstr(tests[index].file, files[i]))
             return true;
@@ -157,6 +158,10 @@ static int show(const char *pattern, const char *counted) {
 
 static bool run_row(const job *row) {
     const registration *entry = row->context;
+    /* A process with a shorter time slice preempts a victim's busy threads when it wakes, so each
+     * step of a command comes sooner. Its share of the processor stays the same. */
+    if (!strstr(row->file, "/bench/"))
+        set_time_slice(SHORT_SLICE_NS);
     Suite *suite = suite_create("hotpatch");
     TCase *group = tcase_create(row->name);
     tcase_add_checked_fixture(group, enter_scratch_directory, NULL);

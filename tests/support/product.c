@@ -37,7 +37,7 @@ void stop_daemon(child *daemon, int signal) {
     ck_assert_int_eq(finish(daemon, NULL), signal == SIGTERM ? 0 : 128 + signal);
 }
 
-/* The name of the file that now holds the source. */
+/* Writes NAME.c or NAME.cc, as the compiler needs, and returns that path. */
 static const char *write_source(const char *name, const char *compiler, const char *header,
                                 const char *source) {
     const char *path = format("%s.%s", name, strstr(compiler, "++") ? "cc" : "c");
@@ -71,7 +71,9 @@ static char *read_answer(victim *target, const char *command) {
 }
 
 victim run_victim(const char *command) {
+    uint64_t slice = set_time_slice(0);
     victim target = spawn("LD_LIBRARY_PATH=$PWD exec %s", command);
+    set_time_slice(slice);
     read_answer(&target, "(its start)");
     return target;
 }
@@ -161,7 +163,7 @@ void poke(pid_t pid, uint64_t address, const void *bytes, size_t size) {
     close(fd);
 }
 
-int hold_turn(pid_t pid) {
+int lock_process(pid_t pid) {
     int fd = open(format("/proc/%d/mem", pid), O_RDONLY | O_CLOEXEC);
     ck_assert_int_eq(flock(fd, LOCK_EX), 0);
     return fd;

@@ -16,15 +16,16 @@ void stop_daemon(child *daemon, int signal);
 /* Builds ./victim from the source and the harness. `compiler` includes its flags. */
 void build_victim(const char *compiler, const char *source, const char *more_inputs);
 void build_library(const char *name, const char *compiler, const char *source);
-/* Returns once it is ready for commands. */
+/* Starts a victim that has been built, and returns once it is ready for commands. */
 victim run_victim(const char *command);
-/* Starts a daemon too, if none is running. */
+/* These build and run a victim. They start a daemon too, if none is running. */
 victim start_victim(const char *source);
 victim start_victim_with(const char *compiler, const char *source, const char *more_inputs);
 /* The text of a file in tests/victims, or in tests/patches. */
 const char *victim_source(const char *name);
 const char *patch_source(const char *name);
 
+/* Sends a command of tests/victims/harness.c, and returns the answer. */
 PRINTF(2) char *tell(victim *target, const char *command, ...);
 #define ask(target, ...) strtol(tell(target, __VA_ARGS__), NULL, 10)
 #define assert_answer(target, command, expected)                                                   \
@@ -38,7 +39,7 @@ void build_patch_with(const char *name, const char *compiler, const char *source
 /* Runs `hotpatchctl VERB PID ARGUMENTS`, as in ctl(0, "apply", &target, "fix.o"). */
 #define ctl(code, verb, target, ...)                                                               \
     shell(code, "hotpatchctl %s %d %s", verb, (target)->pid, format(__VA_ARGS__))
-/* The parameters of its --json reply. */
+/* The same with --json. Returns the parameters of the reply. */
 #define ctl_json(code, verb, target, ...)                                                          \
     json_object_get(json_loads(ctl(code, verb " --json", target, __VA_ARGS__), 0, NULL),           \
                     "parameters")
@@ -52,15 +53,16 @@ const char *find_site(const victim *target, const char *function, const char *ki
 uint64_t address_of(const victim *target, const char *symbol);
 void peek(pid_t pid, uint64_t address, void *bytes, size_t size);
 void poke(pid_t pid, uint64_t address, const void *bytes, size_t size);
-/* Requests that would change the process wait until the result is closed. */
-int hold_turn(pid_t pid);
+/* Takes the lock that hotpatch takes to change the process. Close the result to release it. */
+int lock_process(pid_t pid);
+#define hold_turn lock_process
 /* All code that was mapped from a file still equals that file, and no tracer is attached. */
 void assert_original_code(pid_t pid);
 /* The same, and no page is both writable and executable. */
 void assert_pristine(pid_t pid);
 char *proc_file(pid_t pid, const char *name);
 long resident_kb(pid_t pid);
-/* Of the lowest patch record, or 0 while none is mapped. */
+/* The address of the lowest patch record, or 0 while none is mapped. */
 uint64_t record_address(pid_t pid);
 
 typedef struct {

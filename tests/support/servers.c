@@ -20,12 +20,7 @@ char *redis(const char *command) {
 
 victim start_redis(void) {
     redis_port = free_port();
-    /* Where Yama is on, the preloaded library lets a user who is not root attach. */
-    build_library(
-        "libopen", "gcc",
-        "#include <sys/prctl.h>\n" SOURCE(__attribute__((constructor)) static void open_up(void) {
-            prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-        }));
+    build_library("libopen", "gcc", victim_source("allow-tracing.c"));
     bool needs_opening = geteuid() != 0 && access("/proc/sys/kernel/yama", F_OK) == 0;
     victim server = spawn("%s exec redis-server --bind 127.0.0.1 --port %d --save '' "
                           "--enable-debug-command yes >redis.log",

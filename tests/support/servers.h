@@ -5,7 +5,7 @@
 
 int free_port(void);
 
-/* Of the last one started. */
+/* The port of the Redis that was started last. */
 extern int redis_port;
 victim start_redis(void);
 /* What redis-cli prints for the command. */

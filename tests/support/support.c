@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum {
@@ -68,6 +69,24 @@ void assert_has_at(const char *file, int line, const char *text, const char *par
     ck_assert_msg(text && (strstr(text, part) != NULL) == wanted, "%s:%d: \"%s\" is %s:\n%.*s",
                   file, line, part, wanted ? "missing from" : "present in", MAX_SHOWN,
                   text ? text : "(nothing)");
+}
+
+uint64_t set_time_slice(uint64_t nanoseconds) {
+    static uint64_t current;
+    /* The kernel's struct sched_attr, which glibc declares only since 2.41. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    uint64_t previous = current;
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0) {
+        attributes.runtime = current = nanoseconds;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+    return previous;
 }
 
 child spawn(const char *command, ...) {

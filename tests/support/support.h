@@ -5,6 +5,7 @@
 #include <check.h>
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,7 @@
 #define PRINTF(index) __attribute__((format(printf, (index), (index) + 1)))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* C or C++ source, written as such. */
+/* A line or two of C as a string. Longer sources are files; see victim_source and patch_source. */
 #define SOURCE(...) #__VA_ARGS__
 
 /* A test runs once for each _i below `rows`. A long one runs only when it is asked for by name. */
@@ -27,10 +28,12 @@ void support_register(const char *file, const TTest *const *test, size_t rows, b
         support_register(__FILE__, &(name), rows, is_long);                                        \
     }                                                                                              \
     static void name##_body(__attribute__((unused)) int _i)
-#define TEST(name) REGISTER(name, 1, false)
-#define TEST_EACH(name, table) REGISTER(name, COUNT(table), false)
-#define LONG_TEST(name) REGISTER(name, 1, true)
-#define LONG_TEST_EACH(name, table) REGISTER(name, COUNT(table), true)
+#define TEST_ROWS(name, rows) REGISTER(name, rows, false)
+#define TEST(name) TEST_ROWS(name, 1)
+#define TEST_EACH(name, table) TEST_ROWS(name, COUNT(table))
+#define LONG_TEST_ROWS(name, rows) REGISTER(name, rows, true)
+#define LONG_TEST(name) LONG_TEST_ROWS(name, 1)
+#define LONG_TEST_EACH(name, table) LONG_TEST_ROWS(name, COUNT(table))
 
 /* How long AWAIT waits. CK_TIMEOUT_MULTIPLIER stretches it for a slow machine. */
 long support_timeout_ms(void);
@@ -46,7 +49,7 @@ void support_skip(const char *reason);
     } while (0)
 #define REQUIRE_ROOT() REQUIRE(geteuid() == 0, "it needs root")
 
-/* Absolute. */
+/* Absolute paths of the checkout, of this build, and of the cache that all builds share. */
 extern const char *source_directory, *build_directory, *cache_directory;
 
 /* A sanitized daemon is several times slower, and repetition shows a sanitizer nothing new. */
@@ -75,6 +78,10 @@ void assert_has_at(const char *file, int line, const char *text, const char *par
         usleep(1000);                                                                              \
     }
 
+/* Sets the scheduler's time slice for this thread and what it starts, and returns the previous one.
+ * 0 is the default. Linux before 6.12 ignores it. */
+uint64_t set_time_slice(uint64_t nanoseconds);
+
 typedef struct {
     pid_t pid;
     FILE *input, *output;
@@ -82,8 +89,9 @@ typedef struct {
 
 /* These take a shell command. A child's stderr goes to its output if the command says so. */
 PRINTF(1) child spawn(const char *command, ...);
-/* Its exit code, or 128 and its signal. `output` may be NULL. */
+/* Closes its input and waits. Returns its exit code, or 128 plus its signal. `output` may be NULL.
+ */
 int finish(child *process, char **output);
-/* Its output and errors; the test fails on any other exit code. */
+/* Runs the command, and returns its output and errors. The test fails on any other exit code. */
 #define shell(code, ...) shell_at(__FILE__, __LINE__, code, __VA_ARGS__)
 PRINTF(4) char *shell_at(const char *file, int line, int code, const char *command, ...);

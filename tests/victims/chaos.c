@@ -12,7 +12,8 @@ OPAQUE long other_callee(long x) {
     return x * 0 + 2;
 }
 
-/* Single instructions, for the sequences; and several, which need a stop. */
+/* A jump over `first` or `second` covers one instruction, and can be written while threads run.
+ * `second` begins 6 bytes into a word, which takes a spinlock jump. `split` needs a stop. */
 ASSEMBLY(first, "mov eax, 1; ret");
 __asm__(".text; .p2align 4; .skip 6, 0xcc; .intel_syntax noprefix\n" FUNCTION(
     second, "mov eax, 1; ret") ".att_syntax");
@@ -68,7 +69,16 @@ static void require(int holds, const char *what, long detail) {
     abort();
 }
 
+/* The test writes this from outside. While it is 0, threads nap between their calls. */
+static volatile char must_hurry;
+
+PROBE(hurry_flag) {
+    return (long)&must_hurry;
+}
+
 PROBE(check) {
+    if (!must_hurry)
+        usleep(300);
     long failed = hold_state(x);
     require(failed == 0, "state", failed);
     uint64_t mask = 1;

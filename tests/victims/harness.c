@@ -1,14 +1,14 @@
 /* A victim's main loop. Each line is a command, and gets one line back:
  *
- *   PROBE [X]           its result
+ *   PROBE [X]           runs the probe with X, and answers its result
  *   spin PROBE N [X]    starts N threads that run it for ever
- *   seen                their results from the last `seen` on, ascending
- *   fresh               the same, of calls that begin from now on
- *   start PROBE [X]     runs it on a new thread, until it arrives
- *   release             lets that one go on; its result
+ *   seen                answers those threads' distinct results since the last `seen`, ascending
+ *   fresh               the same, but only of calls that begin from now on
+ *   start PROBE [X]     runs it on a new thread, and answers once that calls harness_wait
+ *   release             lets that thread go on, and answers the probe's result
  *   linger PROBE        the main thread runs it whenever no command is waiting
- *   fork                the child answers from now on; its ID
- *   orphan              another thread answers from now on, and the main one exits */
+ *   fork                forks, and answers the child's ID; the child takes all further commands
+ *   orphan              a new thread takes all further commands, and the main thread exits */
 #include "harness.h"
 
 #include <poll.h>
@@ -27,7 +27,7 @@ typedef long (*probe_function)(long);
 typedef struct {
     probe_function probe;
     long argument;
-    long latest; /* result */
+    long latest_result;
     unsigned long calls;
     char padding[64];
 } runner;
@@ -87,10 +87,10 @@ static void *harness_spin(void *context) {
     runner *self = context;
     for (;; __atomic_store_n(&self->calls, self->calls + 1, __ATOMIC_RELEASE)) {
         long result = self->probe(self->argument);
-        if (result == self->latest && self->calls)
+        if (result == self->latest_result && self->calls)
             continue;
         pthread_mutex_lock(&harness_lock);
-        harness_note(self->latest = result);
+        harness_note(self->latest_result = result);
         pthread_mutex_unlock(&harness_lock);
     }
     return NULL;
@@ -118,9 +118,9 @@ static void harness_take_seen(int prints) {
     for (size_t i = 0; prints && i < harness_seen_count; i++)
         printf("%s%ld", i ? " " : "", harness_seen[i]);
     harness_seen_count = 0;
-    /* A thread may get no processor before the next change. */
+    /* A thread notes a result only when it changes, so the next `seen` starts with the current. */
     for (size_t i = 0; i < harness_runner_count; i++)
-        harness_note(harness_runners[i].latest);
+        harness_note(harness_runners[i].latest_result);
     pthread_mutex_unlock(&harness_lock);
 }
 

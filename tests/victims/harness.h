@@ -17,7 +17,7 @@ extern "C" {
 void harness_register(const char *name, long (*probe)(long));
 /* Tells the test that a started probe has got this far, then blocks until it says `release`. */
 void harness_wait(void);
-/* Only the first half of that. */
+/* Tells the test the same, and goes on. */
 void harness_arrive(void);
 int harness_main(void);
 
@@ -25,7 +25,7 @@ int harness_main(void);
 }
 #endif
 
-/* No caller may know anything about such a function. */
+/* The compiler may assume nothing about such a function when it compiles a caller. */
 #ifdef __clang__
 #define OPAQUE __attribute__((noinline, weak))
 #else
@@ -40,7 +40,7 @@ int harness_main(void);
     }                                                                                              \
     NOINLINE static long probe_##name(__attribute__((unused)) long x)
 
-/* A function in assembly, and a label within one. */
+/* ASSEMBLY defines and declares a function in Intel syntax. FUNCTION gives only its text. */
 #define ASSEMBLY(name, body)                                                                       \
     __asm__(".text; .p2align 4; .intel_syntax noprefix\n" FUNCTION(name, body) ".att_syntax");     \
     long name(long)
