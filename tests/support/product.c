@@ -180,12 +180,19 @@ long resident_kb(pid_t pid) {
 
 uint64_t record_address(pid_t pid) {
     char *maps = proc_file(pid, "maps");
-    char *line = strstr(maps, " r-xp 00000000 00:00 0 \n");
-    if (!line)
-        return 0;
-    while (line > maps && line[-1] != '\n')
-        line--;
-    return strtoull(line, NULL, 16);
+    int memory = open(format("/proc/%d/mem", pid), O_RDONLY | O_CLOEXEC);
+    uint64_t found = 0;
+    /* hotpatch maps other code too, which does not begin with a record's magic. */
+    for (char *line = NULL; !found && (line = strsep(&maps, "\n"));) {
+        uint64_t start = strtoull(line, NULL, 16);
+        char magic[8];
+        if (strstr(line, " r-xp 00000000 00:00 0 ") &&
+            pread(memory, magic, sizeof magic, (off_t)start) == sizeof magic &&
+            memcmp(magic, "HOTPATCH", sizeof magic) == 0)
+            found = start;
+    }
+    close(memory);
+    return found;
 }
 
 static void assert_equals_file(pid_t pid, char *line) {
