@@ -50,7 +50,8 @@ typedef enum {
 } thread_mix;
 
 static subject start_subject(thread_mix mix) {
-    subject target = {.process = run_victim("./victim")};
+    /* At equal priority its two busy threads would take two thirds of the processor time. */
+    subject target = {.process = run_victim("nice -n 7 ./victim")};
     target.hurry_flag = (uint64_t)ask(&target.process, "hurry_flag");
     tell(&target.process, "spin work 1");
     tell(&target.process, mix == WITH_SLEEPER ? "spin check 1 1" : "linger check");

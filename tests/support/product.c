@@ -200,15 +200,19 @@ static void assert_equals_file(pid_t pid, char *line) {
     uint64_t end = strtoull(line + 1, &line, 16);
     uint64_t offset = strtoull(line + 6, NULL, 16);
     const char *path = strchr(line, '/');
-    size_t file_size = 0;
-    char *file = read_file(path, &file_size);
-    size_t size = end - start < file_size - offset ? end - start : file_size - offset;
-    char *memory = malloc(size);
-    peek(pid, start, memory, size);
-    ck_assert_msg(memcmp(memory, file + offset, size) == 0, "the text of %s differs from its file",
-                  path);
-    free(memory);
-    free(file);
+    static char in_file[1 << 16];
+    static char in_memory[sizeof in_file];
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ck_assert_msg(file >= 0, "cannot read %s", path);
+    for (uint64_t at = start; at < end; at += sizeof in_file) {
+        size_t wanted = end - at < sizeof in_file ? end - at : sizeof in_file;
+        ssize_t size = pread(file, in_file, wanted, (off_t)(offset + at - start));
+        ck_assert_int_ge(size, 0);
+        peek(pid, at, in_memory, (size_t)size);
+        ck_assert_msg(memcmp(in_memory, in_file, (size_t)size) == 0,
+                      "the text of %s differs from its file", path);
+    }
+    close(file);
 }
 
 void assert_pristine(pid_t pid) {
