@@ -46,10 +46,7 @@ typedef struct hp_process {
 
     /* The caller sets these after opening. */
     bool ignore_seccomp;
-    union {
-        uint64_t timeout; /* for a thread that needs only processor time to run a stub or to die */
-        uint64_t patience;
-    };
+    uint64_t timeout; /* for a thread that needs only processor time to run a stub or to die */
 
     /* State of trace/. */
     void (*end_tracing)(struct hp_process *); /* set at the first attach */

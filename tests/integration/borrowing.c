@@ -86,3 +86,24 @@ TEST_EACH(a_hook_that_ends_the_process_is_reported_with_the_signal, deaths) {
         ck_assert_int_eq(finish(&target, NULL), deaths[_i].status);
     }
 }
+
+/* The thread's own stack, with probe_block on it, cannot be found from the hook's. */
+TEST(a_stub_that_a_dead_tracer_left_a_thread_in_blocks_every_change) {
+    victim target = start_blocked(IN_PAUSE);
+    build_patch("fix", patch_source("stuck_hook.c"));
+    assert_has(ctl(4, "apply", &target, "fix.o --timeout 100ms"), "goes on by itself");
+    assert_has(ctl(4, "redirect", &target, "probe_block probe_f --timeout 100ms"), "stayed in use");
+}
+
+/* The first has no XSAVE. The last is this machine's own. */
+static const char *const processors[] = {"qemu-x86_64 -cpu qemu64", "qemu-x86_64 -cpu max", "env"};
+
+TEST_EACH(calls_preserve_vector_registers_with_or_without_xsave, processors) {
+    REQUIRE(!IS_SANITIZED, "a victim cannot link the sanitized library");
+    REQUIRE(*shell(0, "set -- %s; command -v $1 || true", processors[_i]), "it needs qemu-user");
+    shell(0,
+          "top=%s; gcc -O2 -D_GNU_SOURCE -pthread -I$top/lib -I$top/lib/include "
+          "$top/tests/victims/saving.c %s/lib/libhotpatch.a -lcapstone -o saving",
+          source_directory, build_directory);
+    shell(0, "%s ./saving", processors[_i]);
+}

@@ -1,40 +1,9 @@
 /* A target that calls exec or dies during a change is not held up, and the error says so. */
+#include "tests/support/cache.h"
 #include "tests/support/product.h"
 
 #include <hotpatch/hotpatch.h>
 #include <signal.h>
-
-static const char impatient[] = SOURCE(
-    int open(const char *, int, ...); static volatile pid_t first_sleeper;
-    static void *doze(void *is_first) {
-        if (is_first)
-            first_sleeper = gettid();
-        for (;;)
-            pause();
-    } PROBE(crowd) {
-        pthread_t thread;
-        for (long i = 0; i < x; i++)
-            pthread_create(&thread, NULL, doze, (void *)(long)(i == 0));
-        while (!first_sleeper)
-            usleep(100);
-        return 0;
-    } OPAQUE long f(long watches_itself) {
-        char text[2048];
-        sprintf(text, "/proc/self/task/%d/status", watches_itself ? gettid() : first_sleeper);
-        int status = open(text, 0);
-        if (gettid() != getpid())
-            harness_arrive();
-        else
-            write(1, "\n", 1);
-        do
-            text[pread(status, text, sizeof text - 1, 0)] = 0;
-        while (strstr(text, "TracerPid:\t0\n"));
-        if (getenv("EXIT"))
-            _exit(7);
-        return execl("/bin/cat", "cat", (char *)0);
-    } PROBE(pid) { return getpid(); } OPAQUE long g(long x) { return 2; } PROBE(f) {
-        return f(x);
-    });
 
 static const char *const callers[] = {
     /* The main thread, when some of the others are traced and the rest are not yet. */
@@ -45,13 +14,14 @@ static const char *const callers[] = {
     "f 1",
 };
 
-/* The tracer is the test itself, so that no worker's exit can tidy up. */
+/* The test itself is the tracer. A worker's exit would release any thread that was left attached.
+ */
 static void assert_redirect_fails(victim *target, const char *caller, const char *cause) {
     pid_t pid = (pid_t)ask(target, "pid");
     tell(target, "crowd 500");
     tell(target, "%s", caller);
     hotpatch *handle = NULL;
-    /* No limit ends a wait that would hold the target up. */
+    /* With such limits, a wait that holds the target up fails the test instead of timing out. */
     const uint64_t hour = 3600000000000;
     hotpatch_options options = {.size = sizeof options, .timeout_ns = hour, .max_pause_ns = hour};
     ck_assert_ptr_null(hotpatch_new(&options, &handle));
@@ -64,7 +34,7 @@ static void assert_redirect_fails(victim *target, const char *caller, const char
 }
 
 TEST_EACH(an_exec_during_the_stop_is_not_held_up, callers) {
-    build_victim("gcc -O2", impatient, "");
+    build_victim("gcc -O2", victim_source("impatient.c"), "");
     for (int round = 0; round < 8; round++) {
         victim target = run_victim("./victim");
         assert_redirect_fails(&target, callers[_i], "exec");
@@ -76,7 +46,7 @@ TEST_EACH(an_exec_during_the_stop_is_not_held_up, callers) {
 
 TEST_EACH(an_exit_during_the_stop_reaches_the_parent, callers) {
     const char *const parents[] = {"env EXIT=1 ./victim", "sh -c 'EXIT=1 ./victim; exit $?'"};
-    build_victim("gcc -O2", impatient, "");
+    build_victim("gcc -O2", victim_source("impatient.c"), "");
     for (size_t round = 0; round < 8; round++) {
         victim target = run_victim(parents[round % COUNT(parents)]);
         assert_redirect_fails(&target, callers[_i], "exited");
@@ -84,24 +54,10 @@ TEST_EACH(an_exit_during_the_stop_reaches_the_parent, callers) {
     }
 }
 
-/* The sharer keeps the old memory alive, as any reader of /proc/PID/maps does for a moment. */
-static const char sharing[] = "#include <sys/prctl.h>\n" SOURCE(
-    static int linger(void *unused) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-        for (;;)
-            pause();
-    } PROBE(share) {
-        static char stack[65536];
-        return clone(linger, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL);
-    } PROBE(exec) { return execl("./victim", "victim", (char *)0); } OPAQUE long f(long x) {
-        return 1;
-    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); });
-
 typedef struct {
     victim target;
     int steps_left;
-    int turn;
+    int lock;
 } countdown;
 
 static hotpatch_error *redirect_amid(bool (*progress)(void *, const char *), countdown *count) {
@@ -124,7 +80,7 @@ static bool exec_at_zero(void *context, const char *obstacle) {
 static const char *const layouts[] = {"./victim", "setarch -R ./victim"};
 
 TEST_EACH(an_exec_is_noticed_while_the_old_memory_lives_on, layouts) {
-    build_victim("gcc -O2", sharing, "");
+    build_victim("gcc -O2", victim_source("sharing.c"), "");
     /* Before the patch is loaded, and before it is committed. */
     for (int step = 1; step <= 2; step++) {
         countdown count = {run_victim(layouts[_i]), .steps_left = step};
@@ -145,14 +101,14 @@ static bool end_main_thread(void *context, const char *obstacle) {
     if (!obstacle && --count->steps_left == 0) {
         tell(&count->target, "orphan");
         AWAIT(strstr(proc_file(count->target.pid, "status"), "State:\tZ"));
-        close(count->turn);
+        close(count->lock);
     }
     return true;
 }
 
 TEST(a_main_thread_that_ends_just_then_is_no_reason_to_refuse) {
-    countdown count = {start_victim(sharing), .steps_left = 1};
-    count.turn = hold_turn(count.target.pid);
+    countdown count = {start_victim(victim_source("sharing.c")), .steps_left = 1};
+    count.lock = hold_turn(count.target.pid);
     hotpatch *handle = NULL;
     hotpatch_options options = {
         .size = sizeof options, .progress = end_main_thread, .context = &count};
@@ -169,7 +125,7 @@ TEST(a_main_thread_that_ends_just_then_is_no_reason_to_refuse) {
 }
 
 TEST(a_child_in_its_parents_memory_is_not_changed_under_that_parent) {
-    victim parent = start_victim(sharing);
+    victim parent = start_victim(victim_source("sharing.c"));
     victim sharer = {.pid = (pid_t)ask(&parent, "share")};
     assert_has(ctl(4, "redirect", &sharer, "f g"), "runs in its parent's memory");
     assert_answer(&parent, "f", 1);
@@ -180,7 +136,7 @@ static const char *const modes[] = {"", "--immediate"};
 
 TEST_EACH(a_death_at_any_step_is_the_reason_given, modes) {
     start_faulty_daemon();
-    build_victim("gcc -O2", impatient, "");
+    build_victim("gcc -O2", victim_source("impatient.c"), "");
     for (int step = 1;; step++) {
         victim target = run_victim("./victim");
         tell(&target, "crowd 2");
@@ -206,17 +162,17 @@ static bool kill_at_zero(void *context, const char *obstacle) {
         kill(count->target.pid, SIGKILL);
         AWAIT(strstr(proc_file(count->target.pid, "status"), "State:\tZ"));
     }
-    close(count->turn);
-    count->turn = -1;
+    close(count->lock);
+    count->lock = -1;
     return true;
 }
 
 TEST(a_death_at_any_step_is_given_as_the_reason) {
-    build_victim("gcc -O2", sharing, "");
-    /* While waiting for the turn, before the patch is loaded, and before it is committed. */
+    build_victim("gcc -O2", victim_source("sharing.c"), "");
+    /* While waiting for the lock, before the patch is loaded, and before it is committed. */
     for (int step = 1; step <= 3; step++) {
         countdown count = {run_victim("./victim"), .steps_left = step};
-        count.turn = hold_turn(count.target.pid);
+        count.lock = hold_turn(count.target.pid);
         hotpatch_error *error = redirect_amid(kill_at_zero, &count);
         ck_assert_ptr_nonnull(error);
         assert_has(hotpatch_error_message(error), "has exited");
@@ -224,4 +180,17 @@ TEST(a_death_at_any_step_is_given_as_the_reason) {
         ck_assert_int_eq(finish(&count.target, NULL), 128 + SIGKILL);
         hotpatch_error_free(error);
     }
+}
+
+TEST(a_race_with_exec_is_never_reported_as_a_denial) {
+    compile("victim", "gcc -O2 -static -pthread %s/tests/victims/reexec.c", source_directory);
+    victim target = run_victim("./victim");
+    for (int round = 0; round < ROUNDS(400); round++) {
+        hotpatch_error *error = redirect_amid(NULL, &(countdown){.target = target});
+        ck_assert_msg(!error || hotpatch_error_code(error) != HOTPATCH_DENIED, "round %d: %s",
+                      round, error ? hotpatch_error_message(error) : "");
+        hotpatch_error_free(error);
+    }
+    ck_assert_int_eq(kill(target.pid, SIGTERM), 0);
+    ck_assert_int_eq(finish(&target, NULL), 128 + SIGTERM);
 }

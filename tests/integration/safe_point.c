@@ -1,30 +1,20 @@
 /* No thread may be in, or due to return into, a function that is being replaced. */
 #include "tests/support/product.h"
 
-static const char blocking[] = SOURCE(
-    OPAQUE long load_rates(long x) {
-        harness_wait();
-        return x;
-    } OPAQUE long price(long x) { return x ? load_rates(x) + 1 : 1; } OPAQUE long other(long x) {
-        return 10 * x + 1;
-    } OPAQUE long for_ever(long x) {
-        harness_arrive();
-        for (;;)
-            __asm__ volatile("");
-    } PROBE(price) { return price(x); } PROBE(other) { return other(x); } PROBE(for_ever) {
-        return for_ever(x);
-    });
+static victim start(void) {
+    return start_victim(victim_source("blocking.c"));
+}
 
-static const char new_price[] = SOURCE(long load_rates(long); static long fixed(long x) {
-    return x ? load_rates(x) + 2 : 2;
-} HOTPATCH_REPLACE("price", fixed););
+static const char new_price[] = "long load_rates(long);"
+                                "static long fixed(long x) { return x ? load_rates(x) + 2 : 2; }"
+                                "HOTPATCH_REPLACE(\"price\", fixed);";
 
-/* A plain walk; a static program, which has no search table; no unwind tables at all. */
+/* An ordinary program; a static one, which has no .eh_frame_hdr; one without unwind tables. */
 static const char *const builds[] = {"gcc -O2", "gcc -O2 -static",
                                      "gcc -O2 -fno-asynchronous-unwind-tables"};
 
 TEST_EACH(a_timeout_names_thread_function_and_backtrace, builds) {
-    victim target = start_victim_with(builds[_i], blocking, "");
+    victim target = start_victim_with(builds[_i], victim_source("blocking.c"), "");
     build_patch("fix", new_price);
     tell(&target, "start price 5");
     char *output = ctl(4, "apply", &target, "fix.o --timeout 200ms");
@@ -41,7 +31,7 @@ TEST_EACH(a_timeout_names_thread_function_and_backtrace, builds) {
 }
 
 TEST(a_blocked_attempt_releases_the_process_and_retries) {
-    victim target = start_victim(blocking);
+    victim target = start();
     build_patch("fix", new_price);
     tell(&target, "start price 5");
     varlink link = varlink_connect();
@@ -59,7 +49,7 @@ TEST(a_blocked_attempt_releases_the_process_and_retries) {
 }
 
 TEST(a_function_that_never_returns_blocks_only_itself) {
-    victim target = start_victim(blocking);
+    victim target = start();
     tell(&target, "start for_ever");
     assert_has(ctl(4, "redirect", &target, "for_ever other --timeout 300ms"),
                "for_ever stayed in use");
@@ -69,7 +59,7 @@ TEST(a_function_that_never_returns_blocks_only_itself) {
 }
 
 TEST(immediate_lets_a_running_call_finish_in_the_old_code) {
-    victim target = start_victim(blocking);
+    victim target = start();
     build_patch("fix", new_price);
     tell(&target, "start price 5");
     ctl(0, "apply", &target, "fix.o --immediate");
@@ -78,7 +68,7 @@ TEST(immediate_lets_a_running_call_finish_in_the_old_code) {
 }
 
 TEST(revert_waits_for_threads_in_the_patch) {
-    victim target = start_victim(blocking);
+    victim target = start();
     build_patch("fix", new_price);
     ctl(0, "apply", &target, "fix.o");
     tell(&target, "start price 5");
@@ -92,7 +82,7 @@ TEST(revert_waits_for_threads_in_the_patch) {
 }
 
 TEST(a_call_site_blocks_only_on_its_own_bytes) {
-    victim target = start_victim(blocking);
+    victim target = start();
     tell(&target, "start price 5");
     ctl(0, "redirect", &target, "%s other", find_site(&target, "price", "call", "load_rates"));
     assert_answer(&target, "price 3", 32);
@@ -100,7 +90,7 @@ TEST(a_call_site_blocks_only_on_its_own_bytes) {
 }
 
 TEST(a_patch_may_name_further_functions_to_be_off_every_stack) {
-    victim target = start_victim(blocking);
+    victim target = start();
     build_patch("fix",
                 SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("other", fixed);
                        HOTPATCH_OFF_STACK("load_rates");));
@@ -142,17 +132,8 @@ TEST_EACH(a_function_that_64_threads_call_all_the_time_is_patched, busy_bodies) 
 }
 
 TEST(no_call_sees_half_a_patch) {
-    victim target = start_victim(SOURCE(
-        OPAQUE long inner(long x) { return x + 1; } OPAQUE long outer(long x) {
-            return inner(10) + inner(100);
-        } PROBE(outer) { return outer(0); }));
-    build_patch("fix", SOURCE(
-                           long inner(long); static long new_inner(long x) {
-                               return x + 2;
-                           } static long new_outer(long x) {
-                               return inner(20) + inner(200);
-                           } HOTPATCH_REPLACE("inner", new_inner);
-                           HOTPATCH_REPLACE("outer", new_outer);));
+    victim target = start();
+    build_patch("fix", patch_source("inner_and_outer.c"));
     tell(&target, "spin outer 4");
     for (int round = 0; round < 25; round++) {
         ctl(0, "apply", &target, "fix.o --timeout 60");
@@ -164,119 +145,53 @@ TEST(no_call_sees_half_a_patch) {
 }
 
 TEST(a_stale_return_address_does_not_block) {
-    victim target = start_victim(SOURCE(
-        OPAQUE long leaf(long x) { return (long)__builtin_return_address(0); } OPAQUE long f(
-            long x) { return leaf(x) + x; } OPAQUE long g(long x) { return 5; } PROBE(stale) {
-            volatile long kept = f(0);
-            harness_wait();
-            return kept != 0;
-        } PROBE(f) { return f(0); }));
+    victim target = start();
     tell(&target, "start stale");
-    ctl(0, "redirect", &target, "f g --timeout 1");
-    assert_answer(&target, "f", 5);
+    ctl(0, "redirect", &target, "finished two --timeout 1");
+    assert_answer(&target, "finished", 2);
 }
 
+/* How the victim is built, and whether the handler has the thread's stack (1) or its own (2). */
 static const char *const handler_stacks[][2] = {
-    {"gcc -O2", "0"},
-    {"gcc -O2", "SA_ONSTACK"},
-    {"gcc -O2 -fno-asynchronous-unwind-tables", "SA_ONSTACK"}};
+    {"gcc -O2", "1"}, {"gcc -O2", "2"}, {"gcc -O2 -fno-asynchronous-unwind-tables", "2"}};
 
 TEST_EACH(the_old_function_beneath_a_signal_handler_blocks, handler_stacks) {
-    victim target = start_victim_with(
-        handler_stacks[_i][0],
-        format("#include <sys/mman.h>\n#define FLAGS %s\n%s", handler_stacks[_i][1],
-               SOURCE(
-                   static void handle(int signal) {
-                       harness_wait();
-                       __asm__ volatile("");
-                   } OPAQUE long f(long x) {
-                       if (x)
-                           raise(SIGUSR1);
-                       return 1;
-                   } OPAQUE long g(long x) { return 2; } PROBE(f) {
-                       stack_t stack = {.ss_sp =
-                                            mmap(0, 65536, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                                        .ss_size = 65536};
-                       mprotect((char *)stack.ss_sp + 61440, 4096, 0);
-                       stack.ss_size -= 4096;
-                       sigaltstack(&stack, 0);
-                       sigaction(SIGUSR1,
-                                 &(struct sigaction){.sa_handler = handle, .sa_flags = FLAGS}, 0);
-                       return f(x) + 0;
-                   })),
-        "");
-    tell(&target, "start f 1");
-    assert_has(ctl(4, "redirect", &target, "f g --timeout 100ms"), "f stayed in use");
+    victim target = start_victim_with(handler_stacks[_i][0], victim_source("blocking.c"), "");
+    tell(&target, "start interrupted %s", handler_stacks[_i][1]);
+    assert_has(ctl(4, "redirect", &target, "interrupted two --timeout 100ms"),
+               "interrupted stayed in use");
     assert_answer(&target, "release", 1);
-    ctl(0, "redirect", &target, "f g");
-    assert_answer(&target, "f", 2);
+    ctl(0, "redirect", &target, "interrupted two");
+    assert_answer(&target, "interrupted", 2);
 }
 
 TEST(the_old_function_beneath_generated_code_blocks) {
-    victim target = start_victim("#include <sys/mman.h>\n" SOURCE(
-        OPAQUE long f(long x) {
-            char *code = mmap(0, 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-            memcpy(code, "\x55\x31\xed\xff\xd7\x5d\xc3", 7); /* a call, with a null frame pointer */
-            mprotect(code, 4096, 5);
-            ((void (*)(void (*)(void)))code)(harness_wait);
-            return 1;
-        } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); }));
-    tell(&target, "start f");
-    assert_has(ctl(4, "redirect", &target, "f g --timeout 100ms"), "found by a scan");
+    victim target = start();
+    tell(&target, "start generated");
+    assert_has(ctl(4, "redirect", &target, "calls_generated_code two --timeout 100ms"),
+               "found by a scan");
 }
 
 TEST(immediate_waits_for_a_thread_within_the_overwritten_bytes) {
-    victim target = start_victim(SOURCE(
-        ASSEMBLY(f, "push rbx; .cfi_def_cfa_offset 16; call rdi; pop rbx; .cfi_def_cfa_offset 8; "
-                    "mov eax, 1; ret");
-        OPAQUE long g(long x) { return 2; } PROBE(f) { return f((long)harness_wait); }));
-    tell(&target, "start f");
-    assert_has(ctl(4, "redirect", &target, "f g --immediate --timeout 100ms"), "f+0x3");
+    victim target = start();
+    tell(&target, "start calls_early");
+    assert_has(ctl(4, "redirect", &target, "calls_early two --immediate --timeout 100ms"),
+               "calls_early+0x3");
     assert_answer(&target, "release", 1);
-    assert_has(ctl(0, "redirect", &target, "f g --immediate"), "spans several instructions");
-    assert_answer(&target, "f", 2);
+    assert_has(ctl(0, "redirect", &target, "calls_early two --immediate"),
+               "spans several instructions");
+    assert_answer(&target, "calls_early", 2);
 }
 
 TEST(a_blocker_that_falls_asleep_elsewhere_is_noticed) {
-    /* It leaves the function as soon as the second attempt, which puts in a gate, has let it go,
-     * and then sleeps for good. */
-    victim target = start_victim(SOURCE(
-        static int is_traced(void) {
-            char status[4096] = "";
-            FILE *file = fopen("/proc/thread-self/status", "r");
-            size_t size = fread(status, 1, sizeof status - 1, file);
-            fclose(file);
-            return size && !strstr(status, "TracerPid:\t0");
-        } OPAQUE long f(long x) {
-            if (x) {
-                harness_arrive();
-                while (*(volatile unsigned char *)f != 0xe9) {
-                }
-                while (is_traced()) {
-                }
-            }
-            return 1;
-        } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); } PROBE(then_sleep) {
-            return f(1) + pause();
-        }));
-    tell(&target, "start then_sleep");
-    ctl(0, "redirect", &target, "f g --timeout 10");
-    assert_answer(&target, "f", 2);
+    victim target = start();
+    tell(&target, "start leave_then_sleep");
+    ctl(0, "redirect", &target, "leaves_late two --timeout 10");
+    assert_answer(&target, "leaves_late", 2);
 }
 
 TEST(max_pause_is_kept_and_its_default_suits_many_threads) {
-    victim target = start_victim(format("%s %s", blocking,
-                                        SOURCE(
-                                            static void *idle(void *unused) {
-                                                pause();
-                                                return 0;
-                                            } PROBE(idle) {
-                                                pthread_t thread;
-                                                while (x--)
-                                                    if (pthread_create(&thread, 0, idle, 0))
-                                                        return -1;
-                                                return 0;
-                                            })));
+    victim target = start();
     assert_answer(&target, "idle 1000", 0);
     assert_has(ctl(4, "redirect", &target, "price other --max-pause 10us --timeout 100ms"),
                "--max-pause");

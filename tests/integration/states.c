@@ -7,89 +7,57 @@
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 
-static const char base[] = SOURCE(ASSEMBLY(f, "mov eax, 1; ret"); PROBE(f) { return f(0); });
 static const char fix[] =
     SOURCE(static long fixed(long x) { return 2; } HOTPATCH_REPLACE("f", fixed););
 
-static victim start_with(const char *more) {
+static victim start(void) {
     build_patch("fix", fix);
-    return start_victim(format("%s\n%s", base, more));
+    return start_victim(victim_source("states.c"));
 }
 
-static void patch_in_both_modes(victim *target, int rounds, bool can_answer) {
+typedef enum {
+    IT_ANSWERS,
+    IT_CANNOT_ANSWER
+} responsiveness;
+
+static void patch_in_both_modes(victim *target, int rounds, responsiveness state) {
     for (int round = 0; round < 2 * rounds; round++) {
         const char *mode = round % 2 ? "--immediate" : "";
         ctl(0, "apply", target, "fix.o --timeout 60 %s", mode);
-        if (can_answer)
+        if (state == IT_ANSWERS)
             assert_answer(target, "f", 2);
         ctl(0, "revert", target, "fix --timeout 60 %s", mode);
-        if (can_answer)
+        if (state == IT_ANSWERS)
             assert_answer(target, "f", 1);
     }
 }
 
-static const char *const activities[] = {
-    SOURCE(
-        static void *brief(void *unused) { return (void *)f(0); } PROBE(busy) {
-            pthread_t threads[4];
-            for (int i = 0; i < 4; i++)
-                if (pthread_create(&threads[i], 0, brief, 0))
-                    abort();
-            for (int i = 0; i < 4; i++)
-                pthread_join(threads[i], 0);
-            return 0;
-        }),
-    SOURCE(PROBE(busy) {
-        void *volatile block = malloc(300000);
-        free(block);
-        block = malloc(100);
-        free(block);
-        return f(0) * 0;
-    }),
-    "#include <dlfcn.h>\n" SOURCE(PROBE(busy) {
-        void *library = dlopen("libm.so.6", RTLD_NOW);
-        return !library || dlclose(library);
-    }),
-    "#include <sys/wait.h>\n" SOURCE(PROBE(busy) {
-        int status;
-        pid_t child = fork();
-        if (!child)
-            _exit(f(0) > 2);
-        return waitpid(child, &status, 0) != child || status;
-    }),
-    "#include <spawn.h>\n#include <sys/wait.h>\n" SOURCE(PROBE(busy) {
-        int status;
-        pid_t child;
-        char *arguments[] = {"true", 0};
-        return posix_spawn(&child, "/bin/true", 0, 0, arguments, arguments + 1) ||
-               waitpid(child, &status, 0) != child || status;
-    }),
-};
+static const char *const activities[] = {"threads", "malloc", "dlopen", "fork", "spawn"};
 
 TEST_EACH(a_process_busy_with_threads_malloc_dlopen_or_fork_is_patched, activities) {
-    victim target = start_with(activities[_i]);
-    tell(&target, "spin busy 2");
-    tell(&target, "linger busy");
-    patch_in_both_modes(&target, 10, true);
+    victim target = start();
+    tell(&target, "spin busy_with_%s 2", activities[_i]);
+    tell(&target, "linger busy_with_%s", activities[_i]);
+    patch_in_both_modes(&target, 10, IT_ANSWERS);
     ck_assert_str_eq(tell(&target, "seen"), "0");
 }
 
 TEST(a_process_whose_main_thread_has_gone_is_patched) {
-    victim target = start_with("");
+    victim target = start();
     tell(&target, "orphan");
     AWAIT(strstr(proc_file(target.pid, "status"), "zombie"));
-    patch_in_both_modes(&target, 1, true);
+    patch_in_both_modes(&target, 1, IT_ANSWERS);
 }
 
 TEST(a_process_stopped_by_job_control_stays_stopped) {
-    victim target = start_with("static volatile long count; PROBE(count) { return count++ * 0; }");
+    victim target = start();
     tell(&target, "spin count 2");
     kill(target.pid, SIGSTOP);
     const char *all_stopped = format("grep -h State /proc/%d/task/*/status | sort -u", target.pid);
     AWAIT(strcmp(shell(0, "%s", all_stopped), "State:\tT (stopped)\n") == 0);
     long counts[2];
     peek(target.pid, address_of(&target, "count"), &counts[0], sizeof(long));
-    patch_in_both_modes(&target, 1, false);
+    patch_in_both_modes(&target, 1, IT_CANNOT_ANSWER);
     ctl(0, "apply", &target, "fix.o");
     AWAIT(strcmp(shell(0, "%s", all_stopped), "State:\tT (stopped)\n") == 0);
     peek(target.pid, address_of(&target, "count"), &counts[1], sizeof(long));
@@ -99,18 +67,12 @@ TEST(a_process_stopped_by_job_control_stays_stopped) {
 }
 
 TEST(a_vfork_parent_is_refused_and_released) {
-    victim target = start_with(SOURCE(PROBE(vfork) {
-        if (vfork() == 0) {
-            harness_wait();
-            _exit(0);
-        }
-        return 7;
-    }));
+    victim target = start();
     tell(&target, "start vfork");
     assert_has(ctl(4, "apply", &target, "fix.o --timeout 300ms"), "waits for a vfork child");
     assert_answer(&target, "f", 1);
     assert_answer(&target, "release", 7);
-    patch_in_both_modes(&target, 1, true);
+    patch_in_both_modes(&target, 1, IT_ANSWERS);
 }
 
 /* Under cgroup 1 a frozen thread cannot stop for a tracer; under cgroup 2 it can, but cannot run.
@@ -123,7 +85,7 @@ static const char *const freezers[][4] = {
 
 TEST(a_frozen_process_is_refused_and_stays_frozen) {
     REQUIRE_ROOT();
-    victim target = start_with("");
+    victim target = start();
     int tried = 0;
     for (size_t i = 0; i < COUNT(freezers); i++) {
         const char *group = format("%s/hotpatch-test-%d", freezers[i][0], getpid());
@@ -142,18 +104,18 @@ TEST(a_frozen_process_is_refused_and_stays_frozen) {
         assert_answer(&target, "f", 1);
     }
     REQUIRE(tried, "no cgroup can be made here");
-    patch_in_both_modes(&target, 1, true);
+    patch_in_both_modes(&target, 1, IT_ANSWERS);
 }
 
 TEST(a_traced_process_is_refused_with_its_tracers_name) {
-    victim target = start_with("");
+    victim target = start();
     ck_assert_int_eq(ptrace(PTRACE_SEIZE, target.pid, 0, 0), 0);
     assert_has(ctl(4, "apply", &target, "fix.o"), format("already traced by %d (run)", getpid()));
     assert_answer(&target, "f", 1);
 }
 
-/* Now and then the queue may empty. Otherwise a thread on a slow machine goes from handler to
- * handler, and never leaves the function that it was in. */
+/* It lets the queue of signals empty now and then. Otherwise a thread on a slow machine goes from
+ * handler to handler, and never leaves the function that it was in. */
 static long storm_until_answer(pid_t pid, const child *client) {
     struct pollfd answer = {fileno(client->output), POLLIN, 0};
     long sent = 0;
@@ -197,7 +159,7 @@ REGISTER(a_blocked_call_sees_no_spurious_eintr_but_a_real_one, 16, false) {
     tell(&target, "block %d", _i);
     AWAIT(strstr(proc_file(target.pid, "status"), "sleeping"));
     REQUIRE((_i != 4 && _i != 5) || poll(&answer, 1, 0) == 0, "this kernel lacks that call");
-    patch_in_both_modes(&target, 2, false);
+    patch_in_both_modes(&target, 2, IT_CANNOT_ANSWER);
     AWAIT(strstr(proc_file(target.pid, "status"), "sleeping"));
     ck_assert_int_eq(poll(&answer, 1, 0), 0);
     kill(target.pid, SIGUSR1);
@@ -206,19 +168,7 @@ REGISTER(a_blocked_call_sees_no_spurious_eintr_but_a_real_one, 16, false) {
 }
 
 TEST(a_go_program_with_small_stacks_is_patched) {
-    const char *source =
-        "package main\nimport (\"bufio\"; \"fmt\"; \"os\"; \"runtime\"; \"syscall\")\n"
-        "//go:noinline\nfunc leaf(x int) int { return x * 3 }\n"
-        "//go:noinline\nfunc price(x int) int { return leaf(x) + 1000 }\n"
-        "//go:noinline\nfunc fixed(x int) int { return leaf(x) + 2000 }\n"
-        "func work(depth int) { if depth > 0 { work(depth - 1); return }\n"
-        "  if p := price(1); p != 1003 && p != 2003 { panic(p) }; runtime.Gosched() }\n"
-        "func main() { syscall.RawSyscall(syscall.SYS_PRCTL, 0x59616d61, ^uintptr(0), 0)\n"
-        "  for i := 0; i < 50; i++ { go func(n int) { for { work(n) } }(i) }\n"
-        "  fmt.Println(); for in := bufio.NewScanner(os.Stdin); in.Scan(); { runtime.GC(); "
-        "fixed(0); fmt.Println(price(0)) } }\n";
-    write_file("victim.go", source, strlen(source));
-    shell(0, "GOCACHE=$PWD/cache CGO_ENABLED=0 go build victim.go");
+    shell(0, "CGO_ENABLED=0 go build -o victim %s/tests/victims/small_stacks.go", source_directory);
     start_daemon();
     victim target = run_victim("./victim");
     assert_has(ctl(3, "redirect", &target, "main.leaf main.fixed"), "preempted goroutine");
@@ -230,25 +180,6 @@ TEST(a_go_program_with_small_stacks_is_patched) {
         assert_answer(&target, "price", 1000);
     }
 }
-
-static const char filtered[] =
-    "#include <linux/filter.h>\n#include <linux/seccomp.h>\n#include <sys/prctl.h>\n#include "
-    "<sys/syscall.h>\n" SOURCE(
-        /* Kills for the call x & 0xfff, if its third argument has all the bits of x >> 12. */
-        PROBE(forbid) {
-            struct sock_filter code[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-                                         BPF_JUMP(BPF_JMP | BPF_JEQ, x & 0xfff, 0, 4),
-                                         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 32),
-                                         BPF_STMT(BPF_ALU | BPF_AND, x >> 12),
-                                         BPF_JUMP(BPF_JMP | BPF_JEQ, x >> 12, 0, 1),
-                                         BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
-                                         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
-            return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
-                   prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){7, code});
-        } PROBE(sleep) {
-            harness_arrive();
-            return nanosleep(&(struct timespec){1000, 0}, 0);
-        } PROBE(mdwe) { return prctl(65, 1, 0, 0, 0); });
 
 static const struct {
     long rule;
@@ -264,7 +195,7 @@ static const struct {
 TEST_EACH(a_seccomp_filter_is_asked_first, filters) {
     REQUIRE(geteuid() == 0 && strstr(proc_file(getpid(), "status"), "Seccomp:\t0"),
             "reading filters needs an unfiltered root");
-    victim target = start_with(filtered);
+    victim target = start();
     ck_assert_int_eq(ask(&target, "forbid %ld", filters[_i].rule), 0);
     tell(&target, "start sleep");
     if (filters[_i].refusal) {
@@ -272,14 +203,14 @@ TEST_EACH(a_seccomp_filter_is_asked_first, filters) {
         assert_answer(&target, "f", 1);
         return;
     }
-    patch_in_both_modes(&target, 1, true);
+    patch_in_both_modes(&target, 1, IT_ANSWERS);
     assert_has(ctl(0, "apply", &target, "fix.o --immediate"),
                filters[_i].why_stopped ? filters[_i].why_stopped : "threads not stopped");
 }
 
 TEST(a_filter_that_cannot_be_read_is_refused_unless_overridden) {
     start_daemon_as(geteuid() == 0 ? "setpriv --bounding-set=-sys_admin hotpatchd" : "hotpatchd");
-    victim target = start_with(filtered);
+    victim target = start();
     assert_answer(&target, "forbid 101", 0);
     assert_has(ctl(3, "apply", &target, "fix.o"), "--ignore-seccomp");
     ctl(0, "apply", &target, "fix.o --ignore-seccomp");
@@ -287,7 +218,7 @@ TEST(a_filter_that_cannot_be_read_is_refused_unless_overridden) {
 }
 
 TEST(under_mdwe_immediate_stops_the_threads) {
-    victim target = start_with(filtered);
+    victim target = start();
     REQUIRE(ask(&target, "mdwe") == 0, "this kernel has no PR_SET_MDWE");
     tell(&target, "spin f 2");
     assert_has(ctl(0, "apply", &target, "fix.o --immediate"), "cannot write its own code");
@@ -317,18 +248,19 @@ TEST_EACH(a_process_in_its_own_namespaces_or_root_is_patched, confinements) {
             "user namespaces are not permitted here");
     start_daemon();
     build_patch("fix", fix);
-    build_victim(strstr(confinements[_i], "chroot") ? "gcc -O2 -static" : "gcc -O2", base, "");
+    build_victim(strstr(confinements[_i], "chroot") ? "gcc -O2 -static -DSTATIC" : "gcc -O2",
+                 victim_source("states.c"), "");
     victim target = run_victim(confinements[_i]);
     target.pid =
         (pid_t)strtol(proc_file(target.pid, format("task/%d/children", target.pid)), NULL, 10);
     tell(&target, "spin f 1");
-    patch_in_both_modes(&target, 1, true);
+    patch_in_both_modes(&target, 1, IT_ANSWERS);
 }
 
 TEST(pid_1_is_patched) {
     REQUIRE_ROOT();
     build_patch("fix", fix);
-    build_victim("gcc -O2", base, "");
+    build_victim("gcc -O2", victim_source("states.c"), "");
     victim target = run_victim("unshare --pid --fork --kill-child --mount-proc ./victim");
     const char *inside = format("nsenter -t %s --pid --mount --wd",
                                 proc_file(target.pid, format("task/%d/children", target.pid)));
@@ -364,21 +296,9 @@ TEST(the_daemon_refuses_to_patch_itself) {
 }
 
 TEST(a_thread_in_a_restartable_sequence_is_not_borrowed) {
-    /* The only way out of the sequence is its abort handler; one that is moved out of it and back
-     * loses that, and falls through to the trap. */
-    victim target = start_with("#include <sys/rseq.h>\n" SOURCE(
-        ASSEMBLY(
-            sequence,
-            "lea rax, [rip + 3f]; mov [rdi + 8], rax; 1: mov ecx, 3000; 5: cmp qword ptr [rdi + "
-            "8], 0; je 6f; loop 5b; 2: xor eax, eax; ret;"
-            "6: mov eax, 1; ret; .long 0x53053053; 4: xor eax, eax; ret;"
-            ".pushsection .data; .p2align 5; 3: .long 0, 0; .quad 1b, 2b - 1b, 4b; .popsection");
-        PROBE(registered) { return __rseq_size > 0; } PROBE(sequence) {
-            if (sequence((long)__builtin_thread_pointer() + __rseq_offset))
-                abort();
-            return 0;
-        }));
+    build_patch("fix", fix);
+    victim target = start_victim(victim_source("rseq.c"));
     REQUIRE(ask(&target, "registered"), "this C library or kernel has no rseq");
     tell(&target, "linger sequence");
-    patch_in_both_modes(&target, 15, true);
+    patch_in_both_modes(&target, 15, IT_ANSWERS);
 }

@@ -1,0 +1,30 @@
+/* Spends nearly all its time in a restartable sequence. When the kernel interrupts the sequence, it
+ * clears the thread's pointer to it and jumps to the abort handler. A thread that a tracer moves
+ * out and back in misses that jump, and sees the cleared pointer. */
+#include "harness.h"
+
+#include <sys/rseq.h>
+
+ASSEMBLY(f, "mov eax, 1; ret");
+
+PROBE(f) {
+    return f(0);
+}
+
+ASSEMBLY(sequence, "lea rax, [rip + 3f]; mov [rdi + 8], rax;"
+                   "1: mov ecx, 3000; 5: cmp qword ptr [rdi + 8], 0; je 6f; loop 5b;"
+                   "2: xor eax, eax; ret;"
+                   "6: mov eax, 1; ret;"
+                   ".long 0x53053053; 4: xor eax, eax; ret;"
+                   ".pushsection .data; .p2align 5; 3: .long 0, 0; .quad 1b, 2b - 1b, 4b;"
+                   ".popsection");
+
+PROBE(registered) {
+    return __rseq_size > 0;
+}
+
+PROBE(sequence) {
+    if (sequence((long)__builtin_thread_pointer() + __rseq_offset))
+        abort();
+    return 0;
+}
