@@ -28,10 +28,17 @@ typedef struct {
     const char *obstacle; /* why no thunk can serve this call, or NULL */
     bool needs_thunk;
     hp_register_set registers; /* for the thunk to save */
+    uint8_t vector_size;
     hp_caller caller;
 } hp_call_verdict;
 
 hp_call_verdict hp_judge_call(const hp_call_facts *call);
+/* How far up the stack the instruction may reach for an argument; 0 if it does not. */
+uint64_t hp_stack_reach(const hp_instruction *instruction);
+/* Judges a call in code without symbols or unwind tables, which may count on anything. Its frame is
+ * unknown, so the old callee's `stack_reach` has to bound the arguments. */
+hp_call_verdict hp_judge_undescribed_call(uint64_t return_address, hp_register_set at_risk,
+                                          uint64_t stack_reach);
 /* False if no call can need a thunk when code with the old clobbers gets the new ones. */
 bool hp_may_need_thunk(hp_register_set old_clobbers, hp_register_set new_clobbers);
 /* Describes the call that a thunk makes, for a later thunk that has to serve it. */

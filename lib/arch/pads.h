@@ -27,6 +27,8 @@ uint64_t hp_emit_gate(hp_pads *pads, const hp_gatekeeper *keeper, bool mid_funct
 hp_range hp_gate_parking_spot(uint64_t gate);
 
 uint64_t hp_emit_veneer(hp_buffer *code, uint64_t target);
+/* Where the veneer in these bytes leads, or 0 if they are not one. */
+uint64_t hp_veneer_target(const uint8_t *bytes, size_t size, uint64_t address);
 uint64_t hp_emit_jump_through(hp_buffer *code, uint64_t slot);
 uint64_t hp_emit_return(hp_buffer *code);
 uint64_t hp_emit_return_constant(hp_buffer *code, int64_t value);

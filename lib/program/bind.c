@@ -10,9 +10,11 @@ bool hp_is_provided_by_loader(const char *name) {
            strcmp(name, HP_TLS_MODULE_BASE) == 0;
 }
 
+/* Two source files can have the same name, so this compares pointers: there is one for each file.
+ */
 static bool is_patched_file(const hp_scope *scope, const char *file) {
     HP_EACH (patched, &scope->files)
-        if (file && strcmp(*patched, file) == 0)
+        if (file && *patched == file)
             return true;
     return false;
 }

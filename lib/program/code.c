@@ -66,8 +66,8 @@ static bool is_jump(const hp_instruction *instruction) {
     return instruction->flow == HP_FLOW_JUMP || instruction->flow == HP_FLOW_BRANCH;
 }
 
-/* Without a symbol to say so: only a tail call arrives at a start by a plain jump, with an empty
- * frame, never to come back. */
+/* Tells a cold piece from a tail-called function, where no symbol does. A tail call is a plain jump
+ * to a function's start with an empty frame, and that function never jumps back. */
 static hp_error *is_cold_piece(hp_program *program, const hp_function *function,
                                const hp_instruction *jump, const hp_function *piece, bool *cold) {
     HP_SCRATCH(scratch);
@@ -141,15 +141,19 @@ bool hp_symbol_is_clone_of(const hp_symbol *clone, const hp_symbol *original) {
            (!clone->file || !original->file || strcmp(clone->file, original->file) == 0);
 }
 
-const hp_import *hp_import_at(const hp_program *program, uint64_t slot) {
+const hp_import *hp_relocated_slot_at(const hp_program *program, uint64_t slot) {
     hp_module *module = hp_module_at(program, slot);
     const hp_imports *imports = module ? hp_module_imports(module) : NULL;
     size_t rank = imports ? HP_RANK(imports, slot - module->bias) : 0;
     const hp_import *import = rank ? &imports->items[rank - 1] : NULL;
-    if (!import || import->slot != slot - module->bias)
-        return NULL;
-    return import->kind == HP_DYNAMIC_CALL_SLOT || import->kind == HP_DYNAMIC_ADDRESS_SLOT ||
-                   import->kind == HP_DYNAMIC_RESOLVED
+    return import && import->slot == slot - module->bias ? import : NULL;
+}
+
+const hp_import *hp_import_at(const hp_program *program, uint64_t slot) {
+    const hp_import *import = hp_relocated_slot_at(program, slot);
+    return import &&
+                   (import->kind == HP_DYNAMIC_CALL_SLOT ||
+                    import->kind == HP_DYNAMIC_ADDRESS_SLOT || import->kind == HP_DYNAMIC_RESOLVED)
                ? import
                : NULL;
 }
@@ -166,6 +170,7 @@ const hp_import *hp_plt_import(const hp_program *program, uint64_t address) {
     return NULL;
 }
 
+/* The address among `targets` that the instruction refers to, or 0. */
 static uint64_t referent(const hp_instruction *one, const hp_ranges *targets, bool operands) {
     if (one->relative.size || (operands && one->pc_relative))
         return hp_ranges_contain(targets, one->target) ? one->target : 0;
@@ -195,6 +200,8 @@ bool hp_sizeless_function_at(hp_program *program, uint64_t address, hp_function 
     return true;
 }
 
+/* Decodes the function around each suspect, and adds its real references. A suspect in code that
+ * cannot be decoded is added as uncertain. */
 static hp_error *confirm(hp_program *program, const hp_suspects *suspects, const hp_ranges *targets,
                          bool operands, hp_references *references) {
     hp_range searched = {0};
@@ -236,8 +243,15 @@ static hp_error *search_generated(hp_program *program, const hp_ranges *targets,
         hp_suspects suspects = {0};
         uint8_t *code = NULL;
         size_t size = hp_size(one->range);
-        if (one->is_data || one->range.end <= searched || size > MAX_FUNCTION_SIZE)
+        if (one->is_data || one->range.end <= searched)
             continue;
+        if (size > MAX_FUNCTION_SIZE) {
+            hp_notice(program,
+                      "the generated code %s is larger than 16 MiB, and was not searched "
+                      "for references",
+                      one->name);
+            continue;
+        }
         searched = one->range.end;
         HP_NEW(&scratch, code, size);
         if (hp_succeeded(hp_read_original(program, one->range.start, code, size)))
@@ -248,8 +262,9 @@ static hp_error *search_generated(hp_program *program, const hp_ranges *targets,
 }
 
 hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ranges *targets,
-                             bool operands, hp_references *references) {
+                             hp_reference_search search, hp_references *references) {
     HP_SCRATCH(scratch);
+    bool operands = search == HP_FIND_OPERANDS_TOO;
     hp_ranges sections = {0};
     HP_TRY(module ? hp_image_code(module->image, &sections)
                   : search_generated(program, targets, operands, references));
@@ -257,8 +272,11 @@ hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ra
         hp_suspects suspects = {0};
         size_t available = 0;
         const uint8_t *code = hp_image_bytes(module->image, section->start, &available);
-        hp_range where =
-            hp_span(module->bias + section->start, hp_min(hp_size(*section), available));
+        hp_range where = hp_span(module->bias + section->start, hp_size(*section));
+        if (available < hp_size(where))
+            return hp_refuse("the file of %s lacks part of its code, so not all calls and jumps in "
+                             "it can be found",
+                             module->name);
         HP_TRY(hp_find_suspects(&scratch, code, where, targets, operands, &suspects));
         HP_TRY(confirm(program, &suspects, targets, operands, references));
     }

@@ -7,7 +7,7 @@ typedef struct {
     hp_range range;
     hp_module *module;
     const hp_symbol *symbol;       /* NULL if only the unwind tables know it */
-    const hp_generated *generated; /* in place of a module */
+    const hp_generated *generated; /* set instead of `module` for a runtime's code */
 } hp_function;
 
 bool hp_function_at(hp_program *program, uint64_t address, hp_function *function);
@@ -26,11 +26,14 @@ hp_error *hp_decode_range(const hp_program *program, hp_arena *arena, hp_range r
                           hp_instructions *instructions, uint64_t *end);
 /* The slot that a PLT entry jumps through, or NULL if the address is not one. */
 const hp_import *hp_plt_import(const hp_program *program, uint64_t address);
+/* The GOT slot at this address, if it holds the address of a function or a variable; or NULL. */
 const hp_import *hp_import_at(const hp_program *program, uint64_t slot);
+/* The same for a slot of any kind, thread-local ones included. */
+const hp_import *hp_relocated_slot_at(const hp_program *program, uint64_t slot);
 
 typedef struct {
     uint64_t target;
-    bool is_certain; /* else it lies in code that could not be decoded, and only `from` is set */
+    bool is_certain; /* false in code that could not be decoded; `flow` and `size` are then unset */
     uint64_t from;
     hp_flow flow;
     uint8_t size;
@@ -38,9 +41,14 @@ typedef struct {
 
 typedef HP_VECTOR(hp_reference) hp_references;
 
-/* Adds the module's, or with NULL all generated code's, direct calls and jumps into `targets`
- * (merged), and with `operands` all other instructions that refer to them. The result is sorted by
- * target. */
+typedef enum {
+    HP_FIND_TRANSFERS, /* direct calls, jumps and branches */
+    HP_FIND_OPERANDS_TOO,
+} hp_reference_search;
+
+/* Adds the references from the module's code into `targets`, which must be merged. A NULL module
+ * means all generated code. The result is sorted by target. */
 hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ranges *targets,
-                             bool operands, hp_references *references);
+                             hp_reference_search search, hp_references *references);
+/* The part of a sorted list that leads into the range. */
 hp_references hp_references_into(const hp_references *all, hp_range range);

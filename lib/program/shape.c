@@ -4,9 +4,8 @@
 
 #include <zlib.h>
 
-/* How far one function's code may lie apart, where no table gives its bounds. */
 enum {
-    MAX_GAP = 256,
+    MAX_GAP = 256,   /* a forward jump over more bytes is taken for a tail call */
     MAX_PASSAGE = 32 /* instructions */
 };
 

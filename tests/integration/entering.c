@@ -269,3 +269,77 @@ TEST(an_operand_in_a_function_without_a_size_is_not_taken_for_a_jump) {
     ctl(0, "set", &target, "f 'return 2'");
     assert_answer(&target, "f", 2);
 }
+
+#define LOOP_AT(prologue)                                                                          \
+    GLOBAL("session", prologue "; 1: call yield; test eax, eax; jne 1b; pop rax; ret")
+#define SHORT_CALL GLOBAL("session", "push rax; call rdi; pop rax; ret")
+
+/* In each, a suspended coroutine goes on within the first five bytes of `session`. */
+static const struct {
+    const char *code;
+    long next_rounds; /* 0 if the redirect is refused */
+} suspensions[] = {
+    {".p2align 4;" LOOP_AT("push rax") ".p2align 5;" NEIGHBOUR, 0},
+    {WALL LOOP_AT("sub rsp, 8") WALL2, 0},
+    {".p2align 4;" LOOP_AT("sub rsp, 8") ".p2align 5;" NEIGHBOUR, 2},
+    {WALL SHORT_CALL WALL2, 0},
+    {".p2align 4;" SHORT_CALL ".p2align 5;" NEIGHBOUR, 102},
+};
+
+TEST_EACH(a_suspended_coroutine_is_never_resumed_inside_a_jump, suspensions) {
+    victim target =
+        start_victim(format("%s __asm__(\".text; .intel_syntax noprefix; %s .att_syntax\");",
+                            victim_source("coroutine.c"), suspensions[_i].code));
+    long next = suspensions[_i].next_rounds;
+    assert_answer(&target, "resume", 1);
+    assert_has(ctl(next ? 0 : 3, "redirect", &target, "session other_session"),
+               next ? "uses coroutines" : "a coroutine that is suspended in that call");
+    assert_answer(&target, "resume", next ? next : 2);
+    ctl(0, "revert", &target, "--all-patches");
+    assert_answer(&target, "resume", next ? next + 1 : 3);
+}
+
+TEST(a_coroutine_that_is_suspended_in_displaced_code_survives_the_revert) {
+    victim target = start_victim(
+        format("%s __asm__(\".text; .intel_syntax noprefix; %s .att_syntax\");",
+               victim_source("coroutine.c"), ".p2align 4;" SHORT_CALL ".p2align 5;" NEIGHBOUR));
+    build_patch(
+        "wrap",
+        "static void (*old)(void *); static void twice(void *step) { old(step); old(step); }"
+        "HOTPATCH_WRAP(\"session\", twice, old);");
+    ctl(0, "apply", &target, "wrap.o");
+    assert_answer(&target, "resume", 1);
+    ctl(0, "revert", &target, "wrap");
+    assert_answer(&target, "resume", 2);
+    ctl(0, "redirect", &target, "session other_session");
+    assert_answer(&target, "resume", 103);
+}
+
+TEST(a_process_without_coroutines_gets_no_note_about_them) {
+    victim target = start_victim("OPAQUE long f(long x) { return x; } PROBE(f) { return f(1); }");
+    assert_lacks(ctl(0, "set", &target, "f 'return 2'"), "coroutine");
+}
+
+/* `last` ends .text. The only padding near it follows frame_dummy, which has neither a size nor an
+ * unwind table; or there is none, and only the gap before .fini is left. */
+static const struct {
+    const char *flags, *code;
+} last_functions[] = {
+    {"", ".p2align 4;" GLOBAL("inner", "1: mov eax, 5; ret") GLOBAL("last", "jmp 1b")},
+    {"-s", ".p2align 4;" GLOBAL("inner", "1: mov eax, 5; ret") GLOBAL("last", "jmp 1b")},
+    {"", ".p2align 4;" WALL GLOBAL("inner", "1: mov eax, 5; ret")
+             GLOBAL("last", "jmp 1b") ".section .fini; .p2align 4; .text;"},
+};
+
+TEST_EACH(a_short_function_at_the_end_of_its_section_can_be_replaced, last_functions) {
+    build_library("liblast", format("gcc %s", last_functions[_i].flags),
+                  format("__asm__(\".text; .intel_syntax noprefix; %s .att_syntax\");",
+                         last_functions[_i].code));
+    victim target = start_victim_with("gcc -O2", "long last(void); PROBE(last) { return last(); }",
+                                      "-L. -llast");
+    ctl(0, "set", &target, "last 'return 6'");
+    assert_answer(&target, "last", 6);
+    ctl(0, "revert", &target, "--all-patches");
+    assert_answer(&target, "last", 5);
+    assert_pristine(target.pid);
+}

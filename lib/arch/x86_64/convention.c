@@ -5,6 +5,10 @@ enum {
     RETURN_ADDRESS_SIZE = 8,
     XMM_SIZE = 16,
     YMM_SIZE = 32,
+    /* Room for the last argument itself, and for a few that the old code ignores. */
+    SPARE_ARGUMENT_BYTES = 64,
+    /* To copy more could run past the top of a small stack. */
+    MAX_STACK_REACH = 1024,
 };
 
 bool hp_frame_is_empty(hp_frame_address frame) {
@@ -27,7 +31,7 @@ hp_call_verdict hp_judge_call(const hp_call_facts *call) {
                       call->frame.offset % HP_STACK_ALIGNMENT == 0;
     /* Capstone 4 cannot decode much of AVX-512, so undecodable code may be using it. */
     bool may_use_avx512 = !call->is_decoded || call->vector_size > YMM_SIZE;
-    hp_call_verdict verdict = {.registers = call->at_risk};
+    hp_call_verdict verdict = {.registers = call->at_risk, .vector_size = call->vector_size};
     if (!may_use_avx512)
         verdict.registers &= ~HP_UNSAVABLE_SCRATCH;
     verdict.needs_thunk = verdict.registers || (!is_aligned && needs_aligned_stack(call->clobbers));
@@ -41,6 +45,22 @@ hp_call_verdict hp_judge_call(const hp_call_facts *call) {
         verdict.caller.frame_size =
             (uint32_t)hp_min((uint64_t)call->frame.offset - RETURN_ADDRESS_SIZE, UINT32_MAX);
     return verdict;
+}
+
+uint64_t hp_stack_reach(const hp_instruction *instruction) {
+    int64_t offset = instruction->displacement.value;
+    return instruction->is_frame_access && offset > 0 ? (uint64_t)offset : 0;
+}
+
+hp_call_verdict hp_judge_undescribed_call(uint64_t return_address, hp_register_set at_risk,
+                                          uint64_t stack_reach) {
+    if (stack_reach > MAX_STACK_REACH)
+        return (hp_call_verdict){.obstacle = "no symbol or unwind table describes it"};
+    return (hp_call_verdict){
+        .needs_thunk = true,
+        .registers = at_risk & ~HP_UNSAVABLE_SCRATCH,
+        .vector_size = hp_widest_saved_vector(),
+        .caller = {return_address, (uint32_t)stack_reach + SPARE_ARGUMENT_BYTES}};
 }
 
 hp_caller hp_thunk_as_caller(uint64_t return_address) {

@@ -41,6 +41,7 @@
 #define HP_WIDE_INTEGER_RESULT UINT64_C(0x5)
 #define HP_FLOAT_RESULT UINT64_C(0x10000)
 #define HP_RESULT_REGISTERS UINT64_C(0x30005)
-#define HP_MAX_SAVED_VECTOR 32U
+/* Result registers that carry arguments too, so that a function can return one untouched. */
+#define HP_PASSABLE_RESULTS UINT64_C(0x30004)
 
 typedef struct user_regs_struct hp_registers;

@@ -2,6 +2,8 @@
 #include "arch/x86_64/opcodes.h"
 #include "arch/x86_64/processor.h"
 
+#include <string.h>
+
 extern const hp_template hp_template_park, hp_template_decide, hp_template_transparent_call;
 
 void hp_emit_distance(hp_buffer *code, uint64_t target) {
@@ -34,12 +36,28 @@ uint64_t hp_emit_template(hp_buffer *code, hp_buffer *frames, const hp_template 
     return start;
 }
 
+/* A veneer is 8 bytes of code, then its target. */
+static void encode_veneer(uint64_t address, uint64_t target, uint8_t bytes[HP_VENEER_SIZE]) {
+    static const uint8_t jump_through_target[] = {0xff,          0x25,         2, 0, 0, 0,
+                                                  OP_BREAKPOINT, OP_BREAKPOINT};
+    memcpy(bytes, jump_through_target, sizeof jump_through_target);
+    memcpy(bytes + sizeof jump_through_target, &target, sizeof target);
+    (void)hp_encode_jump(address, target, bytes); /* direct where it reaches */
+}
+
 uint64_t hp_emit_veneer(hp_buffer *code, uint64_t target) {
-    uint8_t bytes[HP_VENEER_SIZE] = {0xff, 0x25, 2, 0, 0, 0, OP_BREAKPOINT, OP_BREAKPOINT};
-    (void)hp_encode_jump(hp_here(code), target, bytes); /* direct where it reaches */
-    uint64_t start = hp_put(code, bytes, HP_VENEER_SIZE - 8);
-    hp_put_integer(code, target, 8);
-    return start;
+    uint8_t bytes[HP_VENEER_SIZE];
+    encode_veneer(hp_here(code), target, bytes);
+    return hp_put(code, bytes, sizeof bytes);
+}
+
+uint64_t hp_veneer_target(const uint8_t *bytes, size_t size, uint64_t address) {
+    uint8_t expected[HP_VENEER_SIZE];
+    if (size < sizeof expected)
+        return 0;
+    uint64_t target = hp_load(bytes + sizeof expected - sizeof target, sizeof target);
+    encode_veneer(address, target, expected);
+    return memcmp(bytes, expected, sizeof expected) == 0 ? target : 0;
 }
 
 uint64_t hp_emit_jump_through(hp_buffer *code, uint64_t slot) {
