@@ -79,7 +79,7 @@ static hp_error *compare_code(hp_session *session, const hp_sealed *sealed,
     return NULL;
 }
 
-/* Only the newest patch on a site answers for its bytes. */
+/* A site holds the bytes of the newest patch on it, so only that patch's are compared. */
 static bool is_on_top(const hp_layers *layers, const hp_site *site) {
     for (size_t i = HP_RANK(layers, site->address); i > 0; i--)
         if (layers->items[i - 1].record->is_on)

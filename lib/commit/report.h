@@ -1,4 +1,4 @@
-/* Sites and patches, as the caller sees them. */
+/* Turns records and transitions into the reports of <hotpatch/hotpatch.h>. */
 #pragma once
 
 #include "commit/transition.h"

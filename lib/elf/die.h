@@ -20,5 +20,5 @@ Dwarf *hp_image_dwarf(const hp_image *image);
 typedef hp_error *hp_die_visitor(Dwarf_Die *die, void *context);
 hp_error *hp_walk_dies(const Dwarf_Die *top, hp_die_visitor *visit, void *context, bool *complete);
 
-/* For a relocatable object. NULL if it cannot be read. */
+/* Opens and relocates the DWARF of a relocatable object. NULL if it cannot be read. */
 Dwfl_Module *hp_open_object_dwarf(hp_arena *arena, const void *file, size_t size);

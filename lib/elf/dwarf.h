@@ -15,7 +15,7 @@ typedef enum {
 
 /* One definition, or one inlined copy, of a source function. */
 typedef struct {
-    const char *name; /* as the linker knows it, where that is recorded */
+    const char *name; /* the linkage name if there is one, else the source name */
     const char *file;
     int line;
     bool is_inlined;
@@ -30,7 +30,7 @@ typedef HP_VECTOR(hp_instance) hp_instances;
  * `complete` is false if some of the information could not be read. */
 hp_error *hp_find_instances(const hp_image *debug, hp_strings *names, hp_instances *instances,
                             bool *complete);
-/* From a patch file's own debug information, if it has any. */
+/* What a function of a patch file returns, by that file's own debug information. */
 hp_return_kind hp_object_return_kind(const void *file, size_t size, const char *function);
-/* Those of one name. */
+/* The part of a sorted list that has this name. */
 hp_instances hp_instances_named(const hp_instances *all, const char *name);

@@ -194,7 +194,7 @@ hp_frame_rules *hp_frame_rules_of(const hp_image *image) {
     return rules && hp_succeeded(hp_defer(image->arena, end_rules, rules)) ? rules : NULL;
 }
 
-/* False unless the register is left as it is, or saved in the frame. */
+/* False unless the register keeps its value (offset 0), or is saved at an offset from the CFA. */
 static bool find_saved(Dwarf_Frame *frame, int number, int64_t *offset) {
     Dwarf_Op storage[3];
     Dwarf_Op *operations = NULL;

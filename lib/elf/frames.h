@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     const uint8_t *bytes;
     hp_range section;
-    /* The linker's search table where there is one, else an index of our own. */
+    /* The table in .eh_frame_hdr if there is one. Otherwise `index` is built. */
     const uint8_t *table;
     size_t table_count;
     uint64_t table_base;
@@ -30,14 +30,13 @@ bool hp_image_catches_exceptions(const hp_image *image);
 typedef struct Dwarf_CFI_s hp_frame_rules;
 
 typedef struct {
-    bool is_outermost; /* it has no caller: a thread's root */
-    int base;          /* the DWARF register that the frame is found from, or -1 */
+    bool is_outermost; /* it has no caller: the thread began here */
+    int base;          /* the CFA is this DWARF register plus `offset`; -1 for an expression */
     int64_t offset;
-    /* The base is the stack or frame pointer, and these two say all that the caller's rule needs.
-     */
+    /* Set if `base` is the stack or frame pointer, and the two offsets below suffice to unwind. */
     bool is_plain;
-    int64_t return_address_at,
-        frame_pointer_at; /* from the frame; 0 for a register left as it is */
+    /* Where these are saved, from the CFA. 0 for a register that keeps its value. */
+    int64_t return_address_at, frame_pointer_at;
 } hp_frame_rule;
 
 /* NULL if the image has no unwind tables. */

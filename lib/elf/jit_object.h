@@ -6,7 +6,7 @@
 typedef struct {
     hp_range range;
     const char *name;
-    hp_range section; /* what lies between its functions is padding */
+    hp_range section; /* the section that holds it */
     bool is_data;
 } hp_jit_symbol;
 

@@ -1,9 +1,9 @@
-/* Looking for one name in an image, which is quicker than to index all its symbols. */
+/* Looks for one name in an image. That is quicker than indexing all of its symbols. */
 #pragma once
 
 #include "elf/image.h"
 
-/* Whether it defines the name, perhaps with a suffix that begins with a dot. */
+/* Whether the image defines the name, or the name with a suffix such as ".lto_priv.0". */
 bool hp_image_defines(const hp_image *image, const char *name);
 /* 0 if it exports no such function. */
 uint64_t hp_image_exported_function(const hp_image *image, const char *name);

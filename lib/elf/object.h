@@ -26,7 +26,7 @@ typedef struct {
     bool holds_constructors;
     const uint8_t *bytes; /* NULL for zeros */
     uint64_t size, alignment;
-    HP_VECTOR(hp_relocation) relocations; /* sorted */
+    HP_VECTOR(hp_relocation) relocations; /* by offset */
 } hp_section;
 
 typedef struct {
@@ -64,5 +64,6 @@ hp_error *hp_object_read(hp_arena *arena, const void *bytes, size_t size, hp_obj
 /* Refuses a section of an object that holds relocations in any form but RELA. `symtab` is the index
  * of the object's symbol table. */
 hp_error *hp_check_relocation_form(const Elf64_Shdr *header, const char *name, size_t symtab);
-/* The named symbol that a pointer points to: compilers refer to statics by their section. */
+/* The named symbol that a pointer points to, or NULL. Compilers refer to a static by its section
+ * and an offset. */
 const hp_object_symbol *hp_object_pointee(const hp_object *object, hp_pointer pointer);

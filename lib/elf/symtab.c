@@ -1,8 +1,14 @@
 #include "elf/symtab.h"
 
-#include <libiberty/demangle.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Debian keeps libiberty's headers in a folder, and Fedora does not. */
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 enum {
     VERSION_INDEX = 0x7fff,

@@ -16,7 +16,7 @@ typedef struct {
     bool is_local, is_weak;
     bool is_exported;
     bool is_old_version; /* name@V, where name@@V is the default */
-    uint32_t same_hash;  /* index of the next in its chain, plus one */
+    uint32_t same_hash;  /* index of the next symbol in its hash bucket, plus one */
 } hp_symbol;
 
 typedef struct {
@@ -50,9 +50,15 @@ const char *hp_symbol_suffix(const hp_symbol *symbol);
 bool hp_symbol_is_renamed(const hp_symbol *symbol);
 bool hp_symbol_is_code(const hp_symbol *symbol);
 
-/* The entries that start in the range, the best-known name of each address last. */
+/* The symbols that start in the range, by address. Of several at one address, the one that a person
+ * would know comes last. */
 const hp_symbol_entry *hp_symtab_within(hp_symtab *table, hp_range range, size_t *count);
 const hp_symbol *hp_symtab_covering(hp_symtab *table, uint64_t address);
+
+enum {
+    HP_NAME_ONLY = false,
+    HP_WITH_PARAMETERS = true
+};
 
 /* NULL for a name that is not mangled. */
 const char *hp_demangle(hp_arena *arena, const char *name, bool with_parameters);

@@ -1,4 +1,4 @@
-/* Names for people: of symbols, of addresses, and of what they may have meant. */
+/* Spells symbols and addresses for messages, and suggests names for one that was not found. */
 #include "elf/source_path.h"
 #include "program/generated.h"
 #include "program/resolve.h"
@@ -21,8 +21,9 @@ static const char *module_spelling(const hp_program *program, const hp_module *m
 }
 
 static const char *plain_name(hp_arena *arena, const hp_symbol *symbol) {
-    /* The variants of a constructor demangle alike, and so do a function's pieces. */
-    const char *plain = *hp_symbol_suffix(symbol) ? NULL : hp_demangle(arena, symbol->name, true);
+    /* f and f.cold demangle alike, so a name with a suffix stays mangled. */
+    const char *plain =
+        *hp_symbol_suffix(symbol) ? NULL : hp_demangle(arena, symbol->name, HP_WITH_PARAMETERS);
     return plain ? plain : symbol->name;
 }
 
@@ -65,7 +66,7 @@ static const char *describe_addition(hp_arena *arena, const hp_addition *additio
         return hp_format(arena, "%s [%s]",
                          with_offset(arena, "patch", address - addition->range.start),
                          addition->name);
-    const char *plain = hp_demangle(arena, function->name, true);
+    const char *plain = hp_demangle(arena, function->name, HP_WITH_PARAMETERS);
     return hp_format(
         arena, "%s [%s]",
         with_offset(arena, plain ? plain : function->name, address - function->range.start),
@@ -170,12 +171,13 @@ bool hp_is_near_name(const char *typed, const char *known) {
            edit_distance(typed, length, known, strnlen(known, 2 * length)) <= 1 + length / 4;
 }
 
-/* Lower is nearer; SIZE_MAX is too far to mention. */
+/* How unlike the typed name a symbol is. SIZE_MAX for one that is not worth suggesting. */
 static size_t remoteness(const char *typed, hp_match match) {
     HP_SCRATCH(scratch);
     const char *known = match.symbol->name;
-    const char *plain =
-        strstr(typed, "::") || strchr(typed, '(') ? hp_demangle(&scratch, known, false) : NULL;
+    const char *plain = strstr(typed, "::") || strchr(typed, '(')
+                            ? hp_demangle(&scratch, known, HP_NAME_ONLY)
+                            : NULL;
     known = plain ? plain : known;
     size_t typed_length = strcspn(typed, "(");
     size_t known_length = plain ? strlen(plain) : (size_t)(hp_symbol_suffix(match.symbol) - known);

@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     uint64_t next;
-    uint64_t previous; /* in our copy, its own address */
+    uint64_t previous; /* unused, so our copy keeps the entry's own address here */
     uint64_t object, size;
 } list_entry;
 

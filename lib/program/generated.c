@@ -26,11 +26,11 @@ static int compare_places(const void *left, const void *right) {
                                             : hp_compare(b->range.end, a->range.end);
 }
 
-/* The addresses between one start or end and the next. */
+/* The starts and ends of all published code cut the address space into stretches. */
 typedef struct {
     uint64_t start;
-    const hp_generated *owner; /* the latest that covers it */
-    size_t skip;               /* towards the next without an owner */
+    const hp_generated *owner; /* the latest code that covers it */
+    size_t skip;               /* a union-find link to the next stretch without an owner */
 } stretch;
 
 static size_t next_unowned(stretch *stretches, size_t at) {
@@ -39,8 +39,8 @@ static size_t next_unowned(stretch *stretches, size_t at) {
     return at;
 }
 
-/* Latest first, each claims its stretches, so a much reused address costs no more than any other.
- */
+/* Goes from the latest code to the oldest. Each takes the stretches that have no owner yet, so the
+ * time does not grow with how often an address was reused. */
 hp_error *hp_drop_overwritten(hp_publications *all) {
     HP_SCRATCH(scratch);
     HP_VECTOR(stretch) stretches = {0};

@@ -33,13 +33,13 @@ hp_error *hp_parse_perf_map(hp_arena *arena, char *text, hp_publications *all, s
             HP_PUSH(arena, all,
                     (hp_generated){hp_span(start, size), line + strspn(line, " \t"), .order = order,
                                    .identity = number});
-        else if (text) /* the last may be half written */
+        else if (text) /* the last line may be half written */
             ++*bad_lines;
     }
     return NULL;
 }
 
-/* In seconds since 1970, and early rather than late. */
+/* When the process started, in seconds since 1970. It errs on the early side. */
 static time_t start_time(const hp_process *process) {
     const int start_time_field = 22;
     HP_SCRATCH(scratch);
@@ -65,7 +65,7 @@ hp_error *hp_read_perf_map(hp_program *program, hp_arena *arena, hp_publications
     if (fd < 0)
         return NULL;
     HP_TRY(hp_defer_close(&scratch, fd));
-    /* Anyone can put a file there, and it says where we are to write. */
+    /* Any user can create this file, and it decides where we write, so its owner matters. */
     if (fstat(fd, &file) != 0 || (file.st_uid != identity.user && file.st_uid != 0))
         return hp_refuse("%s belongs to another user", path);
     if (file.st_mtime < start_time(process))

@@ -105,7 +105,7 @@ hp_error *hp_parse_native_place(hp_arena *arena, const char *text, hp_place_name
     const char *clean = hp_trimmed(arena, text, length);
     if (!clean)
         return hp_out_of_memory();
-    /* As objdump and gdb print it. */
+    /* objdump and gdb print a place in angle brackets. */
     length = strlen(clean);
     if (length > 2 && clean[0] == '<' && clean[length - 1] == '>')
         clean = hp_format(arena, "%.*s", (int)length - 2, clean + 1);
@@ -127,7 +127,7 @@ hp_error *hp_parse_native_place(hp_arena *arena, const char *text, hp_place_name
     return take_subject(subject, name);
 }
 
-/* A runtime's names may hold any character. */
+/* The names of generated code may hold any character, so what follows jit: is not parsed. */
 hp_error *hp_parse_place(hp_arena *arena, const char *text, hp_place_name *name) {
     static const char prefix[] = "jit:";
     const char *start = text + strspn(text, " \t");

@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *text;
-    const char *qualifiers[2]; /* a module and a file; one alone may be either */
+    const char *qualifiers[2]; /* a module and a file; a single one may be either */
     size_t qualifier_count;
     const char *symbol;    /* NULL for an address */
     const char *generated; /* all that follows jit:, which may end in an offset */
@@ -18,7 +18,7 @@ typedef struct {
 } hp_place_name;
 
 hp_error *hp_parse_place(hp_arena *arena, const char *text, hp_place_name *name);
-/* The same where jit: names a module. */
+/* Like hp_parse_place, but takes a leading "jit:" for the name of a module. */
 hp_error *hp_parse_native_place(hp_arena *arena, const char *text, hp_place_name *name);
 /* Cuts an offset off the end of the text, if it has one. */
 hp_error *hp_take_offset(hp_arena *arena, char *text, hp_place_name *name);

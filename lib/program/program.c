@@ -21,7 +21,7 @@ static bool find_bias(const hp_image *image, const hp_mapping *mapping, uint64_t
     return false;
 }
 
-/* V8 maps a part of its own text a second time, beside its generated code. */
+/* False for a second mapping of some of a module's code, as V8 makes beside its generated code. */
 static bool is_loaded_whole(const hp_process *process, const hp_module *module, uint64_t inode) {
     const Elf64_Phdr *first = hp_image_segment(module->image, PT_LOAD);
     const hp_mapping *start = first ? hp_mapping_at(process, module->bias + first->p_vaddr) : NULL;
@@ -88,7 +88,7 @@ hp_error *hp_program_load_modules(hp_program *program) {
         return NULL;
     HP_TRY(hp_decoder_new(program->arena, &program->decoder));
     HP_EACH (mapping, &program->process->mappings) {
-        /* mprotect leaves text in several pieces; the first stands for all. */
+        /* mprotect splits a module's code into several mappings. Only the first adds the module. */
         size_t count = program->modules.count;
         bool known =
             count && hp_contains(program->modules.items[count - 1].range, mapping->range.start);

@@ -19,7 +19,7 @@ typedef struct {
     hp_range range;
     uint64_t bias;
     const char *name, *path;
-    const char *pinned_as; /* its name in the patch at hand, if that is pinned to it */
+    const char *pinned_as; /* set if the patch is pinned to this build: the patch's name for it */
     bool is_executable, is_interpreter, is_vdso;
     hp_image *image;
     hp_mapping code;     /* its first executable mapping */
@@ -28,7 +28,7 @@ typedef struct {
     bool is_permanent;
     hp_module_guard *guard;
 
-    /* Each is filled on first use, by its function below. */
+    /* Caches, which the hp_module_ functions below fill on first use. */
     bool has_debug, has_symtab, has_frames, has_imports, has_mini_debug_info;
     unsigned searches; /* how many names were looked up before `symtab` was built */
     hp_image *debug, *mini_debug_info;
@@ -47,7 +47,7 @@ typedef struct {
     hp_frames frames;
 } hp_addition;
 
-/* What a patched site held at first. */
+/* The bytes that a site held before any patch. */
 typedef struct {
     hp_range range;
     const uint8_t *bytes;
@@ -74,7 +74,7 @@ typedef struct {
 hp_error *hp_program_load_modules(hp_program *program);
 hp_error *hp_program_add_debug_file(hp_program *program, int fd);
 hp_module *hp_module_at(const hp_program *program, uint64_t address);
-/* Executable bytes that the program does not use, the vDSO's first. */
+/* The unused bytes between the end of a module's code and the end of its page; the vDSO's first. */
 hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare);
 /* The module's dynamic section as it is in the process, up to and with its DT_NULL. It is empty if
  * the module has none. */
@@ -101,7 +101,7 @@ const hp_image *hp_module_more_symbols(hp_program *program, hp_module *module);
 void hp_note_missing_debug_info(hp_program *program, const hp_module *module);
 void hp_note_missing_build_id(hp_program *program, const char *id);
 
-/* Tells the user something, once. */
+/* Adds a note to the report, unless it is there already. */
 HP_PRINTF(2) void hp_notice(hp_program *program, const char *format, ...);
 bool hp_is_patched(const hp_program *program, uint64_t site);
 /* Memory as it would be without any patch. */

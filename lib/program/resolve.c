@@ -42,7 +42,8 @@ static const char *no_such_module(hp_program *program, const char *name) {
     return hp_format(program->arena, "no module is called %s; the process has:%s", name, list);
 }
 
-/* Most modules have none of a patch's names, and to index one costs as much as many searches. */
+/* False if the module certainly lacks the name. Most modules have none of a patch's names, and
+ * indexing one costs as much as many direct searches, so the first few names are searched for. */
 static bool may_have(hp_program *program, hp_module *module, const char *name) {
     const unsigned searches_worth_an_index = 16;
     if (module->has_symtab || module->searches++ >= searches_worth_an_index ||
@@ -79,8 +80,9 @@ static bool same_spelling(const char *known, const char *typed) {
     }
 }
 
-/* The longest word of the name's first part, which a mangled name holds as it is. */
-static const char *telltale(hp_arena *arena, const char *name) {
+/* The longest identifier before any parameters or template arguments. A mangled name holds it
+ * literally, so symbols without it need not be demangled. */
+static const char *longest_identifier(hp_arena *arena, const char *name) {
     const char *best = "";
     int best_length = 0;
     for (const char *at = name;
@@ -114,7 +116,7 @@ static bool demangles_to(const char *mangled, const char *typed) {
 
 static hp_error *match_demangled(hp_program *program, hp_module *module, const char *name,
                                  hp_matches *matches) {
-    const char *word = telltale(program->arena, name);
+    const char *word = longest_identifier(program->arena, name);
     HP_EACH (symbol, &hp_module_symtab(program, module)->symbols) {
         const char *suffix = symbol->name[0] == '_' ? hp_symbol_suffix(symbol) : NULL;
         if (suffix && (!*suffix || hp_symbol_is_renamed(symbol)) && strstr(symbol->name, word) &&
@@ -140,7 +142,7 @@ static int rank_of(hp_match match) {
         return 1;
     if (module->pinned_as)
         return 3;
-    /* A system library's internals are in nobody's mind who does not name it. */
+    /* A user who means a system library's static function names the library too. */
     bool internal = match.symbol->is_local && module->debug_is_unasked && !module->is_executable;
     return internal || module->is_vdso || module->is_interpreter ? 0 : 2;
 }
@@ -281,7 +283,8 @@ uint64_t hp_ifunc_choice(hp_program *program, hp_match ifunc) {
     HP_EACH (import, hp_module_imports(ifunc.module))
         if (import->kind == HP_DYNAMIC_RESOLVED && import->value == ifunc.symbol->address)
             return hp_import_value(program, ifunc.module, import);
-    /* With several versions of the name, a slot does not tell which it was bound to. */
+    /* Other modules' slots hold the choice too, unless they are bound to another version of the
+     * name. */
     hp_matches versions = {0};
     if (!hp_succeeded(hp_match_name(program, ifunc.module, ifunc.symbol->name, &versions)))
         return 0;
@@ -359,7 +362,7 @@ static hp_error *resolve_address(hp_program *program, const hp_place_name *name,
 
 static hp_error *resolve_symbol(hp_program *program, const hp_place_name *name, hp_place *place) {
     hp_match match = {0};
-    HP_TRY(hp_find_symbol(program, name, true, &match));
+    HP_TRY(hp_find_symbol(program, name, HP_REQUIRED, &match));
     if (!match.symbol || match.symbol->type == STT_TLS)
         return hp_refuse("%s is thread-local, and has no one address", name->text);
     place->module = match.module;
@@ -379,7 +382,7 @@ static hp_error *resolve_symbol(hp_program *program, const hp_place_name *name, 
     return NULL;
 }
 
-/* Where nothing generated has the name, jit may be what a module is called. */
+/* If no generated code has the name, "jit:" may name a module that is called jit. */
 static hp_error *resolve_generated(hp_program *program, hp_place_name *name, hp_place *place) {
     hp_module_list modules = {0};
     const hp_generated *code = hp_generated_latest(program, name->generated);

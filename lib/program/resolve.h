@@ -22,11 +22,16 @@ typedef struct {
     const hp_import *import; /* for a GOT slot */
 } hp_place;
 
-/* By path, file name or soname; "libz" and "libz.so" do for libz.so.1.2.13. */
+/* By path or its end, file name or soname; "libz" and "libz.so" do for libz.so.1.2.13. */
 bool hp_module_is_called(const hp_module *module, const char *name);
 /* An IFUNC resolves to the implementation that the process chose. */
 hp_error *hp_resolve(hp_program *program, const char *text, hp_place *place);
-/* The one symbol that a name means. Without `required`, none is no error and leaves it NULL. */
+enum {
+    HP_OPTIONAL = false,
+    HP_REQUIRED = true
+};
+
+/* The one symbol that a name means. If there is none, HP_OPTIONAL leaves match->symbol NULL. */
 hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool required,
                          hp_match *match);
 /* Every symbol of exactly this name, or renamed from it by link-time optimisation. */
@@ -48,8 +53,9 @@ static inline uint64_t hp_match_address(hp_match match) {
 const char *hp_spell(hp_program *program, hp_match match);
 /* "price+0x31", "libc.so.6:0x8a1c0" or a bare address. */
 const char *hp_describe(hp_program *program, uint64_t address);
+/* A refusal that lists the matches, each spelled so that it can be pasted back. */
 hp_error *hp_ambiguous(hp_program *program, const char *text, const hp_matches *matches);
-/* Says that nothing has this name, and what comes nearest. */
+/* A refusal that says that no symbol has this name, and suggests the nearest. */
 hp_error *hp_unknown(hp_program *program, const hp_place_name *name);
-/* Whether the one could be a slip for the other. */
+/* Whether `typed` could be a typing error for `known`. */
 bool hp_is_near_name(const char *typed, const char *known);

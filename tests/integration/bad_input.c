@@ -1,10 +1,7 @@
 /* Bad input gets a message that names the cause, and target and daemon carry on. */
 #include "tests/support/product.h"
 
-static const char program[] = SOURCE(
-    OPAQUE long price(long x) { return x + 1; } OPAQUE long other(long x) {
-        return x + 2;
-    } PROBE(price) { return price(x); });
+#define PROGRAM victim_source("price_and_other.c")
 static const char fix[] =
     SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("price", fixed););
 
@@ -41,7 +38,7 @@ static const struct {
 };
 
 TEST_EACH(a_bad_patch_file_is_refused_with_its_cause, bad_files) {
-    victim target = start_victim(program);
+    victim target = start_victim(PROGRAM);
     build_patch("fix", fix);
     shell(0, "%s", bad_files[_i].making);
     assert_has(ctl(bad_files[_i].code, "apply", &target, "bad.o"), bad_files[_i].cause);
@@ -52,10 +49,8 @@ TEST_EACH(a_bad_patch_file_is_refused_with_its_cause, bad_files) {
 }
 
 TEST(an_unresolved_symbol_is_named_with_its_nearest_match) {
-    victim target = start_victim(program);
-    build_patch("fix", SOURCE(long othre(long); static long fixed(long x) {
-                    return othre(x);
-                } HOTPATCH_REPLACE("price", fixed);));
+    victim target = start_victim(PROGRAM);
+    build_patch("fix", patch_source("misspelled_import.c"));
     char *output = ctl(3, "apply", &target, "fix.o");
     assert_has(output, "unresolved symbol: the process has no symbol othre");
     assert_has(output, "victim:other");
@@ -63,7 +58,7 @@ TEST(an_unresolved_symbol_is_named_with_its_nearest_match) {
 }
 
 TEST(a_process_that_has_gone_is_an_error) {
-    victim target = start_victim(program);
+    victim target = start_victim(PROGRAM);
     build_patch("fix", fix);
     fclose(target.input);
     AWAIT(strstr(proc_file(target.pid, "status"), "zombie"));
@@ -120,7 +115,7 @@ static const char *const spellings[] = {
 };
 
 TEST_EACH(a_place_is_understood_as_people_type_it, spellings) {
-    victim target = start_victim(program);
+    victim target = start_victim(PROGRAM);
     shell(0, "hotpatchctl --timeout='2 s' redirect ' %d' %s other --max-pause 1.5S", target.pid,
           spellings[_i]);
     assert_answer(&target, "price 1", 3);
@@ -149,7 +144,7 @@ static const char *const bad_messages[][2] = {
 };
 
 TEST(a_malformed_message_is_answered_and_the_connection_goes_on) {
-    victim target = start_victim(program);
+    victim target = start_victim(PROGRAM);
     varlink link = varlink_connect();
     for (size_t i = 0; i < COUNT(bad_messages); i++)
         assert_has(json_dumps(varlink_call(&link, bad_messages[i][0]), 0), bad_messages[i][1]);

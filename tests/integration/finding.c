@@ -1,19 +1,12 @@
 /* Finding the function: in stripped, deleted and unloaded files, and among namesakes. */
 #include "tests/support/product.h"
 
-static const char program[] = SOURCE(
-    static volatile long rate = 3; OPAQUE static long price(long x) {
-        if (x == 99)
-            harness_wait();
-        return x + rate;
-    } PROBE(price) { return price(x) + 0; });
-static const char fix[] = SOURCE(extern long rate; static long fixed(long x) {
-    return x * rate;
-} HOTPATCH_REPLACE("price", fixed););
+#define PROGRAM victim_source("static_price.c")
+#define FIX patch_source("rate_times.c")
 
 static char *build_stripped(const char *flags) {
-    build_victim(format("gcc -O2 -g %s", flags), program, "");
-    build_patch("fix", fix);
+    build_victim(format("gcc -O2 -g %s", flags), PROGRAM, "");
+    build_patch("fix", FIX);
     shell(0, "mkdir elsewhere && cp victim elsewhere/full && objcopy --only-keep-debug victim "
              "elsewhere/victim.debug && strip victim");
     return strtok(shell(0, "readelf -n victim | sed -n 's/.*Build ID: //p'; echo none"), "\n");
@@ -74,7 +67,7 @@ TEST(the_debug_file_of_another_build_is_not_believed) {
     build_stripped("");
     shell(0, "mv victim stripped && cp elsewhere/victim.debug . && objcopy "
              "--add-gnu-debuglink=victim.debug stripped");
-    build_victim("gcc -O0 -g", program, "");
+    build_victim("gcc -O0 -g", PROGRAM, "");
     shell(0, "cp victim victim.debug");
     victim target = run_victim("./stripped");
     assert_has(ctl(3, "apply", &target, "fix.o"), "no symbol price");
@@ -103,8 +96,8 @@ TEST(an_address_gets_its_bounds_from_the_unwind_tables) {
 static const char *const upgrades[] = {"rm victim", "cp /bin/true new && mv new victim"};
 
 TEST_EACH(a_program_is_patched_after_its_file_has_gone, upgrades) {
-    victim target = start_victim(program);
-    build_patch("fix", fix);
+    victim target = start_victim(PROGRAM);
+    build_patch("fix", FIX);
     shell(0, "%s", upgrades[_i]);
     tell(&target, "start price 99");
     assert_has(ctl(4, "apply", &target, "fix.o --timeout 0"), "harness_wait <- price+");
@@ -116,12 +109,8 @@ TEST_EACH(a_program_is_patched_after_its_file_has_gone, upgrades) {
 static victim start_with_plugin(void) {
     build_library("plugin", "gcc -O2",
                   SOURCE(long rate = 3; long price(long x) { return x + rate; }));
-    build_patch("fix", fix);
-    victim target = start_victim("#include <dlfcn.h>\n" SOURCE(
-        static void *plugin;
-        PROBE(open) { return (plugin = dlopen("./plugin.so", RTLD_NOW)) != 0; } PROBE(close) {
-            return dlclose(plugin);
-        } PROBE(price) { return ((long (*)(long))dlsym(plugin, "price"))(x); }));
+    build_patch("fix", FIX);
+    victim target = start_victim(victim_source("plugin_opener.c"));
     assert_answer(&target, "open", 1);
     return target;
 }
@@ -184,14 +173,10 @@ TEST(statics_of_one_name_are_told_apart) {
         "long a(void), b(void), c(void), d(void); PROBE(all) { return a() + b() + c() + d(); }",
         "a.c b.c c.c sub/c.c");
     assert_candidates_work(&target, "parse", "all", "[1110][1101][1011][111]");
-    build_patch("own", SOURCE(extern long count; static long fixed(void) {
-                    return count * 2;
-                } HOTPATCH_REPLACE("b.c:parse", fixed);));
+    build_patch("own", patch_source("count_twice.c"));
     ctl(0, "apply", &target, "own.o");
     assert_answer(&target, "all", 1121);
-    const char *outside = SOURCE(extern long count; static long fixed(void) {
-        return count * 3;
-    } HOTPATCH_REPLACE("c", fixed););
+    const char *outside = patch_source("count_thrice.c");
     build_patch("other", outside);
     assert_has(ctl(3, "apply", &target, "other.o"), "victim:b.c:count");
     build_patch("other", format("%s HOTPATCH_BIND(count, \"a.c:count\");", outside));
@@ -200,30 +185,7 @@ TEST(statics_of_one_name_are_told_apart) {
 }
 
 TEST(cxx_names_are_demangled_and_overloads_told_apart) {
-    victim target = start_victim_with("g++ -O2 -g",
-                                      "#include <string>\n" SOURCE(
-                                          namespace shop {
-                                              struct Cart {
-                                                  OPAQUE long total(int) const {
-                                                      return 1;
-                                                  }
-                                                  OPAQUE long total(const std::string &, double) {
-                                                      return 10;
-                                                  }
-                                                  OPAQUE long count() {
-                                                      return 100;
-                                                  }
-                                              };
-                                          } namespace {
-                                              OPAQUE long hidden(long) {
-                                                  return 1000;
-                                              }
-                                          } PROBE(all) {
-                                              shop::Cart cart;
-                                              return cart.total(1) + cart.total("a", 1) +
-                                                     cart.count() + hidden(0);
-                                          }),
-                                      "");
+    victim target = start_victim_with("g++ -O2 -g", victim_source("overloads.cc"), "");
     assert_candidates_work(&target, "shop::Cart::total", "all", "[1110][1101]");
     static const char *const names[][2] = {{"shop::Cart::count", "1011"},
                                            {"shop::Cart::count(void)", "1011"},
@@ -240,15 +202,8 @@ TEST(cxx_names_are_demangled_and_overloads_told_apart) {
 
 TEST(symbol_versions_are_told_apart) {
     shell(0, "echo 'V1 { global: f; local: *; }; V2 { global: f; } V1;' >versions");
-    build_library("libv", "gcc -O2 -Wl,--version-script=versions",
-                  SOURCE(
-                      __attribute__((symver("f@V1"))) long f_old(void) { return 1; }
-                      __attribute__((symver("f@@V2"))) long f_new(void) { return 10; }));
-    victim target = start_victim_with("gcc -O2",
-                                      SOURCE(
-                                          long f(void), first(void); __asm__(".symver first, f@V1");
-                                          PROBE(all) { return f() + first(); }),
-                                      "-L. -lv");
+    build_library("libv", "gcc -O2 -Wl,--version-script=versions", victim_source("two_versions.c"));
+    victim target = start_victim_with("gcc -O2", victim_source("both_versions.c"), "-L. -lv");
     ctl(0, "set", &target, "f 'return 20'");
     assert_answer(&target, "all", 21);
     ctl(0, "set", &target, "f@V1 'return 2'");
@@ -257,22 +212,7 @@ TEST(symbol_versions_are_told_apart) {
 }
 
 TEST(an_ifunc_is_replaced_at_the_implementation_in_use) {
-    victim target =
-        start_victim_with("gcc -O2 -fno-builtin",
-                          SOURCE(
-                              OPAQUE static long slow(long x) { return 1; } OPAQUE static long fast(
-                                  long x) { return 2; } static void *choose(void) {
-                                  return (long)slow & 1 ? (void *)slow : (void *)fast;
-                              } long own(long) __attribute__((ifunc("choose")));
-                              PROBE(own) { return own(0); } PROBE(span) {
-                                  return (long)strpbrk("abc", "x");
-                              } PROBE(copy) {
-                                  char a[8] = "a", b[8];
-                                  memcpy(b, a, 2);
-                                  memmove(b, a, 2);
-                                  return b[0];
-                              }),
-                          "");
+    victim target = start_victim_with("gcc -O2 -fno-builtin", victim_source("ifuncs.c"), "");
     ctl(0, "set", &target, "own 'return 7'");
     assert_answer(&target, "own", 7);
     assert_answer(&target, "span", 0);
@@ -288,13 +228,7 @@ static const char *const foldings[] = {
     "clang -O2 -ffunction-sections -fuse-ld=lld -Wl,--icf=all"};
 
 TEST_EACH(functions_folded_to_one_address_are_not_changed_unasked, foldings) {
-    victim target = start_victim_with(
-        foldings[_i],
-        SOURCE(
-            NOINLINE long is_admin(long x) { return x * 77 + 1; } NOINLINE long is_guest(long x) {
-                return x * 77 + 1;
-            } PROBE(both) { return is_admin(x) * 10 + is_guest(x); }),
-        "");
+    victim target = start_victim_with(foldings[_i], victim_source("foldable.c"), "");
     ck_assert_uint_eq(address_of(&target, "is_admin"), address_of(&target, "is_guest"));
     assert_has(ctl(3, "set", &target, "is_admin 'return 2'"), "victim:is_guest");
     assert_has(ctl(3, "set", &target, "is_admin 'return 2' is_guest 'return 3'"), "same site");
@@ -305,9 +239,7 @@ TEST_EACH(functions_folded_to_one_address_are_not_changed_unasked, foldings) {
 }
 
 TEST(an_alias_changes_with_its_function) {
-    victim target = start_victim(SOURCE(
-        OPAQUE long first(long x) { return 1; } long second(long) __attribute__((alias("first")));
-        PROBE(both) { return first(x) * 10 + second(x); }));
+    victim target = start_victim(victim_source("alias.c"));
     assert_has(ctl(0, "set", &target, "second 'return 2'"),
                "other names, which change with it: first");
     assert_answer(&target, "both", 22);

@@ -6,10 +6,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-static const char program[] = SOURCE(
-    OPAQUE long f(long x) { return 1; } OPAQUE long g(long x) { return 2; } PROBE(f) {
-        return f(x);
-    });
+#define PROGRAM victim_source("one_or_two.c")
 
 typedef struct {
     cpu_set_t processors;
@@ -44,7 +41,7 @@ TEST(the_caller_leaves_a_busy_targets_processor_and_gets_its_settings_back) {
     settings before = current_settings();
     settings during = before;
     int targets_processor = sched_getcpu();
-    build_victim("gcc -O2", program, "");
+    build_victim("gcc -O2", PROGRAM, "");
     victim target = run_victim(format("taskset -c %d ./victim", targets_processor));
     tell(&target, "spin f 1");
     hotpatch *handle = NULL;

@@ -80,9 +80,7 @@ TEST_EACH(inline_caches_and_pool_slots_are_changed_under_load, runtimes) {
 
 TEST_EACH(c_stands_in_for_a_method_whatever_the_stacks_alignment, runtimes) {
     victim target = start_runtime(runtimes[_i].settings);
-    build_patch("fix", SOURCE(static long total(long *self) {
-                    return 500 + *self + (long)((uintptr_t)__builtin_frame_address(0) % 16);
-                } HOTPATCH_REPLACE("jit:Cart.total", total);));
+    build_patch("fix", patch_source("cart_total.c"));
     call_every_way(&target);
     tell(&target, "spin bare 1");
     ctl(0, "apply", &target, "fix.o %s", runtimes[_i].mode);
@@ -237,19 +235,8 @@ TEST(a_perf_map_is_read_in_the_targets_own_namespaces) {
 static const char *const engines[] = {"mcjit", "orc"};
 
 TEST_EACH(a_function_that_lli_compiled_is_redirected_and_replaced, engines) {
-    static const char program[] = SOURCE(
-        int getchar(void); int printf(const char *, ...); int fflush(void *); long rate = 20;
-        __attribute__((noinline, weak)) long price(long net) { return net + rate; }
-        __attribute__((noinline, weak)) long price_v2(long net) { return net * 2; } int main(void) {
-            int last;
-            do {
-                printf("%ld\n", price(100));
-                fflush(0);
-                while ((last = getchar()) > '\n') {
-                }
-            } while (last >= 0);
-        });
-    write_file("shop.c", program, sizeof program - 1);
+    const char *program = victim_source("lli_shop.c");
+    write_file("shop.c", program, strlen(program));
     shell(0, "clang -O2 -S -emit-llvm shop.c");
     start_daemon();
     victim target = run_victim(format("lli -jit-kind=%s shop.ll", engines[_i]));
@@ -259,9 +246,7 @@ TEST_EACH(a_function_that_lli_compiled_is_redirected_and_replaced, engines) {
     ctl(0, "verify", &target, " ");
     ctl(0, "revert", &target, "jit:price");
     assert_answer(&target, "ask", 120);
-    build_patch("fix",
-                SOURCE(extern long rate; HOTPATCH_BIND(rate, "jit:rate"); static long price(
-                           long net) { return net - rate; } HOTPATCH_REPLACE("jit:price", price);));
+    build_patch("fix", patch_source("jit_price.c"));
     ctl(0, "apply", &target, "fix.o --immediate");
     ctl(0, "set", &target, "jit:rate/64 30");
     assert_answer(&target, "ask", 70);

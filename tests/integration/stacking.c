@@ -1,23 +1,12 @@
 /* Several patches in one process. */
 #include "tests/support/product.h"
 
-static const char program[] = SOURCE(
-    OPAQUE long f(long x) {
-        if (x)
-            harness_wait();
-        return 9;
-    } OPAQUE long g(long x) { return 9; } OPAQUE long h(long x) {
-        if (x)
-            harness_wait();
-        return 9;
-    } PROBE(f) { return f(x); } PROBE(g) { return g(x); } PROBE(h) { return h(x); } PROBE(all) {
-        return f(0) * 100 + g(0) * 10 + h(0);
-    });
+#define PROGRAM victim_source("three_functions.c")
 
 static const char *const orders[] = {"123", "132", "213", "231", "312", "321"};
 
 TEST_EACH(wrappers_stack_and_revert_in_any_order, orders) {
-    victim target = start_victim(program);
+    victim target = start_victim(PROGRAM);
     const char *mode = _i % 2 ? "--immediate" : "";
     char expected[] = "9123";
     tell(&target, "spin f 2");
@@ -52,7 +41,7 @@ static void build_constant(const char *name, int value, const char *functions) {
 }
 
 TEST(the_newest_patch_shows_and_the_one_beneath_returns) {
-    victim target = start_victim(program);
+    victim target = start_victim(PROGRAM);
     build_constant("a", 1, "fg");
     build_constant("b", 2, "gh");
     ctl(0, "apply", &target, "a.o");
@@ -66,10 +55,8 @@ TEST(the_newest_patch_shows_and_the_one_beneath_returns) {
 }
 
 TEST(a_call_from_one_patch_reaches_the_newest_version) {
-    victim target = start_victim(program);
-    build_patch("a", SOURCE(long g(long); static long fixed(long x) {
-                    return g(x) + 100;
-                } HOTPATCH_REPLACE("f", fixed);));
+    victim target = start_victim(PROGRAM);
+    build_patch("a", patch_source("f_calls_g.c"));
     build_constant("b", 2, "g");
     ctl(0, "apply", &target, "a.o");
     ctl(0, "apply", &target, "b.o");
@@ -77,12 +64,8 @@ TEST(a_call_from_one_patch_reaches_the_newest_version) {
 }
 
 TEST(a_patch_that_calls_its_own_replacement_is_not_covered_silently) {
-    victim target = start_victim(program);
-    build_patch("a", SOURCE(
-                         OPAQUE long g(long x) { return 1; } static long fixed(long x) {
-                             return g(x) + 100;
-                         } HOTPATCH_REPLACE("f", fixed);
-                         HOTPATCH_REPLACE("g", g);));
+    victim target = start_victim(PROGRAM);
+    build_patch("a", patch_source("f_calls_own_g.c"));
     build_constant("b", 2, "g");
     ctl(0, "apply", &target, "a.o");
     assert_has(ctl(3, "apply", &target, "b.o"), "g [a], called directly from fixed+0x");
@@ -95,7 +78,7 @@ TEST(a_patch_that_calls_its_own_replacement_is_not_covered_silently) {
 static const char *const modes[] = {"", "--immediate"};
 
 TEST_EACH(replace_swaps_all_patches_with_no_moment_unpatched, modes) {
-    victim target = start_victim(program);
+    victim target = start_victim(PROGRAM);
     build_constant("a", 1, "f");
     build_constant("b", 1, "g");
     build_constant("all", 2, "fh");
@@ -115,7 +98,7 @@ TEST_EACH(replace_swaps_all_patches_with_no_moment_unpatched, modes) {
 }
 
 TEST(when_replace_fails_the_earlier_patches_stay) {
-    victim target = start_victim(program);
+    victim target = start_victim(PROGRAM);
     build_constant("a", 1, "fg");
     build_constant("all", 2, "fh");
     build_constant("bad", 2, "fz");
@@ -135,11 +118,8 @@ TEST(when_replace_fails_the_earlier_patches_stay) {
 }
 
 TEST(a_new_patch_waits_for_threads_in_the_one_that_it_covers) {
-    victim target = start_victim(program);
-    build_patch("a", SOURCE(static long fixed(long x) {
-                    harness_wait();
-                    return 1;
-                } HOTPATCH_REPLACE("g", fixed);));
+    victim target = start_victim(PROGRAM);
+    build_patch("a", patch_source("f_waits.c"));
     build_constant("b", 2, "g");
     ctl(0, "apply", &target, "a.o");
     tell(&target, "start g");
@@ -149,11 +129,7 @@ TEST(a_new_patch_waits_for_threads_in_the_one_that_it_covers) {
 TEST(a_swap_goes_on_from_an_attempt_that_had_parked_threads) {
     victim target = start_victim(SOURCE(
         OPAQUE long f(long x) { return 1; } PROBE(f) { return f(x); }));
-    build_patch("a", SOURCE(static long two(long x) {
-                    if (x)
-                        harness_wait();
-                    return 2;
-                } HOTPATCH_REPLACE("f", two);));
+    build_patch("a", patch_source("f_is_two.c"));
     build_patch("b", SOURCE(static long three(long x) { return 3; } HOTPATCH_REPLACE("f", three);));
     ctl(0, "apply", &target, "a.o");
     uint64_t entry = address_of(&target, "f");

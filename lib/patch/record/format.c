@@ -1,4 +1,4 @@
-/* A record as bytes. */
+/* Encodes a record for the target, and decodes one that may have been forged. */
 #include "patch/record/record.h"
 
 #include <assert.h>

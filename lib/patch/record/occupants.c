@@ -67,7 +67,8 @@ const hp_generated *hp_later_copy(hp_program *program, const hp_record *record,
     return NULL;
 }
 
-/* A jump or call to where we sent it is nobody else's; a constant may be by chance. */
+/* Whether the site's bytes prove that it is still ours. A jump or call to our destination does; a
+ * constant could be equal by chance. */
 static bool is_unmistakable(const hp_process *process, const hp_site *site) {
     uint8_t found[HP_SITE_MAX];
     return (site->gate || site->destination) && hp_is_code_kind(site->kind) &&

@@ -1,5 +1,6 @@
-/* Records in a target. Each begins an anonymous read-execute mapping, which follows the patch's
- * writable pages and so never merges with one below it. */
+/* Finds, reads and writes the records in a target. A header is the first thing in an anonymous
+ * read-execute mapping. The patch's writable pages lie just below, so the kernel never merges that
+ * mapping with a lower one. */
 #include "patch/record/record.h"
 
 #include "patch/record/dependencies.h"
@@ -85,7 +86,7 @@ hp_error *hp_record_write(const hp_process *process, const hp_record *record) {
     HP_TRY(hp_record_encode(&scratch, record, &header, &body));
     if (header.body.end > header.workspace.start)
         return hp_fail(HOTPATCH_FAILED, "the patch's record has outgrown its room");
-    /* No header ever describes a body that is half written. */
+    /* A header without sites is ignored, so a kill here leaves no record with half a body. */
     hp_header empty = header;
     empty.site_count = 0;
     HP_TRY(hp_write_verified(process, header.address, &empty, sizeof empty));

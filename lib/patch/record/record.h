@@ -35,8 +35,8 @@ static inline bool hp_is_code_kind(unsigned kind) {
 }
 
 enum {
-    HP_SITE_SPLIT = 1,    /* the original is several instructions: a thread can rest between them */
-    HP_SITE_VOLATILE = 2, /* the program itself may write it */
+    HP_SITE_SPLIT = 1,      /* it replaces several instructions, between which a thread can stop */
+    HP_SITE_VOLATILE = 2,   /* the program itself may write it */
     HP_SITE_IN_PADDING = 4, /* reached through a hop */
     HP_SITE_EXPECTED = 8,   /* the user named the value that it must hold */
     HP_SITE_EVICTED = 16,   /* a runtime has put other code there; never stored */
@@ -44,7 +44,7 @@ enum {
     HP_SITE_UNLOADED = 64,  /* its library has been unloaded; never stored */
 };
 
-/* A pointer here, an offset into the strings there. */
+/* A pointer in our memory. In the stored record, an offset into its strings. */
 typedef union {
     const char *text;
     uint64_t offset;
@@ -55,7 +55,7 @@ typedef struct {
     uint64_t inode;       /* of the file that was mapped there */
     uint64_t gate;        /* 0 if it has none */
     uint64_t entrance;    /* where the gate goes while the switch is on */
-    uint64_t links;       /* two slots: where it goes while that is off, and what a wrapper calls */
+    uint64_t links;       /* the address of two pointers: see HP_GATE_LINK */
     uint64_t fallback;    /* code that does what the original did; 0 if there can be none */
     uint64_t destination; /* of a call or jump */
     hp_stored_text place, value;
@@ -63,9 +63,11 @@ typedef struct {
     uint8_t size, kind, flags, reserved[5];
 } hp_site;
 
+/* Where the gate goes while the switch is off, and what a wrapper calls as the old code. */
 #define HP_GATE_LINK(site) ((site)->links)
 #define HP_WRAPPER_LINK(site) ((site)->links + sizeof(uint64_t))
 
+/* When a zone must be off every stack. */
 enum {
     HP_ZONE_APPLY = 1,
     HP_ZONE_REVERT = 2,
@@ -77,7 +79,8 @@ typedef struct {
     uint64_t when;
 } hp_zone;
 
-/* Read-execute memory that never changes. */
+/* A patch's read-execute memory, which never changes, and the copy that `verify` compares it with.
+ */
 typedef struct {
     hp_range range;
     union {
@@ -99,7 +102,8 @@ typedef enum {
     HP_FACT_NO_DEBUG_INFO, /* so the functions that are inlined in the patch's code are unknown */
 } hp_fact_kind;
 
-/* What a patch says of itself, or of generated code: then `value` is that code's name. */
+/* A fact about the patch, or about generated code that it concerns. For generated code, `value` is
+ * its name, `shape` its hp_shape_of, and the other fields are those of its hp_generated. */
 typedef struct {
     uint16_t kind;
     uint8_t is_registered, has_shape;
@@ -135,7 +139,7 @@ typedef enum {
     HP_REVERTING,
 } hp_intent;
 
-/* The part that changes. It lies within one page, and is written at once. */
+/* The part of the header that changes. It lies within one page, so one write sets all of it. */
 typedef struct {
     uint64_t order; /* higher is newer */
     int64_t applied_at;
@@ -143,14 +147,14 @@ typedef struct {
     uint8_t is_prepared;  /* IFUNCs resolved, constructors run */
     uint8_t has_loaded;   /* its load hooks ran, and its unload hooks have not */
     uint8_t is_announced; /* to debuggers */
-    uint8_t was_reverted; /* the last change that was begun was to take it off */
+    uint8_t was_reverted; /* the latest change, finished or not, was a revert */
 } hp_status;
 
 typedef struct {
     char magic[8];
     uint32_t version;
     uint32_t site_count, zone_count, sealed_count, function_count, hook_count;
-    uint64_t address; /* its own */
+    uint64_t address; /* of this header */
     hp_range region;  /* starts with the hp_control */
     hp_range body, workspace, frames, pads, parking;
     uint64_t stack_top; /* for calls into the target; 0 if it has no stack */
@@ -170,7 +174,7 @@ typedef struct {
     uint64_t selector; /* the byte that the gates test: `on`, or another patch's during a commit */
     hp_outcome outcome;
     uint64_t shadow_root;
-    uint64_t unwinder_storage[11];
+    uint64_t unwinder_storage[11]; /* libgcc's, in records before version 3 */
     uint64_t debugger_storage[48];
 } hp_control;
 
@@ -190,8 +194,8 @@ typedef struct {
     /* As found in the target. */
     hp_control control;
     bool is_on;
-    bool has_stale_stub;
-    bool is_wanted; /* by the transaction at hand */
+    bool has_stale_stub; /* a dead worker's stub lies in its workspace */
+    bool is_wanted;      /* whether it should be on after the current change */
 } hp_record;
 
 typedef HP_VECTOR(hp_record *) hp_records;
@@ -200,7 +204,7 @@ static inline hp_workspace hp_workspace_of(const hp_record *record) {
     return (hp_workspace){record->header.workspace, HP_CONTROL_FIELD(record, outcome)};
 }
 
-/* The body, which the header's counts and texts then describe. */
+/* Produces the header and the body as they are stored. */
 hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *header,
                            hp_buffer *body);
 hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8_t *body,
@@ -211,8 +215,9 @@ bool hp_site_is_mapped(const hp_process *process, const hp_site *site);
 
 /* Every record in the process, oldest first. */
 hp_error *hp_records_read(hp_process *process, hp_records *records);
+/* Reads the control block again, and sets is_on and is_wanted from the switch. */
 hp_error *hp_record_refresh(const hp_process *process, hp_record *record);
-/* Only while the patch is off and settled. */
+/* Writes the whole record. The patch must be off and settled. */
 hp_error *hp_record_write(const hp_process *process, const hp_record *record);
 hp_error *hp_record_write_status(const hp_process *process, const hp_record *record);
 hp_error *hp_record_write_original(const hp_process *process, const hp_record *record,

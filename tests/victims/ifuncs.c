@@ -1,0 +1,31 @@
+/* Calls an IFUNC of its own, and some of the C library's. */
+#include "harness.h"
+
+OPAQUE static long slow(long x) {
+    return 1;
+}
+
+OPAQUE static long fast(long x) {
+    return 2;
+}
+
+static void *choose(void) {
+    return (long)slow & 1 ? (void *)slow : (void *)fast;
+}
+
+long own(long) __attribute__((ifunc("choose")));
+
+PROBE(own) {
+    return own(0);
+}
+
+PROBE(span) {
+    return (long)strpbrk("abc", "x");
+}
+
+PROBE(copy) {
+    char a[8] = "a", b[8];
+    memcpy(b, a, 2);
+    memmove(b, a, 2);
+    return b[0];
+}
