@@ -27,7 +27,7 @@ COMPILE_LIBRARY = $(COMPILE) -fPIC -fvisibility=hidden
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,now $(LDFLAGS)
 libs_of = $(shell pkg-config --libs $1 2>/dev/null)
 LIBRARY_LIBS = $(call libs_of,$(LIBRARY_PACKAGES)) -liberty
-PROTO_LIBS = $(call libs_of,jansson nettle) -lresolv
+PROTO_LIBS = $(call libs_of,jansson nettle)
 
 # A target that depends on $(call value_of,NAME) is rebuilt when the variable NAME changes, on the
 # command line or in a makefile. The end of this file has the rule.

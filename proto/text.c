@@ -1,6 +1,6 @@
 #include "proto/text.h"
 
-#include <resolv.h>
+#include <nettle/base64.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +17,12 @@ static size_t control_length(const unsigned char *at) {
     return redirects ? 3 : 0;
 }
 
-static char *escape(const char *text, const char *newline, bool controls, bool high_bytes) {
+enum {
+    ESCAPE_CONTROLS = 1,
+    ESCAPE_HIGH_BYTES = 2
+};
+
+static char *escape(const char *text, const char *newline, unsigned what) {
     char *result = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&result, &size);
@@ -25,11 +30,11 @@ static char *escape(const char *text, const char *newline, bool controls, bool h
         return NULL;
     size_t pending = 0;
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (!pending && controls)
+        if (!pending && what & ESCAPE_CONTROLS)
             pending = control_length(at);
         if (*at == '\n' && newline)
             fputs(newline, out);
-        else if (pending || (high_bytes && *at >= 0x80))
+        else if (pending || (what & ESCAPE_HIGH_BYTES && *at >= 0x80))
             fprintf(out, "\\x%02x", *at);
         else
             fputc(*at, out);
@@ -43,7 +48,7 @@ json_t *proto_string(const char *text) {
     json_t *string = json_string(text);
     if (string || !text)
         return string;
-    char *escaped = escape(text, NULL, false, true);
+    char *escaped = escape(text, NULL, ESCAPE_HIGH_BYTES);
     string = json_string(escaped);
     free(escaped);
     return string;
@@ -51,28 +56,34 @@ json_t *proto_string(const char *text) {
 
 char *proto_escape(const char *text, const char *newline) {
     json_t *valid = json_string(text);
-    char *escaped = escape(text, newline, true, !valid);
+    char *escaped =
+        escape(text, newline, valid ? ESCAPE_CONTROLS : ESCAPE_CONTROLS | ESCAPE_HIGH_BYTES);
     json_decref(valid);
     return escaped;
 }
 
 json_t *proto_encode_bytes(const void *bytes, size_t size) {
-    size_t room = size / 3 * 4 + 8;
-    char *text = malloc(room);
-    json_t *string =
-        text && b64_ntop(bytes, size, text, room) >= 0 ? json_string_nocheck(text) : NULL;
+    size_t length = BASE64_ENCODE_RAW_LENGTH(size);
+    char *text = malloc(length + 1);
+    if (!text)
+        return NULL;
+    base64_encode_raw(text, size, bytes);
+    json_t *string = json_stringn_nocheck(text, length);
     free(text);
     return string;
 }
 
 void *proto_decode_bytes(const char *text, size_t *size) {
-    size_t room = strlen(text) + 1;
-    unsigned char *bytes = malloc(room);
-    int count = bytes ? b64_pton(text, bytes, room) : -1;
-    if (count < 0) {
+    struct base64_decode_ctx decoder;
+    size_t length = strlen(text);
+    size_t count = BASE64_DECODE_LENGTH(length);
+    uint8_t *bytes = malloc(count + 1);
+    base64_decode_init(&decoder);
+    if (!bytes || !base64_decode_update(&decoder, &count, bytes, length, text) ||
+        !base64_decode_final(&decoder)) {
         free(bytes);
         return NULL;
     }
-    *size = (size_t)count;
+    *size = count;
     return bytes;
 }

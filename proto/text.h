@@ -1,4 +1,4 @@
-/* Text from users and targets stays text, in JSON, on a terminal and in a log. */
+/* Makes text from users and targets safe for JSON, a terminal and a log, and bytes fit for JSON. */
 #pragma once
 
 #include <jansson.h>
@@ -10,6 +10,7 @@ json_t *proto_string(const char *text);
  */
 char *proto_escape(const char *text, const char *newline);
 
+/* As a string in base64. */
 json_t *proto_encode_bytes(const void *bytes, size_t size);
 /* NULL unless it is base64. The caller frees it. */
 void *proto_decode_bytes(const char *text, size_t *size);
