@@ -1,18 +1,19 @@
-/* Pieces of replies. */
 #include "daemon/call.h"
 
 #include "proto/text.h"
 #include "proto/varlink.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 
 json_t *call_service_error(const char *error, const char *key, const char *value) {
     return json_pack("{s:s+,s:{s:o}}", "error", "org.varlink.service.", error, "parameters", key,
                      proto_string(value));
+}
+
+json_t *call_invalid_parameter(const char *name) {
+    return call_service_error("InvalidParameter", "parameter", name);
 }
 
 json_t *call_error(int exit_code, const char *format, ...) {
@@ -37,11 +38,11 @@ void call_add_notice(json_t *reply, json_t *text) {
     json_array_append_new(json_object_get(parameters, "notices"), text);
 }
 
-void call_describe_loss(int signal, char text[static CALL_LOSS_SIZE]) {
-    snprintf(text, CALL_LOSS_SIZE,
-             "the worker %s (%s); `hotpatchctl verify` tells what state the process is in",
-             signal == SIGALRM ? "passed its deadline" : "was killed",
-             signal ? strsignal(signal) : "it left no answer");
+void call_drop_handle(call *request) {
+#ifdef __SANITIZE_ADDRESS__
+    hotpatch_free(request->handle);
+#endif
+    request->handle = NULL;
 }
 
 json_t *call_sorted(json_t *array, int (*compare)(const void *, const void *)) {

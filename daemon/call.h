@@ -1,56 +1,91 @@
-/* One call, checked against the interface. */
+/* One Varlink call, the description of its method, and pieces of its reply.
+ *
+ * Throughout the daemon, a step that can fail returns NULL or an error reply. */
 #pragma once
 
-#include "daemon/access.h"
-
+#include <hotpatch/hotpatch.h>
 #include <jansson.h>
+
+/* The process at the other end of the connection. */
+typedef struct {
+    pid_t pid;
+    uid_t user;
+    gid_t group;
+    bool shares_pid_namespace;
+} call_peer;
 
 typedef struct {
     const char *method; /* without its interface */
-    json_t *parameters;
-    const access_caller *caller;
-    pid_t pid; /* 0 if it names none */
+    json_t *parameters; /* already checked against the interface */
+    const call_peer *caller;
+    pid_t pid; /* of the target; 0 if there is none, or if a selector chooses several */
     hotpatch_options options;
     hotpatch *handle;
     const char *store;
     bool is_private; /* this daemon ends with the connection */
-    /* Hears how many targets are done, with the options' context. False cancels the rest. */
-    bool (*tally)(void *context, size_t done, size_t total);
+    /* These two are given `options.context`. `tally` hears how many targets are done, or is NULL.
+     */
+    bool (*is_cancelled)(void *context);
+    void (*tally)(void *context, size_t done, size_t total);
 } call;
 
+/* Who may call a method. */
 typedef enum {
-    CALL_PUBLIC, /* tells nothing about any process */
-    CALL_MEMBERS,
-    CALL_READS_STORE, /* these two are for root, or the daemon's own user */
-    CALL_WRITES_STORE,
+    CALL_FOR_ANYONE,  /* it tells nothing about any process */
+    CALL_FOR_MEMBERS, /* of the group `hotpatch`, on their own processes */
+    CALL_FOR_OWNER,   /* root, or the user that the daemon runs as */
 } call_audience;
 
+typedef enum {
+    CALL_READS,
+    CALL_CHANGES_TARGET,
+    CALL_CHANGES_STORE, /* and the processes that the stored patch is for */
+} call_effect;
+
+/* Whether a call names processes, by `pid`, `unit`, `exe` or `all`. */
+typedef enum {
+    CALL_NO_TARGET,
+    CALL_NEEDS_TARGET,
+    CALL_OPTIONAL_TARGET,
+} call_targeting;
+
+/* Which processes `all` selects. */
+typedef enum {
+    CALL_ALL_IS_REFUSED,
+    CALL_ALL_WITH_BUILD, /* those that run the build which the call's patch is pinned to */
+    CALL_ALL_WITH_PATCH, /* those that hold the named patch, or any patch */
+} call_all_meaning;
+
+/* A row of the table in server/methods.c. Parameters are declared in the interface file alone. */
 typedef struct {
-    const char *name;
-    /* "name:type", space-separated; a ? makes it optional. The types are in schema.c. */
-    const char *parameters;
+    const char *name; /* with its interface */
     json_t *(*answer)(call *request);
     call_audience audience;
+    call_effect effect;
+    call_targeting targeting;
+    call_all_meaning all;
+    /* Optional, for a rule that Varlink's types cannot state: names the parameter that breaks it.
+     */
+    const char *(*check)(const json_t *parameters);
+    /* The list in each target's result that a reply for several targets also gives as one. */
+    const char *merged_list;
+    bool merges_after_error;
+    bool reports_missing_debug_info;
+    bool writes_symbol_files;
 } call_method;
 
-/* NULL if there is none of this full name. */
-const call_method *call_find_method(const char *name);
-/* The first parameter that is missing, unknown or of the wrong type, or NULL. */
-const char *call_check_parameters(const char *schema, json_t *parameters, char *name, size_t size);
+/* An error of org.varlink.service, with one parameter. */
 json_t *call_service_error(const char *error, const char *key, const char *value);
+json_t *call_invalid_parameter(const char *name);
 __attribute__((format(printf, 2, 3))) json_t *call_error(int exit_code, const char *format, ...);
-/* Takes the library's error. */
+/* Frees the library's error. */
 json_t *call_library_error(hotpatch_error *error);
-/* Logs how the handle's last change ended, and makes the reply. Takes the error. */
-json_t *call_changed(const call *request, hotpatch_error *error);
-/* Adds to the reply's notices, and takes the text. */
+/* Appends to the reply's notices, and takes over the reference to the text. */
 void call_add_notice(json_t *reply, json_t *text);
 
-enum {
-    CALL_LOSS_SIZE = 256
-};
-/* What to say of a worker that this signal ended. */
-void call_describe_loss(int signal, char text[static CALL_LOSS_SIZE]);
+/* Frees the handle in a sanitized build, so that whatever it alone points to shows as a leak.
+ * Otherwise the worker is about to exit, which is quicker. */
+void call_drop_handle(call *request);
 
 /* Sorts an array in place. `compare` gets pointers to json_t pointers. */
 json_t *call_sorted(json_t *array, int (*compare)(const void *, const void *));
@@ -69,4 +104,13 @@ static inline json_int_t call_number(const json_t *object, const char *key) {
 
 static inline pid_t call_pid(const json_t *object) {
     return (pid_t)call_number(object, "pid");
+}
+
+/* The message of an error reply, or NULL. */
+static inline const char *call_message(const json_t *reply) {
+    return call_string(json_object_get(reply, "parameters"), "message");
+}
+
+static inline bool call_is_cancelled(const call *request) {
+    return request->is_cancelled(request->options.context);
 }

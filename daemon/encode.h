@@ -1,4 +1,4 @@
-/* The library's results as the interface's types. */
+/* Converts the library's results to the JSON of the interface's types. */
 #pragma once
 
 #include <hotpatch/hotpatch.h>

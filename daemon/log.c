@@ -9,12 +9,12 @@
 
 static bool to_journal;
 
-void log_open(bool is_private) {
-    to_journal = is_private || getenv("JOURNAL_STREAM");
+void log_open(log_destination destination) {
+    to_journal = destination == LOG_TO_JOURNAL || getenv("JOURNAL_STREAM");
 }
 
 void log_message(int priority, const char *format, ...) {
-    char text[1024];
+    char text[LOG_LONGEST_LINE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -41,7 +41,7 @@ static char *field(const char *text) {
 }
 
 void log_outcome(int priority, const log_request *request) {
-    const access_caller *caller = request->caller;
+    const call_peer *caller = request->caller;
     char *command = field(request->command);
     char *patch = field(request->patch);
     char *detail = field(request->detail);

@@ -1,8 +1,10 @@
 /* hotpatchd: finds its socket, and runs the event loop. */
-#include "daemon/footprint.h"
 #include "daemon/log.h"
-#include "daemon/server.h"
-#include "daemon/store.h"
+#include "daemon/server/access.h"
+#include "daemon/server/footprint.h"
+#include "daemon/server/server.h"
+#include "daemon/store/store.h"
+#include "daemon/verbose.h"
 #include "proto/varlink.h"
 
 #include <errno.h>
@@ -21,12 +23,13 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "Usage: hotpatchd [--socket PATH] [--store DIR]\n"
+    "Usage: hotpatchd [--socket PATH] [--store DIR] [--verbose]\n"
     "Serves the Varlink interface " PROTO_INTERFACE ", which hotpatchctl calls.\n\n"
     "  --socket PATH  listen there, not on " PROTO_DEFAULT_SOCKET " or systemd's socket\n"
     "  --store DIR    keep installed patches there, not in " STORE_DEFAULT
     " (also: HOTPATCH_STORE)\n"
     "  --private      serve the one connection on standard input, then exit\n"
+    "  --verbose      log each decision, for every call and for installed patches\n"
     "  --help, --version\n";
 
 /* A socket that nobody answers on was left by a daemon that died. */
@@ -79,6 +82,18 @@ static int on_reload_signal(sd_event_source *source, const struct signalfd_sigin
     return 0;
 }
 
+/* A worker that hangs in the kernel outlives the client. If it kept the client's output open,
+ * whoever reads that through a pipe would wait for ever. */
+static void let_go_of_output(void) {
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (null < 0)
+        return;
+    dup2(null, STDOUT_FILENO);
+    dup2(null, STDERR_FILENO);
+    if (null > STDERR_FILENO)
+        close(null);
+}
+
 static int run(sd_event *event, server *self, const char *path, bool is_private) {
     bool is_activated = !is_private && !path && sd_listen_fds(true) > 0;
     const char *own_socket = path ? path : PROTO_DEFAULT_SOCKET;
@@ -91,14 +106,16 @@ static int run(sd_event *event, server *self, const char *path, bool is_private)
         status = is_private ? server_add_connection(self, fd) : server_listen(self, fd);
     }
     if (status < 0) {
-        log_open(false);
+        log_open(LOG_TO_STDERR_OR_JOURNAL);
         log_message(LOG_ERR, "cannot serve on %s: %s", is_private ? "standard input" : own_socket,
                     strerror(-status));
         return status;
     }
     sd_event_add_signal(event, NULL, SIGTERM, on_stop_signal, self);
     sd_event_add_signal(event, NULL, SIGINT, on_stop_signal, self);
-    if (!is_private) {
+    if (is_private) {
+        let_go_of_output();
+    } else {
         sd_event_add_signal(event, NULL, SIGHUP, on_reload_signal, self);
         sd_event_set_watchdog(event, true);
         server_reload(self);
@@ -124,17 +141,20 @@ static void prepare_process(void) {
     signal(SIGCHLD, SIG_DFL);
     signal(SIGALRM, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
-    /* Each connection may bring descriptors of its own. */
+    /* Each of hundreds of connections may pass up to 16 debug files. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {
-        {"socket", required_argument, NULL, 's'}, {"store", required_argument, NULL, 'S'},
-        {"private", no_argument, NULL, 'p'},      {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},      {0}};
+    static const struct option options[] = {{"socket", required_argument, NULL, 's'},
+                                            {"store", required_argument, NULL, 'S'},
+                                            {"private", no_argument, NULL, 'p'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, 'v'},
+                                            {"verbose", no_argument, NULL, 'V'},
+                                            {0}};
     const char *path = NULL;
     const char *store_path = getenv("HOTPATCH_STORE");
     bool is_private = false;
@@ -145,6 +165,8 @@ int main(int argc, char **argv) {
             store_path = optarg;
         } else if (option == 'p') {
             is_private = true;
+        } else if (option == 'V') {
+            verbose_turn_on();
         } else {
             fputs(option == 'v' ? "hotpatchd " HOTPATCH_VERSION "\n" : usage,
                   option == '?' ? stderr : stdout);
@@ -156,7 +178,7 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     }
     prepare_process();
-    log_open(is_private);
+    log_open(is_private ? LOG_TO_JOURNAL : LOG_TO_STDERR_OR_JOURNAL);
     sd_event *event = NULL;
     worker_settings settings = {store_path && *store_path ? store_path : STORE_DEFAULT, is_private};
     server *self = sd_event_new(&event) >= 0 ? server_new(event, settings) : NULL;

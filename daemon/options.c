@@ -1,10 +1,25 @@
 #include "daemon/options.h"
 
 #include "daemon/call.h"
+#include "daemon/verbose.h"
 
 #include <stdlib.h>
 
-/* To the library 0 means the default, and to a caller no wait at all. */
+static bool is_duration(const json_t *seconds) {
+    const double day = 86400;
+    return json_number_value(seconds) >= 0 && json_number_value(seconds) <= day;
+}
+
+const char *options_out_of_range(const json_t *given) {
+    if (!is_duration(json_object_get(given, "timeoutSeconds")))
+        return "timeoutSeconds";
+    if (!is_duration(json_object_get(given, "maxPauseSeconds")))
+        return "maxPauseSeconds";
+    return json_array_size(json_object_get(given, "offStack")) > HOTPATCH_MAX_SITES ? "offStack"
+                                                                                    : NULL;
+}
+
+/* A caller's 0 means "do not wait", but the library's means the default. So it becomes 1 ns. */
 static uint64_t nanoseconds(const json_t *options, const char *key) {
     const json_t *seconds = json_object_get(options, key);
     return json_is_number(seconds) ? (uint64_t)(json_number_value(seconds) * 1e9) | 1 : 0;
@@ -27,6 +42,7 @@ bool options_read(const json_t *given, hotpatch_options *options) {
     options->allow_folded = call_flag(given, "allowFolded");
     options->keep_drifted = call_flag(given, "keepDrifted");
     options->ignore_seccomp = call_flag(given, "ignoreSeccomp");
+    options->explain = verbose_is_on() ? verbose_explain : NULL;
     options->off_stack = names;
     options->off_stack_count = json_array_size(off_stack);
     return true;
@@ -38,8 +54,7 @@ void options_clear(hotpatch_options *options) {
 }
 
 uint64_t options_timeout_ms(const hotpatch_options *options) {
-    const uint64_t usual = 5000;
-    return options->timeout_ns ? options->timeout_ns / 1000000 : usual;
+    return options->timeout_ns ? options->timeout_ns / 1000000 : OPTIONS_DEFAULT_TIMEOUT_MS;
 }
 
 unsigned options_deadline(const hotpatch_options *options) {

@@ -1,5 +1,5 @@
-/* Where workers leave the files that debuggers read patches' names from. */
+/* The directory for the symbol files that let a debugger name a patch's functions. */
 #pragma once
 
-/* NULL if there can be none that is ours alone. */
+/* Creates it if needed. NULL if it belongs to another user, or others may write to it. */
 const char *symbol_directory(void);

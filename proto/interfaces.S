@@ -10,4 +10,4 @@
 text proto_hotpatch_interface, "proto/io.hotpatch.varlink"
 text proto_service_interface, "proto/org.varlink.service.varlink"
 
-    .section .note.GNU-stack, "", @progbits
+    .section .note.GNU-stack, "", %progbits

@@ -24,6 +24,15 @@ typedef union {
     char room[CMSG_SPACE(PROTO_MAX_DESCRIPTORS * sizeof(int))];
 } control_message;
 
+const char *proto_interface_text(const char *name, size_t length) {
+    if (length == strlen(PROTO_INTERFACE) && memcmp(name, PROTO_INTERFACE, length) == 0)
+        return proto_hotpatch_interface;
+    if (length == strlen(PROTO_SERVICE_INTERFACE) &&
+        memcmp(name, PROTO_SERVICE_INTERFACE, length) == 0)
+        return proto_service_interface;
+    return NULL;
+}
+
 const char *proto_error_name(int exit_code) {
     return error_names[exit_code];
 }
@@ -107,7 +116,24 @@ void proto_inbox_clear(proto_inbox *inbox) {
     *inbox = (proto_inbox){0};
 }
 
-static bool send_all(int fd, struct msghdr *message, int patience_ms) {
+static bool mentions_cancel(const char *bytes, size_t size) {
+    return memmem(bytes, size, PROTO_CANCEL, strlen(PROTO_CANCEL));
+}
+
+bool proto_has_cancel(int fd, const proto_inbox *inbox, size_t offset) {
+    char next[256];
+    if (offset < inbox->size && mentions_cancel(inbox->bytes + offset, inbox->size - offset))
+        return true;
+    ssize_t count = recv(fd, next, sizeof next, MSG_PEEK | MSG_DONTWAIT);
+    return count > 0 && mentions_cancel(next, (size_t)count);
+}
+
+bool proto_has_hung_up(int fd) {
+    struct pollfd state = {.fd = fd};
+    return poll(&state, 1, 0) > 0 && state.revents & POLLHUP;
+}
+
+static bool send_all(int fd, struct msghdr *message, int timeout_ms) {
     struct iovec *rest = message->msg_iov;
     while (rest->iov_len) {
         ssize_t count = sendmsg(fd, message, MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -115,7 +141,7 @@ static bool send_all(int fd, struct msghdr *message, int patience_ms) {
         if (count >= 0) {
             *rest = (struct iovec){(char *)rest->iov_base + count, rest->iov_len - (size_t)count};
             message->msg_controllen = 0;
-        } else if ((errno != EAGAIN && errno != EINTR) || poll(&writable, 1, patience_ms) == 0) {
+        } else if ((errno != EAGAIN && errno != EINTR) || poll(&writable, 1, timeout_ms) == 0) {
             return false;
         }
     }
@@ -123,7 +149,7 @@ static bool send_all(int fd, struct msghdr *message, int patience_ms) {
 }
 
 bool proto_send(int fd, const json_t *message, const int *descriptors, size_t descriptor_count,
-                int patience_ms) {
+                int timeout_ms) {
     char *text = json_dumps(message, JSON_COMPACT);
     if (!text)
         return false;
@@ -137,7 +163,7 @@ bool proto_send(int fd, const json_t *message, const int *descriptors, size_t de
         memcpy(control.room + CMSG_LEN(0), descriptors, size);
         header.msg_controllen = CMSG_SPACE(size);
     }
-    bool sent = send_all(fd, &header, patience_ms);
+    bool sent = send_all(fd, &header, timeout_ms);
     free(text);
     return sent;
 }

@@ -8,11 +8,13 @@
 
 #define PROTO_DEFAULT_SOCKET "/run/hotpatch/hotpatch.sock"
 #define PROTO_INTERFACE "io.hotpatch"
+#define PROTO_SERVICE_INTERFACE "org.varlink.service"
 #define PROTO_CANCEL PROTO_INTERFACE ".Cancel"
 /* The largest patch in base64, and room to spare. */
 #define PROTO_MAX_CALL ((size_t)48 << 20)
 #define PROTO_MAX_PATCH ((size_t)32 << 20)
 #define PROTO_MAX_DESCRIPTORS 16
+#define PROTO_NO_TIMEOUT (-1)
 
 enum {
     EXIT_DONE,
@@ -25,7 +27,10 @@ enum {
     EXIT_EXPOSED, /* not an error of the interface */
 };
 
+/* The text of the two interface files. */
 extern const char proto_hotpatch_interface[], proto_service_interface[];
+/* One of those, by the first `length` bytes of `name`, or NULL. */
+const char *proto_interface_text(const char *name, size_t length);
 
 const char *proto_error_name(int exit_code);
 int proto_exit_code(const char *error_name);
@@ -33,7 +38,8 @@ int proto_exit_code(const char *error_name);
 /* What has arrived on a socket and not been taken yet. */
 typedef struct {
     char *bytes;
-    size_t size, capacity, searched;
+    size_t size, capacity;
+    size_t searched; /* this many bytes are known to hold no NUL */
     int descriptors[PROTO_MAX_DESCRIPTORS];
     size_t descriptor_count;
 } proto_inbox;
@@ -46,9 +52,14 @@ const char *proto_peek(proto_inbox *inbox);
 void proto_consume(proto_inbox *inbox);
 void proto_inbox_clear(proto_inbox *inbox);
 
-/* Gives up, with errno, if the peer takes nothing for `patience_ms`; -1 waits for ever. */
+/* Whether a Cancel call waits in the inbox past `offset`, or next on the socket. It reads nothing.
+ */
+bool proto_has_cancel(int fd, const proto_inbox *inbox, size_t offset);
+bool proto_has_hung_up(int fd);
+
+/* Gives up, with errno, if the peer reads nothing for `timeout_ms`. */
 bool proto_send(int fd, const json_t *message, const int *descriptors, size_t descriptor_count,
-                int patience_ms);
+                int timeout_ms);
 json_t *proto_error(int exit_code, const char *message);
 
 bool proto_socket_address(const char *path, struct sockaddr_un *address);

@@ -1,5 +1,6 @@
 $(BUILD)/tests/run: $(addprefix $(BUILD)/obj/,client/ctl/command.c.o client/ctl/help.c.o \
-	client/ctl/files.c.o daemon/survey.c.o daemon/child.c.o daemon/procfs.c.o)
+	client/ctl/files.c.o daemon/fleet/search.c.o daemon/fleet/subprocess.c.o daemon/watchdog.c.o \
+	daemon/verbose.c.o daemon/log.c.o daemon/call.c.o)
 
 .PHONY: test-deb test-vm measure-exposure soak-lasting
 VM := $(BUILD)/vm

@@ -1,5 +1,5 @@
 /* A call, from the socket to its checked parameters, and its text on the way back. */
-#include "daemon/call.h"
+#include "daemon/server/methods.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
 #include "tests/fuzz/fuzz.h"
@@ -11,11 +11,10 @@ static void check_message(const char *text) {
     json_t *message = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
     json_t *parameters = json_object_get(message, "parameters");
     const char *name = call_string(message, "method");
-    const call_method *method = name ? call_find_method(name) : NULL;
-    char room[32];
+    const call_method *method = name ? methods_find(name) : NULL;
+    char room[PROTO_FIELD_NAME_SIZE];
     size_t size = 0;
-    if (method && !call_check_parameters(method->parameters, parameters, room, sizeof room) &&
-        strstr(method->parameters, "patch:"))
+    if (method && !methods_check(method, parameters, room) && call_string(parameters, "patch"))
         free(proto_decode_bytes(call_string(parameters, "patch"), &size));
     json_decref(message);
 

@@ -28,6 +28,19 @@ TEST(the_daemon_describes_its_interface) {
     ck_assert(stat("socket", &file) == 0 && (file.st_mode & 0777) == 0660);
 }
 
+TEST(each_method_of_the_interface_is_served_and_checks_its_parameters) {
+    start_daemon();
+    varlink link = varlink_connect();
+    size_t count = 0;
+    for (const char *at = proto_hotpatch_interface; (at = strstr(at, "\nmethod ")); count++) {
+        at += strlen("\nmethod ");
+        char *call = format("{\"method\":\"io.hotpatch.%.*s\",\"parameters\":{\"odd\":1}}",
+                            (int)strcspn(at, "("), at);
+        ck_assert_str_eq(text_at(varlink_call(&link, call), "parameters.parameter"), "odd");
+    }
+    ck_assert_uint_ge(count, 13);
+}
+
 TEST(the_daemon_cannot_run_a_program) {
     const char *imports = shell(0, "nm -D --undefined-only $(command -v hotpatchd)");
     assert_has(imports, " fork");
@@ -175,7 +188,7 @@ TEST(past_its_limits_the_daemon_refuses) {
     AWAIT(strstr(shell(0, "hotpatchctl verify 2147483647 || true"), "no such process"));
 }
 
-TEST(requests_for_one_process_take_turns) {
+TEST(requests_for_one_process_run_one_after_another) {
     enum {
         CLIENTS = 12
     };
@@ -216,7 +229,7 @@ TEST(past_the_limits_of_sites_and_workers_it_refuses) {
     victim target = start_victim(program);
     assert_has(shell(3, "hotpatchctl set %d $(seq 20001 | sed 's/.*/f 1/')", target.pid),
                "1 to 20000 sites");
-    /* All these wait for their turn, which the test holds. */
+    /* All these wait for the lock on the process, which the test holds. */
     hold_turn(target.pid);
     struct pollfd callers[257];
     for (size_t i = 0; i < COUNT(callers); i++) {

@@ -1,5 +1,6 @@
 /* The figures of docs/operations.md, for `make measure-exposure`. Nothing asserts on a time. */
 #include "base/clock.h"
+#include "tests/integration/isolated.h"
 #include "tests/integration/pinned.h"
 
 #include <signal.h>
@@ -56,7 +57,7 @@ static double milliseconds_of(const char *command) {
 LONG_TEST(how_long_a_process_runs_unpatched) {
     REQUIRE_ROOT();
     const char *churn = "for i in $(seq 1000); do sleep 0.005; done";
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_library();
     shell(0, "mv fix.o library.o");
     build_pinned_pair(program);
@@ -72,7 +73,7 @@ LONG_TEST(how_long_a_process_runs_unpatched) {
     measure("new process, without events", WITHOUT_EVENTS, "own", MAX_SAMPLES / 10);
     shell(0, "hotpatchctl uninstall fix && hotpatchctl uninstall library");
     stop_daemon(&daemon, SIGTERM);
-    start_daemon();
+    start_isolated_daemon();
     for (int i = 0; i < CROWD; i++)
         run_victim("./victim");
     printf("%d processes: install %.0f ms", CROWD, milliseconds_of("hotpatchctl install fix.o"));

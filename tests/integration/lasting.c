@@ -1,4 +1,5 @@
 /* Installed patches reach the processes that come later. */
+#include "tests/integration/isolated.h"
 #include "tests/integration/pinned.h"
 
 #include <sched.h>
@@ -13,7 +14,7 @@ static const char plugin_host[] = "#include <dlfcn.h>\n" SOURCE(
     } PROBE(f) { return ((long (*)(long))dlsym(library, "f"))(x); });
 
 TEST(an_installed_patch_reaches_old_and_new_processes_until_it_is_uninstalled) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim old = run_victim("./victim");
     assert_has(shell(0, "hotpatchctl install fix.o --dry-run"), "would be applied");
@@ -44,12 +45,12 @@ TEST(an_installed_patch_reaches_old_and_new_processes_until_it_is_uninstalled) {
 }
 
 TEST(a_new_daemon_patches_what_started_while_none_ran) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     assert_has(shell(0, "hotpatchctl install fix.o && rm fix.o"), "no process runs its build yet");
     stop_daemon(&daemon, SIGKILL);
     victim target = run_victim("./victim");
-    start_daemon();
+    start_isolated_daemon();
     await_answer(&target, "f", 2);
 }
 
@@ -57,6 +58,8 @@ static const char *const daemons[] = {"hotpatchd", WITHOUT_EVENTS "hotpatchd"};
 
 TEST_EACH(a_library_is_patched_when_it_is_loaded_and_loaded_again, daemons) {
     REQUIRE(_i == 0 || geteuid() == 0, "it needs root");
+    if (geteuid() == 0)
+        isolate_test();
     child daemon = start_daemon_as(daemons[_i]);
     build_pinned_library();
     build_victim("gcc -O2", plugin_host, "");
@@ -88,7 +91,7 @@ static bool waits_for_turn(const child *daemon, pid_t pid) {
 }
 
 TEST(a_library_that_goes_during_the_attempt_is_patched_when_it_is_back) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_library();
     build_victim("gcc -O2", plugin_host, "");
     victim target = run_victim("./victim");
@@ -107,7 +110,7 @@ TEST(a_library_that_goes_during_the_attempt_is_patched_when_it_is_back) {
 }
 
 TEST(a_process_whose_events_were_lost_is_patched) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     shell(0, "hotpatchctl install fix.o");
     await_sweep(&daemon);
@@ -127,7 +130,7 @@ TEST(a_process_whose_events_were_lost_is_patched) {
 /* The library's IFUNC resolver holds the dynamic linker before it has filled the slot. */
 TEST(a_process_is_not_patched_before_it_is_linked) {
     char *build_id = fresh_build_id();
-    start_daemon();
+    start_isolated_daemon();
     build_library("libslow", "gcc -O2 -Wl,-z,now",
                   SOURCE(
                       static long one(long x) { return 1; } static void *choose(void) {
@@ -161,7 +164,7 @@ static const char *const toolchains[] = {
 
 TEST(new_processes_are_found_whatever_linked_them) {
     char *build_id = fresh_build_id();
-    start_daemon();
+    start_isolated_daemon();
     build_pinned("fix", "victim", build_id, PINNED_FIX);
     shell(0, "hotpatchctl install fix.o");
     for (size_t i = 0; i < COUNT(toolchains); i += IS_SANITIZED ? 3 : 1) {
@@ -174,14 +177,14 @@ TEST(new_processes_are_found_whatever_linked_them) {
 }
 
 TEST(a_revert_stands_through_forks_and_restarts_until_the_next_install) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim target = run_victim("./victim");
     shell(0, "hotpatchctl install fix.o");
     ctl(0, "revert", &target, "fix");
     pid_t forked = (pid_t)ask(&target, "fork");
     stop_daemon(&daemon, SIGTERM);
-    daemon = start_daemon();
+    daemon = start_isolated_daemon();
     victim witness = run_victim("./victim");
     await_answer(&witness, "f", 2);
     await_sweep(&daemon);
@@ -194,7 +197,7 @@ TEST(a_revert_stands_through_forks_and_restarts_until_the_next_install) {
 }
 
 TEST(a_refusal_is_reported_and_not_tried_again) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     char *build_id =
         build_pinned_pair(PINNED_PROGRAM SOURCE(long calls; PROBE(calls) { return calls; }));
     build_pinned("fix", "victim", build_id,
@@ -205,7 +208,7 @@ TEST(a_refusal_is_reported_and_not_tried_again) {
     shell(3, "hotpatchctl install fix.o");
     await_sweep(&daemon);
     stop_daemon(&daemon, SIGTERM);
-    daemon = start_daemon();
+    daemon = start_isolated_daemon();
     await_sweep(&daemon);
     assert_answer(&target, "calls", 1);
     assert_has(shell(7, "hotpatchctl status"),
@@ -221,7 +224,7 @@ static json_int_t tries_for(pid_t pid) {
 }
 
 TEST(a_busy_process_is_tried_again_five_times_at_most) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim relenting = run_victim("./victim");
     victim stubborn = run_victim("./victim");
@@ -245,7 +248,7 @@ TEST(a_busy_process_is_tried_again_five_times_at_most) {
 }
 
 TEST(an_uninstall_that_fails_somewhere_stops_the_spread_and_can_be_repeated) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     char *build_id = build_pinned_pair(PINNED_PROGRAM);
     build_pinned("fix", "victim", build_id, SOURCE(static long fixed(long x) {
                      if (x)
@@ -269,13 +272,13 @@ TEST(an_uninstall_that_fails_somewhere_stops_the_spread_and_can_be_repeated) {
 }
 
 TEST(an_uninstall_ends_an_attempt_that_is_under_way) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     shell(0, "hotpatchctl install fix.o --timeout 1000");
     stop_daemon(&daemon, SIGTERM);
     victim target = run_victim("./victim");
     tell(&target, "start f 1");
-    daemon = start_daemon();
+    daemon = start_isolated_daemon();
     AWAIT(record_address(target.pid));
     ck_assert_str_eq(state_of(target.pid), "pending");
     shell(0, "hotpatchctl uninstall fix");
@@ -290,7 +293,7 @@ static long status_number(pid_t pid, const char *key) {
 }
 
 TEST(with_an_empty_store_the_daemon_is_small_and_has_nothing_to_wake_for) {
-    child daemon = start_daemon();
+    child daemon = start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     shell(0, "hotpatchctl install fix.o");
     await_sweep(&daemon);

@@ -1,5 +1,6 @@
 /* --unit, --exe and --all. */
 #include "patch/record/record.h"
+#include "tests/integration/isolated.h"
 #include "tests/integration/pinned.h"
 #include "tests/support/servers.h"
 
@@ -15,7 +16,7 @@ static const char *outcome_in(json_t *reply, const victim *target) {
 
 TEST(two_hundred_processes_that_share_a_library_are_patched_and_reverted) {
     victim targets[ROUNDS(200)];
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_library();
     build_victim("gcc -O2", library_user, "-L. -lf");
     for (size_t i = 0; i < COUNT(targets); i++)
@@ -37,7 +38,7 @@ TEST(two_hundred_processes_that_share_a_library_are_patched_and_reverted) {
 }
 
 TEST(one_failure_does_not_stop_the_rest_and_the_exit_is_the_highest) {
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim taken = run_victim("./victim");
     victim busy = run_victim("./victim");
@@ -59,7 +60,7 @@ TEST(one_failure_does_not_stop_the_rest_and_the_exit_is_the_highest) {
 }
 
 TEST(every_command_takes_exe_also_once_the_file_is_replaced) {
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim old = run_victim("./victim");
     shell(0, "cp victim twin && rm victim && cp twin victim && ln -s victim link");
@@ -86,7 +87,7 @@ TEST(every_command_takes_exe_also_once_the_file_is_replaced) {
 }
 
 TEST(revert_all_takes_only_the_named_patch) {
-    start_daemon();
+    start_isolated_daemon();
     char *name = build_pinned_pair(PINNED_PROGRAM);
     victim first = run_victim("./victim");
     victim second = run_victim("./victim");
@@ -125,7 +126,7 @@ static const struct {
 };
 
 TEST(a_selection_that_cannot_be_served_says_why) {
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     build_patch("loose", "HOTPATCH_TRAP(\"no_such_function_anywhere\");");
     shell(0, "cp %s/tests/java/Cart.class .", build_directory);
@@ -144,7 +145,7 @@ TEST(revert_all_names_the_likely_slip_when_it_finds_nothing) {
 
 TEST(a_container_is_reached_by_its_build) {
     REQUIRE_ROOT();
-    start_daemon();
+    start_isolated_daemon();
     char *build_id = build_pinned_pair(PINNED_PROGRAM);
     build_victim(format("%s -static", compiler_for(build_id)), PINNED_PROGRAM, "");
     shell(0, "mkdir root && mv victim root/renamed");
@@ -154,7 +155,7 @@ TEST(a_container_is_reached_by_its_build) {
 }
 
 TEST(a_terminal_sees_progress_and_an_interrupt_ends_all_waits) {
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim targets[10];
     for (size_t i = 0; i < COUNT(targets); i++) {
@@ -174,7 +175,7 @@ TEST(a_terminal_sees_progress_and_an_interrupt_ends_all_waits) {
 }
 
 TEST(a_child_that_is_forked_meanwhile_is_patched_too) {
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM SOURCE(PROBE(bear) {
         pid_t born = fork();
         while (born == 0 && getppid() != 1 && f(0) == 1)
@@ -197,7 +198,7 @@ TEST(a_child_that_is_forked_meanwhile_is_patched_too) {
 }
 
 TEST(a_child_in_its_parents_memory_is_no_target_of_its_own) {
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM SOURCE(PROBE(lend) {
         if (vfork() == 0) {
             harness_wait();
@@ -222,7 +223,7 @@ TEST(a_unit_is_patched_and_its_helpers_are_skipped) {
     REQUIRE(strstr(proc_file(1, "cgroup"), "0::/\n") ||
                 strstr(proc_file(1, "cgroup"), "0::/init.scope\n"),
             "the cgroup tree is not seen from its root");
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim inside = run_victim("./victim");
     victim outside = run_victim("./victim");
@@ -240,6 +241,30 @@ TEST(a_unit_is_patched_and_its_helpers_are_skipped) {
     ck_assert_uint_eq(count_of(output, "skipped"), 2);
     assert_answer(&inside, "f", 2);
     assert_answer(&outside, "f", 1);
+}
+
+TEST(a_slice_includes_the_slices_nested_in_it) {
+    REQUIRE_ROOT();
+    const char *root =
+        access("/sys/fs/cgroup/unified", F_OK) == 0 ? "/sys/fs/cgroup/unified" : "/sys/fs/cgroup";
+    char *name = format("hotpatchtest%.8s", fresh_build_id());
+    REQUIRE(access(format("%s/cgroup.procs", root), W_OK) == 0, "no cgroup can be made here");
+    start_isolated_daemon();
+    build_pinned_pair(PINNED_PROGRAM);
+    victim nested = run_victim("./victim");
+    victim beside = run_victim("./victim");
+    /* The second slice's name only begins like the first's. */
+    char *output = shell(
+        0,
+        "r=%s n=%s; a=$r/$n.slice/$n-in.slice/a.service; b=$r/${n}2.slice/b.service; "
+        "mkdir -p $a $b && echo %d >$a/cgroup.procs && echo %d >$b/cgroup.procs && "
+        "hotpatchctl apply --unit $n.slice fix.o; "
+        "for pid in $(cat $a/cgroup.procs $b/cgroup.procs); do echo $pid >$r/cgroup.procs; done; "
+        "rmdir $a ${a%%/*} $r/$n.slice $b ${b%%/*}",
+        root, name, nested.pid, beside.pid);
+    assert_has(output, " applied ");
+    assert_answer(&nested, "f", 2);
+    assert_answer(&beside, "f", 1);
 }
 
 static char *fetch(int port) {

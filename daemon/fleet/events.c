@@ -1,0 +1,147 @@
+#include "daemon/fleet/events.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Room for about 100 program starts on each processor, between two drains. */
+enum {
+    RING_SIZE = 65536,
+    LARGEST_RECORD = PATH_MAX + 128
+};
+
+typedef struct {
+    struct perf_event_mmap_page *control;
+    sd_event_source *source;
+} perf_ring;
+
+struct events {
+    void (*ready)(void *context);
+    void *context;
+    size_t count;
+    perf_ring rings[];
+};
+
+/* The start of a PERF_RECORD_MMAP2. A PERF_RECORD_FORK shares the fields up to `parent`. */
+typedef struct {
+    struct perf_event_header header;
+    uint32_t pid;
+    union {
+        uint32_t parent; /* of a fork */
+        uint32_t thread;
+    };
+    uint64_t address, size, offset;
+    uint32_t major, minor;
+    uint64_t inode;
+} perf_record;
+
+static size_t mapping_size(void) {
+    return (size_t)getpagesize() + RING_SIZE;
+}
+
+static void set_sources(const events *self, int state) {
+    for (size_t i = 0; i < self->count; i++)
+        sd_event_source_set_enabled(self->rings[i].source, state);
+}
+
+static int on_records(sd_event_source *source, int fd, uint32_t flags, void *context) {
+    (void)source, (void)fd, (void)flags;
+    events *self = context;
+    set_sources(self, SD_EVENT_OFF);
+    self->ready(self->context);
+    return 0;
+}
+
+static bool add_ring(events *self, sd_event *loop, int processor) {
+    struct perf_event_attr wanted = {.type = PERF_TYPE_SOFTWARE,
+                                     .size = sizeof wanted,
+                                     .config = PERF_COUNT_SW_DUMMY,
+                                     .task = true,
+                                     .mmap = true,
+                                     .mmap2 = true,
+                                     .watermark = true,
+                                     .wakeup_watermark = 1};
+    int fd = (int)syscall(SYS_perf_event_open, &wanted, -1, processor, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0)
+        return errno == ENODEV; /* the processor is offline */
+    perf_ring *added = &self->rings[self->count];
+    added->control = mmap(NULL, mapping_size(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int status = added->control == MAP_FAILED
+                     ? -errno
+                     : sd_event_add_io(loop, &added->source, fd, EPOLLIN, on_records, self);
+    self->count += added->control != MAP_FAILED;
+    if (status >= 0)
+        return sd_event_source_set_io_fd_own(added->source, true) >= 0;
+    close(fd);
+    errno = -status;
+    return false;
+}
+
+events *events_new(sd_event *loop, void (*ready)(void *context), void *context) {
+    long processors = sysconf(_SC_NPROCESSORS_CONF);
+    events *self = calloc(1, sizeof *self + (size_t)processors * sizeof(perf_ring));
+    if (!self)
+        return NULL;
+    self->ready = ready;
+    self->context = context;
+    bool is_whole = true;
+    for (int processor = 0; is_whole && processor < processors; processor++)
+        is_whole = add_ring(self, loop, processor);
+    if (is_whole && self->count)
+        return self;
+    int error = errno;
+    events_free(self);
+    errno = error;
+    return NULL;
+}
+
+void events_free(events *self) {
+    for (size_t i = 0; self && i < self->count; i++) {
+        sd_event_source_disable_unref(self->rings[i].source);
+        munmap(self->rings[i].control, mapping_size());
+    }
+    free(self);
+}
+
+static perf_record record_at(const struct perf_event_mmap_page *control, uint64_t position) {
+    const uint8_t *data = (const uint8_t *)control + control->data_offset;
+    size_t start = position % RING_SIZE;
+    perf_record found;
+    size_t before_end = RING_SIZE - start < sizeof found ? RING_SIZE - start : sizeof found;
+    memcpy(&found, data + start, before_end);
+    memcpy((uint8_t *)&found + before_end, data, sizeof found - before_end);
+    return found;
+}
+
+static bool drain(const events *self, struct perf_event_mmap_page *control,
+                  void (*note)(void *context, pid_t pid)) {
+    uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
+    uint64_t tail = control->data_tail;
+    /* The kernel reports a loss only along with the next record, which may be long in coming. So a
+     * ring that is nearly full counts as a loss. */
+    bool is_whole = head - tail < RING_SIZE - LARGEST_RECORD;
+    for (perf_record next; tail < head; tail += next.header.size) {
+        next = record_at(control, tail);
+        bool is_new_process = next.header.type == PERF_RECORD_FORK && next.pid != next.parent;
+        bool is_file = next.header.type == PERF_RECORD_MMAP2 && next.inode;
+        is_whole = is_whole && next.header.type != PERF_RECORD_LOST;
+        /* A process outside our PID namespace has the ID 0. */
+        if ((is_new_process || is_file) && (pid_t)next.pid > 0)
+            note(self->context, (pid_t)next.pid);
+    }
+    __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
+    return is_whole;
+}
+
+bool events_drain(events *self, void (*note)(void *context, pid_t pid)) {
+    bool is_whole = true;
+    set_sources(self, SD_EVENT_ON);
+    for (size_t i = 0; i < self->count; i++)
+        is_whole = drain(self, self->rings[i].control, note) && is_whole;
+    return is_whole;
+}

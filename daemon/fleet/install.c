@@ -1,0 +1,165 @@
+#include "daemon/fleet/install.h"
+
+#include "daemon/encode.h"
+#include "daemon/fleet/batch.h"
+#include "daemon/fleet/rollout.h"
+#include "daemon/log.h"
+#include "daemon/options.h"
+#include "daemon/store/claim.h"
+#include "daemon/store/entry.h"
+#include "daemon/verbose.h"
+#include "proto/text.h"
+#include "proto/varlink.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <syslog.h>
+#include <time.h>
+
+json_t *store_change_begin(store_change *self) {
+    const hotpatch_options *options = &self->request->options;
+    json_t *failure =
+        options->dry_run ? NULL : store_lock(&self->patches, options_timeout_ms(options));
+    return failure ? failure : store_list(&self->patches, &self->entries);
+}
+
+json_t *store_change_end(store_change *self, json_t *reply) {
+    const call *request = self->request;
+    json_t *parameters = json_object_get(reply, "parameters");
+    const char *error = call_string(reply, "error");
+    const char *result = self->is_changed ? "done" : "unchanged";
+    /* Our exit would not end the lock while a worker that hangs shares the descriptor. */
+    store_unlock(&self->patches);
+    if (!request->options.dry_run)
+        log_outcome(
+            error ? LOG_WARNING : LOG_NOTICE,
+            &(log_request){request->caller, request->method, .patch = self->name,
+                           .hash = call_string(self->entry, "hash"),
+                           .result = error ? log_result_name(proto_exit_code(error)) : result,
+                           .detail = call_message(reply)});
+    if (json_object_get(parameters, "results"))
+        json_object_update_new(parameters,
+                               json_pack("{s:s,s:b,s:b}", "name", self->name, "changed",
+                                         self->is_changed, "dryRun", request->options.dry_run));
+    json_decref(self->entry);
+    json_decref(self->entries);
+    return reply;
+}
+
+static json_t *make_entry(store_change *self, store_patch patch) {
+    const call *request = self->request;
+    const hotpatch_patch *contents = NULL;
+    hotpatch_error *error =
+        hotpatch_inspect(request->handle, self->name, patch.bytes, patch.size, &contents);
+    if (error)
+        return call_library_error(error);
+    if (contents->sites && strcmp(contents->sites->kind, "class") == 0)
+        return call_error(EXIT_REFUSED,
+                          "a Java patch is tied to no build, and cannot be installed; "
+                          "give it to running JVMs with apply --unit or --exe");
+    if (!contents->build_id)
+        return call_error(EXIT_REFUSED,
+                          "it is pinned to no build, so nothing tells which processes it is for; "
+                          "make it with hotpatch-build");
+    if (request->options.replace)
+        return call_error(EXIT_REFUSED, "an installed patch cannot replace others; uninstall them");
+    json_t *facts = encode_patch(contents);
+    json_t *options = json_object();
+    json_object_update(options, json_object_get(request->parameters, "options"));
+    /* These two are about this call, not about the patch. */
+    json_object_del(options, "dryRun");
+    json_object_del(options, "verbose");
+    self->entry = entry_describe(facts);
+    json_decref(facts);
+    json_object_set_new(self->entry, "options", options);
+    self->name = call_string(self->entry, "name");
+    return NULL;
+}
+
+static bool has_same(const json_t *one, const json_t *other, const char *key) {
+    return json_equal(json_object_get(one, key), json_object_get(other, key));
+}
+
+static json_t *check_conflicts(const store_change *self) {
+    const json_t *installed = store_find(self->entries, self->name, STORE_INSTALLED);
+    const json_t *leaving = store_find(self->entries, self->name, STORE_LEAVING);
+    for (size_t i = 0; i < json_array_size(self->entries); i++) {
+        const json_t *other = json_array_get(self->entries, i);
+        bool has_same_name = other == installed || other == leaving;
+        bool has_same_patch = has_same(other, self->entry, "hash");
+        if (has_same_name && call_string(other, "problem"))
+            return call_error(EXIT_REFUSED, "%s; uninstall it first",
+                              call_string(other, "problem"));
+        if (has_same_name && !has_same_patch)
+            return call_error(EXIT_REFUSED,
+                              "the name %s is taken by an installed patch with different content; "
+                              "uninstall that first, or rename this one",
+                              self->name);
+        if (has_same_patch && !has_same_name)
+            return call_error(EXIT_REFUSED, "the same patch is installed as %s",
+                              call_string(other, "name"));
+    }
+    return NULL;
+}
+
+static bool is_intact(const store_change *self, const json_t *entry) {
+    json_t *failure = store_verify(&self->patches, entry);
+    json_decref(failure);
+    return !failure;
+}
+
+static json_t *put_in_store(store_change *self, store_patch patch) {
+    json_t *present = store_find(self->entries, self->name, STORE_INSTALLED);
+    const json_t *leaving = store_find(self->entries, self->name, STORE_LEAVING);
+    const json_t *newest = json_array_get(self->entries, json_array_size(self->entries) - 1);
+    self->is_changed =
+        !present || !has_same(present, self->entry, "options") || !is_intact(self, present);
+    verbose_log("the store %s %s %s with these options", self->patches.path,
+                self->is_changed ? "lacks" : "already has", self->name);
+    json_object_update_new(
+        self->entry,
+        json_pack("{s:I,s:I}", "installedAt",
+                  present ? call_number(present, "installedAt") : (json_int_t)time(NULL), "order",
+                  present ? call_number(present, "order") : call_number(newest, "order") + 1));
+    if (self->request->options.dry_run)
+        return NULL;
+    if (!self->is_changed)
+        json_object_set(self->entry, "file", json_object_get(present, "file"));
+    json_t *failure = self->is_changed ? store_write(&self->patches, self->entry, patch) : NULL;
+    failure = failure ? failure : claim_check_possible(&self->patches, self->entry);
+    failure = failure ? failure : store_migrate(&self->patches);
+    return failure || !leaving ? failure : store_remove(&self->patches, leaving);
+}
+
+static json_t *install(store_change *self, store_patch patch) {
+    call *request = self->request;
+    json_t *failure = make_entry(self, patch);
+    if (!failure)
+        failure =
+            (request->options.dry_run ? store_open : store_create)(request->store, &self->patches);
+    failure = failure ? failure : store_change_begin(self);
+    failure = failure ? failure : check_conflicts(self);
+    failure = failure ? failure : put_in_store(self, patch);
+    if (failure)
+        return failure;
+    store_unlock(&self->patches);
+    json_t *reply = batch_reply(rollout_run(
+        &(rollout){request, &self->patches, self->entry, patch, .is_ordered = true}, NULL));
+    if (request->is_private)
+        call_add_notice(reply, json_string("the service is not running, and new processes get the "
+                                           "patch only once it does: systemctl enable --now "
+                                           "hotpatchd"));
+    return reply;
+}
+
+json_t *install_answer(call *request) {
+    store_change self = {request, .patches.directory = -1,
+                         .name = call_string(request->parameters, "name")};
+    store_patch patch = {0};
+    patch.bytes = proto_decode_bytes(call_string(request->parameters, "patch"), &patch.size);
+    if (!patch.bytes)
+        return call_invalid_parameter("patch");
+    json_t *reply = store_change_end(&self, install(&self, patch));
+    free(patch.bytes);
+    return reply;
+}

@@ -1,0 +1,166 @@
+/* Status: which processes are still exposed, judged by the bytes in their memory. */
+#include "daemon/fleet/exposure.h"
+#include "daemon/fleet/install.h"
+#include "daemon/fleet/search.h"
+#include "daemon/store/entry.h"
+#include "daemon/store/failures.h"
+#include "daemon/verbose.h"
+#include "proto/text.h"
+#include "proto/varlink.h"
+
+#include <string.h>
+
+typedef struct {
+    const call *request;
+    store patches;
+    json_t *entries; /* without those that are being uninstalled */
+} status_query;
+
+static json_t *state(const char *name, const char *message) {
+    return json_pack("{s:s,s:o*}", "state", name, "message", proto_string(message));
+}
+
+static json_t *state_without_patch(hotpatch_standing standing, const json_t *note) {
+    if (standing == HOTPATCH_REVERTED && !call_flag(note, "overridesRevert"))
+        return state("reverted", "someone took the patch off; install it again to put it back");
+    if (note) {
+        json_t *failed = state("failed", call_string(note, "message"));
+        json_object_update_new(failed, json_pack("{s:I,s:b}", "tries", call_number(note, "tries"),
+                                                 "willRetry", call_number(note, "retryAt") != 0));
+        return failed;
+    }
+    if (standing == HOTPATCH_RELOADED)
+        return state("drifted", "its code was read from the file again");
+    return state("pending", standing == HOTPATCH_CHANGING ? "a change is not finished" : NULL);
+}
+
+/* Returns JSON's null if the process does not run the patch's build. */
+static json_t *state_of(const status_query *self, const json_t *entry, hotpatch_view *view,
+                        pid_t pid) {
+    hotpatch_standing standing = HOTPATCH_UNRELATED;
+    hotpatch_error *error = hotpatch_view_standing(view, call_string(entry, "buildId"),
+                                                   call_string(entry, "hash"), &standing);
+    if (error) {
+        json_t *found = state(hotpatch_error_code(error) == HOTPATCH_DRIFT ? "drifted" : "failed",
+                              hotpatch_error_message(error));
+        hotpatch_error_free(error);
+        return found;
+    }
+    if (standing == HOTPATCH_UNRELATED)
+        return json_null();
+    if (standing == HOTPATCH_PATCHED)
+        return state("patched", NULL);
+    if (standing == HOTPATCH_DRIFTED)
+        return state("drifted",
+                     "something else changed its bytes; `hotpatchctl verify` shows them");
+    json_t *note = failures_read(&self->patches, entry, pid);
+    json_t *found = state_without_patch(standing, note);
+    json_decref(note);
+    return found;
+}
+
+static json_t *look(void *context, pid_t pid) {
+    const status_query *self = context;
+    hotpatch_view *view = NULL;
+    if (pid == self->request->caller->pid)
+        return exposure_pass_over(pid, NULL, "it is the caller");
+    hotpatch_error *error = hotpatch_view_open(pid, NULL, &view);
+    if (error) {
+        verbose_log("cannot examine %d: %s", pid, hotpatch_error_message(error));
+        json_t *finding =
+            hotpatch_error_code(error) == HOTPATCH_DENIED
+                ? json_pack("{s:b}", "closed", true)
+                : json_pack("{s:o}", "trouble", proto_string(hotpatch_error_message(error)));
+        hotpatch_error_free(error);
+        return finding;
+    }
+    json_t *states = json_array();
+    bool is_concerned = false;
+    for (size_t i = 0; view && i < json_array_size(self->entries); i++) {
+        json_t *found = state_of(self, json_array_get(self->entries, i), view, pid);
+        is_concerned = is_concerned || !json_is_null(found);
+        json_array_append_new(states, found);
+    }
+    json_t *finding =
+        is_concerned ? exposure_choose(pid, view, "it runs the build of an installed patch")
+                     : exposure_pass_over(pid, view,
+                                          view ? "no installed patch is for it" : EXPOSURE_NO_VIEW);
+    json_object_set_new(finding, "states", states);
+    hotpatch_view_free(view);
+    return finding;
+}
+
+static json_t *processes_of(const json_t *findings, size_t index, json_int_t *exposed) {
+    json_t *rows = json_array();
+    for (size_t i = 0; i < json_array_size(findings); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        const char *trouble =
+            call_flag(finding, "stalled") ? SEARCH_STALLED : call_string(finding, "trouble");
+        json_t *found =
+            trouble ? state("unknown", trouble)
+                    : json_incref(json_array_get(json_object_get(finding, "states"), index));
+        if (!json_is_object(found))
+            continue;
+        const char *command = call_string(finding, "command");
+        json_t *row =
+            json_pack("{s:i,s:s}", "pid", call_pid(finding), "command", command ? command : "");
+        *exposed += strcmp(call_string(found, "state"), "patched") != 0;
+        json_object_update_new(row, found);
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+static json_t *report(status_query *self) {
+    json_t *findings =
+        json_array_size(self->entries)
+            ? search_run(&(search_job){look, self, SEARCH_TIMEOUT_MS, self->request}, NULL)
+            : json_array();
+    if (!findings)
+        return call_error(EXIT_FAILED, "the daemon cannot look through the processes");
+    json_t *patches = json_array();
+    json_int_t exposed = 0;
+    size_t closed = 0;
+    for (size_t i = 0; i < json_array_size(self->entries); i++) {
+        json_t *patch = entry_describe(json_array_get(self->entries, i));
+        json_object_set_new(patch, "processes", processes_of(findings, i, &exposed));
+        json_array_append_new(patches, patch);
+    }
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        closed += call_flag(json_array_get(findings, i), "closed");
+    json_decref(findings);
+    json_t *reply =
+        json_pack("{s:{s:o,s:I}}", "parameters", "patches", patches, "exposed", exposed);
+    if (closed)
+        call_add_notice(reply,
+                        json_sprintf("%zu process%s that the daemon may not trace %s left out",
+                                     closed, closed == 1 ? "" : "es", closed == 1 ? "is" : "are"));
+    if (self->request->is_private && json_array_size(patches))
+        call_add_notice(reply,
+                        json_string("the service is not running, so no new process is patched"));
+    return reply;
+}
+
+/* One damaged entry fails the whole call: a report without that patch could look green. */
+json_t *status_answer(call *request) {
+    status_query self = {request, .entries = json_array()};
+    json_t *all = NULL;
+    json_t *reply = store_open(request->store, &self.patches);
+    reply = reply ? reply : store_list(&self.patches, &all);
+    for (size_t i = 0; !reply && i < json_array_size(all); i++) {
+        json_t *entry = json_array_get(all, i);
+        if (!call_flag(entry, "leaving") && !(reply = store_verify(&self.patches, entry)))
+            json_array_append(self.entries, entry);
+    }
+    reply = reply ? reply : report(&self);
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        const json_t *entry = json_array_get(all, i);
+        const char *name = call_string(entry, call_string(entry, "name") ? "name" : "file");
+        if (call_flag(entry, "leaving"))
+            call_add_notice(reply,
+                            json_sprintf("%s is not wholly uninstalled; uninstall it again", name));
+    }
+    json_decref(all);
+    json_decref(self.entries);
+    return reply;
+}

@@ -1,0 +1,244 @@
+#include "daemon/server/methods.h"
+
+#include "daemon/encode.h"
+#include "daemon/fleet/install.h"
+#include "daemon/fleet/selectors.h"
+#include "daemon/options.h"
+#include "daemon/outcome.h"
+#include "daemon/verbose.h"
+#include "process/host.h"
+#include "proto/text.h"
+#include "proto/varlink.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static json_t *apply(call *request) {
+    size_t size = 0;
+    void *patch = proto_decode_bytes(call_string(request->parameters, "patch"), &size);
+    if (!patch)
+        return call_invalid_parameter("patch");
+    hotpatch_error *error = hotpatch_apply(request->handle, request->pid,
+                                           call_string(request->parameters, "name"), patch, size);
+    json_t *reply = outcome_of_change(request, error);
+    free(patch);
+    return reply;
+}
+
+static json_t *inspect(call *request) {
+    size_t size = 0;
+    void *patch = proto_decode_bytes(call_string(request->parameters, "patch"), &size);
+    const hotpatch_patch *contents = NULL;
+    if (!patch)
+        return call_invalid_parameter("patch");
+    hotpatch_error *error = hotpatch_inspect(
+        request->handle, call_string(request->parameters, "name"), patch, size, &contents);
+    json_t *reply = error ? outcome_of_failure(request, error)
+                          : json_pack("{s:{s:o}}", "parameters", "patch", encode_patch(contents));
+    free(patch);
+    return reply;
+}
+
+static json_t *edit(call *request, __typeof__(hotpatch_set) *make_edits) {
+    const json_t *given = json_object_get(request->parameters, "edits");
+    size_t count = json_array_size(given);
+    hotpatch_edit *edits = calloc(count + 1, sizeof *edits);
+    if (!edits)
+        return NULL;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *one = json_array_get(given, i);
+        edits[i] = (hotpatch_edit){call_string(one, "site"), call_string(one, "value"),
+                                   call_string(one, "expect")};
+    }
+    hotpatch_error *error = make_edits(request->handle, request->pid,
+                                       call_string(request->parameters, "name"), edits, count);
+    free(edits);
+    return outcome_of_change(request, error);
+}
+
+static json_t *redirect(call *request) {
+    return edit(request, hotpatch_redirect);
+}
+
+static json_t *set(call *request) {
+    return edit(request, hotpatch_set);
+}
+
+static const char *check_revert(const json_t *parameters) {
+    bool has_name = call_string(parameters, "name");
+    return call_flag(parameters, "allPatches") == has_name ? "name" : NULL;
+}
+
+static json_t *revert(call *request) {
+    const char *name = call_string(request->parameters, "name");
+    return outcome_of_change(request, hotpatch_revert(request->handle, request->pid, name));
+}
+
+static void list_one_of_all(hotpatch *handle, pid_t pid, json_t *reply) {
+    const hotpatch_patch *patches = NULL;
+    hotpatch_error *error = hotpatch_list(handle, pid, &patches);
+    if (!error && patches)
+        json_array_append_new(json_object_get(json_object_get(reply, "parameters"), "processes"),
+                              encode_process(pid, hotpatch_command(handle), patches));
+    else if (error && (hotpatch_error_code(error) == HOTPATCH_BUSY ||
+                       hotpatch_error_code(error) == HOTPATCH_DRIFT))
+        call_add_notice(reply,
+                        json_sprintf("%d is left out: %s", pid, hotpatch_error_message(error)));
+    hotpatch_error_free(error);
+}
+
+/* As a dry run, because no process may be stopped that the caller did not name. */
+static json_t *list_all(call *request) {
+    HP_SCRATCH(scratch);
+    hp_process_ids ids = {0};
+    hotpatch_options options = request->options;
+    hotpatch *handle = NULL;
+    options.dry_run = true;
+    hotpatch_error *error = hp_list_processes(&scratch, &ids);
+    error = error ? error : hotpatch_new(&options, &handle);
+    if (error)
+        return outcome_of_failure(request, error);
+    json_t *reply = json_pack("{s:{s:[],s:[]}}", "parameters", "processes", "notices");
+    HP_EACH (id, &ids) {
+        verbose_set_target(*id);
+        list_one_of_all(handle, *id, reply);
+    }
+    verbose_set_target(0);
+    verbose_log("looked for patches in %zu processes", ids.count);
+    hotpatch_free(handle);
+    return reply;
+}
+
+static json_t *as_processes(const call *request, const hotpatch_patch *patches) {
+    return json_pack("[o]",
+                     encode_process(request->pid, hotpatch_command(request->handle), patches));
+}
+
+static json_t *list(call *request) {
+    const hotpatch_patch *patches = NULL;
+    if (!request->pid)
+        return list_all(request);
+    hotpatch_error *error = hotpatch_list(request->handle, request->pid, &patches);
+    return error ? outcome_of_failure(request, error)
+                 : outcome_with(request, "processes", as_processes(request, patches));
+}
+
+static json_t *verify(call *request) {
+    const hotpatch_patch *patches = NULL;
+    hotpatch_error *error = hotpatch_list(request->handle, request->pid, &patches);
+    if (error)
+        return outcome_of_failure(request, error);
+    bool is_intact = true;
+    for (const hotpatch_patch *patch = patches; patch; patch = patch->next)
+        is_intact = is_intact && strcmp(patch->state, "applied") == 0;
+    if (is_intact)
+        return outcome_with(request, "processes", as_processes(request, patches));
+    json_t *reply = proto_error(EXIT_DRIFT, "its bytes are not what the records say");
+    json_object_update_new(json_object_get(reply, "parameters"),
+                           json_pack("{s:o,s:o}", "command",
+                                     proto_string(hotpatch_command(request->handle)), "processes",
+                                     as_processes(request, patches)));
+    return outcome_add_remarks(request, reply);
+}
+
+static json_t *symbols(call *request) {
+    const hotpatch_symbol *found = NULL;
+    hotpatch_error *error = hotpatch_symbols(request->handle, request->pid,
+                                             call_string(request->parameters, "pattern"), &found);
+    return error ? outcome_of_failure(request, error)
+                 : outcome_with(request, "symbols", encode_symbols(found));
+}
+
+static const char *check_sites(const json_t *parameters) {
+    return !call_string(parameters, "function") == !call_string(parameters, "to") ? "function"
+                                                                                  : NULL;
+}
+
+static json_t *sites(call *request) {
+    const char *function = call_string(request->parameters, "function");
+    const char *to = call_string(request->parameters, "to");
+    const hotpatch_site *found = NULL;
+    hotpatch_error *error = to ? hotpatch_sites_to(request->handle, request->pid, to, &found)
+                               : hotpatch_sites_in(request->handle, request->pid, function, &found);
+    return error ? outcome_of_failure(request, error)
+                 : outcome_with(request, "sites", encode_sites(found));
+}
+
+/* The worker of the call before has already seen this message, by peeking at the connection. */
+static json_t *cancel(call *request) {
+    (void)request;
+    return json_pack("{s:{}}", "parameters");
+}
+
+static json_t *get_info(call *request) {
+    (void)request;
+    return json_pack("{s:{s:s,s:s,s:s,s:s,s:[s,s]}}", "parameters", "vendor", "hotpatch", "product",
+                     "hotpatchd", "version", HOTPATCH_VERSION, "url", "", "interfaces",
+                     PROTO_SERVICE_INTERFACE, PROTO_INTERFACE);
+}
+
+static json_t *get_description(call *request) {
+    const char *name = call_string(request->parameters, "interface");
+    const char *text = proto_interface_text(name, strlen(name));
+    return text ? json_pack("{s:{s:s}}", "parameters", "description", text)
+                : call_service_error("InterfaceNotFound", "interface", name);
+}
+
+static const call_method methods[] = {
+    {PROTO_SERVICE_INTERFACE ".GetInfo", get_info, .audience = CALL_FOR_ANYONE},
+    {PROTO_SERVICE_INTERFACE ".GetInterfaceDescription", get_description,
+     .audience = CALL_FOR_ANYONE},
+    {PROTO_CANCEL, cancel, .audience = CALL_FOR_ANYONE},
+    {PROTO_INTERFACE ".Apply", apply, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET, CALL_NEEDS_TARGET,
+     CALL_ALL_WITH_BUILD, .reports_missing_debug_info = true, .writes_symbol_files = true},
+    {PROTO_INTERFACE ".Redirect", redirect, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET,
+     CALL_NEEDS_TARGET, CALL_ALL_IS_REFUSED, .reports_missing_debug_info = true},
+    {PROTO_INTERFACE ".Set", set, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET, CALL_NEEDS_TARGET,
+     CALL_ALL_IS_REFUSED, .reports_missing_debug_info = true},
+    {PROTO_INTERFACE ".Revert", revert, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET, CALL_NEEDS_TARGET,
+     CALL_ALL_WITH_PATCH, .check = check_revert, .reports_missing_debug_info = true},
+    {PROTO_INTERFACE ".List", list, CALL_FOR_MEMBERS, CALL_READS, CALL_OPTIONAL_TARGET,
+     CALL_ALL_WITH_PATCH, .merged_list = "processes", .merges_after_error = true},
+    {PROTO_INTERFACE ".Verify", verify, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,
+     CALL_ALL_WITH_PATCH, .merged_list = "processes", .merges_after_error = true},
+    {PROTO_INTERFACE ".Symbols", symbols, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,
+     CALL_ALL_IS_REFUSED, .merged_list = "symbols"},
+    {PROTO_INTERFACE ".Sites", sites, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,
+     CALL_ALL_IS_REFUSED, .check = check_sites, .merged_list = "sites",
+     .reports_missing_debug_info = true},
+    {PROTO_INTERFACE ".Inspect", inspect, CALL_FOR_MEMBERS, .effect = CALL_READS},
+    {PROTO_INTERFACE ".Install", install_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE},
+    {PROTO_INTERFACE ".Uninstall", uninstall_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE},
+    {PROTO_INTERFACE ".Status", status_answer, CALL_FOR_OWNER, .effect = CALL_READS},
+};
+
+const call_method *methods_find(const char *name) {
+    for (size_t i = 0; i < HP_COUNT(methods); i++)
+        if (strcmp(methods[i].name, name) == 0)
+            return &methods[i];
+    return NULL;
+}
+
+static bool names_targets_rightly(const call_method *method, const json_t *parameters) {
+    const json_t *pid = json_object_get(parameters, "pid");
+    if (json_is_integer(pid) && (json_integer_value(pid) <= 0 || json_integer_value(pid) > INT_MAX))
+        return false;
+    int count = selectors_count(parameters);
+    return count == 1 || (count == 0 && method->targeting != CALL_NEEDS_TARGET);
+}
+
+const char *methods_check(const call_method *method, json_t *parameters,
+                          char room[static PROTO_FIELD_NAME_SIZE]) {
+    if (parameters && !json_is_object(parameters) && !json_is_null(parameters))
+        return "parameters";
+    const char *dot = strrchr(method->name, '.');
+    const char *interface = proto_interface_text(method->name, (size_t)(dot - method->name));
+    const char *invalid =
+        proto_check_fields(interface, proto_parameters_of(interface, dot + 1), parameters, room);
+    if (invalid)
+        return invalid;
+    if (!names_targets_rightly(method, parameters))
+        return "pid";
+    invalid = options_out_of_range(json_object_get(parameters, "options"));
+    return invalid || !method->check ? invalid : method->check(parameters);
+}

@@ -1,0 +1,15 @@
+/* A claim is the sole right to apply one installed patch to one process. It is a lock on the byte
+ * of the entry's file whose offset is the process ID, and lasts until its descriptor is closed. It
+ * is void once the file has been renamed or replaced. */
+#pragma once
+
+#include "daemon/store/store.h"
+
+/* Fails unless claims can be taken on the entry, which needs the right to write to its file. */
+json_t *claim_check_possible(const store *patches, const json_t *entry);
+/* Waits for the claim on `request->pid`. Sets `claim` to its descriptor, or to -1 if the entry has
+ * been uninstalled or replaced. */
+json_t *claim_take(const store *patches, const json_t *entry, const call *request, int *claim);
+bool claim_is_valid(const store *patches, const json_t *entry, int claim);
+/* After store_retire: waits until every worker has finished or given up its claim. */
+json_t *claim_await_all(const store *patches, const json_t *entry, const call *request);
