@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Which commands take an option. */
+/* Groups of commands, as bits, so that an option can list those that take it. */
 enum {
     APPLY = 1,
     EDIT = 2,
@@ -66,7 +66,8 @@ static const struct {
     {"dry-run", "options", "dryRun", FLAG, CHANGING | STORING},
     {"immediate", "options", "immediate", FLAG, CHANGING | STORING},
     {"replace", "options", "replace", FLAG, PATCHING},
-    {"timeout", "options", "timeoutSeconds", DURATION, CHANGING | STORING | LIST},
+    {"timeout", "options", "timeoutSeconds", DURATION, ANY & ~INSPECT},
+    {"verbose", "options", "verbose", FLAG, ANY},
     {"max-pause", "options", "maxPauseSeconds", DURATION, CHANGING | STORING},
     {"allow-copies", "options", "allowCopies", FLAG, PATCHING | INSTALL},
     {"allow-folded", "options", "allowFolded", FLAG, PATCHING | INSTALL},
@@ -98,7 +99,7 @@ typedef struct {
     size_t *used; /* indices into known_options */
     size_t used_count;
     size_t selectors; /* how many options stand in place of a PID */
-} parser;
+} command_parser;
 
 int command_reject(command *parsed, int code, const char *format, ...) {
     char text[PATH_MAX + 256];
@@ -134,20 +135,20 @@ bool command_parse_duration(const char *text, double *seconds) {
     return false;
 }
 
-static json_t *member(json_t *object, const char *key, json_t *(*make)(void)) {
+static json_t *get_or_add(json_t *object, const char *key, json_t *(*make)(void)) {
     if (!json_object_get(object, key))
         json_object_set_new(object, key, make());
     return json_object_get(object, key);
 }
 
-static int store_option(parser *state, size_t index, const char *value) {
+static int store_option(command_parser *state, size_t index, const char *value) {
     command *parsed = state->parsed;
     const char *key = known_options[index].key;
     const char *home = known_options[index].home;
     json_t *object = *home ? state->local : parsed->parameters;
     double seconds = 0;
     if (strcmp(home, "options") == 0)
-        object = member(parsed->parameters, home, json_object);
+        object = get_or_add(parsed->parameters, home, json_object);
     state->used[state->used_count++] = index;
     state->selectors += known_options[index].groups == TARGETED;
     if (known_options[index].type == FLAG) {
@@ -160,19 +161,19 @@ static int store_option(parser *state, size_t index, const char *value) {
                 known_options[index].name, value);
         json_object_set_new(object, key, json_real(seconds));
     } else {
-        /* Paths are bytes, and stay on this side. */
+        /* A path need not be UTF-8. It is never sent, so it is kept unchecked. */
         json_t *text = object == state->local && strcmp(key, "expect") != 0
                            ? json_string_nocheck(value)
                            : proto_string(value);
         if (known_options[index].type == TEXTS)
-            json_array_append_new(member(object, key, json_array), text);
+            json_array_append_new(get_or_add(object, key, json_array), text);
         else
             json_object_set_new(object, key, text);
     }
     return EXIT_DONE;
 }
 
-static int take_option(parser *state, int argc, char **argv, int *at) {
+static int take_option(command_parser *state, int argc, char **argv, int *at) {
     const char *name = argv[*at] + 2;
     size_t length = strcspn(name, "=");
     for (size_t i = 0; argv[*at][1] == '-' && i < COUNT(known_options); i++) {
@@ -180,7 +181,8 @@ static int take_option(parser *state, int argc, char **argv, int *at) {
             strncmp(known_options[i].name, name, length) != 0)
             continue;
         const char *value = name[length] ? name + length + 1 : NULL;
-        /* An unset variable must not swallow --dry-run, nor select the default daemon. */
+        /* With a shell variable that is unset, `--name $NAME --dry-run` must not swallow the flag,
+         * and `--socket "$SOCKET"` must not select the default daemon. */
         if (known_options[i].type != FLAG && !value && *at + 1 < argc &&
             strncmp(argv[*at + 1], "--", 2) != 0)
             value = argv[++*at];
@@ -200,7 +202,7 @@ static bool is_number(const char *word) {
     return *word && !word[strspn(word, "0123456789")];
 }
 
-static int take_pid(parser *state) {
+static int take_pid(command_parser *state) {
     char *end = NULL;
     const char *text = state->words[0];
     long pid = strtol(text, &end, 10);
@@ -214,13 +216,13 @@ static int take_pid(parser *state) {
     return EXIT_DONE;
 }
 
-static int take_edits(parser *state) {
+static int take_edits(command_parser *state) {
     const json_t *expected = json_object_get(state->local, "expect");
     size_t count = state->word_count / 2;
     if (json_array_size(expected) > 1 && json_array_size(expected) != count)
         return command_reject(state->parsed, EXIT_USAGE,
                               "give --expect once for all sites, or once for each");
-    json_t *edits = member(state->parsed->parameters, "edits", json_array);
+    json_t *edits = get_or_add(state->parsed->parameters, "edits", json_array);
     for (size_t i = 0; i < count; i++)
         json_array_append_new(
             edits, json_pack("{s:o,s:o,s:O*}", "site", proto_string(state->words[2 * i]), "value",
@@ -230,7 +232,7 @@ static int take_edits(parser *state) {
     return EXIT_DONE;
 }
 
-static bool has_right_count(const parser *state) {
+static bool has_right_count(const command_parser *state) {
     const json_t *parameters = state->parsed->parameters;
     size_t count = state->word_count + state->selectors;
     switch (state->group) {
@@ -255,7 +257,7 @@ static bool has_right_count(const parser *state) {
 }
 
 /* A unit's name holds no blanks, so those around it come from a copy and paste. */
-static int take_selector(const parser *state) {
+static int take_selector(const command_parser *state) {
     command *parsed = state->parsed;
     const char *program = json_string_value(json_object_get(state->local, "exe"));
     const char *unit = json_string_value(json_object_get(parsed->parameters, "unit"));
@@ -269,7 +271,7 @@ static int take_selector(const parser *state) {
     return program ? files_take_program(parsed, program) : EXIT_DONE;
 }
 
-static int take_words(parser *state) {
+static int take_words(command_parser *state) {
     command *parsed = state->parsed;
     if (state->selectors > 1)
         return command_reject(parsed, EXIT_USAGE, "give one of PID, --unit, --exe and --all");
@@ -295,7 +297,7 @@ static int take_words(parser *state) {
     return EXIT_DONE;
 }
 
-static int take_verb(parser *state) {
+static int take_verb(command_parser *state) {
     command *parsed = state->parsed;
     if (!state->word_count)
         return command_reject(parsed, EXIT_USAGE, "no command given");
@@ -318,7 +320,7 @@ static int take_verb(parser *state) {
     return take_words(state);
 }
 
-static int parse(parser *state, int argc, char **argv) {
+static int parse(command_parser *state, int argc, char **argv) {
     command *parsed = state->parsed;
     bool options_ended = false;
     for (int at = 1; at < argc; at++) {
@@ -349,7 +351,7 @@ int command_parse(int argc, char **argv, command *parsed) {
         parsed->wants_json = parsed->wants_json || strcmp(argv[at], "--json") == 0;
     char **words = calloc((size_t)argc, sizeof *words);
     size_t *used = calloc((size_t)argc, sizeof *used);
-    parser state = {parsed, .local = parsed->local, .words = words, .used = used};
+    command_parser state = {parsed, .local = parsed->local, .words = words, .used = used};
     int code = words && used ? parse(&state, argc, argv)
                              : command_reject(parsed, EXIT_FAILED, "out of memory");
     free(words);

@@ -1,4 +1,5 @@
-/* Talking to the daemon: the service where it runs, else a private one. */
+/* The connection to the daemon: the system service if it runs, or else a private one that we start.
+ */
 #pragma once
 
 #include "client/ctl/command.h"

@@ -10,7 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Through elfutils' program, since its library would load libcurl on every start. */
+/* Returns a descriptor, or -1. It runs debuginfod-find, because linking libdebuginfod would load
+ * libcurl on every start of hotpatchctl. */
 static int fetch(const char *build_id) {
     int ends[2];
     char id[160];

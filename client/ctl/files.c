@@ -52,7 +52,7 @@ int files_open_debug_files(command *parsed, const json_t *paths) {
 
 int files_take_program(command *parsed, const char *path) {
     char *real = realpath(path, NULL);
-    /* A process can outlive its file. */
+    /* An absolute path need not exist: processes may still run a file that has been deleted. */
     if (!real && *path != '/')
         return command_reject(parsed, EXIT_FAILED,
                               "cannot find %s: %s; --exe takes the program's path", path,

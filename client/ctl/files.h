@@ -3,8 +3,8 @@
 
 #include "client/ctl/command.h"
 
-/* Its content, and its stem as the name unless one was given. */
+/* Adds the file's content to the call. Unless --name was given, the file's stem is the name. */
 int files_take_patch(command *parsed, const char *path);
 int files_open_debug_files(command *parsed, const json_t *paths);
-/* The program for --exe, by the name that the kernel knows it by. */
+/* Adds the program of --exe to the call, as an absolute path without symbolic links. */
 int files_take_program(command *parsed, const char *path);

@@ -8,7 +8,7 @@ static const char change_options[] =
     "  --dry-run            print the plan, and change nothing\n"
     "  --immediate          let running calls finish in the old code; where it can, stop no "
     "thread\n"
-    "  --timeout TIME       how long to wait for a safe point (5s)\n"
+    "  --timeout TIME       how long to wait for a safe point, or for a file that hangs (5s)\n"
     "  --max-pause TIME     how long threads may be held at a time (100ms + 0.2ms a thread)\n"
     "  --replace            revert all other patches in the same commit\n"
     "  --name NAME          the name to list and revert it by\n"
@@ -19,9 +19,12 @@ static const char change_options[] =
     "  --keep-drifted       revert around sites that something else has changed\n"
     "  --ignore-seccomp     go on although the process's seccomp filter cannot be read\n";
 
+static const char reading_options[] = "\n  --timeout TIME       how long to wait for another "
+                                      "request, or for a file that hangs (5s)\n";
+
 static const char target_options[] =
     "\nIn place of PID:\n"
-    "  --unit NAME          every process of that systemd unit or slice\n"
+    "  --unit NAME          every process of that systemd unit or slice, nested slices included\n"
     "  --exe PATH           every process that runs that program\n"
     "  --all                apply: every process that runs the build which the patch is pinned "
     "to;\n"
@@ -32,6 +35,7 @@ static const char target_options[] =
 static const char common_options[] =
     "\nOptions of every command:\n"
     "  --json               print the daemon's reply\n"
+    "  --verbose            show each decision on stderr, and log it in the daemon's journal\n"
     "  --socket PATH        the daemon's socket (also: HOTPATCH_SOCKET)\n"
     "  --help, --version\n"
     "\nExit codes: 0 done, 1 failed, 2 usage, 3 refused, 4 busy, 5 not permitted, 6 drift,\n"
@@ -61,23 +65,24 @@ static const struct {
     const char *synopsis, *summary, *details;
     bool changes;
 } commands[] = {
-    {"apply PID PATCH", "apply a patch file, or in a JVM a .class or .jar", "", true},
+    {"apply PID PATCH", "apply a patch file, or in a JVM a .class or .jar", "", .changes = true},
     {"redirect PID FROM TO [FROM TO ...]", "send a function or a call site to other code", "",
-     true},
+     .changes = true},
     {"set PID SITE VALUE [SITE VALUE ...]", "change constants, branches, imports and data",
-     set_details, true},
-    {"revert PID NAME | --all-patches", "put every byte back", "", true},
-    {"list [PID]", "list the patches of one process, or of all", "", false},
-    {"verify PID", "compare sites and patch code with their records", "", false},
-    {"symbols PID [PATTERN]", "list the symbols that match a glob", "", false},
+     set_details, .changes = true},
+    {"revert PID NAME | --all-patches", "put every byte back", "", .changes = true},
+    {"list [PID]", "list the patches of one process, or of all", "", .changes = false},
+    {"verify PID", "compare sites and patch code with their records", "", .changes = false},
+    {"symbols PID [PATTERN]", "list the symbols that match a glob", "", .changes = false},
     {"sites PID FUNCTION | --to SYMBOL", "list a function's sites, or those that refer to a symbol",
-     "", false},
-    {"inspect PATCH", "show what a patch file holds", "", false},
+     "", .changes = false},
+    {"inspect PATCH", "show what a patch file holds", "", .changes = false},
     {"install PATCH", "apply a pinned patch to its build, now and from now on", install_details,
-     true},
-    {"uninstall NAME", "revert an installed patch everywhere, and remove it", "", true},
+     .changes = true},
+    {"uninstall NAME", "revert an installed patch everywhere, and remove it", "", .changes = true},
     {"status", "list the installed patches, and who is still exposed",
-     "\n  --prometheus         print metrics for node_exporter's textfile collector\n", false},
+     "\n  --prometheus         print metrics for node_exporter's textfile collector\n",
+     .changes = false},
 };
 
 enum {
@@ -116,6 +121,8 @@ bool help_answer(int argc, char **argv) {
         printf("Usage: hotpatchctl %s\n  %s\n%s", commands[topic].synopsis, commands[topic].summary,
                commands[topic].details);
     }
+    if (topic >= 0 && !commands[topic].changes && topic != find("inspect"))
+        fputs(reading_options, stdout);
     printf("%s%s%s", topic < 0 || commands[topic].changes ? change_options : "",
            topic < 0 || strstr(commands[topic].synopsis, "PID") ? target_options : "",
            common_options);

@@ -3,6 +3,6 @@
 
 #include <stdbool.h>
 
-/* Prints what the arguments ask for, if they do. */
+/* Prints help or the version if the arguments ask for it, and returns whether they did. */
 bool help_answer(int argc, char **argv);
 const char *help_synopsis(const char *verb);

@@ -1,4 +1,4 @@
-/* Replies, for people. */
+/* Prints the daemon's replies as text and tables, or as JSON. */
 #pragma once
 
 #include "client/ctl/command.h"
@@ -6,9 +6,9 @@
 void output_reply(const command *request, const json_t *reply, int exit_code);
 /* One message on stderr, its further lines indented. */
 void output_remark(const char *label, const char *text);
-/* One line on stdout, whatever its arguments hold. */
+/* One line on stdout. Control characters in it, newlines too, are escaped. */
 __attribute__((format(printf, 1, 2))) void output_line(const char *format, ...);
-/* "a, b, c". */
+/* Joins an array of strings into one: "a, b, c". */
 json_t *output_joined(const json_t *texts);
 json_t *output_first_line(const char *text);
 

@@ -1,4 +1,4 @@
-/* The reply to Status, for people and for Prometheus. */
+/* Prints the reply to Status, as tables or as Prometheus metrics. */
 #pragma once
 
 #include <jansson.h>

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* One long name is not to push every row's other columns off the screen. */
+/* A column is no wider than MAX_WIDTH, so that one long name shifts only its own row. */
 enum {
     MAX_COLUMNS = 8,
     MAX_WIDTH = 56
@@ -20,20 +20,20 @@ static char *cell(const json_t *row, const table_column *column) {
     return proto_escape(json_is_string(value) ? json_string_value(value) : "", NULL);
 }
 
-/* NULL prints the titles. */
+/* A NULL row prints the titles. */
 static void print_row(const char *indent, const table_column *columns, const size_t *widths,
                       const json_t *row) {
-    size_t owed = 0;
+    size_t padding = 0;
     fputs(indent, stdout);
     for (size_t i = 0; columns[i].title; i++) {
         char *text = row ? cell(row, &columns[i]) : strdup(columns[i].title);
         size_t length = text && widths[i] ? strlen(text) : 0;
         if (length) {
-            printf("%*s%s", (int)owed, "", text);
-            owed = 0;
+            printf("%*s%s", (int)padding, "", text);
+            padding = 0;
         }
         if (widths[i])
-            owed += 2 + (length < widths[i] ? widths[i] - length : 0);
+            padding += 2 + (length < widths[i] ? widths[i] - length : 0);
         free(text);
     }
 }

@@ -56,7 +56,8 @@ static void print_rows(const command *request, const json_t *results) {
     json_decref(rows);
 }
 
-/* A row has room for one line. The first failure that has more is told in full. */
+/* A row shows only a message's first line, so the first failure with a longer one is printed in
+ * full. Without rows, every failure is. */
 static void explain_failures(const json_t *results, bool has_rows) {
     for (size_t i = 0; i < json_array_size(results); i++) {
         const json_t *row = json_array_get(results, i);
@@ -85,7 +86,7 @@ static void print_store_change(const command *request, const json_t *result, boo
                     request->verb, rest);
 }
 
-/* Finding nothing to revert exits 0, so the likely slips get a word. */
+/* To find nothing to revert is no error, so a note points out the two likely mistakes. */
 static void print_nothing_found(const char *name) {
     output_line("no process that you may see has %s", name ? name : "patches");
     if (name && !name[strspn(name, "0123456789")])
