@@ -1,5 +1,6 @@
 /* Who may do what, and what a target cannot make the daemon do. */
 #include "patch/record/record.h"
+#include "tests/integration/isolated.h"
 #include "tests/support/product.h"
 
 #include <sys/stat.h>
@@ -72,6 +73,7 @@ TEST_EACH(a_member_may_neither_patch_nor_see_other_processes, foreigners) {
 
 TEST(a_member_reaches_only_their_own_of_many_and_not_the_store) {
     REQUIRE_ROOT();
+    isolate_test();
     start_service();
     victim theirs = run_victim(MEMBER "./victim");
     victim roots = run_victim("./victim");

@@ -1,4 +1,5 @@
 /* What `make install` leaves, used from outside the checkout; and a client that is not ours. */
+#include "tests/integration/isolated.h"
 #include "tests/integration/pinned.h"
 
 #define REQUIRE_PLAIN_BUILD() REQUIRE(!IS_SANITIZED, "it runs no code that other tests do not")
@@ -60,12 +61,13 @@ static char *complete_in_bash(const char *line) {
 
 TEST(bash_and_zsh_complete_commands_options_and_names) {
     REQUIRE_PLAIN_BUILD();
-    start_daemon();
+    start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim target = run_victim("./victim");
     shell(0, "hotpatchctl install fix.o --name 'x$(touch ran)'");
     ck_assert_str_eq(complete_in_bash("hotpatchctl --json ins"), "inspect install\n");
     ck_assert_str_eq(complete_in_bash("hotpatchctl status --pro"), "--prometheus\n");
+    ck_assert_str_eq(complete_in_bash("hotpatchctl inspect --verb"), "--verbose\n");
     ck_assert_str_eq(complete_in_bash("hotpatchctl apply --unit a fix.o"), "fix.o\n");
     /* Bash splits --socket=socket into three words. */
     assert_has(complete_in_bash("hotpatchctl --socket = socket --timeout = 1 uninstall x"),

@@ -1,4 +1,5 @@
 /* An installed patch meets processes in every state, and harms none. */
+#include "tests/integration/isolated.h"
 #include "tests/integration/pinned.h"
 
 static const char fix[] =
@@ -14,7 +15,7 @@ static void patch_the_restless(const char *const *habit, int lives) {
     bool is_plugin = strcmp(habit[0], "libf.so") == 0;
     child victims[3];
     size_t patched = 0;
-    start_daemon();
+    start_isolated_daemon();
     if (is_plugin)
         build_library("libf", compiler_for(build_id),
                       SOURCE(OPAQUE long f(long x) { return x + 1; }));
