@@ -1,6 +1,7 @@
 #include "commit/change.h"
 
 #include "base/clock.h"
+#include "base/debug.h"
 #include "commit/announce.h"
 #include "commit/commit.h"
 #include "commit/hooks.h"
@@ -58,6 +59,8 @@ static hp_error *check_namesake(hp_session *session, const hp_request *request, 
     HP_TRY(hp_collect_layers(session, session->arena, &layers));
     HP_TRY(hp_report_patch(session, &layers, namesake, &found));
     bool is_same = strcmp(found.hash, session->report.hash) == 0;
+    hp_debug("the process holds a patch called %s, with %s hash; it is %s", request->name,
+             is_same ? "the same" : "another", found.state);
     if (strcmp(found.state, "unloaded") == 0 || (session->options.replace && !is_same)) {
         namesake->is_wanted = false;
         return NULL;

@@ -1,6 +1,7 @@
 #include "commit/commit.h"
 
 #include "base/clock.h"
+#include "base/debug.h"
 #include "commit/hooks.h"
 #include "commit/report.h"
 #include "commit/unwinding.h"
@@ -73,6 +74,8 @@ hp_error *hp_settle(hp_session *session) {
     HP_EACH (record, &session->records)
         if (was_cut_short(*record))
             HP_PUSH(session->arena, &unsettled, *record);
+    HP_EACH (record, &unsettled)
+        hp_debug("settling %s, whose last change was cut short", (*record)->header.name.text);
     hp_error *error = unsettled.count ? settle(session) : NULL;
     if (error)
         return hp_explain(error, "an earlier change was cut short, and cannot be settled yet");
@@ -91,6 +94,7 @@ static hp_error *try_live(hp_session *session, bool *is_done) {
     hp_transition transition = {.arena = &scratch};
     HP_TRY(hp_plan_transition(session, &transition));
     if (!transition.why_stop) {
+        hp_debug("every site can be written while the threads run, by one that is borrowed");
         HP_TRY(hp_arena_check(session->arena));
         HP_TRY(hp_touch_pages(session, &transition));
         HP_TRY(hp_write_live(session, &transition));
@@ -112,6 +116,8 @@ static hp_error *change(hp_session *session) {
         hp_record *record = *entry;
         if (record->is_on == record->is_wanted)
             continue;
+        hp_debug("noting in the record of %s that it is being %s", record->header.name.text,
+                 record->is_wanted ? "applied" : "reverted");
         record->header.status.intent = record->is_wanted ? HP_APPLYING : HP_REVERTING;
         record->header.status.was_reverted = !record->is_wanted;
         HP_TRY(hp_record_write_status(&session->process, record));
@@ -131,6 +137,7 @@ static hp_error *recover(hp_session *session, const hp_record *witness, bool wan
     hp_error *gone = hp_process_check(&session->process);
     if (gone)
         return hp_first_error(gone, error);
+    hp_debug("the change failed, so any writes that it has made are settled");
     hp_error *unsettled = settle(session);
     if (unsettled) {
         hp_error *both = hp_fail(error->code,

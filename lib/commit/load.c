@@ -5,6 +5,7 @@
 #include "commit/map.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -31,9 +32,12 @@ static hp_error *fill(hp_session *session, const hp_plan *plan) {
                 hp_write_verified(&session->process, data->address + at, data->bytes + at, size));
     }
     HP_TRY(hp_wipe(&session->process, hp_span(plan->record->header.workspace.start, 1)));
-    HP_EACH (area, &plan->areas)
+    HP_EACH (area, &plan->areas) {
         HP_TRY(hp_write_verified(&session->process, area->code.address, area->code.bytes,
                                  area->code.size));
+        hp_debug("wrote %zu bytes of new code at %#" PRIx64 ", to which nothing leads yet",
+                 area->code.size, area->code.address);
+    }
     return NULL;
 }
 
@@ -62,6 +66,7 @@ hp_error *hp_load_patch(hp_session *session, hp_plan *plan) {
     int64_t result = -EEXIST;
     for (int tries = 0; result == -EEXIST && tries < HP_PLACEMENT_TRIES; tries++) {
         if (tries) {
+            hp_debug("the process has taken those addresses meanwhile; choosing others");
             session->records.count--;
             HP_TRY(hp_reload_mappings(&session->process));
             HP_TRY(hp_plan_place(plan));

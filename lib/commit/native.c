@@ -1,4 +1,5 @@
 /* The back end for machine code and data. */
+#include "base/debug.h"
 #include "commit/backend.h"
 #include "commit/change.h"
 #include "commit/commit.h"
@@ -78,7 +79,10 @@ static hp_error *list(hp_session *session, const hotpatch_patch **patches) {
         hp_ignore(error);
         HP_TRY(hp_session_refresh(session));
     }
-    return hp_report_patches(session, patches);
+    HP_TRY(hp_report_patches(session, patches));
+    for (const hotpatch_patch *patch = *patches; patch; patch = patch->next)
+        hp_debug("compared %s with its record: it is %s", patch->name, patch->state);
+    return NULL;
 }
 
 static hp_error *symbols(hp_session *session, const char *pattern, const hotpatch_symbol **found) {

@@ -174,7 +174,8 @@ hp_error *hp_run_call(hp_process *process, hp_thread *thread, hp_workspace works
     /* The stub restores the thread only when we are gone, and then nothing has guarded the block.
      */
     run->stub = hp_emit_call_stub(&run->code, &self.without_restart_block, call, workspace.outcome);
-    hp_debug("thread %d calls the function at %#" PRIx64, thread->id, call->function);
     hp_error *error = hp_stub_run_long(run, result);
+    hp_debug("the function at %#" PRIx64 " %s on thread %d", call->function,
+             error ? "did not return" : "returned", thread->id);
     return error ? hp_first_error(explain_death(run, call->stack_top), error) : NULL;
 }

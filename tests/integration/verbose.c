@@ -30,6 +30,35 @@ TEST(every_command_shows_its_decisions_on_stderr_and_in_the_log) {
     assert_lacks(ctl(0, "apply", &target, "fix.o"), "debug: ");
 }
 
+/* The arguments are pieces of text that must come in that order. */
+#define assert_in_order(text, ...) check_order(text, (const char *const[]){__VA_ARGS__, NULL})
+
+static void check_order(const char *text, const char *const *pieces) {
+    for (const char *at = text; *pieces; at += strlen(*pieces++)) {
+        at = strstr(at, *pieces);
+        ck_assert_msg(at, "\"%s\" is missing or too early in:\n%.3000s", *pieces, text);
+    }
+}
+
+TEST(a_change_says_which_thread_it_borrowed_what_blocked_it_and_what_it_wrote) {
+    victim target = start_victim(PINNED_PROGRAM);
+    build_patch("fix", PINNED_FIX "static int hook(void) { return 0; } HOTPATCH_ON_LOAD(hook);");
+    char *borrowed = format("borrowed thread %d (victim): it was ", target.pid);
+    assert_in_order(ctl(0, "apply", &target, "fix.o --verbose"), "mapping ", borrowed,
+                    "bytes of new code at", "holds no lock", "calling hook [fix] on thread",
+                    "returned on thread", "fix that it is being applied",
+                    "(f), with all threads stopped", "held 1 of 1 threads");
+    assert_has(ctl(0, "apply", &target, "fix.o --verbose"), "with the same hash; it is applied");
+    assert_has(ctl(0, "verify", &target, "--verbose"), "fix with its record: it is applied");
+    assert_in_order(ctl(0, "revert", &target, "fix --verbose"), "fix that it is being reverted",
+                    "(f), with all threads stopped");
+    tell(&target, "start f 1");
+    assert_in_order(ctl(4, "redirect", &target, "f g --timeout 50ms --verbose"),
+                    "attempt 1 found no safe point: f stayed in use", "<- f+0x",
+                    "the change failed");
+    assert_answer(&target, "release", 1);
+}
+
 TEST(a_selector_says_whom_it_chose_and_whom_it_passed_over) {
     start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
