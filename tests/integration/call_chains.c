@@ -1,6 +1,8 @@
 /* Callers keep their registers, whatever other patches are applied and in whatever order. */
 #include "tests/support/product.h"
 
+#include <limits.h>
+
 #define CHAIN_COMPILER "gcc -O2 -fno-ipa-cp"
 
 static void build_price_patch(const char *place, const char *flags) {
@@ -53,6 +55,84 @@ TEST(a_caller_is_found_through_two_redirects_and_beneath_a_newer_patch) {
     assert_answer(&target, "total", 647);
     ctl(0, "revert", &target, "cover");
     assert_answer(&target, "total", 700);
+}
+
+/* What a change covers or leads to. The first four are the price functions. */
+typedef enum {
+    PRICE,
+    SECOND,
+    THIRD,
+    WIDER,
+    CALL_IN_TOTAL,
+    JUMP_TO_PRICE,
+    FIXED,
+    WRAPPER
+} chain_part;
+
+static const struct {
+    chain_part from, to;
+} chain_changes[] = {
+    {PRICE, SECOND},        {PRICE, WIDER},          {PRICE, WRAPPER}, {SECOND, THIRD},
+    {WIDER, THIRD},         {SECOND, FIXED},         {THIRD, FIXED},   {CALL_IN_TOTAL, SECOND},
+    {CALL_IN_TOTAL, WIDER}, {JUMP_TO_PRICE, SECOND},
+};
+
+/* The step at which each change was applied, or 0 while it is not. */
+typedef int chain_state[COUNT(chain_changes)];
+
+/* The index of the newest change of this part that was applied before the step, or -1. */
+static int newest_change(const chain_state state, chain_part part, int before) {
+    int newest = -1;
+    for (int i = 0; i < (int)COUNT(chain_changes); i++)
+        if (chain_changes[i].from == part && state[i] && state[i] < before &&
+            (newest < 0 || state[i] > state[newest]))
+            newest = i;
+    return newest;
+}
+
+static long expected_total(const chain_state state, chain_part part) {
+    long total = 650;
+    for (int before = INT_MAX; part != FIXED;) {
+        int change = newest_change(state, part, before);
+        if (change < 0 && part <= WIDER)
+            return total + 1 + part;
+        chain_part next = change < 0 ? PRICE : chain_changes[change].to;
+        total += next == WRAPPER ? 100 : 0;
+        before = next == WRAPPER ? state[change] : INT_MAX;
+        part = next == WRAPPER ? part : next;
+    }
+    return total + 50;
+}
+
+TEST(callers_keep_their_registers_through_random_applies_and_reverts) {
+    victim target = start_victim_with(CHAIN_COMPILER, victim_source("call_chain.c"), "");
+    const char *places[] = {"price",
+                            "second_price",
+                            "third_price",
+                            "wider_price",
+                            find_site(&target, "total", "call", "price"),
+                            find_site(&target, "jumps_to_price", "jump", "price")};
+    for (chain_part part = SECOND; part <= THIRD; part++) {
+        build_price_patch(places[part], "");
+        shell(0, "mv fix.o %s.o", places[part]);
+    }
+    build_patch_with("price", "gcc -O2 -g -fPIC", patch_source("more_for_price.c"));
+    chain_state state = {0};
+    unsigned seed = 1;
+    for (int step = 1; step <= 80; step++) {
+        int i = rand_r(&seed) % (int)COUNT(chain_changes);
+        const char *place = places[chain_changes[i].from];
+        if (state[i])
+            ctl(0, "revert", &target, "change%d", i);
+        else if (chain_changes[i].to >= FIXED)
+            ctl(0, "apply", &target, "%s.o --name change%d", place, i);
+        else
+            ctl(0, "redirect", &target, "%s %s --name change%d", place, places[chain_changes[i].to],
+                i);
+        state[i] = state[i] ? 0 : step;
+        assert_answer(&target, "total", expected_total(state, CALL_IN_TOTAL));
+        assert_answer(&target, "total_by_jump", expected_total(state, JUMP_TO_PRICE));
+    }
 }
 
 static const char *const rebuilt_callers[] = {"total", "total_by_jump"};
