@@ -4,6 +4,7 @@
 #include "base/debug.h"
 #include "commit/attempt.h"
 #include "commit/call.h"
+#include "commit/suspended.h"
 #include "commit/watch.h"
 #include "patch/record/dependencies.h"
 
@@ -143,6 +144,7 @@ static hp_error *begin_unload(hp_session *session, hp_record *record, bool *can_
 
 static hp_error *unload(hp_session *session, hp_record *record, uint64_t timeout) {
     HP_TRY(await_last_thread(session, record, timeout));
+    HP_TRY(hp_check_no_coroutine_within(session, record));
     HP_EACH (hook, &record->unload_hooks) {
         hp_thread thread;
         int64_t ignored = 0;

@@ -75,3 +75,16 @@ hp_coroutine_sign hp_find_coroutines(hp_program *program, hp_module *also) {
 bool hp_uses_coroutines(hp_program *program) {
     return hp_find_coroutines(program, NULL).module != NULL;
 }
+
+bool hp_call_may_suspend(hp_program *program, uint64_t callee) {
+    static const char *const name_parts[] = {"context", "sort",    "search",  "walk",  "once",
+                                             "ftw",     "scandir", "iterate", "raise", "kill"};
+    const hp_module *module = hp_module_at(program, callee);
+    if (!module || !hp_module_is_called(module, "libc"))
+        return true;
+    const char *name = hp_describe(program, callee);
+    for (size_t i = 0; i < HP_COUNT(name_parts); i++)
+        if (strstr(name, name_parts[i]))
+            return true;
+    return false;
+}

@@ -16,3 +16,6 @@ typedef struct {
  * NULL. Goroutines do not count. */
 hp_coroutine_sign hp_find_coroutines(hp_program *program, hp_module *also);
 bool hp_uses_coroutines(hp_program *program);
+/* False for the C library's functions, apart from those that switch stacks or run the
+ * program's code. */
+bool hp_call_may_suspend(hp_program *program, uint64_t callee);

@@ -1,154 +1,27 @@
 /* Entering a replacement: what callers count on, and entries with no room for a jump. */
 #include "tests/support/product.h"
 
-static const char clobbering[] =
-    "static void clobber(void) { char text[64]; snprintf(text, sizeof text, \"%f %s\", 1.5, \"x\");"
-    "__asm__ volatile(\"mov $-1, %%rcx; mov %%rcx, %%rdx; mov %%rcx, %%rsi; mov %%rcx, %%rdi; mov "
-    "%%rcx, %%r8; mov %%rcx, %%r9;"
-    "mov %%rcx, %%r10; mov %%rcx, %%r11; .irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; pcmpeqd "
-    "%%xmm\\\\n, %%xmm\\\\n; .endr\" ::: "
-    "\"rcx\", \"rdx\", \"rsi\", \"rdi\", \"r8\", \"r9\", \"r10\", \"r11\", \"xmm0\", \"xmm1\", "
-    "\"xmm2\", \"xmm3\", \"xmm4\", \"xmm5\", \"xmm6\", "
-    "\"xmm7\", \"xmm8\", \"xmm9\", \"xmm10\", \"xmm11\", \"xmm12\", \"xmm13\", \"xmm14\", "
-    "\"xmm15\"); }";
-
-/* `step` is 1 before the patch and 2 after it; the probe gives 1000 or 2000 unless values are lost.
- */
 static const struct {
-    const char *flags, *program, *replacement;
+    const char *flags, *variant;
 } callers[] = {
-    {"",
-     SOURCE(
-         NOINLINE static long step(long x) { return x + 1; } OPAQUE long run(long a, long b, long c,
-                                                                             long d, long e) {
-             long sum = 0;
-             for (long i = 0; i < a; i++)
-                 sum += step(i) - i + (b ^ c) + (d - e) * i;
-             return sum;
-         } PROBE(run) { return run(1000, 5, 5, 7, 7); }),
-     SOURCE(static long fixed(long x) {
-         clobber();
-         return x + 2;
-     })},
-    {"-fno-omit-frame-pointer",
-     SOURCE(
-         NOINLINE static long step(long x) { return x + 1; } OPAQUE long run(double a, double b,
-                                                                             double c) {
-             double sum = 0;
-             for (long i = 0; i < 1000; i++)
-                 sum += (step(i) - i) * a + b * i - c * i;
-             return sum;
-         } PROBE(run) { return run(1, 3, 3); }),
-     SOURCE(static long fixed(long x) {
-         clobber();
-         return x + 2;
-     })},
-    {"-mavx2",
-     SOURCE(
-         typedef long four __attribute__((vector_size(32)));
-         NOINLINE static long step(long x) { return x + 1; } OPAQUE long run(four *in) {
-             four sum = {0}, weight = *in;
-             for (long i = 0; i < 1000; i++) {
-                 long s = step(i) - i;
-                 sum += weight & (four){s, s, s, s};
-             }
-             return sum[3] + sum[2] - sum[1];
-         } PROBE(run) {
-             four in = {3, 3, 3, 3};
-             return run(&in);
-         }),
-     SOURCE(static long fixed(long x) {
-         clobber();
-         __asm__ volatile("vzeroall");
-         return x + 2;
-     })},
-    {"",
-     SOURCE(
-         NOINLINE static long step(long a, long b, long c, long d, long e, long f, long g, long h,
-                                   long i) {
-             return a + b + c + d + e + f + g + h + i;
-         } long (*volatile pointer)(long, long, long, long, long, long, long, long, long) = step;
-         OPAQUE long run(long n, double one) {
-             double sum = 0;
-             for (long i = 0; i < n; i++)
-                 sum += step(i, -i, i, -i, i, -i, i, 1 - n, n - i) * one;
-             return sum;
-         } PROBE(run) { return run(999, 1) + pointer(0, 0, 0, 0, 0, 0, 0, 0, 1); }),
-     SOURCE(
-         static long fixed(long a, long b, long c, long d, long e, long f, long g, long h, long i) {
-             clobber();
-             return 2 * (a + b + c + d + e + f + g + h + i);
-         })},
-    {"-fno-ipa-sra",
-     SOURCE(
-         struct big { long v[40]; }; NOINLINE static long step(struct big b, long i) {
-             return b.v[i];
-         } OPAQUE long run(struct big *b, long n, double one) {
-             double sum = 0;
-             for (long i = 0; i < n; i++)
-                 sum += step(*b, 39 - (i & 1)) * one;
-             return sum;
-         } PROBE(run) {
-             struct big b = {.v[38] = 1, .v[39] = 1};
-             return run(&b, 1000, 1);
-         }),
-     SOURCE(
-         struct big { long v[40]; }; static long fixed(struct big b, long i) {
-             clobber();
-             return 2 * b.v[i];
-         })},
-    /* Through a function that jumps to it, and one that calls it. */
-    {"",
-     SOURCE(
-         NOINLINE static long step(long x) { return x + 1; } NOINLINE static long jumps(long x) {
-             return step(x ^ 1);
-         } NOINLINE static long calls(long x) {
-             return jumps(x) - (x ^ 1);
-         } OPAQUE long run(long a, long b, long c, long d, long e) {
-             long sum = 0;
-             for (long i = 0; i < a; i++)
-                 sum += calls(i) + (b ^ c) + (d - e) * i;
-             return sum;
-         } PROBE(run) { return run(1000, 5, 5, 7, 7); }),
-     SOURCE(static long fixed(long x) {
-         clobber();
-         return x + 2;
-     })},
-    /* The result passes through the old function untouched, and must not be restored. */
-    {"-g",
-     SOURCE(
-         volatile long calls; NOINLINE static double step(double x) {
-             calls++;
-             return x;
-         } OPAQUE long run(double one, double zero) {
-             double sum = 0;
-             for (long i = 0; i < 1000; i++)
-                 sum += step(one) + zero;
-             return sum;
-         } PROBE(run) { return run(1, 0); }),
-     SOURCE(static double fixed(double x) {
-         clobber();
-         return 2 * x;
-     })},
-    /* gcc does not align the stack for a leaf. */
-    {"-O0",
-     SOURCE(
-         static long step(void) { return 1; } static long middle(long x) {
-             return step() * x;
-         } PROBE(run) { return middle(1000); }),
-     SOURCE(static long fixed(void) {
-         clobber();
-         return 2 + (uintptr_t)__builtin_frame_address(0) % 16;
-     })},
+    {"", ""},
+    {"-fno-omit-frame-pointer", "-DDOUBLES"},
+    {"", "-DVECTORS -mavx2"},
+    {"", "-DSTACK_ARGUMENTS"},
+    {"-fno-ipa-sra", "-DSTRUCT_ARGUMENT"},
+    {"", "-DINDIRECT"},
+    {"-g", "-DPASSED_RESULT"},
+    {"-O0", "-DMISALIGNED"},
 };
 
 TEST_EACH(a_replacement_does_not_corrupt_a_caller_that_counts_on_the_old_code, callers) {
-    REQUIRE(!strstr(callers[_i].flags, "avx2") || __builtin_cpu_supports("avx2"),
+    const char *variant = callers[_i].variant;
+    REQUIRE(!strstr(variant, "avx2") || __builtin_cpu_supports("avx2"),
             "the processor has no AVX2");
-    victim target = start_victim_with(format("gcc -O2 -fno-ipa-cp %s", callers[_i].flags),
-                                      callers[_i].program, "");
-    const char *fix = format("%s %s", clobbering, callers[_i].replacement);
-    build_patch("fix", format("%s HOTPATCH_REPLACE(\"step\", fixed);", fix));
+    victim target =
+        start_victim_with(format("gcc -O2 -fno-ipa-cp %s %s", callers[_i].flags, variant),
+                          victim_source("counting_callers.c"), "");
+    build_patch_with("fix", format("gcc -O2 -fPIC %s", variant), patch_source("clobbering_step.c"));
     assert_answer(&target, "run", 1000);
     tell(&target, "spin run 2");
     ctl(0, "apply", &target, "fix.o");
@@ -158,25 +31,14 @@ TEST_EACH(a_replacement_does_not_corrupt_a_caller_that_counts_on_the_old_code, c
 }
 
 TEST(a_retargeted_call_keeps_its_callers_registers) {
-    victim target =
-        start_victim_with("gcc -O2 -fno-ipa-cp",
-                          format("%s %s OPAQUE long other(long x) { clobber(); return x + 2; }",
-                                 callers[0].program, clobbering),
-                          "");
+    victim target = start_victim_with("gcc -O2 -fno-ipa-cp -DWITH_OTHER",
+                                      victim_source("counting_callers.c"), "");
     ctl(0, "redirect", &target, "%s other", find_site(&target, "run", "call", "step"));
     assert_answer(&target, "run", 2000);
 }
 
 TEST(a_doubtful_result_register_is_settled_by_the_patchs_debug_information) {
-    victim target = start_victim_with("gcc -O2 -fno-ipa-cp",
-                                      SOURCE(
-                                          NOINLINE static double step(double x) {
-                                              __asm__ volatile("");
-                                              return x;
-                                          } OPAQUE long run(double one, double zero) {
-                                              return step(one) + zero;
-                                          } PROBE(run) { return run(1, 0); }),
-                                      "");
+    victim target = start_victim_with("gcc -O2 -fno-ipa-cp", victim_source("passed_double.c"), "");
     const char *fix =
         SOURCE(static double fixed(double x) { return 2 * x; } HOTPATCH_REPLACE("step", fixed););
     build_patch("fix", fix);
@@ -232,9 +94,7 @@ TEST_EACH(an_entry_without_room_for_a_jump_is_patched_or_refused, entries) {
         entries[_i].code));
     build_patch("fix",
                 SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("f", fixed);));
-    build_patch("wrap", SOURCE(static long (*old)(long); static long more(long x) {
-                    return old(x) + 1;
-                } HOTPATCH_WRAP("f", more, old);));
+    build_patch("wrap", patch_source("f_plus_one.c"));
     tell(&target, "spin both 2");
     for (int round = 0; round < 4; round++) {
         const char *refusal = round < 2 ? entries[_i].refusal : entries[_i].wrapper_refusal;
@@ -259,13 +119,7 @@ TEST_EACH(an_entry_without_room_for_a_jump_is_patched_or_refused, entries) {
 }
 
 TEST(an_operand_in_a_function_without_a_size_is_not_taken_for_a_jump) {
-    /* Read from its second byte, the helper jumps two bytes into f, and nothing is padding. */
-    victim target = start_victim(SOURCE(
-        __asm__(".text; .p2align 4; .fill 144, 1, 0x50; .type helper, @function; helper: .byte "
-                "0xb8, 0xeb, 5, 0, 0, 0xc3\n"
-                ".intel_syntax noprefix\n" FUNCTION(
-                    f, "push rbx; pop rbx; mov eax, 1; ret") ".att_syntax; .fill 144, 1, 0x50");
-        long f(long); PROBE(f) { return f(x); }));
+    victim target = start_victim(victim_source("sizeless_helper.c"));
     ctl(0, "set", &target, "f 'return 2'");
     assert_answer(&target, "f", 2);
 }
@@ -313,6 +167,19 @@ TEST(a_coroutine_that_is_suspended_in_displaced_code_survives_the_revert) {
     assert_answer(&target, "resume", 2);
     ctl(0, "redirect", &target, "session other_session");
     assert_answer(&target, "resume", 103);
+}
+
+TEST(an_unload_hook_waits_for_a_coroutine_that_is_suspended_in_the_patch) {
+    victim target =
+        start_victim(format("%s OPAQUE void session(long (*step)(void)) { step(); rounds++; }",
+                            victim_source("coroutine.c")));
+    build_patch("fix", patch_source("freeing_session.c"));
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "resume", 1);
+    assert_has(ctl(0, "revert", &target, "fix"), "a coroutine may be suspended at fixed+");
+    assert_answer(&target, "resume", 2);
+    ctl(0, "revert", &target, "fix");
+    assert_answer(&target, "resume", 1004);
 }
 
 TEST(a_process_without_coroutines_gets_no_note_about_them) {
