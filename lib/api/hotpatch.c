@@ -65,7 +65,7 @@ static hp_error *apply(hp_session *session, pid_t pid, const hp_patch_input *inp
     hp_parsed_patch patch;
     HP_TRY(backend->parse(session->arena, input, &patch));
     HP_TRY(hp_check_name(patch.name));
-    HP_TRY(hp_session_open(session, pid, true));
+    HP_TRY(hp_session_open_locked(session, pid));
     return hp_backends_apply(session, backend, &patch);
 }
 
@@ -89,18 +89,18 @@ hotpatch_error *hotpatch_set(hotpatch *handle, pid_t pid, const char *name,
 
 hotpatch_error *hotpatch_revert(hotpatch *handle, pid_t pid, const char *name) {
     hp_session *session = begin(handle);
-    hp_error *error = hp_session_open(session, pid, true);
+    hp_error *error = hp_session_open_locked(session, pid);
     return end(handle, error ? error : hp_backends_revert(session, name));
 }
 
 static hp_error *list_patches(hp_session *session, pid_t pid, const hotpatch_patch **patches) {
     /* Most processes have no record, so the first read is made without the lock. A record that
      * another request is writing can read as damaged then. */
-    hp_error *error = hp_session_open(session, pid, false);
+    hp_error *error = hp_session_open(session, pid);
     if (error && error->code != HOTPATCH_DRIFT)
         return error;
     if (!hp_succeeded(error) || session->records.count) {
-        HP_TRY(hp_session_take_turn(session));
+        HP_TRY(hp_session_lock(session));
         HP_TRY(hp_session_refresh(session));
     }
     return hp_backends_list(session, patches);
@@ -111,7 +111,7 @@ hotpatch_error *hotpatch_list(hotpatch *handle, pid_t pid, const hotpatch_patch 
 }
 
 static hp_error *open_read_only(hotpatch *handle, pid_t pid) {
-    HP_TRY(hp_session_open(begin(handle), pid, false));
+    HP_TRY(hp_session_open(begin(handle), pid));
     return hp_session_load_modules(&handle->session);
 }
 

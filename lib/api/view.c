@@ -80,7 +80,7 @@ static hp_error *confirm_standing(hp_session *session, const hp_backend *backend
         *standing < HOTPATCH_DRIFTED)
         return NULL;
     *standing = HOTPATCH_CHANGING;
-    if (!hp_succeeded(hp_session_take_turn(session)))
+    if (!hp_succeeded(hp_session_lock(session)))
         return NULL;
     hp_error *error = hp_reload_mappings(&session->process);
     error = error ? error : read_standing(session, backend, hash, standing);

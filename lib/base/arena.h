@@ -17,7 +17,7 @@ void hp_arena_clear(hp_arena *arena);
 /* Fails if any allocation has. Ask before acting on text or buffers. */
 hp_error *hp_arena_check(const hp_arena *arena);
 
-/* Zeroed, or NULL. */
+/* Returns zeroed memory, or NULL if there is none. */
 void *hp_allocate(hp_arena *arena, size_t count, size_t size);
 #define HP_NEW(arena, pointer, count)                                                              \
     do {                                                                                           \
@@ -31,7 +31,7 @@ void *hp_allocate(hp_arena *arena, size_t count, size_t size);
 hp_error *hp_defer(hp_arena *arena, void (*release)(void *), void *object);
 hp_error *hp_defer_close(hp_arena *arena, int fd);
 
-/* Never NULL. */
+/* These never return NULL: on failure they give an empty text, and set `exhausted`. */
 HP_PRINTF(2) const char *hp_format(hp_arena *arena, const char *format, ...);
 const char *hp_hex(hp_arena *arena, const void *bytes, size_t size, const char *separator);
 

@@ -25,5 +25,5 @@ void hp_put_at(hp_buffer *buffer, uint64_t address, const void *bytes, size_t si
 uint64_t hp_load(const void *bytes, size_t size);
 int64_t hp_load_signed(const void *bytes, size_t size);
 bool hp_fits_signed(int64_t value, size_t size);
-/* As a signed or as an unsigned number. */
+/* Whether `size` bytes can hold the value, as a signed or as an unsigned number. */
 bool hp_fits(int64_t value, size_t size);

@@ -90,7 +90,7 @@ static hp_error *join_chain(hp_session *session, const hp_record *record, uint64
     int64_t result = 0;
     if (last == own)
         return NULL;
-    HP_TRY(hp_session_borrow(session, NULL, hp_now() + HP_SECOND, &thread));
+    HP_TRY(hp_session_borrow(session, hp_now() + HP_SECOND, &thread));
     hp_error *error =
         hp_run_writer(process, &thread, hp_workspace_of(record), steps, HP_COUNT(steps), &result);
     hp_session_give_back(session, &thread);

@@ -3,5 +3,5 @@
 
 #include "commit/session.h"
 
-/* Where that cannot be arranged the patch does without, perhaps with a notice. */
+/* Not every process can be told. The patch is applied all the same, perhaps with a notice. */
 hp_error *hp_announce_to_debuggers(hp_session *session, hp_record *record);

@@ -5,5 +5,5 @@
 #include "patch/request/edit.h"
 
 hp_error *hp_apply(hp_session *session, const hp_request *request);
-/* NULL reverts all. */
+/* A NULL name reverts every patch. */
 hp_error *hp_revert(hp_session *session, const char *name);

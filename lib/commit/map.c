@@ -41,7 +41,7 @@ hp_error *hp_run_mapping_calls(hp_session *session, const hp_syscalls *calls, in
     /* This write has the kernel copy the slot's page now, and not while a thread is held. */
     HP_TRY(hp_wipe(&session->process, hp_span(slot, 1)));
     for (size_t done = 0, count = 0; done < calls->count && *result == 0; done += count) {
-        HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
+        HP_TRY(hp_session_borrow(session, session->deadline, &thread));
         /* A thread that has work to do gets back to it between the calls. */
         count = thread.was_running ? 1 : calls->count - done;
         /* The filter is asked about all calls, so that refusing the last leaves no mapping. */

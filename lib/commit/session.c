@@ -14,7 +14,7 @@ hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
     return hp_fail(HOTPATCH_FAILED, "cancelled");
 }
 
-hp_error *hp_session_take_turn(hp_session *session) {
+hp_error *hp_session_lock(hp_session *session) {
     if (hp_is_in_exec(&session->process))
         return hp_fail(HOTPATCH_BUSY, "it is in the middle of an exec");
     /* The parent's threads would run on through every write. */
@@ -32,16 +32,24 @@ hp_error *hp_session_take_turn(hp_session *session) {
     return NULL;
 }
 
-hp_error *hp_session_open(hp_session *session, pid_t pid, bool exclusive) {
+static hp_error *open_process(hp_session *session, pid_t pid) {
     session->program = (hp_program){.arena = session->arena, .process = &session->process};
     HP_TRY(hp_process_open(session->arena, pid, session->options.owner, &session->process));
     session->process.ignore_seccomp = session->options.ignore_seccomp;
     session->process.timeout = hp_max(session->options.timeout_ns, HP_SECOND);
-    if (exclusive) {
-        hp_avoid_busy_processors(&session->process);
-        hp_sleep_precisely(&session->process);
-        HP_TRY(hp_session_take_turn(session));
-    }
+    return NULL;
+}
+
+hp_error *hp_session_open(hp_session *session, pid_t pid) {
+    HP_TRY(open_process(session, pid));
+    return hp_session_refresh(session);
+}
+
+hp_error *hp_session_open_locked(hp_session *session, pid_t pid) {
+    HP_TRY(open_process(session, pid));
+    hp_avoid_busy_processors(&session->process);
+    hp_sleep_precisely(&session->process);
+    HP_TRY(hp_session_lock(session));
     return hp_session_refresh(session);
 }
 
@@ -114,9 +122,8 @@ hp_error *hp_session_borrow_if(hp_session *session, hp_thread_filter *accept, vo
     return NULL;
 }
 
-hp_error *hp_session_borrow(hp_session *session, hp_thread_filter *accept, uint64_t deadline,
-                            hp_thread *thread) {
-    return hp_session_borrow_if(session, accept, session, deadline, thread);
+hp_error *hp_session_borrow(hp_session *session, uint64_t deadline, hp_thread *thread) {
+    return hp_session_borrow_if(session, NULL, NULL, deadline, thread);
 }
 
 void hp_session_give_back(hp_session *session, hp_thread *thread) {

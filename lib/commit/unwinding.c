@@ -15,7 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* A patch without a stack has only code that no thread dwells in. */
+/* A patch that has no stack makes no calls, so no exception can pass through it. */
 static bool has_frames(const hp_record *record) {
     return record->header.stack_top && hp_size(record->header.frames);
 }
@@ -93,7 +93,7 @@ static hp_error *write_live(hp_session *session, const hp_record *record, const 
         HP_PUSH(&scratch, &moves, (hp_move){.write = *route, .record = &lender, .site = &site});
     hp_thread thread;
     int64_t result = 0;
-    HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
+    HP_TRY(hp_session_borrow(session, session->deadline, &thread));
     hp_error *error = hp_write_from_inside(session, &thread, moves.items, moves.count, &result);
     hp_session_give_back(session, &thread);
     if (error && error->code != HOTPATCH_REFUSED)

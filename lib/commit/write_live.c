@@ -121,7 +121,7 @@ static hp_error *read_back(hp_session *session, hp_transition *transition) {
 static hp_error *borrow_and_write(hp_session *session, const hp_transition *transition,
                                   const hp_watch *watch, int64_t *result) {
     hp_thread thread;
-    HP_TRY(hp_session_borrow(session, NULL, session->deadline, &thread));
+    HP_TRY(hp_session_borrow(session, session->deadline, &thread));
     hp_error *error = hp_watch_check(session, watch);
     if (!error)
         error = hp_write_from_inside(session, &thread, transition->moves.items,

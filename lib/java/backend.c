@@ -62,7 +62,7 @@ static hp_error *list(hp_session *session, const hotpatch_patch **patches) {
     HP_TRY(open_jvm(session, &jvm));
     if (!jvm.ledger.count)
         return NULL;
-    HP_TRY(hp_session_take_turn(session));
+    HP_TRY(hp_session_lock(session));
     jvm.attach_mode = session->options.dry_run ? HP_ATTACH_IF_LISTENING : HP_ATTACH_OR_SIGNAL;
     hp_error *error = hp_java_list(&jvm, patches);
     hp_agent_close(jvm.agent);

@@ -122,7 +122,7 @@ TEST_EACH(sites_agree_with_objdump, modules) {
     AWAIT(access("redis.sock", F_OK) == 0);
     HP_SCRATCH(arena);
     hp_session session = {.arena = &arena};
-    ck_assert(!hp_session_open(&session, server.pid, false) && !hp_session_load_modules(&session));
+    ck_assert(!hp_session_open(&session, server.pid) && !hp_session_load_modules(&session));
     comparison all = {0};
     HP_EACH (module, &session.program.modules) {
         if (strncmp(module->name, modules[_i], strlen(modules[_i])) != 0)
