@@ -1,8 +1,8 @@
 #include "commit/report.h"
 
-#include "patch/plan/survey.h"
 #include "patch/record/dependencies.h"
 #include "patch/record/occupants.h"
+#include "patch/sites/show.h"
 #include "program/resolve.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The sites that we find in libc and redis-server, against what binutils sees there. */
 #include "commit/session.h"
-#include "patch/plan/plan.h"
+#include "patch/sites/kind.h"
 #include "tests/support/product.h"
 
 #include <ctype.h>

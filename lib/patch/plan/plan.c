@@ -1,213 +1,184 @@
-/* The order of planning, and the checks that concern several sites. */
 #include "patch/plan/plan.h"
 
+#include "patch/checks/checks.h"
+#include "patch/entry/entry.h"
+#include "patch/link/externs.h"
+#include "patch/registers/registers.h"
+#include "patch/sites/generated.h"
+#include "patch/sites/locate.h"
+#include "patch/sites/methods.h"
+#include "patch/sites/value.h"
+#include "patch/sites/zones.h"
+
 #include <sha2.h>
-#include <string.h>
 
-enum {
-    MAX_REDIRECT_CHAIN = 64
-};
-
-hp_error *hp_add_zones(hp_plan *plan, const hp_function *function, uint64_t when) {
-    hp_ranges pieces = {0};
-    HP_TRY(hp_function_pieces(plan->program, function, &pieces));
-    HP_EACH (piece, &pieces)
-        HP_PUSH(plan->arena, &plan->zones, (hp_zone){*piece, when});
-    return NULL;
-}
-
-static hp_error *add_waits(hp_plan *plan) {
-    hp_function function;
-    HP_EACH (name, &plan->request.off_stack) {
-        hp_place place;
-        HP_TRY(hp_resolve(plan->program, *name, &place));
-        if (!hp_function_at(plan->program, place.address, &function))
-            return hp_refuse("%s is not a function whose bounds are known", *name);
-        HP_TRY(hp_add_zones(plan, &function, HP_ZONE_APPLY | HP_ZONE_REVERT | HP_ZONE_ALWAYS));
+static hp_error *locate_sites(hp_plan *plan, hp_managed_runtimes *runtimes, hp_strings *methods) {
+    hp_request *request = &plan->request;
+    for (size_t i = 0; i < plan->options->off_stack_count; i++)
+        HP_PUSH(plan->arena, &request->off_stack, plan->options->off_stack[i]);
+    hp_method_expansion expansion = {plan->program, runtimes, .references = &plan->references};
+    HP_TRY(hp_expand_methods(&expansion, &request->edits));
+    request->edits = expansion.edits;
+    *methods = expansion.methods;
+    hp_locator locator = {plan->program, runtimes, .names_readers = request->off_stack.count > 0,
+                          .zones = &plan->zones};
+    HP_EACH (edit, &request->edits) {
+        hp_planned planned;
+        HP_TRY(hp_locate_site(&locator, edit, &planned));
+        HP_PUSH(plan->arena, &plan->sites, planned);
     }
-    HP_EACH (planned, &plan->sites)
-        if (planned->site.kind == HP_SITE_ENTRY && planned->value.is_address &&
-            !planned->value.in_patch &&
-            hp_function_at(plan->program, planned->value.number, &function))
-            HP_TRY(hp_add_zones(plan, &function, HP_ZONE_REVERT));
     return NULL;
 }
 
-typedef struct {
-    hp_range range;
-    const hp_site *site;
-    const char *owner; /* NULL for this plan's */
-    hp_planned *planned;
-} claim;
-
-typedef HP_VECTOR(claim) claims;
-
-static int compare_claims(const void *left, const void *right) {
-    const claim *a = left;
-    const claim *b = right;
-    if (a->range.start != b->range.start)
-        return hp_compare(a->range.start, b->range.start);
-    return hp_compare((uintptr_t)a->planned, (uintptr_t)b->planned);
-}
-
-static bool same_value(const hp_planned *a, const hp_planned *b) {
-    return a->site.kind == HP_SITE_ENTRY && b->site.kind == HP_SITE_ENTRY &&
-           a->edit->action == b->edit->action && a->edit->action != HP_WRAP &&
-           a->value.number == b->value.number &&
-           a->value.pointer.symbol == b->value.pointer.symbol &&
-           a->value.pointer.addend == b->value.pointer.addend;
-}
-
-/* Aliases may each be given the same replacement. */
-static hp_error *merge_aliases(hp_plan *plan) {
-    claims starts = {0};
+static hp_error *link_object(hp_plan *plan) {
+    const hp_object *object = plan->request.object;
+    hp_scope scope = {.is_dynamic = plan->request.is_rebuilt};
     HP_EACH (planned, &plan->sites)
-        HP_PUSH(plan->arena, &starts,
-                (claim){hp_span(planned->site.address, 1), .planned = planned});
-    HP_SORT(&starts, compare_claims);
-    for (size_t i = starts.count; i-- > 1;) {
-        hp_planned *first = starts.items[i - 1].planned;
-        hp_planned *second = starts.items[i].planned;
-        if (first->site.address != second->site.address || first->site.kind != second->site.kind)
-            continue;
-        if (!same_value(first, second))
-            return hp_refuse("%s and %s are the same site, and cannot both be changed",
-                             first->edit->place, second->edit->place);
-        HP_PUSH(plan->arena, &plan->named, second->place.symbol);
-        second->edit = NULL;
-    }
-    size_t kept = 0;
-    HP_EACH (planned, &plan->sites)
-        if (planned->edit)
-            plan->sites.items[kept++] = *planned;
-    plan->sites.count = kept;
-    return NULL;
+        HP_TRY(hp_scope_add(plan->arena, &scope, &planned->place));
+    HP_TRY(hp_link_object(plan->program, plan->records, &scope, object, &plan->link));
+    return hp_read_inlining(plan->arena, object, &plan->inlining);
 }
 
-static hp_error *collect_claims(hp_plan *plan, claims *all) {
+/* `replaced` gains all pieces of the functions whose entries change. */
+static hp_error *plan_entries(hp_plan *plan, hp_ranges *replaced) {
+    hp_entry_plans entries = {0};
+    HP_EACH (planned, &plan->sites)
+        if (hp_is_entry(planned))
+            HP_PUSH(plan->arena, &entries,
+                    (hp_entry_plan){.name = planned->edit->place,
+                                    .address = planned->place.address,
+                                    .symbol = planned->place.symbol,
+                                    .is_wrapped = planned->edit->action == HP_WRAP,
+                                    .function = planned->function,
+                                    .site = planned->site});
+    HP_TRY(hp_plan_function_entries(plan->program, plan->records, &entries, plan->sites.count,
+                                    &plan->references));
+    size_t next = 0;
     HP_EACH (planned, &plan->sites) {
-        const hp_site *sites[] = {&planned->site, &planned->hop};
-        for (size_t i = 0; i < HP_COUNT(sites); i++)
-            if (sites[i]->size)
-                HP_PUSH(
-                    plan->arena, all,
-                    (claim){hp_span(sites[i]->address, sites[i]->size), sites[i], NULL, planned});
+        if (!hp_is_entry(planned))
+            continue;
+        HP_ASSERT(next < entries.count);
+        const hp_entry_plan *entry = &entries.items[next++];
+        planned->function = entry->function;
+        planned->site = entry->site;
+        planned->hop = entry->hop;
+        planned->displaced = entry->displaced;
+        HP_EACH (piece, &entry->pieces) {
+            HP_PUSH(plan->arena, replaced, *piece);
+            HP_PUSH(plan->arena, &plan->zones, (hp_zone){*piece, entry->zone});
+        }
     }
-    HP_EACH (record, plan->records)
-        HP_EACH (site, &(*record)->sites)
-            if ((*record)->is_on && hp_site_is_mapped(plan->program->process, site))
-                HP_PUSH(plan->arena, all,
-                        (claim){hp_span(site->address, site->size), site,
-                                (*record)->header.name.text, NULL});
-    HP_SORT(all, compare_claims);
+    hp_ranges_merge(replaced);
     return NULL;
 }
 
-/* Edits stack only on the very same site. */
-static hp_error *check_overlaps(const claims *all) {
-    for (size_t i = 0; i < all->count; i++) {
-        const claim *a = &all->items[i];
-        for (const claim *b = a + 1; b < all->items + all->count && b->range.start < a->range.end;
-             b++) {
-            const claim *own = b->planned ? b : a;
-            const claim *other = b->planned ? a : b;
-            bool stacks = other->owner && a->range.start == b->range.start &&
-                          a->range.end == b->range.end && a->site->kind == b->site->kind;
-            if (!own->planned || stacks)
-                continue;
-            if (!other->planned)
-                return hp_refuse(
-                    "%s overlaps %s, which the patch %s has changed; revert that first",
-                    own->planned->edit->place, other->site->place.text, other->owner);
-            return hp_refuse("%s and %s overlap, and cannot both be changed",
-                             other->planned->edit->place, own->planned->edit->place);
+static hp_error *check_expectations(const hp_evaluator *evaluator, hp_planned_list *sites) {
+    HP_EACH (planned, sites) {
+        if (planned->edit->expect) {
+            HP_TRY(hp_check_expectation(evaluator, planned));
+            planned->site.flags |= HP_SITE_EXPECTED;
         }
     }
     return NULL;
 }
 
-/* Where a call of this function will arrive next, or 0 if it is not redirected to another. */
-static uint64_t redirected_to(const hp_plan *plan, const claims *all, uint64_t function) {
-    hp_instruction first;
-    if (hp_instruction_at(plan->program, function, &first) && first.is_landing_pad)
-        function += first.size;
-    uint64_t next = 0;
-    for (size_t i = HP_RANK(all, function); i > 0 && all->items[i - 1].range.start == function;
-         i--) {
-        const claim *found = &all->items[i - 1];
-        const hp_site *site =
-            found->site->kind == HP_SITE_HOP && found->owner ? found->site - 1 : found->site;
-        if (found->planned && found->planned->site.kind == HP_SITE_ENTRY)
-            return found->planned->value.is_address ? found->planned->value.number : 0;
-        if (found->owner && site->kind == HP_SITE_ENTRY && !plan->options->replace)
-            next = site->destination;
-    }
-    return next;
-}
-
-static hp_error *check_together(hp_plan *plan) {
-    claims all = {0};
-    HP_TRY(collect_claims(plan, &all));
-    HP_TRY(check_overlaps(&all));
-    HP_EACH (planned, &plan->sites) {
-        hp_site_kind kind = planned->site.kind;
-        uint64_t start = planned->function.range.start;
-        if (kind != HP_SITE_ENTRY && start && hp_is_code_kind(kind) &&
-            redirected_to(plan, &all, start))
-            hp_notice(plan->program,
-                      "%s lies in a function that is replaced, and acts only where the old "
-                      "code still runs",
-                      planned->edit->place);
-        uint64_t at = kind == HP_SITE_ENTRY ? redirected_to(plan, &all, start) : 0;
-        for (int steps = 0; at; steps++, at = redirected_to(plan, &all, at))
-            if (at == start || steps == MAX_REDIRECT_CHAIN)
-                return hp_refuse(
-                    "redirecting %s to %s makes a circle, in which calls would spin for ever",
-                    planned->edit->place, planned->edit->value.text);
-    }
-    return NULL;
-}
-
-/* Edits are the same if they do the same, however they were spelled. */
-static void hash_edits(hp_plan *plan) {
+/* Two requests get one hash if they do the same, however they were spelled. */
+static void hash_edits(const hp_planned_list *sites, uint8_t digest[HP_HASH_SIZE]) {
     SHA2_CTX hash;
     SHA256Init(&hash);
-    HP_EACH (planned, &plan->sites) {
-        const uint64_t facts[] = {planned->site.address, planned->site.kind,
-                                  planned->site.size,    planned->edit->action,
-                                  planned->value.number, planned->second.number};
+    HP_EACH (planned, sites) {
+        const uint64_t facts[] = {planned->site.address,        planned->site.kind,
+                                  planned->site.size,           planned->edit->action,
+                                  planned->values.first.number, planned->values.second.number};
         SHA256Update(&hash, (const uint8_t *)facts, sizeof facts);
     }
-    SHA256Final(plan->request.hash, &hash);
+    SHA256Final(digest, &hash);
 }
 
 hp_error *hp_plan_sites(hp_plan *plan) {
-    HP_TRY(hp_check_pin(plan));
-    for (size_t i = 0; i < plan->options->off_stack_count; i++)
-        HP_PUSH(plan->arena, &plan->request.off_stack, plan->options->off_stack[i]);
-    HP_TRY(hp_expand_methods(plan));
-    HP_EACH (edit, &plan->request.edits) {
-        hp_planned planned = {.edit = edit};
-        HP_TRY(hp_locate_site(plan, &planned));
-        HP_PUSH(plan->arena, &plan->sites, planned);
-    }
+    hp_program *program = plan->program;
+    hp_managed_runtimes runtimes = {0};
+    hp_strings methods = {0};
+    hp_symbol_list also_named = {0};
+    const hp_evaluator evaluator = {program, &runtimes, plan->records, &plan->link};
+    const hp_checked checked = {program, plan->options, plan->records, &plan->request,
+                                &plan->sites};
+    hp_copy_search copies = {&plan->references, &also_named, .zones = &plan->zones};
+
+    HP_TRY(hp_check_pin(program, &plan->request));
+    HP_TRY(locate_sites(plan, &runtimes, &methods));
     if (plan->request.object)
-        HP_TRY(hp_hand_to_linker(plan));
+        HP_TRY(link_object(plan));
     HP_EACH (planned, &plan->sites)
-        HP_TRY(hp_evaluate_values(plan, planned));
-    HP_TRY(merge_aliases(plan));
-    HP_TRY(hp_hand_over_entries(plan));
-    HP_EACH (planned, &plan->sites) {
-        if (!planned->edit->expect)
-            continue;
-        planned->site.flags |= HP_SITE_EXPECTED;
-        HP_TRY(hp_check_expectation(plan, planned));
-    }
-    HP_TRY(check_together(plan));
-    HP_TRY(hp_check_copies(plan));
-    HP_TRY(add_waits(plan));
-    HP_TRY(hp_note_generated_code(plan));
+        HP_TRY(hp_evaluate_values(&evaluator, planned, &planned->values));
+    HP_TRY(hp_merge_aliases(plan->arena, &plan->sites, &also_named));
+    HP_TRY(hp_check_languages(&checked));
+    HP_TRY(plan_entries(plan, &copies.replaced));
+
+    HP_TRY(check_expectations(&evaluator, &plan->sites));
+    HP_TRY(hp_check_conflicts(&checked));
+    HP_NEW(plan->arena, plan->returns, plan->sites.count);
+    copies.returns = plan->returns;
+    HP_TRY(hp_check_copies(&checked, &copies));
+    HP_TRY(hp_check_results(&checked, plan->returns));
+    HP_TRY(hp_note_copied_statics(&checked));
+
+    HP_TRY(hp_add_named_zones(program, &plan->request.off_stack, &plan->zones));
+    HP_TRY(hp_add_destination_zones(program, &plan->sites, &plan->zones));
+    HP_TRY(hp_note_generated_code(program, &methods, &plan->sites, &plan->facts));
     if (!plan->request.object)
-        hash_edits(plan);
+        hash_edits(&plan->sites, plan->request.hash);
     return hp_arena_check(plan->arena);
+}
+
+/* `code` holds the patch's code, linked at provisional addresses. */
+static hp_error *plan_registers(hp_plan *plan, const hp_buffer *code) {
+    hp_redirections redirections = {0};
+    HP_EACH (planned, &plan->sites) {
+        hp_action action = planned->edit->action;
+        hp_value value = planned->values.first;
+        if ((!hp_sets_code(action) && action != HP_RETURN) ||
+            (!hp_is_entry(planned) && hp_traits_of(planned)->holder != HP_IN_TARGET))
+            continue;
+        hp_redirection one = {.name = planned->edit->place,
+                              .destination_name = planned->edit->value.text,
+                              .site = &planned->site,
+                              .function = &planned->function,
+                              .instruction = &planned->instruction,
+                              .leads_to = value.in_patch ? HP_TO_PATCH : HP_TO_PROGRAM,
+                              .destination = hp_value_of(&plan->link, value),
+                              .pointer = value.pointer,
+                              .returns = plan->returns[planned - plan->sites.items],
+                              .preservation = &planned->preservation};
+        if (action == HP_RETURN)
+            one.leads_to = HP_TO_CONSTANT;
+        HP_PUSH(plan->arena, &redirections, one);
+    }
+    bool has_code = plan->request.object != NULL;
+    return hp_plan_preservation(&(hp_register_query){.program = plan->program,
+                                                     .records = plan->records,
+                                                     .references = &plan->references,
+                                                     .redirections = &redirections,
+                                                     .link = has_code ? &plan->link : NULL,
+                                                     .code = has_code ? code : NULL,
+                                                     .is_rebuilt = plan->request.is_rebuilt});
+}
+
+hp_error *hp_plan_place(hp_plan *plan) {
+    const hp_blueprint blueprint = {plan->program, plan->records, &plan->request,  &plan->sites,
+                                    &plan->zones,  &plan->facts,  &plan->inlining, &plan->link};
+    hp_placement placement;
+    HP_TRY(hp_form_areas(&blueprint, &placement));
+    /* The register analysis needs linked code, and its result holds for every address. */
+    if (!plan->record) {
+        HP_TRY(hp_assemble(&blueprint, &placement));
+        HP_TRY(plan_registers(plan, &placement.areas.items[0].code));
+    }
+    HP_TRY(hp_choose_addresses(&blueprint, &placement));
+    plan->areas = placement.areas;
+    plan->data = placement.data;
+    plan->stack_guard = placement.stack_guard;
+    plan->record = placement.record;
+    plan->reused = placement.reused;
+    return NULL;
 }

@@ -1,6 +1,7 @@
 /* Edits as people type them: SITE is PLACE[/KIND], VALUE a number, a place or a keyword. */
 #include "patch/request/edit.h"
 
+#include "patch/sites/kind.h"
 #include "program/place_name.h"
 
 #include <string.h>
@@ -20,8 +21,6 @@ static bool take_kind(const char *word, hp_edit *edit) {
         const char *word;
         hp_edit edit;
     } spellings[] = {
-        {"imm", {.kind = HP_SITE_IMMEDIATE}},
-        {"disp", {.kind = HP_SITE_DISPLACEMENT}},
         {"8", {.kind = HP_SITE_DATA, .width = 1}},
         {"16", {.kind = HP_SITE_DATA, .width = 2}},
         {"32", {.kind = HP_SITE_DATA, .width = 4}},
@@ -36,13 +35,8 @@ static bool take_kind(const char *word, hp_edit *edit) {
             return true;
         }
     }
-    for (hp_site_kind kind = HP_SITE_ENTRY; kind < HP_SITE_HOP; kind++) {
-        if (strcasecmp(word, hp_site_kind_name(kind)) == 0) {
-            edit->kind = kind;
-            return true;
-        }
-    }
-    return false;
+    edit->kind = hp_kind_named(word);
+    return edit->kind != HP_SITE_ANY;
 }
 
 hp_error *hp_edit_at(hp_arena *arena, const char *site, hp_edit *edit) {
@@ -57,7 +51,14 @@ hp_error *hp_edit_at(hp_arena *arena, const char *site, hp_edit *edit) {
     return NULL;
 }
 
-bool hp_split_pair(hp_arena *arena, const char *text, hp_operand *first, hp_operand *second) {
+const char *hp_edit_full_place(hp_arena *arena, const hp_edit *edit) {
+    bool needs_suffix =
+        edit->kind == HP_SITE_IMPORT && !strpbrk(edit->place, "@+") && !strstr(edit->place, "0x");
+    return hp_format(arena, "%s%s", edit->place, needs_suffix ? "@got" : "");
+}
+
+/* Splits "a,b" at a comma outside brackets. False if there is none. */
+static bool split_pair(hp_arena *arena, const char *text, hp_operand *first, hp_operand *second) {
     int depth = 0;
     for (const char *at = text; *at; at++) {
         depth += (*at == '(' || *at == '<') - (*at == ')' || *at == '>');
@@ -92,10 +93,24 @@ static hp_error *take_value(hp_arena *arena, const char *typed, hp_edit *edit) {
     }
     if (!*text)
         return hp_refuse("the value for %s is incomplete: \"%s\"", edit->place, typed);
-    if (edit->kind != HP_SITE_PAIR)
+    if (!hp_traits(edit->kind)->has_two_values)
         edit->value = (hp_operand){HP_TEXT_OPERAND, .text = text};
-    else if (!hp_split_pair(arena, text, &edit->value, &edit->second))
+    else if (!split_pair(arena, text, &edit->value, &edit->second))
         return hp_refuse("%s is a pair, and takes two values: FIRST,SECOND", edit->place);
+    return NULL;
+}
+
+hp_error *hp_parse_expectation(hp_arena *arena, const hp_edit *edit, hp_site_kind kind,
+                               hp_operand operands[2]) {
+    const hp_kind_traits *traits = hp_traits(kind);
+    const char *text = hp_trimmed(arena, edit->expect, strlen(edit->expect));
+    if (!text)
+        return hp_out_of_memory();
+    bool is_nop = traits->is_code && strcasecmp(text, "nop") == 0;
+    operands[0] = (hp_operand){is_nop ? HP_NO_OPERAND : HP_TEXT_OPERAND, .text = text};
+    operands[1] = (hp_operand){HP_NO_OPERAND, .text = ""};
+    if (traits->has_two_values && !split_pair(arena, text, &operands[0], &operands[1]))
+        return hp_refuse("%s is a pair, and --expect takes two values: FIRST,SECOND", edit->place);
     return NULL;
 }
 

@@ -31,21 +31,30 @@ typedef struct {
     hp_pointer pointer;
 } hp_operand;
 
+typedef enum {
+    HP_INTEGER,
+    HP_FLOAT,
+    HP_TABLE_OFFSET, /* an address, stored as its distance from the start of the table */
+} hp_slot_format;
+
 typedef struct {
     const char *place;
-    hp_site_kind kind; /* HP_SITE_ANY leaves it to the place */
-    bool is_redirect;  /* only an entry or a transfer of control will do */
-    uint8_t width;     /* of a data slot, if stated */
-    enum {
-        HP_INTEGER,
-        HP_FLOAT,
-        HP_TABLE_OFFSET
-    } format;
+    hp_site_kind kind;     /* HP_SITE_ANY if the code at the place decides */
+    bool is_redirect;      /* the site must be an entry or a transfer of control */
+    uint8_t width;         /* of a data slot, if stated */
+    hp_slot_format format; /* as stated; HP_INTEGER if none is */
     hp_action action;
     hp_operand value, second;
     const char *expect;
     hp_return_kind returns; /* where the patch file states it */
 } hp_edit;
+
+typedef HP_VECTOR(hp_edit) hp_edit_list;
+
+/* Whether the action sends control to the code that the value names. */
+static inline bool hp_sets_code(hp_action action) {
+    return action == HP_SET || action == HP_WRAP;
+}
 
 typedef struct {
     const char *place;
@@ -60,9 +69,9 @@ typedef struct {
     /* It comes from comparing two whole builds, which has found every copy of the old code. */
     bool is_rebuilt;
     hp_strings cves;
-    uint8_t hash[HP_HASH_SIZE]; /* of the file; for edits the plan works it out */
+    uint8_t hash[HP_HASH_SIZE]; /* of the file; for edits, planning computes it */
     hp_object *object;          /* NULL for edits */
-    HP_VECTOR(hp_edit) edits;
+    hp_edit_list edits;
     hp_strings off_stack;
     HP_VECTOR(hp_pointer) load_hooks, unload_hooks;
 } hp_request;
@@ -72,10 +81,13 @@ hp_error *hp_request_from_edits(hp_arena *arena, const char *name, const hotpatc
 hp_error *hp_request_from_patch(hp_arena *arena, const char *name, const void *bytes, size_t size,
                                 hp_request *request);
 
-/* An edit of this SITE, as yet without a value. */
+/* Parses PLACE[/KIND] into an edit that has no value yet. */
 hp_error *hp_edit_at(hp_arena *arena, const char *site, hp_edit *edit);
-/* Splits "a,b" at a comma outside brackets. False if there is none. */
-bool hp_split_pair(hp_arena *arena, const char *text, hp_operand *first, hp_operand *second);
-/* "price_fixed", "return 0", "never". */
+/* The place to look up: an import may be named without its "@got". */
+const char *hp_edit_full_place(hp_arena *arena, const hp_edit *edit);
+/* Parses --expect, once the site's kind is known. An absent operand has no form. */
+hp_error *hp_parse_expectation(hp_arena *arena, const hp_edit *edit, hp_site_kind kind,
+                               hp_operand operands[2]);
+/* The new value as it is shown: "price_fixed", "return 0", "never". */
 const char *hp_edit_value(hp_arena *arena, const hp_edit *edit);
 const char *hp_pointer_name(hp_arena *arena, const hp_object *object, hp_pointer pointer);

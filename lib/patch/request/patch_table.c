@@ -1,5 +1,7 @@
 /* Edits as a patch file lists them. */
 #include "patch/request/edit.h"
+#include "patch/request/literal.h"
+#include "patch/sites/kind.h"
 
 #include <ctype.h>
 #include <hotpatch/patch.h>
@@ -47,6 +49,17 @@ static hp_operand pointer_operand(hp_arena *arena, const hp_object *object, hp_p
                         .pointer = pointer};
 }
 
+/* HOTPATCH_DATA passes a floating-point value as its spelling, with its integer part as the number.
+ * A whole value is spelled anew, so that 1e6 suits an integer variable too. */
+static hp_operand real_operand(hp_arena *arena, const hp_entry *entry) {
+    long double real = 0;
+    bool is_whole = hp_parse_real(entry->text, sizeof real, &real) && entry->number != 0 &&
+                    real == (long double)entry->number;
+    return (hp_operand){HP_TEXT_OPERAND, .text = is_whole
+                                                     ? hp_format(arena, "%" PRId64, entry->number)
+                                                     : entry->text};
+}
+
 static hp_section_role role_at(const hp_object *object, hp_pointer pointer, uint64_t size) {
     const hp_object_symbol *symbol = &object->symbols.items[pointer.symbol];
     const hp_section *section = &object->sections.items[symbol->section];
@@ -64,12 +77,14 @@ static hp_error *add_edit(hp_arena *arena, const hp_entry *entry, hp_request *re
     int form = meanings[entry->operation].form;
     if (form == HP_POINTER_OPERAND)
         edit.value = pointer_operand(arena, object, entry->pointer);
+    else if (entry->operation == HOTPATCH_OP_DATA && entry->text)
+        edit.value = real_operand(arena, entry);
     else if (form == HP_NUMBER_OPERAND)
         edit.value = (hp_operand){HP_NUMBER_OPERAND, hp_format(arena, "%" PRId64, entry->number),
                                   .number = entry->number};
     else if (form == HP_TEXT_OPERAND)
         edit.value = (hp_operand){HP_TEXT_OPERAND, .text = entry->text ? entry->text : ""};
-    if (edit.kind == HP_SITE_PAIR || edit.action == HP_WRAP)
+    if (hp_traits(edit.kind)->has_two_values || edit.action == HP_WRAP)
         edit.second = pointer_operand(arena, object, entry->second);
     if (edit.action == HP_WRAP && role_at(object, entry->second, sizeof(uint64_t)) != HP_DATA)
         return hp_refuse("the wrapper of %s needs a function-pointer variable of the patch's own",

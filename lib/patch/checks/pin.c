@@ -1,5 +1,5 @@
-/* Holds a patch to the build, and the bytes, that it was made for. */
-#include "patch/plan/plan.h"
+/* Refuses a pinned patch unless the process has the build and the bytes that it was made for. */
+#include "patch/checks/checks.h"
 
 #include <errno.h>
 #include <string.h>
@@ -48,9 +48,7 @@ static hp_error *check_original(hp_program *program, const hp_pinned_bytes *pinn
                      pinned->hex + same);
 }
 
-hp_error *hp_check_pin(hp_plan *plan) {
-    const hp_request *request = &plan->request;
-    hp_program *program = plan->program;
+hp_error *hp_check_pin(hp_program *program, const hp_request *request) {
     bool is_loaded = false;
     HP_EACH (module, &program->modules) {
         if (request->build_id && strcmp(module->image->build_id, request->build_id) == 0) {

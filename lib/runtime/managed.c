@@ -1,8 +1,9 @@
-/* Memory in which a runtime would not bear our writes. */
-#include "java/names.h"
-#include "patch/plan/plan.h"
+#include "runtime/managed.h"
+
 #include "program/generated.h"
+#include "program/resolve.h"
 #include "runtime/hotspot.h"
+#include "runtime/v8.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -11,29 +12,41 @@
     "`redirect PID java:CLASS.METHOD java:CLASS.METHOD` and `apply PID Fixed.class` have the JVM " \
     "make the change."
 
-static hp_error *find_runtimes(hp_plan *plan) {
+static hp_error *find_runtimes(hp_program *program, hp_managed_runtimes *runtimes) {
     hp_vm vm;
-    hp_matches v8 = {0};
-    if (plan->runtimes.are_known)
+    if (runtimes->are_known)
         return NULL;
-    HP_TRY(hp_vm_open(plan->program, &vm));
-    HP_EACH (module, &plan->program->modules)
-        HP_TRY(hp_match_name(plan->program, module, "_ZN2v87Isolate10GetCurrentEv", &v8));
-    plan->runtimes =
-        (hp_runtimes){true, v8.count > 0, vm.library ? hp_vm_code_cache(&vm) : (hp_range){0}};
+    HP_TRY(hp_vm_open(program, &vm));
+    HP_TRY(hp_has_v8(program, &runtimes->has_v8));
+    runtimes->hotspot_code = vm.library ? hp_vm_code_cache(&vm) : (hp_range){0};
+    runtimes->are_known = true;
     return NULL;
 }
 
+bool hp_is_osr_tag(const char *tag) {
+    return strstr(tag, "OSR") != NULL;
+}
+
+bool hp_names_java_method(const char *text) {
+    static const char prefix[] = "java:";
+    text += strspn(text, " \t");
+    if (strncasecmp(text, prefix, strlen(prefix)) != 0)
+        return false;
+    const char *rest = text + strlen(prefix);
+    const char *colon = strchr(rest, ':');
+    return strpbrk(rest, ".#:") && (!colon || colon[1] == ':' || colon[1] == '(');
+}
+
 hp_error *hp_check_not_java(const char *text) {
-    return hp_is_java_place(text)
+    return hp_names_java_method(text)
                ? hp_refuse(
                      "%s is a Java method, whose compiled code is the JVM's own\n" JAVA_COMMANDS,
                      text)
                : NULL;
 }
 
-/* A write to a private view copies the page, which then no longer shows what the runtime puts
- * there. */
+/* A write to a private view of a file copies the page. The copy then misses whatever the runtime
+ * writes through its shared view. */
 static bool has_other_view(const hp_process *process, const hp_mapping *mapping) {
     HP_EACH (other, &process->mappings)
         if (other != mapping && mapping->inode && other->inode == mapping->inode &&
@@ -42,10 +55,10 @@ static bool has_other_view(const hp_process *process, const hp_mapping *mapping)
     return false;
 }
 
-hp_error *hp_check_private(hp_plan *plan, const char *text, const hp_mapping *mapping) {
+hp_error *hp_check_private(hp_program *program, const char *text, const hp_mapping *mapping) {
     bool is_code_cache = mapping->protection & PROT_EXEC && mapping->inode &&
-                         !hp_module_at(plan->program, mapping->range.start);
-    if (is_code_cache && (has_other_view(plan->program->process, mapping) ||
+                         !hp_module_at(program, mapping->range.start);
+    if (is_code_cache && (has_other_view(program->process, mapping) ||
                           (!mapping->is_shared && strncmp(mapping->path, "/memfd:", 7) == 0)))
         return hp_refuse(
             "%s lies in a code cache that is mapped twice or shared, which the runtime writes "
@@ -58,22 +71,19 @@ hp_error *hp_check_private(hp_plan *plan, const char *text, const hp_mapping *ma
     return NULL;
 }
 
-hp_error *hp_check_not_managed(hp_plan *plan, const char *text, uint64_t address) {
-    const hp_mapping *mapping = hp_mapping_at(plan->program->process, address);
-    hp_function function;
-    /* V8 runs a copy of the built-in functions that it generated when it was built. */
-    bool is_published = hp_generated_at(plan->program, address) ||
-                        (hp_function_at(plan->program, address, &function) && function.symbol &&
-                         strncmp(function.symbol->name, "Builtins_", 9) == 0);
+hp_error *hp_check_not_managed(hp_program *program, hp_managed_runtimes *runtimes, const char *text,
+                               uint64_t address) {
+    const hp_mapping *mapping = hp_mapping_at(program->process, address);
+    bool is_published = hp_generated_at(program, address) || hp_is_v8_builtin(program, address);
     if (!is_published &&
-        (!mapping || !(mapping->protection & PROT_EXEC) || hp_module_at(plan->program, address)))
+        (!mapping || !(mapping->protection & PROT_EXEC) || hp_module_at(program, address)))
         return NULL;
-    HP_TRY(find_runtimes(plan));
-    if (hp_contains(plan->runtimes.hotspot_code, address))
+    HP_TRY(find_runtimes(program, runtimes));
+    if (hp_contains(runtimes->hotspot_code, address))
         return hp_refuse("%s is code that HotSpot generated. Its inlined copies would keep "
                          "running, and the JVM rewrites and frees it at will\n" JAVA_COMMANDS,
                          text);
-    if (plan->runtimes.has_v8)
+    if (runtimes->has_v8)
         return hp_refuse("%s is code that V8 generated. It is tied to one closure, and V8 moves "
                          "and frees it at will\n"
                          "V8's inspector changes JavaScript (in Node.js: `node inspect -p PID`); "

@@ -1,0 +1,27 @@
+/* The types of an image's static variables, from its debug information. */
+#pragma once
+
+#include "elf/symtab.h"
+
+/* The innermost member or element at an address. */
+typedef struct {
+    enum {
+        HP_SCALAR_UNKNOWN,
+        HP_SCALAR_INTEGER,     /* also an enumeration or a pointer */
+        HP_SCALAR_FLOAT,       /* float, double or long double */
+        HP_SCALAR_OTHER_FLOAT, /* such as _Float16, _Float128 or _Decimal64 */
+        HP_SCALAR_BITS,        /* bit-fields, padding, or a union of different integers */
+        HP_SCALAR_AMBIGUOUS,   /* a union of a floating-point number and something else */
+    } kind;
+    const char *name; /* of its type; NULL unless it is one integer or floating-point number */
+    uint64_t size;
+    uint64_t offset; /* of the address within it */
+} hp_scalar;
+
+typedef struct hp_variables hp_variables;
+
+/* One pass over the debug information. The result lives as long as the image. */
+hp_error *hp_variables_read(const hp_image *debug, hp_variables **variables);
+/* `symbol` is the one that covers the address, or NULL. It finds the type of a variable that the
+ * image only declares, as it does one that a copy relocation brings from a library. */
+hp_scalar hp_scalar_at(const hp_variables *variables, uint64_t address, const hp_symbol *symbol);

@@ -1,0 +1,61 @@
+#include "patch/sites/show.h"
+
+#include "patch/sites/kind.h"
+#include "program/generated.h"
+#include "program/resolve.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const char *hp_show_address(hp_program *program, uint64_t address) {
+    const hp_import *import = hp_plt_import(program, address);
+    if (import && *import->name && !hp_is_patched(program, address)) {
+        hp_function function;
+        if (!hp_function_at(program, address, &function) || !function.symbol)
+            return hp_format(program->arena, "%s@plt", import->name);
+    }
+    import = hp_import_at(program, address);
+    return import && *import->name ? hp_format(program->arena, "%s@got", import->name)
+                                   : hp_describe(program, address);
+}
+
+const char *hp_show_instruction(hp_program *program, const hp_instruction *one) {
+    bool has_target = one->relative.size || one->pc_relative;
+    return hp_instruction_text(program->arena, one,
+                               has_target ? hp_show_address(program, one->target) : NULL);
+}
+
+const char *hp_show_number(hp_program *program, int64_t value, size_t size) {
+    bool is_address = false;
+    HP_EACH (addition, &program->additions)
+        is_address = is_address || hp_contains(addition->range, (uint64_t)value);
+    if (size == sizeof value && (is_address || hp_module_at(program, (uint64_t)value) ||
+                                 hp_generated_at(program, (uint64_t)value)))
+        return hp_show_address(program, (uint64_t)value);
+    return hp_format(program->arena, "%" PRId64, value);
+}
+
+const char *hp_show_site(hp_program *program, const hp_site *site, const uint8_t *bytes) {
+    const size_t word = sizeof(uint64_t);
+    if (!hp_traits(site->kind)->is_code) {
+        const char *first = hp_show_number(program, hp_load_signed(bytes, hp_min(site->size, word)),
+                                           hp_min(site->size, word));
+        return site->size <= word
+                   ? first
+                   : hp_format(program->arena, "%s,%s", first,
+                               hp_show_number(program, hp_load_signed(bytes + word, word), word));
+    }
+    /* The last instruction may reach past the site. */
+    uint8_t code[HP_SITE_MAX + HP_INSTRUCTION_MAX] = {0};
+    hp_read_some(program->process, site->address, code, sizeof code);
+    memcpy(code, bytes, site->size);
+    const char *text = "";
+    hp_instruction one = {0};
+    for (size_t at = 0; at < site->size && hp_falls_through(&one); at += one.size) {
+        if (!hp_decode(program->decoder, code + at, sizeof code - at, site->address + at, &one))
+            return hp_format(program->arena, "%s%s(unknown)", text, at ? "; " : "");
+        text = hp_format(program->arena, "%s%s%s", text, at ? "; " : "",
+                         hp_show_instruction(program, &one));
+    }
+    return text;
+}
