@@ -37,7 +37,10 @@ value_of = $(eval TRACKED += $1)$(BUILD)/values/$1
 sources_in = $(wildcard $1/*.c $1/*.S) \
 	$(foreach d,$(patsubst %/.,%,$(wildcard $1/*/.)),$(if $(wildcard $d/*.mk),,$(call sources_in,$d)))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(foreach d,$1,$(call sources_in,$d)))
-LIBRARY_OBJECTS := $(call objects,lib)
+# Of the folders in lib/arch/, only that of the compiler's target is built.
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+OTHER_MACHINES := $(filter-out lib/arch/$(MACHINE),$(patsubst %/.,%,$(wildcard lib/arch/*/.)))
+LIBRARY_OBJECTS := $(filter-out $(call objects,$(OTHER_MACHINES)),$(call objects,lib))
 PROTO_OBJECTS := $(call objects,proto)
 DAEMON_OBJECTS := $(call objects,daemon) $(PROTO_OBJECTS)
 CLIENT_OBJECTS := $(call objects,client/ctl) $(PROTO_OBJECTS)

@@ -49,7 +49,7 @@ static const char set_details[] =
     "  far call or jump     PLACE\n"
     "  MODULE:SYMBOL@got    PLACE\n"
     "  .../immediate        NUMBER\n"
-    "  .../displacement     NUMBER, or PLACE for a RIP-relative one\n"
+    "  .../displacement     NUMBER, or PLACE for a PC-relative one\n"
     "  no-op                \"jump PLACE\" or \"call PLACE\"\n"
     "  variable             NUMBER or PLACE; /8 /16 /32 /64 /float /double /relative give the "
     "type\n"

@@ -3,9 +3,11 @@
  * The operations never touch a target: bytes and numbers go in, bytes and numbers come out. A few
  * ask the local processor what it supports.
  *
- * To add an architecture, make a folder beside x86_64/, select its machine.h below, and provide:
+ * To add an architecture, make a folder beside x86_64/ and select its machine.h below. Name the
+ * folder as `cc -dumpmachine` begins, and the Makefile builds it in place of the others. Provide:
  *
- *  1. machine.h      The ELF machine, sizes, DWARF register numbers and register sets.
+ *  1. machine.h      The ELF machine, sizes, DWARF register numbers and register sets, and how to
+ *                    strip the signature from a return address.
  *  2. instruction.h  Decode an instruction from capstone's IDs and operands, never from its text.
  *                    Encode each edit as one instruction of the old size. Find references quickly.
  *  3. entry.h        Choose the jump for a function's entry. Where every instruction can hold a
@@ -18,10 +20,13 @@
  *  8. sequence.h     The stores that are safe under running threads; all else stops them.
  *  9. thread.h       A stopped thread's registers, its first frame and its signal frames; how the
  *                    kernel restarts a system call, and which calls wait or can be repeated; and
- * the stubs of a borrowed thread, which restore it by themselves, without its stack.
+ *                    the stubs, which restore a borrowed thread without using its stack.
  * 10. operand.h and compiled.h, for hotpatch-build: read and compare code before and after linking.
  *
- * Then port the assembly in tests/victims and in tests/integration/entering.c and sites.c. */
+ * Three things outside this folder have not needed to vary yet: lib/elf keeps mapping symbols such
+ * as $x, IFUNC resolvers are called without arguments, and hp_load uses the host's byte order.
+ *
+ * Then port the assembly in tests/, and add the architecture's words to .ci/check-layers. */
 #pragma once
 
 #if defined(__x86_64__)
@@ -31,6 +36,7 @@
 #endif
 
 #include "base/buffer.h"
+#include "base/page.h"
 
 /* The most bytes that one site covers. Part of the record's format. */
 #define HP_SITE_MAX 16

@@ -108,6 +108,15 @@ bool hp_encode_short_jump(uint64_t address, uint64_t target, uint8_t *out);
 /* An instruction that raises SIGILL, no longer than that jump. */
 void hp_encode_trap(uint8_t *out);
 
+typedef enum {
+    HP_FIND_TRANSFERS,    /* direct calls, jumps and branches */
+    HP_FIND_OPERANDS_TOO, /* PC-relative and absolute addresses as well */
+} hp_reference_search;
+
+/* The address among `targets` (merged) that the instruction refers to, or 0. */
+uint64_t hp_address_referred_to(const hp_instruction *instruction, const hp_ranges *targets,
+                                hp_reference_search kind);
+
 /* Bytes that could be a reference. `from` is somewhere within the instruction, if it is one. */
 typedef struct {
     uint64_t from, target;
@@ -115,7 +124,6 @@ typedef struct {
 
 typedef HP_VECTOR(hp_suspect) hp_suspects;
 
-/* Finds, without decoding, all that could be a direct call or jump into `targets` (merged), and
- * with `operands` a PC-relative or absolute reference too. */
+/* Finds, without decoding, all that could be a reference into `targets` (merged). */
 hp_error *hp_find_suspects(hp_arena *arena, const uint8_t *code, hp_range where,
-                           const hp_ranges *targets, bool operands, hp_suspects *found);
+                           const hp_ranges *targets, hp_reference_search kind, hp_suspects *found);

@@ -23,10 +23,10 @@ static hp_error *map_areas(hp_session *session, const hp_plan *plan, int64_t *re
 }
 
 static hp_error *fill(hp_session *session, const hp_plan *plan) {
-    static const uint8_t zeros[HP_PAGE];
+    static const uint8_t zeros[HP_MIN_PAGE];
     const hp_buffer *data = &plan->data;
-    for (size_t at = 0; at < data->size; at += HP_PAGE) {
-        size_t size = hp_min(HP_PAGE, data->size - at);
+    for (size_t at = 0; at < data->size; at += HP_MIN_PAGE) {
+        size_t size = hp_min(HP_MIN_PAGE, data->size - at);
         if (memcmp(data->bytes + at, zeros, size) != 0)
             HP_TRY(
                 hp_write_verified(&session->process, data->address + at, data->bytes + at, size));

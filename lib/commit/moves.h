@@ -65,5 +65,5 @@ void hp_compute_settlement(const hp_snapshot *snapshot);
 
 static inline bool hp_straddles_pages(const hp_write *write) {
     hp_range changed = hp_changed_bytes(write);
-    return hp_size(changed) && changed.start / HP_PAGE != (changed.end - 1) / HP_PAGE;
+    return hp_size(changed) && changed.start / hp_page_size() != (changed.end - 1) / hp_page_size();
 }

@@ -50,8 +50,8 @@ static hp_error *list_steps(const hp_process *process, hp_arena *arena, const hp
         has_code = has_code || write->is_code;
         if (move->site)
             HP_PUSH(arena, &pages,
-                    (hp_range){hp_align_down(write->address, HP_PAGE),
-                               hp_align_up(write->address + write->size, HP_PAGE)});
+                    (hp_range){hp_align_down(write->address, hp_page_size()),
+                               hp_align_up(write->address + write->size, hp_page_size())});
     }
     hp_ranges_merge(&pages);
     /* The first registration takes milliseconds, so it comes before any thread can be spinning. */

@@ -34,10 +34,10 @@ hp_error *hp_touch_pages(hp_session *session, const hp_transition *transition) {
             const hp_mapping *mapping = hp_mapping_at(process, ends[i]);
             uint8_t byte = 0;
             /* Rewriting a byte is safe only where the program cannot be changing it meanwhile. */
-            if (ends[i] / HP_PAGE == touched || !mapping || !mapping->inode ||
+            if (ends[i] / hp_page_size() == touched || !mapping || !mapping->inode ||
                 mapping->protection & PROT_WRITE)
                 continue;
-            touched = ends[i] / HP_PAGE;
+            touched = ends[i] / hp_page_size();
             HP_TRY(hp_read(process, ends[i], &byte, 1));
             HP_TRY(hp_write_verified(process, ends[i], &byte, 1));
         }
@@ -90,8 +90,8 @@ static size_t batch_size(const hp_move *moves, size_t count) {
     size_t size = 0;
     while (size < count && moves[size].phase == moves->phase &&
            !hp_straddles_pages(&moves[size].write) &&
-           hp_changed_bytes(&moves[size].write).start / HP_PAGE ==
-               hp_changed_bytes(&moves->write).start / HP_PAGE &&
+           hp_changed_bytes(&moves[size].write).start / HP_MIN_PAGE ==
+               hp_changed_bytes(&moves->write).start / HP_MIN_PAGE &&
            !(moves[size].site && moves[size].site->flags & HP_SITE_VOLATILE))
         size++;
     return hp_max(size, 1);
@@ -99,7 +99,7 @@ static size_t batch_size(const hp_move *moves, size_t count) {
 
 static hp_error *write_batch(hp_session *session, hp_world *world, const hp_move *moves,
                              size_t count) {
-    uint8_t bytes[HP_SITE_MAX + HP_PAGE + HP_SITE_MAX];
+    uint8_t bytes[HP_SITE_MAX + HP_MIN_PAGE + HP_SITE_MAX];
     const hp_write *last = &moves[count - 1].write;
     hp_range span = {moves->write.address, last->address + last->size};
     hp_range changed = {hp_changed_bytes(&moves->write).start, hp_changed_bytes(last).end};

@@ -87,7 +87,7 @@ static hp_error *read_section(hp_arena *arena, const hp_object *object, const GE
         return hp_refuse("the patch's section %s is larger than 256 MiB, which is the limit; "
                          "allocate that memory in a load hook",
                          name);
-    if (section->alignment > HP_PAGE)
+    if (section->alignment > hp_page_size())
         return hp_refuse("the patch's section %s is aligned to more than a page", name);
     if (section->alignment & (section->alignment - 1) || header->sh_flags & SHF_COMPRESSED ||
         (!section->bytes && section->role != HP_DATA))

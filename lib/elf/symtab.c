@@ -260,10 +260,11 @@ const hp_symbol *hp_symtab_covering(hp_symtab *table, uint64_t address) {
     return count && entries[count - 1].address == address ? entries[count - 1].symbol : NULL;
 }
 
-const char *hp_demangle(hp_arena *arena, const char *name, bool with_parameters) {
+const char *hp_demangle(hp_arena *arena, const char *name, hp_name_detail detail) {
     if (strncmp(name, "_Z", 2) != 0 && strncmp(name, "_R", 2) != 0)
         return NULL;
-    char *plain = cplus_demangle(name, DMGL_AUTO | (with_parameters ? DMGL_PARAMS | DMGL_ANSI : 0));
+    char *plain = cplus_demangle(
+        name, DMGL_AUTO | (detail == HP_WITH_PARAMETERS ? DMGL_PARAMS | DMGL_ANSI : 0));
     return plain && hp_succeeded(hp_defer(arena, free, plain)) ? plain : NULL;
 }
 

@@ -55,13 +55,13 @@ bool hp_symbol_is_code(const hp_symbol *symbol);
 const hp_symbol_entry *hp_symtab_within(hp_symtab *table, hp_range range, size_t *count);
 const hp_symbol *hp_symtab_covering(hp_symtab *table, uint64_t address);
 
-enum {
-    HP_NAME_ONLY = false,
-    HP_WITH_PARAMETERS = true
-};
+typedef enum {
+    HP_NAME_ONLY,
+    HP_WITH_PARAMETERS
+} hp_name_detail;
 
 /* NULL for a name that is not mangled. */
-const char *hp_demangle(hp_arena *arena, const char *name, bool with_parameters);
+const char *hp_demangle(hp_arena *arena, const char *name, hp_name_detail detail);
 
 typedef struct {
     uint64_t slot;

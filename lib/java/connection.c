@@ -43,12 +43,13 @@ typedef struct {
 hp_error *hp_agent_find(const hp_process *process, hp_agent_state *state) {
     *state = (hp_agent_state){0};
     HP_EACH (mapping, &process->mappings) {
-        uint64_t words[2 * HP_PAGE / sizeof(uint64_t)];
+        HP_SCRATCH(scratch);
+        uint64_t *words = NULL;
+        size_t size = hp_min(2 * hp_page_size(), hp_size(mapping->range));
         if (!(mapping->protection & PROT_WRITE) || !strstr(mapping->path, "/" AGENT_PREFIX))
             continue;
-        size_t count = hp_read_some(process, mapping->range.start, words,
-                                    hp_min(sizeof words, hp_size(mapping->range))) /
-                       sizeof *words;
+        HP_NEW(&scratch, words, size / sizeof *words);
+        size_t count = hp_read_some(process, mapping->range.start, words, size) / sizeof *words;
         for (size_t i = 0; i + 1 < count; i++)
             if (words[i] == HP_AGENT_MAGIC &&
                 words[i + 1] == mapping->range.start + i * sizeof *words && !state->ledger)

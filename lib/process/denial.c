@@ -25,7 +25,7 @@ hp_error *hp_blame_selinux(hp_error *error, const char *permission) {
 /* The setting can be built into the kernel, where nothing shows it. So we try such a write on a
  * read-only page of our own. */
 bool hp_kernel_forbids_forced_writes(void) {
-    void *page = mmap(NULL, HP_PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *page = mmap(NULL, hp_page_size(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         return false;
     int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
@@ -33,6 +33,6 @@ bool hp_kernel_forbids_forced_writes(void) {
         memory >= 0 && pwrite(memory, "", 1, (off_t)(uintptr_t)page) < 0 && errno == EIO;
     if (memory >= 0)
         close(memory);
-    munmap(page, HP_PAGE);
+    munmap(page, hp_page_size());
     return is_forbidden;
 }

@@ -45,12 +45,17 @@ int hp_open_directory_in_root(const hp_process *process, const char *path) {
     return locate_in_root(process, name);
 }
 
-static int open_as_owner(const hp_process *process, const char *path, bool in_root) {
+typedef enum {
+    IN_ROOT,
+    ON_HOST
+} path_origin;
+
+static int open_as_owner(const hp_process *process, const char *path, path_origin origin) {
     const hotpatch_owner *owner = process->owner;
     int group = owner ? setfsgid(owner->group) : 0;
     int user = owner ? setfsuid(owner->user) : 0;
     int fd = reopen_if_regular(
-        in_root ? locate_in_root(process, path) : open(path, O_PATH | O_CLOEXEC), 0);
+        origin == IN_ROOT ? locate_in_root(process, path) : open(path, O_PATH | O_CLOEXEC), 0);
     if (owner) {
         setfsuid((uid_t)user);
         setfsgid((gid_t)group);
@@ -59,11 +64,11 @@ static int open_as_owner(const hp_process *process, const char *path, bool in_ro
 }
 
 int hp_open_in_root(const hp_process *process, const char *path) {
-    return open_as_owner(process, path, true);
+    return open_as_owner(process, path, IN_ROOT);
 }
 
 int hp_open_on_host(const hp_process *process, const char *path) {
-    return open_as_owner(process, path, false);
+    return open_as_owner(process, path, ON_HOST);
 }
 
 const char *hp_path_in_root(const hp_process *process, const char *path) {

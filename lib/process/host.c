@@ -1,5 +1,6 @@
 #include "process/host.h"
 
+#include "arch/arch.h"
 #include "process/process.h"
 
 #include <dirent.h>
@@ -134,12 +135,9 @@ bool hp_run_id(pid_t pid, char id[static HP_RUN_ID_SIZE]) {
 
 static bool is_deliberate_wait(long call) {
     static const long waits[] = {
-        SYS_ppoll,  SYS_nanosleep, SYS_clock_nanosleep, SYS_restart_syscall,
-        SYS_futex,  SYS_wait4,     SYS_rt_sigtimedwait, SYS_waitid,
-        SYS_ptrace, SYS_sendmsg,   SYS_connect,         SYS_fsync,
-#ifdef SYS_poll
-        SYS_poll,
-#endif
+        SYS_ppoll,   SYS_nanosleep,       SYS_clock_nanosleep, SYS_restart_syscall, SYS_futex,
+        SYS_wait4,   SYS_rt_sigtimedwait, SYS_waitid,          SYS_ptrace,          SYS_sendmsg,
+        SYS_connect, SYS_fsync,           HP_POLL_SYSCALL,
     };
     for (size_t i = 0; i < HP_COUNT(waits); i++)
         if (waits[i] == call)

@@ -15,7 +15,7 @@ static bool read_whole(const hp_process *process, uint64_t address, void *bytes,
     return hp_read_some(process, address, bytes, size) == size;
 }
 
-/* Notes and dynamic sections come from the file, so a longer one than this is no real one. */
+/* Notes and dynamic sections come from the file, so their size is capped. */
 #define MAX_TABLE_SIZE (UINT64_C(16) << 20)
 
 /* NULL unless all of it can be read. */
@@ -67,7 +67,7 @@ static bool read_module(const hp_process *process, uint64_t start, hp_loaded *mo
         first++;
     if (first == end)
         return false;
-    uint64_t bias = start - hp_align_down(first->p_vaddr, HP_PAGE);
+    uint64_t bias = start - hp_align_down(first->p_vaddr, hp_page_size());
     bool runs = false;
     *module = (hp_loaded){.build_id = "", .range = {start, start}};
     for (const Elf64_Phdr *segment = segments; segment < end; segment++) {
@@ -81,8 +81,8 @@ static bool read_module(const hp_process *process, uint64_t start, hp_loaded *mo
         } else if (segment->p_type == PT_DYNAMIC) {
             module->dynamic = range;
         } else if (segment->p_type == PT_GNU_RELRO) {
-            module->read_only_when_linked =
-                (hp_range){hp_align_down(range.start, HP_PAGE), hp_align_down(range.end, HP_PAGE)};
+            module->read_only_when_linked = (hp_range){hp_align_down(range.start, hp_page_size()),
+                                                       hp_align_down(range.end, hp_page_size())};
         }
     }
     return runs;
@@ -168,7 +168,8 @@ bool hp_is_file_page(const hp_process *process, uint64_t address) {
                  : -1;
     if (fd < 0)
         return false;
-    ssize_t count = pread(fd, &entry, sizeof entry, (off_t)(address / HP_PAGE * sizeof entry));
+    ssize_t count =
+        pread(fd, &entry, sizeof entry, (off_t)(address / hp_page_size() * sizeof entry));
     close(fd);
     return count == sizeof entry && entry & file_page;
 }

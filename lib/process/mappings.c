@@ -74,7 +74,8 @@ bool hp_any_thread_can_read(const hp_process *process, uint64_t address) {
     const hp_mapping *mapping = hp_mapping_at(process, address);
     if (!mapping || !(mapping->protection & PROT_READ))
         return false;
-    /* Only smaps shows keys, and it is slow for a large process. No program gives the vDSO one. */
+    /* Only smaps shows protection keys, and it is slow. The vDSO never has a key, so it is spared.
+     */
     if (mapping->range.start == process->vdso)
         return true;
     char *text = NULL;
@@ -88,7 +89,7 @@ bool hp_any_thread_can_read(const hp_process *process, uint64_t address) {
 
 /* Takes the highest pages of a gap, because a heap may grow into it from below. */
 static bool top_of(hp_range gap, const hp_ranges *taken, uint64_t size, uint64_t *start) {
-    gap.end = hp_align_down(gap.end, HP_PAGE);
+    gap.end = hp_align_down(gap.end, hp_page_size());
     for (bool moved = true; moved && hp_size(gap) >= size;) {
         moved = false;
         HP_EACH (other, taken) {

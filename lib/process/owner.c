@@ -12,11 +12,16 @@ static bool is_in_group(const hotpatch_owner *owner, unsigned long id) {
     return id == owner->group;
 }
 
-static bool all_ids_match(const hotpatch_owner *owner, const char *line, bool are_groups) {
+static bool is_user(const hotpatch_owner *owner, unsigned long id) {
+    return id == owner->user;
+}
+
+static bool all_ids_match(const hotpatch_owner *owner, const char *line,
+                          bool (*matches)(const hotpatch_owner *, unsigned long)) {
     while (*line >= '0' && *line <= '9') {
         char *end = NULL;
         unsigned long id = strtoul(line, &end, 10);
-        if (are_groups ? !is_in_group(owner, id) : id != owner->user)
+        if (!matches(owner, id))
             return false;
         line = end + (*end == ' ' || *end == '\t');
     }
@@ -34,10 +39,10 @@ hp_error *hp_check_owner(const hp_process *process, pid_t thread) {
     HP_TRY(hp_read_text(&scratch, process->tasks, path, &status, NULL));
     const char *why = NULL;
     if (!*hp_status_field(status, "Uid") ||
-        !all_ids_match(owner, hp_status_field(status, "Uid"), false))
+        !all_ids_match(owner, hp_status_field(status, "Uid"), is_user))
         why = "it runs with another user's ID";
-    else if (!all_ids_match(owner, hp_status_field(status, "Gid"), true) ||
-             !all_ids_match(owner, hp_status_field(status, "Groups"), true))
+    else if (!all_ids_match(owner, hp_status_field(status, "Gid"), is_in_group) ||
+             !all_ids_match(owner, hp_status_field(status, "Groups"), is_in_group))
         why = "it is in a group that you are not in";
     else if (strtoull(hp_status_field(status, "CapPrm"), NULL, 16) != 0)
         why = "it has capabilities";

@@ -19,12 +19,12 @@ typedef struct {
 } hp_task;
 
 hp_task hp_read_task(const hp_process *process, pid_t id);
-/* The `state` alone. */
+/* Reads only the `state` of hp_task. */
 char hp_thread_run_state(const hp_process *process, pid_t id);
 /* The system call that the thread sleeps in, or -1. */
 long hp_thread_sleeping_call(const hp_process *process, pid_t id);
-/* Its stack pointer, or 0 while it runs. */
+/* The thread's stack pointer, or 0 while it runs. */
 uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id);
-/* How often it has gone to sleep. */
+/* How often the thread has gone to sleep. */
 uint64_t hp_thread_sleep_count(const hp_process *process, pid_t id);
 const char *hp_thread_name(const hp_process *process, pid_t id);

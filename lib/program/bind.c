@@ -86,7 +86,7 @@ hp_error *hp_bind_name(hp_program *program, const hp_scope *scope, const char *n
         return NULL;
     }
     hp_place_name anywhere = {.text = name, .symbol = name};
-    return scope->is_dynamic ? NULL : hp_find_symbol(program, &anywhere, false, match);
+    return scope->is_dynamic ? NULL : hp_find_symbol(program, &anywhere, HP_OPTIONAL, match);
 }
 
 /* Where a variable lies: an offset in a module's block, or with module 0 from the thread pointer.

@@ -170,17 +170,6 @@ const hp_import *hp_plt_import(const hp_program *program, uint64_t address) {
     return NULL;
 }
 
-/* The address among `targets` that the instruction refers to, or 0. */
-static uint64_t referent(const hp_instruction *one, const hp_ranges *targets, bool operands) {
-    if (one->relative.size || (operands && one->pc_relative))
-        return hp_ranges_contain(targets, one->target) ? one->target : 0;
-    const hp_field fields[] = {one->immediate, one->displacement};
-    for (size_t i = 0; operands && i < HP_COUNT(fields); i++)
-        if (fields[i].size >= 4 && hp_ranges_contain(targets, (uint64_t)fields[i].value))
-            return (uint64_t)fields[i].value;
-    return 0;
-}
-
 bool hp_sizeless_function_at(hp_program *program, uint64_t address, hp_function *function) {
     const uint64_t longest = 256;
     hp_module *module = hp_module_at(program, address);
@@ -203,7 +192,7 @@ bool hp_sizeless_function_at(hp_program *program, uint64_t address, hp_function 
 /* Decodes the function around each suspect, and adds its real references. A suspect in code that
  * cannot be decoded is added as uncertain. */
 static hp_error *confirm(hp_program *program, const hp_suspects *suspects, const hp_ranges *targets,
-                         bool operands, hp_references *references) {
+                         hp_reference_search search, hp_references *references) {
     hp_range searched = {0};
     uint64_t decoded = 0;
     HP_EACH (suspect, suspects) {
@@ -215,7 +204,7 @@ static hp_error *confirm(hp_program *program, const hp_suspects *suspects, const
             hp_instructions body = {0};
             HP_TRY(hp_decode_range(program, &scratch, function.range, &body, &decoded));
             HP_EACH (one, &body) {
-                uint64_t target = referent(one, targets, operands);
+                uint64_t target = hp_address_referred_to(one, targets, search);
                 if (target && !hp_contains(searched, one->address))
                     HP_PUSH(program->arena, references,
                             (hp_reference){target, true, one->address, one->flow, one->size});
@@ -235,8 +224,8 @@ static int compare_references(const void *left, const void *right) {
     return a->target != b->target ? hp_compare(a->target, b->target) : hp_compare(a->from, b->from);
 }
 
-static hp_error *search_generated(hp_program *program, const hp_ranges *targets, bool operands,
-                                  hp_references *references) {
+static hp_error *search_generated(hp_program *program, const hp_ranges *targets,
+                                  hp_reference_search search, hp_references *references) {
     uint64_t searched = 0;
     HP_EACH (one, &hp_generated_code(program)->live) {
         HP_SCRATCH(scratch);
@@ -255,8 +244,8 @@ static hp_error *search_generated(hp_program *program, const hp_ranges *targets,
         searched = one->range.end;
         HP_NEW(&scratch, code, size);
         if (hp_succeeded(hp_read_original(program, one->range.start, code, size)))
-            HP_TRY(hp_find_suspects(&scratch, code, one->range, targets, operands, &suspects));
-        HP_TRY(confirm(program, &suspects, targets, operands, references));
+            HP_TRY(hp_find_suspects(&scratch, code, one->range, targets, search, &suspects));
+        HP_TRY(confirm(program, &suspects, targets, search, references));
     }
     return NULL;
 }
@@ -264,10 +253,9 @@ static hp_error *search_generated(hp_program *program, const hp_ranges *targets,
 hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ranges *targets,
                              hp_reference_search search, hp_references *references) {
     HP_SCRATCH(scratch);
-    bool operands = search == HP_FIND_OPERANDS_TOO;
     hp_ranges sections = {0};
     HP_TRY(module ? hp_image_code(module->image, &sections)
-                  : search_generated(program, targets, operands, references));
+                  : search_generated(program, targets, search, references));
     HP_EACH (section, &sections) {
         hp_suspects suspects = {0};
         size_t available = 0;
@@ -277,8 +265,8 @@ hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ra
             return hp_refuse("the file of %s lacks part of its code, so not all calls and jumps in "
                              "it can be found",
                              module->name);
-        HP_TRY(hp_find_suspects(&scratch, code, where, targets, operands, &suspects));
-        HP_TRY(confirm(program, &suspects, targets, operands, references));
+        HP_TRY(hp_find_suspects(&scratch, code, where, targets, search, &suspects));
+        HP_TRY(confirm(program, &suspects, targets, search, references));
     }
     HP_SORT(references, compare_references);
     return NULL;

@@ -41,11 +41,6 @@ typedef struct {
 
 typedef HP_VECTOR(hp_reference) hp_references;
 
-typedef enum {
-    HP_FIND_TRANSFERS, /* direct calls, jumps and branches */
-    HP_FIND_OPERANDS_TOO,
-} hp_reference_search;
-
 /* Adds the references from the module's code into `targets`, which must be merged. A NULL module
  * means all generated code. The result is sorted by target. */
 hp_error *hp_find_references(hp_program *program, hp_module *module, const hp_ranges *targets,

@@ -3,7 +3,7 @@
 #include "program/generated.h"
 #include "program/resolve.h"
 
-#define MAX_OBJECT_BYTES (UINT64_C(1) << 30) /* in all */
+#define MAX_OBJECT_BYTES (UINT64_C(1) << 30) /* of all objects together */
 
 enum {
     MAX_OBJECTS = 1 << 20,

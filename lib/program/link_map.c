@@ -84,7 +84,7 @@ hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
                            "several of them define may be bound to the wrong one");
     HP_EACH (lost, &program->unreadable)
         hp_notice(program, "not searched for the patch's names: %s", lost->name);
-    /* Each module has a mapping, so a longer list runs in a circle. */
+    /* Each module has a mapping, so a list with more entries than mappings has a cycle. */
     for (size_t steps = 0; next; steps++) {
         struct link_map link;
         if (steps > program->process->mappings.count ||

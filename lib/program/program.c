@@ -10,7 +10,7 @@
 
 static bool find_bias(const hp_image *image, const hp_mapping *mapping, uint64_t *bias) {
     HP_EACH (segment, &image->segments) {
-        hp_range in_file = {hp_align_down(segment->p_offset, HP_PAGE),
+        hp_range in_file = {hp_align_down(segment->p_offset, hp_page_size()),
                             hp_span(segment->p_offset, segment->p_filesz).end};
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
             hp_contains(in_file, mapping->offset)) {
@@ -114,7 +114,7 @@ static hp_error *add_spare_code(const hp_program *program, const hp_module *modu
         const hp_mapping *mapping = hp_mapping_at(program->process, end);
         if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && mapping &&
             mapping->protection == (PROT_READ | PROT_EXEC) && hp_contains(module->range, end - 1))
-            HP_PUSH(program->arena, spare, (hp_range){end, hp_align_up(end, HP_PAGE)});
+            HP_PUSH(program->arena, spare, (hp_range){end, hp_align_up(end, hp_page_size())});
     }
     return NULL;
 }

@@ -102,8 +102,8 @@ static const char *longest_identifier(hp_arena *arena, const char *name) {
 static bool demangles_to(const char *mangled, const char *typed) {
     static const char anonymous[] = "(anonymous namespace)::";
     HP_SCRATCH(scratch);
-    for (int parameters = 0; parameters < 2; parameters++) {
-        const char *plain = hp_demangle(&scratch, mangled, parameters);
+    for (hp_name_detail detail = HP_NAME_ONLY; detail <= HP_WITH_PARAMETERS; detail++) {
+        const char *plain = hp_demangle(&scratch, mangled, detail);
         if (!plain)
             return false;
         bool hidden = strncmp(plain, anonymous, sizeof anonymous - 1) == 0;
@@ -240,7 +240,7 @@ static hp_error *collect(hp_program *program, const hp_module_list *modules, que
     return narrow(program, matches, wanted);
 }
 
-hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool required,
+hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, hp_need need,
                          hp_match *match) {
     const char *first = name->qualifier_count ? name->qualifiers[0] : NULL;
     const char *file = name->qualifier_count == 2 ? name->qualifiers[1] : NULL;
@@ -255,13 +255,13 @@ hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool re
     hp_matches matches = {0};
     query wanted = {name->symbol, file, name->version, NULL};
     HP_TRY(collect(program, &modules, &wanted, &matches));
-    if (matches.count == 0 && required && wanted.other_source)
+    if (matches.count == 0 && need == HP_REQUIRED && wanted.other_source)
         return hp_refuse("%s has no symbol %s; the one that the process has is from %s\nA function "
                          "that was inlined everywhere has no symbol: replace its callers.",
                          file, name->symbol, wanted.other_source);
     if (matches.count > 1)
         return hp_ambiguous(program, name->text, &matches);
-    if (matches.count == 0 && required)
+    if (matches.count == 0 && need == HP_REQUIRED)
         return hp_unknown(program, name);
     *match = matches.count ? matches.items[0] : (hp_match){0};
     return NULL;

@@ -26,13 +26,14 @@ typedef struct {
 bool hp_module_is_called(const hp_module *module, const char *name);
 /* An IFUNC resolves to the implementation that the process chose. */
 hp_error *hp_resolve(hp_program *program, const char *text, hp_place *place);
-enum {
-    HP_OPTIONAL = false,
-    HP_REQUIRED = true
-};
+
+typedef enum {
+    HP_OPTIONAL,
+    HP_REQUIRED
+} hp_need;
 
 /* The one symbol that a name means. If there is none, HP_OPTIONAL leaves match->symbol NULL. */
-hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, bool required,
+hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, hp_need need,
                          hp_match *match);
 /* Every symbol of exactly this name, or renamed from it by link-time optimisation. */
 hp_error *hp_match_name(hp_program *program, hp_module *module, const char *name,

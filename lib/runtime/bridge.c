@@ -13,11 +13,11 @@ static size_t image_size(void) {
 }
 
 uint64_t hp_bridge_table_size(void) {
-    return hp_align_up(sizeof(hp_bridge_table), HP_PAGE);
+    return hp_align_up(sizeof(hp_bridge_table), hp_page_size());
 }
 
 uint64_t hp_bridge_code_size(void) {
-    return hp_align_up(image_size(), HP_PAGE);
+    return hp_align_up(image_size(), hp_page_size());
 }
 
 hp_error *hp_bridge_find(const hp_process *process, hp_bridge_header *header) {
@@ -48,7 +48,7 @@ static hp_bridge_entry describe(const hp_bridge_header *header, uint64_t address
     hp_bridge_entry entry = {
         code.start,
         code.end,
-        {{PT_LOAD, PF_R | PF_X, .p_filesz = size, .p_memsz = size, .p_align = HP_PAGE},
+        {{PT_LOAD, PF_R | PF_X, .p_filesz = size, .p_memsz = size, .p_align = hp_page_size()},
          {PT_GNU_EH_FRAME, PF_R, .p_vaddr = eh_frame_hdr, .p_filesz = sizeof entry.eh_frame_hdr,
           .p_memsz = sizeof entry.eh_frame_hdr, .p_align = 4}},
         {1, DW_EH_PE_absptr, DW_EH_PE_omit, DW_EH_PE_omit},

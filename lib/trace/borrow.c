@@ -7,7 +7,7 @@
 #include "trace/seccomp.h"
 
 enum {
-    CANDIDATES = 64, /* looked at in one round */
+    CANDIDATES = 64, /* the threads that one round looks at */
     MAX_SIGNALS = 8  /* delivered to one candidate before we try another */
 };
 
@@ -83,7 +83,7 @@ static const char *describe_rank(rank standing) {
 
 static hp_error *stop_candidate(hp_process *process, hp_thread *thread, uint64_t deadline,
                                 bool *ready) {
-    /* The same check follows during the stop, and a first run makes that several times quicker. */
+    /* This check is made again during the stop. Making it once before warms the caches. */
     if (thread->was_running)
         hp_ignore(hp_seccomp_allows(process, thread, NULL, 0));
     hp_hold_renew(0);
@@ -94,7 +94,7 @@ static hp_error *stop_candidate(hp_process *process, hp_thread *thread, uint64_t
     return hp_prepare_to_borrow(process, thread, deadline, ready);
 }
 
-/* The thread is held afterwards only if it will do. */
+/* Stops the thread, and keeps it held only if it can be borrowed. */
 static hp_error *try_thread(search *self, uint64_t deadline, hp_thread *thread) {
     bool ready = false;
     hp_error *error = stop_candidate(self->process, thread, deadline, &ready);

@@ -3,7 +3,7 @@
 
 #include "trace/thread.h"
 
-/* Decides whether a held thread will do. */
+/* Decides whether a held thread suits the caller. */
 typedef bool hp_thread_filter(void *context, const hp_thread *thread);
 
 /* Holds a thread that can run a stub, an idle one if there is one. `accept` may be NULL. The caller

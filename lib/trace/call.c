@@ -82,8 +82,8 @@ static hp_error *guard_restart_block(hp_stub_run *run) {
     function_call *self = (function_call *)run;
     hp_syscall call = hp_current_syscall(&run->thread->registers);
     self->is_in_syscall = !self->is_in_syscall;
-    /* Apart from a sleep, these two overwrite the block: a return from a signal handler, and a
-     * timed wait that something interrupts. */
+    /* Apart from a sleep, two calls overwrite the restart block: a return from a signal handler,
+     * and a timed wait that something interrupts. */
     if (self->is_in_syscall ? call.number == SYS_rt_sigreturn
                             : hp_fate_of_syscall(&run->thread->registers) == HP_SYSCALL_RESUMES)
         give_up_restart_block(self);
@@ -118,7 +118,7 @@ static const char *describe_fault(const hp_stub_run *run, uint64_t stack_top) {
     uint64_t address = (uintptr_t)signal->si_addr;
     if (signal->si_code <= 0 || (signal->si_signo != SIGSEGV && signal->si_signo != SIGBUS))
         return strsignal(signal->si_signo);
-    if (address < stack_top && address >= hp_below_stack(&run->thread->registers, HP_PAGE))
+    if (address < stack_top && address >= hp_below_stack(&run->thread->registers, HP_MIN_PAGE))
         return "it overflowed its stack";
     return hp_format(run->code.arena, "a bad access to %#" PRIx64, address);
 }
@@ -147,7 +147,7 @@ static hp_error *explain_death(hp_stub_run *run, uint64_t stack_top) {
     if (fatal)
         return hp_fail(HOTPATCH_FAILED, "the process has exited: %s killed it during the call",
                        signal_name(run->code.arena, fatal));
-    /* A thread also exits alone, or for another's exec. */
+    /* A thread can also exit alone, or be ended by another thread's exec. */
     hp_hold_renew(0);
     if (thread->phase == HP_THREAD_GONE &&
         poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 500) > 0)
@@ -171,7 +171,7 @@ hp_error *hp_run_call(hp_process *process, hp_thread *thread, hp_workspace works
             hp_restart_syscall(&self.without_restart_block.registers, original);
         run->at_syscall = guard_restart_block;
     }
-    /* The stub restores the thread only when we are gone, and then nothing has guarded the block.
+    /* The stub restores the thread only if we die. The restart block may be overwritten by then.
      */
     run->stub = hp_emit_call_stub(&run->code, &self.without_restart_block, call, workspace.outcome);
     hp_error *error = hp_stub_run_long(run, result);

@@ -3,14 +3,14 @@
 
 #include <string.h>
 
-static const uint8_t zeros[HP_PAGE];
+static const uint8_t zeros[HP_MIN_PAGE];
 
 hp_error *hp_find_stub_slots(const hp_process *process, const hp_ranges *spare, uint64_t *free_slot,
                              hp_ranges *stale) {
     size_t size = hp_syscall_stub_size();
     uint64_t found = 0;
     HP_EACH (range, spare) {
-        uint8_t bytes[HP_PAGE];
+        uint8_t bytes[HP_MIN_PAGE];
         uint64_t start = hp_align_up(range->start, 8);
         size_t count = hp_read_some(process, start, bytes,
                                     hp_min(sizeof bytes, hp_size((hp_range){start, range->end})));
@@ -30,9 +30,9 @@ hp_error *hp_find_stub_slots(const hp_process *process, const hp_ranges *spare, 
 }
 
 hp_error *hp_wipe(const hp_process *process, hp_range range) {
-    /* Backwards, so that a stub's mark goes last. */
+    /* The end is wiped first, so that a half-wiped stub still has its mark. */
     while (hp_size(range)) {
-        uint64_t start = hp_max(range.start, hp_align_down(range.end - 1, HP_PAGE));
+        uint64_t start = hp_max(range.start, hp_align_down(range.end - 1, HP_MIN_PAGE));
         HP_TRY(hp_write_verified(process, start, zeros, range.end - start));
         range.end = start;
     }

@@ -32,8 +32,8 @@ static hp_error *enter(hp_stub_run *run) {
     return hp_thread_set_signal_mask(run->thread, mask);
 }
 
-/* Better than letting the stub restore the thread: here the kernel restarts the thread's own call,
- * so a signal that came meanwhile interrupts that call as it should. */
+/* Restores the thread through ptrace. Unlike after a stub, the kernel then restarts the thread's
+ * own call, so a signal that came meanwhile interrupts that call as it should. */
 static hp_error *restore(hp_stub_run *run) {
     HP_TRY(hp_thread_set_signal_mask(run->thread, run->saved.signal_mask));
     HP_TRY(hp_thread_set_registers(run->thread, &run->saved.registers));
@@ -170,7 +170,7 @@ static hp_error *catch_thread(hp_stub_run *run) {
     thread->phase = HP_THREAD_RESUMED;
     HP_TRY(hp_thread_interrupt(run->process, thread));
     HP_TRY(await_held(run));
-    /* Otherwise the stub stays as a stale one, and its memory must not be used again yet. */
+    /* If the thread has left the stub already, the stub is stale and must not be reused yet. */
     if (is_in_stub(run))
         return NULL;
     return hp_fail(HOTPATCH_BUSY, "the machine is too busy: thread %d finished before we were back",

@@ -267,7 +267,7 @@ hp_dispatch hp_thread_dispatch(const hp_thread *thread) {
 }
 
 bool hp_thread_keys_allow_stubs(const hp_thread *thread) {
-    uint8_t bytes[HP_PAGE];
+    uint8_t bytes[HP_MIN_PAGE];
     hp_register_note note = hp_protection_key_note();
     struct iovec vector = {bytes, hp_min(note.size, sizeof bytes)};
     if (!note.size)

@@ -53,7 +53,9 @@ static void scan_range(stack_list *list, hp_range stack, const hp_zones *zones,
         for (size_t i = 0; i < count && i < CHUNK_WORDS; i++) {
             uint64_t pc = 0;
             uint64_t sp = 0;
-            hp_judge_frame(zones, (hp_frame){words[i], .was_interrupted = false}, verdict);
+            hp_judge_frame(zones,
+                           (hp_frame){hp_return_address_in(words[i]), .was_interrupted = false},
+                           verdict);
             if (!hp_is_signal_frame(words + i, count - i, &pc, &sp))
                 continue;
             verdict->has_signal_frame = true;

@@ -133,11 +133,11 @@ static void destroy_space(void *space) {
 /* Swaps the pages of our mapping of a file for private copies, by writing to each. Merely reading
  * them would not do, since NFS and FUSE may drop their cached pages at any time. */
 static void make_pages_private(const uint8_t *bytes, size_t size) {
-    uint8_t *first = (uint8_t *)bytes - (uintptr_t)bytes % HP_PAGE;
+    uint8_t *first = (uint8_t *)bytes - (uintptr_t)bytes % hp_page_size();
     size += (size_t)(bytes - first);
     if (!bytes || mprotect(first, size, PROT_READ | PROT_WRITE) != 0)
         return;
-    for (volatile uint8_t *page = first; page < first + size; page += HP_PAGE)
+    for (volatile uint8_t *page = first; page < first + size; page += hp_page_size())
         *page = *page;
 }
 
@@ -241,6 +241,7 @@ static walk_end walk_with_libunwind(hp_unwinder *unwinder, const hp_zones *zones
         if (status <= 0 || unw_get_reg(&cursor, UNW_REG_IP, &pc) != 0 ||
             unw_get_reg(&cursor, UNW_REG_SP, &next_sp) != 0)
             return WENT_ASTRAY;
+        pc = hp_return_address_in(pc);
         /* Looking for a signal frame costs a read, so it is done only where the answer counts. */
         bool matters =
             unwinder->backtrace || hp_ranges_contain(&zones->functions, pc) || next_sp <= *sp;
@@ -263,10 +264,13 @@ static bool step_plainly(hp_unwinder *unwinder, const hp_frame_rule *rule,
     if (frame <= registers->sp)
         return false;
     registers->sp = frame;
-    return (!rule->frame_pointer_at || read_word(unwinder, frame + (uint64_t)rule->frame_pointer_at,
-                                                 &registers->frame_pointer)) &&
-           read_word(unwinder, frame + (uint64_t)rule->return_address_at, &registers->pc) &&
-           registers->pc;
+    uint64_t saved = 0;
+    if ((rule->frame_pointer_at && !read_word(unwinder, frame + (uint64_t)rule->frame_pointer_at,
+                                              &registers->frame_pointer)) ||
+        !read_word(unwinder, frame + (uint64_t)rule->return_address_at, &saved))
+        return false;
+    registers->pc = hp_return_address_in(saved);
+    return registers->pc;
 }
 
 /* The same walk from cached rules. It goes astray at the first frame that is not plain. */

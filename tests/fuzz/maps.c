@@ -12,10 +12,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         !mappings.count)
         return 0;
     uint64_t near = mappings.items[mappings.count / 2].range.start;
-    if (!hp_find_room(&mappings, &(hp_ranges){0}, hp_reach(near), near, 3 * HP_PAGE, &start))
+    if (!hp_find_room(&mappings, &(hp_ranges){0}, hp_reach(near), near, 3 * hp_page_size(), &start))
         return 0;
-    REQUIRE(start % HP_PAGE == 0 && hp_covers(hp_reach(near), hp_span(start, 3 * HP_PAGE)));
+    REQUIRE(start % hp_page_size() == 0 &&
+            hp_covers(hp_reach(near), hp_span(start, 3 * hp_page_size())));
     HP_EACH (mapping, &mappings)
-        REQUIRE(!hp_overlap(mapping->range, hp_span(start, 3 * HP_PAGE)));
+        REQUIRE(!hp_overlap(mapping->range, hp_span(start, 3 * hp_page_size())));
     return 0;
 }

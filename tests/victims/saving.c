@@ -46,8 +46,8 @@ static void emit_stub(greg_t *registers, hp_buffer *code) {
 /* Does what a tracer would do to a stopped thread. */
 static void divert(int signal, siginfo_t *info, void *context) {
     HP_SCRATCH(arena);
-    void *memory =
-        mmap(NULL, HP_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory = mmap(NULL, hp_page_size(), PROT_READ | PROT_WRITE | PROT_EXEC,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     hp_buffer code = {.arena = &arena, .address = (uintptr_t)memory};
     emit(((ucontext_t *)context)->uc_mcontext.gregs, &code);
     memcpy(memory, code.bytes, code.size);

@@ -87,14 +87,16 @@ static hp_error *find_place(offline_program *offline, const char *text, place_ki
         HP_EACH (module, &offline->program.modules)
             if (!name.qualifier_count || hp_module_is_called(module, name.qualifiers[0]))
                 HP_EACH (import, hp_module_imports(module)) {
-                    const char *plain = hp_demangle(arena, import->name, strchr(name.symbol, '('));
+                    const char *plain =
+                        hp_demangle(arena, import->name,
+                                    strchr(name.symbol, '(') ? HP_WITH_PARAMETERS : HP_NAME_ONLY);
                     if (strcmp(import->name, name.symbol) == 0 ||
                         (plain && strcmp(plain, name.symbol) == 0))
                         return NULL;
                 }
         return hp_refuse("%s is not imported", text);
     }
-    HP_TRY(hp_find_symbol(&offline->program, &name, true, &match));
+    HP_TRY(hp_find_symbol(&offline->program, &name, HP_REQUIRED, &match));
     if (!match.symbol)
         return NULL;
     if (match.symbol->size && name.offset >= match.symbol->size)
@@ -146,7 +148,7 @@ static hp_error *check_extern(offline_program *offline, const hp_object_symbol *
         return hp_explain(error, "choose with HOTPATCH_BIND(%s, \"PLACE\")", symbol->name);
     if (match.symbol || symbol->is_weak || is_imported(offline->target, symbol->name))
         return NULL;
-    const char *plain = hp_demangle(offline->program.arena, symbol->name, true);
+    const char *plain = hp_demangle(offline->program.arena, symbol->name, HP_WITH_PARAMETERS);
     hp_place_name name = {.text = plain ? plain : symbol->name,
                           .symbol = plain ? plain : symbol->name};
     return hp_explain(hp_unknown(&offline->program, &name), "unresolved symbol");

@@ -26,7 +26,7 @@ hp_range hp_entry_surroundings(uint64_t address) {
 }
 
 static bool in_one_page(uint64_t address, size_t size) {
-    return address % HP_PAGE + size <= HP_PAGE;
+    return address % hp_page_size() + size <= hp_page_size();
 }
 
 /* A write across two pages can be cut short when the tracer dies. Within one instruction, a

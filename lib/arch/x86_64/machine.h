@@ -3,14 +3,16 @@
 
 #include <elf.h>
 #include <linux/audit.h>
+#include <stdint.h>
 #include <sys/user.h>
 
 #define HP_MACHINE EM_X86_64
 #define HP_MACHINE_NAME "x86-64"
 #define HP_AUDIT_ARCH AUDIT_ARCH_X86_64
+#define HP_POLL_SYSCALL SYS_poll /* the call that the C library makes for poll() */
 #define HP_UNWIND_SECTION_TYPE SHT_X86_64_UNWIND
 
-#define HP_PAGE UINT64_C(4096)
+#define HP_PAGE hp_page_size()
 #define HP_REACH_TEXT "2 GiB" /* hp_reach, for messages */
 /* Sites share a piece of patch memory only while it can still lie anywhere in so wide a range. */
 #define HP_MIN_PLACEMENT_WINDOW (UINT64_C(1) << 30)
@@ -18,6 +20,10 @@
 #define HP_CODE_ENTRY_ALIGNMENT 8U /* the least that JIT compilers give a method's entry */
 #define HP_PLT_JUMP_OFFSET_MAX 12U /* how far into a PLT entry its jump may start */
 #define HP_GOT_RESOLVER_OFFSET 16U /* of the slot through which lazy binding calls ld.so */
+
+/* What `set` takes for an unconditional jump and for a trap. */
+#define HP_JUMP_MNEMONIC "jmp"
+#define HP_TRAP_MNEMONIC "ud2"
 
 #define HP_JUMP_SIZE 5U
 #define HP_SHORT_JUMP_SIZE 2U
@@ -45,3 +51,8 @@
 #define HP_PASSABLE_RESULTS UINT64_C(0x30004)
 
 typedef struct user_regs_struct hp_registers;
+
+/* The address in a word that may be a saved return address. x86 adds no signature to one. */
+static inline uint64_t hp_return_address_in(uint64_t word) {
+    return word;
+}

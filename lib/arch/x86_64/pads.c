@@ -89,7 +89,7 @@ uint64_t hp_emit_call_from(hp_pads *pads, uint64_t function, uint64_t return_ins
     hp_buffer *code = pads->code;
     uint64_t constant = hp_put_integer(code, return_instruction, 8);
     uint64_t start = hp_here(code);
-    /* Pushing it twice keeps the stack aligned. The `ret` then runs twice. */
+    /* Pushing the return address twice keeps the stack aligned. The `ret` then runs twice. */
     for (int i = 0; i < 2; i++) {
         EMIT(code, 0xff, 0x35); /* push [rip + constant] */
         hp_emit_distance(code, constant);

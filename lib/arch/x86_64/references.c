@@ -94,14 +94,27 @@ static hp_error *find_operands(const search *pass) {
 }
 
 hp_error *hp_find_suspects(hp_arena *arena, const uint8_t *code, hp_range where,
-                           const hp_ranges *targets, bool operands, hp_suspects *found) {
+                           const hp_ranges *targets, hp_reference_search kind, hp_suspects *found) {
     if (targets->count == 0)
         return NULL;
     search pass = {arena,   code,
                    where,   {targets->items[0].start, targets->items[targets->count - 1].end},
                    targets, found};
     HP_TRY(find_short_transfers(&pass));
-    HP_TRY(operands ? find_operands(&pass) : find_long_transfers(&pass));
+    HP_TRY(kind == HP_FIND_OPERANDS_TOO ? find_operands(&pass) : find_long_transfers(&pass));
     HP_SORT(found, hp_compare_starts);
     return NULL;
+}
+
+uint64_t hp_address_referred_to(const hp_instruction *instruction, const hp_ranges *targets,
+                                hp_reference_search kind) {
+    bool wants_operands = kind == HP_FIND_OPERANDS_TOO;
+    if (instruction->relative.size || (wants_operands && instruction->pc_relative))
+        return hp_ranges_contain(targets, instruction->target) ? instruction->target : 0;
+    const hp_field fields[] = {instruction->immediate, instruction->displacement};
+    for (size_t i = 0; wants_operands && i < HP_COUNT(fields); i++)
+        if (fields[i].size >= sizeof(uint32_t) &&
+            hp_ranges_contain(targets, (uint64_t)fields[i].value))
+            return (uint64_t)fields[i].value;
+    return 0;
 }

@@ -65,7 +65,7 @@ static hp_error *bind_to_place(const binder *with, const hp_object_symbol *symbo
     HP_TRY(hp_parse_place(with->program->arena, symbol->bound_to, &name));
     if (name.symbol && !name.has_offset && !name.is_import) {
         hp_match match = {0};
-        HP_TRY(hp_find_symbol(with->program, &name, true, &match));
+        HP_TRY(hp_find_symbol(with->program, &name, HP_REQUIRED, &match));
         return bind_to_match(with, symbol, match, binding);
     }
     /* A stripped module has no symbol to say that the number is an offset, or a resolver. */
@@ -118,7 +118,7 @@ static hp_error *bind_undefined(const binder *with, const hp_object_symbol *symb
     binding->is_bound = true;
     if (binding->is_tls_lookup || (symbol->is_weak && symbol->type != STT_TLS))
         return NULL;
-    const char *plain = hp_demangle(with->program->arena, symbol->name, true);
+    const char *plain = hp_demangle(with->program->arena, symbol->name, HP_WITH_PARAMETERS);
     hp_place_name name = {.text = plain ? plain : symbol->name,
                           .symbol = plain ? plain : symbol->name};
     return hp_explain(hp_unknown(with->program, &name), "unresolved symbol");

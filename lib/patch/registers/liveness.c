@@ -1,5 +1,5 @@
 /* Two data-flow analyses: forwards for the registers that may be defined, and backwards for those
- * that may be needed. Both err towards more. */
+ * that may be needed. In doubt, both include a register. */
 #include "patch/registers/liveness.h"
 
 #include "arch/tls.h"
@@ -65,7 +65,8 @@ static hp_frame_address frame_at(const hp_routine *routine, uint64_t address) {
     return (hp_frame_address){is_known, rule.base, rule.offset};
 }
 
-/* A patch's descriptors lie among its constants. To take a constant for one errs towards more. */
+/* A patch's descriptors lie among its constants. Mistaking a constant for one only saves more
+ * registers. */
 static bool is_in_patch(const void *context, uint64_t address) {
     const hp_patch_code *patch = context;
     return hp_contains(hp_span(patch->code.address, patch->code.size), address);
