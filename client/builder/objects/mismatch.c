@@ -10,8 +10,12 @@ enum {
 };
 
 typedef struct {
-    uint64_t size, taken;
-} size_count;
+    uint64_t size, fingerprint;
+    const char *name;
+    bool is_paired;
+} outline;
+
+typedef HP_VECTOR(outline) outlines;
 
 typedef enum {
     SHOW_BOTH, /* where one list only adds to the other, the shorter is shown whole */
@@ -57,39 +61,88 @@ static hp_error *contrast(hp_rebuild *rebuild, hp_error *(*read)(const hp_image 
     return NULL;
 }
 
-/* Without names in the target, a function counts as the same if one there has its size. */
-static hp_error *find_resized(hp_rebuild *rebuild, const hp_strings *compiled, hp_strings *resized,
-                              size_t *total) {
+/* A hash of a function's instructions, without those that hold relative addresses. */
+static uint64_t fingerprint_of(hp_decoder *decoder, const hp_image *image, hp_range function) {
+    size_t available = 0;
+    const uint8_t *bytes = hp_image_bytes(image, function.start, &available);
+    uint64_t size = bytes ? hp_min(hp_size(function), available) : 0;
+    uint64_t hash = 0;
+    hp_instruction one;
+    for (uint64_t at = 0; at < size && hp_decode(decoder, bytes + at, size - at, at, &one);
+         at += one.size) {
+        bool has_address = one.pc_relative || one.flow != HP_FLOW_NEXT;
+        for (size_t i = 0; i < one.size; i++)
+            hash = hash * 31 + (has_address ? 1 : one.bytes[i]);
+    }
+    return hash;
+}
+
+static hp_error *list_target_functions(const hp_rebuild *rebuild, hp_decoder *decoder,
+                                       outlines *all) {
     hp_arena *arena = rebuild->image->arena;
     hp_range section = hp_image_section(rebuild->target, ".eh_frame");
     size_t available = 0;
     const uint8_t *bytes = hp_image_bytes(rebuild->target, section.start, &available);
     hp_frames frames;
-    HP_VECTOR(size_count) sizes = {0};
     HP_TRY(hp_frames_of_bytes(
         arena, bytes, hp_span(section.start, hp_min(hp_size(section), available)), &frames));
     HP_EACH (entry, &frames.index)
-        HP_PUSH(arena, &sizes, (size_count){hp_size(entry->function), 0});
-    HP_SORT(&sizes, hp_compare_starts);
+        HP_PUSH(
+            arena, all,
+            (outline){hp_size(entry->function),
+                      .fingerprint = fingerprint_of(decoder, rebuild->target, entry->function)});
+    HP_SORT(all, hp_compare_starts);
+    return NULL;
+}
+
+static hp_error *list_own_functions(hp_rebuild *rebuild, hp_decoder *decoder,
+                                    const hp_strings *compiled, outlines *own) {
     size_t count = 0;
     const hp_symbol_entry *all =
         hp_symtab_within(&rebuild->symtab, (hp_range){0, UINT64_MAX}, &count);
-    for (size_t i = 0; sizes.count && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const hp_symbol *symbol = all[i].symbol;
-        if (symbol->type != STT_FUNC || !symbol->size || !hp_is_among(compiled, symbol->name) ||
-            (i + 1 < count && all[i + 1].address == symbol->address))
-            continue;
-        size_t last = HP_RANK(&sizes, symbol->size);
-        size_t first = HP_RANK(&sizes, symbol->size - 1);
-        const char *plain = hp_demangle(arena, symbol->name, false);
-        ++*total;
-        if (first == last || sizes.items[first].taken++ >= last - first)
-            HP_PUSH(arena, resized, plain ? plain : symbol->name);
+        if (symbol->type == STT_FUNC && symbol->size && hp_is_among(compiled, symbol->name) &&
+            (i + 1 == count || all[i + 1].address != symbol->address))
+            HP_PUSH(rebuild->image->arena, own,
+                    (outline){symbol->size,
+                              fingerprint_of(decoder, rebuild->image,
+                                             hp_span(symbol->address, symbol->size)),
+                              .name = symbol->name});
     }
     return NULL;
 }
 
-hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const hp_strings *compiled, const char *symptom) {
+/* The target may have no names, so a function counts as present if one there has its size. Those
+ * with the same instructions are paired first, so that the blame falls on one that differs. */
+static hp_error *find_resized(hp_rebuild *rebuild, hp_decoder *decoder, const hp_strings *compiled,
+                              hp_strings *resized, size_t *total) {
+    hp_arena *arena = rebuild->image->arena;
+    outlines there = {0};
+    outlines own = {0};
+    HP_TRY(list_target_functions(rebuild, decoder, &there));
+    if (there.count)
+        HP_TRY(list_own_functions(rebuild, decoder, compiled, &own));
+    for (int pass = 0; pass < 2; pass++) {
+        HP_EACH (one, &own) {
+            size_t end = HP_RANK(&there, one->size);
+            for (size_t i = HP_RANK(&there, one->size - 1); i < end && !one->is_paired; i++)
+                if (!there.items[i].is_paired &&
+                    (pass || there.items[i].fingerprint == one->fingerprint))
+                    there.items[i].is_paired = one->is_paired = true;
+        }
+    }
+    HP_EACH (one, &own) {
+        const char *plain = one->is_paired ? NULL : hp_demangle(arena, one->name, false);
+        if (!one->is_paired)
+            HP_PUSH(arena, resized, plain ? plain : one->name);
+    }
+    *total = own.count;
+    return NULL;
+}
+
+hp_error *hp_rebuild_explain(hp_rebuild *rebuild, hp_decoder *decoder, const hp_strings *compiled,
+                             const char *symptom) {
     hp_arena *arena = rebuild->image->arena;
     const char *compilers = NULL;
     const char *flags = NULL;
@@ -103,7 +156,7 @@ hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const hp_strings *compiled, co
         HP_TRY(contrast(rebuild, hp_image_traits, SHOW_DIFFERENCES, &flags));
     if (flags)
         return hp_refuse("%s\nThe flags differ:\n%s", symptom, flags);
-    HP_TRY(find_resized(rebuild, compiled, &resized, &total));
+    HP_TRY(find_resized(rebuild, decoder, compiled, &resized, &total));
     const char *sizes = resized.count
                             ? hp_format(arena, "\n%zu of its %zu functions have another size: %s",
                                         resized.count, total, joined(arena, &resized))

@@ -40,7 +40,8 @@ hp_error *hp_rebuild_read(hp_image *image, hp_rebuild *rebuild);
 hp_error *hp_rebuild_check(hp_rebuild *rebuild, hp_decoder *decoder, const hp_image *target);
 /* Always a refusal: says whether compiler, flags or source differ. `compiled` names, sorted, the
  * functions that came from the source rather than from a library. */
-hp_error *hp_rebuild_explain(hp_rebuild *rebuild, const hp_strings *compiled, const char *symptom);
+hp_error *hp_rebuild_explain(hp_rebuild *rebuild, hp_decoder *decoder, const hp_strings *compiled,
+                             const char *symptom);
 
 /* Marks the unit's globals as such. Linkers other than GNU ld list a hidden global among some
  * file's statics. */

@@ -119,7 +119,7 @@ static hp_error *explain_mismatch(const workspace *space, hp_decoder *decoder, h
     HP_TRY(list_functions(space, records, &compiled));
     hp_error *symptom = hp_rebuild_check(&records->rebuild, decoder, space->run->target);
     return hp_first_error(
-        hp_rebuild_explain(&records->rebuild, &compiled,
+        hp_rebuild_explain(&records->rebuild, decoder, &compiled,
                            symptom ? symptom->message : "its code has another size"),
         symptom);
 }
