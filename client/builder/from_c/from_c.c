@@ -3,21 +3,11 @@
 #include "client/builder/from_c/pins.h"
 #include "client/builder/support/files.h"
 #include "client/builder/workspace/compiler.h"
+#include "client/builder/workspace/headers.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-extern const char embedded_patch_h[], embedded_patch_h_end[];
-extern const char embedded_shadow_h[], embedded_shadow_h_end[];
-
-static hp_error *provide_headers(const builder *run) {
-    HP_TRY(directory_make(scratch_path(run, "hotpatch")));
-    HP_TRY(file_write(scratch_path(run, "hotpatch/patch.h"), embedded_patch_h,
-                      (uintptr_t)embedded_patch_h_end - (uintptr_t)embedded_patch_h));
-    return file_write(scratch_path(run, "hotpatch/shadow.h"), embedded_shadow_h,
-                      (uintptr_t)embedded_shadow_h_end - (uintptr_t)embedded_shadow_h);
-}
 
 /* $CC may hold flags, as it may for make. */
 static hp_error *add_compiler(hp_arena *arena, bool is_cxx, hp_strings *arguments) {
@@ -96,7 +86,7 @@ hp_error *build_from_c(builder *run) {
     if (debug && strcmp(debug->build_id, run->target->build_id) != 0)
         return hp_refuse("%s is for build %s, and the target is %s", run->debug_file,
                          *debug->build_id ? debug->build_id : "unknown", run->target->build_id);
-    HP_TRY(provide_headers(run));
+    HP_TRY(headers_provide(run->scratch));
     HP_EACH (source, &run->sources) {
         APPEND(arena, &objects, hp_format(arena, "%zu.o", objects.count));
         HP_TRY(compile(run, *source, scratch_path(run, objects.items[objects.count - 1])));

@@ -4,6 +4,7 @@
 #include "client/builder/support/files.h"
 #include "client/builder/workspace/compiler.h"
 #include "client/builder/workspace/foreign.h"
+#include "client/builder/workspace/headers.h"
 #include "client/builder/workspace/preload/preload.h"
 
 #include <libiberty/libiberty.h>
@@ -251,6 +252,8 @@ static hp_error *act_as_compiler(interception *call, int argc, char **argv) {
     if (expanded != argv)
         HP_TRY(hp_defer(arena, free_arguments, expanded));
     HP_TRY(command_line_parse(arena, expanded, &call->line));
+    if (call->cache)
+        HP_TRY(headers_expose(call->cache));
     if (!call->line.is_of_interest || !call->records || !call->cache) {
         execv(common->program, argv);
         return hp_fail_errno("cannot run %s", common->program);

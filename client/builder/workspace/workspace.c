@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "client/builder/support/files.h"
 #include "client/builder/workspace/compiler.h"
+#include "client/builder/workspace/headers.h"
 #include "client/builder/workspace/preload/preload.h"
 
 #include <fcntl.h>
@@ -46,6 +47,8 @@ hp_error *workspace_open(builder *run, workspace *space) {
         return hp_fail(BAD_USAGE, "the cache %s must lie outside the source", cache);
     HP_TRY(directory_make(cache));
     HP_TRY(resolve(arena, cache, &space->cache));
+    /* The cache's keys include the headers' path, so that must be the same in the next run. */
+    HP_TRY(headers_provide(space->cache));
     HP_TRY(directory_make(scratch_path(run, "stage")));
     space->stage = hp_format(arena, "%s/stage/%s", run->scratch, basename(space->source));
     space->view = (overlay){scratch_path(run, "stage"), space->source};

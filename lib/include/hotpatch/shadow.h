@@ -30,18 +30,28 @@ struct hotpatch_shadow_bucket {
 
 #define HOTPATCH_SHADOW_BITS 16
 
-/* Provided by hotpatch when it links the patch. */
-extern struct hotpatch_shadow_bucket *hotpatch_shadow_root;
+/* hotpatch provides the first root when it links a patch. A program that is built from a diff with
+ * shadow fields lacks that one, and uses the second. */
+extern struct hotpatch_shadow_bucket *hotpatch_shadow_root __attribute__((weak));
+extern struct hotpatch_shadow_bucket *hotpatch_shadow_own_root;
+__attribute__((weak)) struct hotpatch_shadow_bucket *hotpatch_shadow_own_root;
+
+static inline struct hotpatch_shadow_bucket **hotpatch_shadow_root_(void) {
+    /* A stored pointer reaches any distance, even from code that is not position-independent. */
+    static struct hotpatch_shadow_bucket **volatile hotpatch_shadow_provided =
+        &hotpatch_shadow_root;
+    return hotpatch_shadow_provided ? hotpatch_shadow_provided : &hotpatch_shadow_own_root;
+}
 
 static inline struct hotpatch_shadow_bucket *hotpatch_shadow_lock_(const void *object) {
-    struct hotpatch_shadow_bucket *table = __atomic_load_n(&hotpatch_shadow_root, __ATOMIC_ACQUIRE);
+    struct hotpatch_shadow_bucket **root = hotpatch_shadow_root_();
+    struct hotpatch_shadow_bucket *table = __atomic_load_n(root, __ATOMIC_ACQUIRE);
     if (!table) {
         struct hotpatch_shadow_bucket *made = (struct hotpatch_shadow_bucket *)calloc(
             (size_t)1 << HOTPATCH_SHADOW_BITS, sizeof *made);
         if (!made)
             return NULL;
-        if (__atomic_compare_exchange_n(&hotpatch_shadow_root, &table, made, 0, __ATOMIC_ACQ_REL,
-                                        __ATOMIC_ACQUIRE))
+        if (__atomic_compare_exchange_n(root, &table, made, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
             table = made;
         else
             free(made);
