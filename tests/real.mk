@@ -16,3 +16,4 @@ test-real:
 # Each project of tests/projects with each compiler, linker and kind of output.
 test-toolchains:
 	@$(MAKE) --no-print-directory -s test ONLY=every_project_with_every_toolchain
+	@$(MAKE) --no-print-directory -s test ONLY=identity_holds_under_both_compilers

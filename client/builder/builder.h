@@ -15,7 +15,7 @@
 typedef struct {
     hp_arena *arena;
     /* From the command line. */
-    hp_strings sources, diffs;
+    hp_strings sources, diffs, keep_data;
     hp_strings command; /* after --: the build command, or flags for the sources */
     const char *source_directory, *target_path, *output, *cache, *debug_file;
     hp_patch_metadata metadata;

@@ -18,6 +18,8 @@ static const char help[] =
     "  --source DIR        the target's source without the diff; it is copied, never changed\n"
     "  --diff FILE         anything that patch(1) takes, or - for standard input; may be repeated\n"
     "  --cache DIR         keep objects there, for later runs on the same source\n"
+    "  --keep-data NAME    keep the process's variable, though the diff changes it; may be "
+    "repeated\n"
     "  --debug-file FILE   symbols for a stripped target (first form only)\n"
     "  --name NAME         by default the stem of the patch file\n"
     "  --description TEXT  by default a diff's subject\n"
@@ -71,6 +73,8 @@ static hp_error *check_form(const builder *run) {
     if (is_diff ? run->debug_file : run->cache)
         return usage("%s does not go with %s", is_diff ? "--debug-file" : "--cache",
                      is_diff ? "--diff" : "source files");
+    if (run->sources.count && run->keep_data.count)
+        return usage("--keep-data does not go with source files");
     hp_error *error = run->metadata.name ? hp_check_name(run->metadata.name) : NULL;
     return error ? hp_first_error(usage("%s", error->message), error) : NULL;
 }
@@ -81,6 +85,7 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
                                             {"source", required_argument, NULL, 's'},
                                             {"diff", required_argument, NULL, 'd'},
                                             {"cache", required_argument, NULL, 'c'},
+                                            {"keep-data", required_argument, NULL, 'k'},
                                             {"debug-file", required_argument, NULL, 'g'},
                                             {"name", required_argument, NULL, 'n'},
                                             {"description", required_argument, NULL, 'e'},
@@ -116,6 +121,8 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
             *texts[text - text_options] = optarg;
         else if (option == 1 || option == 'd')
             HP_PUSH(run->arena, option == 1 ? &run->sources : &run->diffs, optarg);
+        else if (option == 'k')
+            HP_PUSH(run->arena, &run->keep_data, optarg);
         else if (option == 'i')
             HP_TRY(add_cves(run, optarg));
     }

@@ -40,6 +40,21 @@ static const struct {
     {"assembly", "gcc -O2"},
     {"whole-program", "gcc -O2 -flto"},
     {"linker-folded", "gcc -O2 -ffunction-sections -fuse-ld=lld -Wl,--icf=all"},
+    {"lambdas", "clang++ -O2"},
+    {"lambdas-unclear", "g++ -O0"},
+    {"counters", "gcc -O2"},
+    {"own-address", "gcc -O2"},
+    {"coroutines", "g++ -O2 -std=c++20"},
+    {"labels", "gcc -O2"},
+    {"last-reader", "gcc -O2"},
+    {"first-reader", "gcc -O2"},
+    {"constants", "gcc -O2"},
+    {"kept-data", "gcc -O2"},
+    {"workarounds", "gcc -O2 -fno-pie -no-pie"},
+    {"new-member", "gcc -O2"},
+    {"ownership", "gcc -O2"},
+    {"enums", "gcc -O2"},
+    {"next-symbol", "gcc -O2 -fPIC -shared"},
 };
 
 TEST_EACH(a_diff_becomes_a_patch_or_is_refused, cases) {
@@ -88,4 +103,33 @@ REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * C
             "a static program lacks what the diff takes from a library");
     fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);
     follow_script(script, compiler);
+}
+
+/* These check what compilers number or drop, and their wording must hold for every compiler. */
+static const char *const compiler_dependent[] = {
+    "lambdas",    "lambdas-unclear", "counters",  "own-address", "coroutines",
+    "labels",     "last-reader",     "constants", "kept-data",   "workarounds",
+    "new-member", "ownership",       "enums",     "next-symbol"};
+
+LONG_TEST_ROWS(identity_holds_under_both_compilers, 4 * COUNT(compiler_dependent)) {
+    const char *name = compiler_dependent[_i / 4];
+    char *script = unpack_project(name);
+    bool is_cxx = *shell(0, "find old -name '*.cc'");
+    const char *compiler =
+        format("%s -O%d%s", compilers[_i % 2][is_cxx], _i & 2, is_cxx ? " -std=c++20" : "");
+    fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);
+    follow_script(script, compiler);
+}
+
+TEST(a_mismatch_is_blamed_on_the_function_that_differs_and_not_on_one_of_its_size) {
+    unpack_text(format("=== m.c\n"
+                       "int differs(int c) { return c + 1 MORE; }\n"
+                       "int innocent(int c) { return c + 2; }\n"
+                       "-int main(void) { return 7; }\n"
+                       "+int main(void) { return 9; }\n"));
+    build_target("cc -O2 '-DMORE=+ 1000 / c + 77 % c + c * c * c' m.c -o victim");
+    char *said = shell(3, "hotpatch-build --source old --diff fix.diff --target victim -o fix.hp "
+                          "-- cc -O2 -DMORE= m.c -o victim");
+    assert_has(said, "another size: differs");
+    assert_lacks(said, "innocent");
 }

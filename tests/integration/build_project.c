@@ -81,26 +81,31 @@ static void act(victim *target, char *line) {
     }
 }
 
+static const char *run_builder(int code, const char *compiler, const char *options) {
+    const char *said = shell(
+        code, "hotpatch-build --source old --diff fix.diff --target %s -o fix.hp %s -- sh -c '%s'",
+        strstr(compiler, "-shared") ? "libpart.so" : "victim", options, project_command(compiler));
+    ck_assert_int_eq(access("fix.hp", F_OK) != 0, code != 0);
+    return said;
+}
+
 void follow_script(char *script, const char *compiler) {
-    const char *command = project_command(compiler);
-    bool is_refused = strstr(script, "\nrefused\n");
     victim target = {0};
-    build_target(command);
-    const char *said =
-        shell(is_refused ? 3 : 0,
-              "hotpatch-build --source old --diff fix.diff --target %s -o fix.hp -- sh -c '%s'",
-              strstr(compiler, "-shared") ? "libpart.so" : "victim", command);
-    ck_assert_int_eq(access("fix.hp", F_OK) != 0, is_refused);
-    if (!is_refused) {
-        start_daemon();
-        target = run_victim("./victim");
-    }
+    build_target(project_command(compiler));
+    const char *said = run_builder(strstr(script, "\nrefused\n") ? 3 : 0, compiler, "");
     for (char *line = NULL; (line = strsep(&script, "\n"));) {
         const char *says = after(line, "says");
         const char *omits = after(line, "omits");
-        if (says || omits)
+        if (says || omits) {
             assert_has_at(__FILE__, __LINE__, said, says ? says : omits, says);
-        else if (*line && *line != '#' && !after(line, "refused"))
+        } else if (after(line, "build")) {
+            said = run_builder(0, compiler, after(line, "build"));
+        } else if (*line && *line != '#' && !after(line, "refused")) {
+            if (!target.pid) {
+                start_daemon();
+                target = run_victim("./victim");
+            }
             act(&target, line);
+        }
     }
 }

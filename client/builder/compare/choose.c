@@ -79,10 +79,10 @@ static void choose_entries(hp_diff *diff) {
                     edge->atom->is_redirected = true;
 }
 
-static bool has_new_signature(const hp_atom *function) {
+bool hp_has_new_signature(const hp_atom *function) {
     const hp_definition *old = function->twin ? function->twin->section->function : NULL;
     const hp_definition *new = function->section->function;
-    return old && new &&strcmp(old->signature, new->signature) != 0;
+    return old && new != NULL &&strcmp(old->signature, new->signature) != 0;
 }
 
 /* clang rewrites the parameters of a static function, and keeps its name. */
@@ -95,7 +95,7 @@ static hp_error *check_exports(hp_diff *diff) {
     HP_EACH (each, &diff->carried) {
         const hp_atom *function = *each;
         const hp_symbol *linked =
-            function->is_redirected && hp_atom_is_global(function) && has_new_signature(function)
+            function->is_redirected && hp_atom_is_global(function) && hp_has_new_signature(function)
                 ? hp_rebuild_find(diff->before, NULL, function->name)
                 : NULL;
         if (!linked || !linked->is_exported)
@@ -123,7 +123,7 @@ static void keep_old_callers_out(hp_diff *diff) {
     /* A call through a pointer or the GOT does not show whom it calls. */
     bool has_new_interface = false;
     HP_EACH (atom, &diff->carried)
-        has_new_interface |= (*atom)->is_redirected && has_new_signature(*atom);
+        has_new_interface |= (*atom)->is_redirected && hp_has_new_signature(*atom);
     HP_EACH (caller, &diff->carried) {
         (*caller)->must_be_off_stack |= has_new_interface;
         HP_EACH (edge, &(*caller)->edges) {
@@ -136,24 +136,13 @@ static void keep_old_callers_out(hp_diff *diff) {
     }
 }
 
-/* Refuses a variable that holds a replaced function's label: new code would jump into the old. */
-static void check_stored_labels(hp_diff *diff) {
-    HP_EACH (data, &diff->new_atoms)
-        HP_EACH (edge, &(*data)->edges)
-            if ((*data)->kind == HP_ATOM_DATA && (*data)->is_running && edge->is_label &&
-                edge->atom->is_carried)
-                hp_add_refusal(diff,
-                               hp_format(diff->arena,
-                                         "%s holds the address of a label in %s, which changes",
-                                         hp_atom_label(diff->arena, *data),
-                                         hp_atom_label(diff->arena, edge->atom)));
-}
-
 hp_error *hp_choose_atoms(hp_diff *diff) {
     HP_TRY(carry_roots(diff));
+    HP_EACH (hook, &diff->hooks)
+        HP_TRY(carry(diff, hook->function, NULL));
     HP_TRY(carry_needs(diff));
     choose_entries(diff);
     keep_old_callers_out(diff);
-    check_stored_labels(diff);
+
     return check_exports(diff);
 }

@@ -11,6 +11,7 @@ typedef struct {
 
 typedef struct {
     hp_arena *arena;
+    const hp_diff *diff;
     uint64_t number;
     hp_clone_rule clones;
     bool is_same;
@@ -38,7 +39,7 @@ static bool has_same_bytes(const hp_atom *old, const hp_atom *new) {
 
 static hp_error *compare_later(comparison *both, const hp_atom *old, hp_atom *new) {
     if (!new->edges.count && !new->frames.count && !old->edges.count) {
-        both->is_same &= old->kind == new->kind &&has_same_bytes(old, new);
+        both->is_same &= new->kind == old->kind &&has_same_bytes(old, new);
     } else if (new->compared_in == both->number) {
         both->is_same &= new->compared_with == old;
     } else {
@@ -54,11 +55,17 @@ static bool are_of_one_family(const hp_atom *a, const hp_atom *b) {
     return length == hp_family_length(b->name) && strncmp(a->name, b->name, length) == 0;
 }
 
+/* A global table keeps its name when the patch replaces it. */
+static bool is_replaced_table(const hp_diff *diff, const hp_edge *edge) {
+    const hp_atom *atom = edge->symbol->is_global ? hp_referent(diff, edge) : NULL;
+    return atom && atom->kind == HP_ATOM_DATA && atom->parted_from;
+}
+
 static hp_error *compare_referents(comparison *both, const hp_edge *old, const hp_edge *new) {
     if ((old->symbol->is_global && new->symbol->is_global) || !old->atom || !new->atom)
         both->is_same &=
-            old->addend == new->addend &&strcmp(old->symbol->name, new->symbol->name) == 0 &&
-            old->symbol->is_global == new->symbol->is_global;
+            new->addend == old->addend &&strcmp(old->symbol->name, new->symbol->name) == 0 &&
+            old->symbol->is_global == new->symbol->is_global && !is_replaced_table(both->diff, new);
     else if (old->within != new->within || old->atom->is_part != new->atom->is_part)
         both->is_same = false;
     else if (new->atom->is_part)
@@ -71,8 +78,9 @@ static hp_error *compare_referents(comparison *both, const hp_edge *old, const h
 }
 
 static hp_error *compare_pair(comparison *both, const hp_atom *old, const hp_atom *new) {
-    both->is_same &= old->kind == new->kind && old->edges.count == new->edges.count &&
-                     old->frames.count == new->frames.count &&has_same_bytes(old, new);
+    both->is_same &= old->kind == new->kind && old->edges.count ==
+                                                   new->edges.count &&new->frames.count ==
+                                                   old->frames.count &&has_same_bytes(old, new);
     for (size_t i = 0; both->is_same && i < new->edges.count; i++) {
         const hp_edge *a = &old->edges.items[i];
         const hp_edge *b = &new->edges.items[i];
@@ -91,7 +99,7 @@ static hp_error *compare_pair(comparison *both, const hp_atom *old, const hp_ato
 hp_error *hp_is_same(hp_diff *diff, const hp_atom *old, hp_atom *new, hp_clone_rule clones,
                      bool *same) {
     HP_SCRATCH(scratch);
-    comparison both = {&scratch, ++diff->comparisons, clones, .is_same = true};
+    comparison both = {&scratch, diff, ++diff->comparisons, clones, .is_same = true};
     HP_PUSH(&scratch, &both.queue, (atom_pair){old, new});
     for (size_t i = 0; both.is_same && i < both.queue.count; i++)
         HP_TRY(compare_pair(&both, both.queue.items[i].old, both.queue.items[i].new));
@@ -132,47 +140,43 @@ static bool has_lost_its_share(const hp_atom *new) {
     return false;
 }
 
+/* The name that RTTI gives a lambda holds its number. */
+static bool is_renumbered_type_name(const hp_atom *new) {
+    return has_prefix(new->name, "_ZTS") && new->symbols.items[0]->is_renumbered;
+}
+
+/* Sets `parts` if the patch must add the atom, and leave its twin as it is. */
+static hp_error *compare_with_twin(hp_diff *diff, hp_atom *new, bool *parts) {
+    bool same = true;
+    HP_TRY(hp_is_same(diff, new->twin, new, HP_CLONES_BY_TWIN, &same));
+    same = (same && !new->twin->is_changed) || is_renumbered_type_name(new);
+    bool is_data = new->kind == HP_ATOM_DATA;
+    new->keeps_old_value = !same &&is_data &&hp_may_keep_old_value(diff, new);
+    new->is_changed = !same && !new->keeps_old_value;
+    *parts =
+        must_part(new) || has_lost_its_share(new) || (hp_is_coroutine_body(new) && new->is_changed);
+    if (*parts && hp_atom_is_global(new))
+        hp_add_refusal(diff,
+                       hp_format(diff->arena,
+                                 "%s shares its code with a function that does not change alike",
+                                 hp_atom_label(diff->arena, new)));
+    return !*parts && is_data && new->is_changed ? hp_may_replace_table(diff, new, parts) : NULL;
+}
+
 static hp_error *compare_all(hp_diff *diff, bool *has_parted) {
     HP_EACH (each, &diff->new_atoms) {
         hp_atom *new = *each;
-        bool same = true;
-        if (!new->twin)
+        bool parts = false;
+        if (new->twin && !hp_is_patch_entry(new))
+            HP_TRY(compare_with_twin(diff, new, &parts));
+        if (!parts)
             continue;
-        HP_TRY(hp_is_same(diff, new->twin, new, HP_CLONES_BY_TWIN, &same));
-        new->is_changed = !same;
-        if (!must_part(new) && !has_lost_its_share(new))
-            continue;
-        if (hp_atom_is_global(new))
-            hp_add_refusal(
-                diff, hp_format(diff->arena,
-                                "%s shares its code with a function that does not change alike",
-                                hp_atom_label(diff->arena, new)));
         new->parted_from = new->twin;
         new->twin = NULL;
         new->is_running = new->is_changed = false;
         *has_parted = true;
     }
     return NULL;
-}
-
-static void judge_data(hp_diff *diff, const hp_atom *new) {
-    hp_arena *arena = diff->arena;
-    const hp_atom *old = new->twin;
-    const char *label = hp_atom_label(arena, new);
-    const uint64_t tls = SHF_TLS;
-    if (old && hp_size(old->range) != hp_size(new->range))
-        hp_add_refusal(diff, hp_format(arena, "the size of %s changes from %zu to %zu bytes", label,
-                                       (size_t)hp_size(old->range), (size_t)hp_size(new->range)));
-    else if (new->is_changed)
-        hp_add_refusal(diff, hp_format(arena, "the initial value of %s changes", label));
-    else if (old && (old->section->header.sh_flags ^ new->section->header.sh_flags) & tls)
-        hp_add_refusal(diff, hp_format(arena, "%s becomes, or ceases to be, thread-local", label));
-    else if (old && hp_atom_is_writable(new) && !hp_atom_is_writable(old))
-        hp_add_refusal(diff, hp_format(arena, "%s is read-only in the process", label));
-    else if (old && new->own_address % hp_atom_alignment(new) &&
-             hp_atom_alignment(new) > hp_atom_alignment(old))
-        hp_add_refusal(diff, hp_format(arena, "the new code needs %s aligned to %zu bytes", label,
-                                       (size_t)hp_atom_alignment(new)));
 }
 
 /* Whether gcc has newly folded functions that have separate entries in the process. Each entry then
@@ -194,7 +198,7 @@ hp_error *hp_find_changes(hp_diff *diff) {
     }
     HP_EACH (atom, &diff->new_atoms) {
         if ((*atom)->kind == HP_ATOM_DATA)
-            judge_data(diff, *atom);
+            hp_judge_data(diff, *atom);
         else if ((*atom)->twin && joins_other_entries(diff, *atom))
             (*atom)->is_changed = true;
     }

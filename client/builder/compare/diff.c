@@ -17,14 +17,17 @@ void hp_add_refusal(hp_diff *diff, const char *reason) {
 }
 
 hp_error *hp_refuse_if_unsafe(const hp_diff *diff) {
+    const char *advice = "";
     if (!diff->refusals)
         return NULL;
+    HP_EACH (paragraph, &diff->advice)
+        advice = hp_format(diff->arena, "%s%s\n", advice, *paragraph);
     return hp_refuse(
-        "the diff is not safe for a running process:%sRework it to change code only, or "
-        "write the patch in C: a load hook (HOTPATCH_ON_LOAD) can set existing data, "
-        "and shadow fields (<hotpatch/shadow.h>) can stand in for new members and "
+        "the diff is not safe for a running process:%s%sRework it to change code only. "
+        "Within the diff, a load hook (HOTPATCH_ON_LOAD) can set existing data, and "
+        "shadow fields (<hotpatch/shadow.h>) can stand in for new members and "
         "per-thread state.",
-        diff->refusals);
+        diff->refusals, advice);
 }
 
 /* Each static that running code uses must have a symbol in the rebuild, or it would look new. */
@@ -60,11 +63,20 @@ static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
 hp_error *hp_compare_builds(hp_diff *diff) {
     HP_EACH (pair, &diff->pairs)
         HP_TRY(prepare(diff, *pair));
+    HP_TRY(hp_match_lambdas(diff));
     HP_TRY(hp_match_atoms(diff));
+    HP_TRY(hp_check_dropped_stores(diff));
+    HP_TRY(hp_find_hooks(diff));
     HP_TRY(hp_check_unmatched(diff));
     HP_TRY(hp_find_changes(diff));
+    if (diff->must_repeat)
+        return NULL;
     HP_TRY(hp_choose_atoms(diff));
+    HP_TRY(hp_check_labels(diff));
+    HP_TRY(hp_check_coroutines(diff));
+    HP_TRY(hp_check_kept_data(diff));
     HP_TRY(hp_refuse_if_unsafe(diff));
+    HP_TRY(hp_check_ownership(diff));
     HP_TRY(hp_find_run_once(diff));
     return hp_summarise(diff);
 }

@@ -8,7 +8,8 @@
 
 #include "client/builder/compare/summary.h"
 #include "client/builder/objects/rebuild.h"
-#include "client/builder/source/lines.h"
+#include "client/builder/source/places.h"
+#include "client/builder/source/variables.h"
 
 /* A unit that only one build has is paired with an empty one. */
 typedef struct {
@@ -23,18 +24,43 @@ typedef struct {
 
 typedef HP_VECTOR(hp_keyed_atom) hp_atom_index;
 
+/* A static whose stores the compiler must not drop. */
+typedef struct {
+    const char *unit; /* as in hp_unit.source */
+    hp_variable_name variable;
+} hp_kept_static;
+
+/* What a comparison has found that it lacks. The caller provides it, and compares again. */
+typedef struct {
+    HP_VECTOR(hp_kept_static) kept_statics; /* to be compiled with __attribute__((used)) */
+    hp_strings shared_tables;               /* global constants; add every unit that uses one */
+    hp_strings opaque_tables; /* from the caller: those with a user that cannot be compared */
+} hp_diff_needs;
+
+/* HOTPATCH_ON_LOAD or HOTPATCH_ON_UNLOAD in the diff. */
+typedef struct {
+    uint32_t operation;
+    hp_atom *function;
+    int64_t offset; /* of its entry in the atom */
+} hp_diff_hook;
+
 typedef struct {
     hp_arena *arena;
     hp_decoder *decoder;
     hp_rebuild *before, *after;
     HP_VECTOR(hp_unit_pair *) pairs; /* read; the comparison cuts them into atoms */
-    hp_edited_lines edits;
+    hp_edits edits;                  /* empty if there is no source */
     hp_strings interface; /* the names that other modules import from the target; sorted */
+    hp_strings keep_data; /* the names given with --keep-data */
     hp_summary *summary;
+    hp_diff_needs needs;
+    bool must_repeat; /* `needs` has grown, and there is no result yet */
 
     hp_atom_index old_globals, new_globals;
     HP_VECTOR(hp_atom *) old_atoms, new_atoms; /* of all units, except parts */
     HP_VECTOR(hp_atom *) carried;
+    HP_VECTOR(hp_diff_hook) hooks;
+    hp_strings advice; /* paragraphs that follow the refusals */
     uint64_t comparisons;
     const char *refusals; /* one line for each reason, or NULL */
     size_t refusal_count;
@@ -50,12 +76,43 @@ hp_error *hp_compare_builds(hp_diff *diff);
 /* The steps, each in its own file. */
 
 hp_error *hp_find_running(hp_diff *diff, hp_atom *old);
+hp_error *hp_match_lambdas(hp_diff *diff);
 hp_error *hp_match_atoms(hp_diff *diff);
+hp_error *hp_check_dropped_stores(hp_diff *diff);
+hp_error *hp_find_hooks(hp_diff *diff);
 hp_error *hp_check_unmatched(hp_diff *diff);
 hp_error *hp_find_changes(hp_diff *diff);
 hp_error *hp_choose_atoms(hp_diff *diff);
+hp_error *hp_check_labels(hp_diff *diff);
+hp_error *hp_check_coroutines(hp_diff *diff);
+hp_error *hp_check_kept_data(hp_diff *diff);
+hp_error *hp_check_ownership(hp_diff *diff);
 hp_error *hp_find_run_once(hp_diff *diff);
 hp_error *hp_summarise(hp_diff *diff);
+
+/* What the steps share. */
+
+/* Makes two atoms twins, if the old one is running and the new one has no twin yet. */
+void hp_join(hp_atom *new, hp_atom *old);
+bool hp_is_compound_literal(const hp_atom *atom);
+hp_error *hp_match_compound_literals(hp_diff *diff, const hp_unit_pair *pair);
+hp_error *hp_compare_layout(hp_diff *diff, const hp_layout *old, const hp_layout *new);
+/* Explains how to turn the new members of a struct into a shadow field. */
+hp_error *hp_advise_shadow_field(hp_diff *diff, const char *record, const hp_strings *members);
+/* For a variable that differs from its twin: whether the process can keep the old one, or the patch
+ * can bring a new one. */
+bool hp_may_keep_old_value(const hp_diff *diff, const hp_atom *new);
+hp_error *hp_may_replace_table(hp_diff *diff, hp_atom *new, bool *may);
+void hp_judge_data(hp_diff *diff, const hp_atom *new);
+/* NULL if debug information does not describe the variable. */
+const hp_layout *hp_variable_layout(hp_arena *arena, const hp_atom *variable);
+hp_variable_name hp_source_name(hp_arena *arena, const hp_atom *variable);
+/* Code that a coroutine's frame points to. */
+bool hp_is_coroutine_body(const hp_atom *atom);
+bool hp_has_new_signature(const hp_atom *function);
+/* An entry that a macro of <hotpatch/patch.h> has made. */
+bool hp_is_patch_entry(const hp_atom *atom);
+bool hp_is_from_our_headers(const hp_atom *atom);
 
 typedef enum {
     HP_CLONES_BY_TWIN,

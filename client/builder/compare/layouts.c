@@ -50,23 +50,39 @@ static const char *first_difference(hp_arena *arena, const hp_layout *old, const
                            new->size);
 }
 
-static hp_error *compare(hp_diff *diff, const hp_layout *old, const hp_layout *new) {
+static hp_error *advise_on_new_members(hp_diff *diff, const hp_layout *old, const hp_layout *new) {
+    hp_strings members = {0};
+    if (strstr(new->name, "unnamed"))
+        return NULL;
+    HP_EACH (member, &new->members)
+        if (!member_named(old, member, 0) && !is_renamed(old, new, member))
+            APPEND(diff->arena, &members, member->name);
+    return hp_advise_shadow_field(diff, new->name, &members);
+}
+
+static bool share_a_member(const hp_layout *old, const hp_layout *new) {
+    HP_EACH (member, &new->members)
+        if (member_named(old, member, 0))
+            return true;
+    return false;
+}
+
+hp_error *hp_compare_layout(hp_diff *diff, const hp_layout *old, const hp_layout *new) {
     const char *how = first_difference(diff->arena, old, new);
     if (!how)
         return NULL;
     if (new->kind != HP_ENUMERATION) {
         hp_add_refusal(diff,
                        hp_format(diff->arena, "the layout of %s changes: %s", new->name, how));
-        return NULL;
+        return advise_on_new_members(diff, old, new);
     }
-    const char *warning =
+    /* Enums without a name are the same one only if they have an enumerator in common. */
+    if (!share_a_member(old, new) && strstr(new->name, "(unnamed)"))
+        return NULL;
+    return strings_add_once(
+        diff->arena, &diff->summary->warnings,
         hp_format(diff->arena, "in %s, %s; values that the process has stored keep the old numbers",
-                  new->name, how);
-    HP_EACH (known, &diff->summary->warnings)
-        if (strcmp(*known, warning) == 0)
-            return NULL;
-    HP_PUSH(diff->arena, &diff->summary->warnings, warning);
-    return NULL;
+                  new->name, how));
 }
 
 static size_t namesakes(const hp_declarations *all, size_t first) {
@@ -83,7 +99,7 @@ static hp_error *compare_namesakes(hp_diff *diff, const hp_layout *old, size_t o
                                    const hp_layout *new, size_t new_count) {
     /* Enumerators have names of their own, so any two lists of them can be compared. */
     for (size_t i = 0; old->kind == HP_ENUMERATION && i < old_count * new_count; i++)
-        HP_TRY(compare(diff, &old[i / new_count], &new[i % new_count]));
+        HP_TRY(hp_compare_layout(diff, &old[i / new_count], &new[i % new_count]));
     for (size_t i = 0; old->kind != HP_ENUMERATION && i < hp_min(old_count, new_count); i++) {
         bool found = false;
         for (size_t j = 0; old_count != new_count && j < hp_max(old_count, new_count) && !found;
@@ -91,7 +107,7 @@ static hp_error *compare_namesakes(hp_diff *diff, const hp_layout *old, size_t o
             found = old_count < new_count ? !first_difference(diff->arena, &old[i], &new[j])
                                           : !first_difference(diff->arena, &old[j], &new[i]);
         if (!found)
-            HP_TRY(compare(diff, &old[i], &new[i]));
+            HP_TRY(hp_compare_layout(diff, &old[i], &new[i]));
     }
     return NULL;
 }
@@ -113,7 +129,7 @@ static hp_error *compare_renamed(hp_diff *diff, const records *gone, const recor
             }
         }
         if (nearest)
-            HP_TRY(compare(diff, *old, nearest));
+            HP_TRY(hp_compare_layout(diff, *old, nearest));
     }
     return NULL;
 }

@@ -68,7 +68,8 @@ static hp_error *index_unit(hp_arena *arena, const hp_unit *unit, hp_atom_index 
     HP_EACH (each, &unit->atoms) {
         hp_atom *atom = *each;
         uint64_t line = atom->static_local ? atom->static_local->line : 0;
-        for (size_t i = 0; i < atom->symbols.count && !atom->is_part; i++) {
+        for (size_t i = 0;
+             i < atom->symbols.count && !atom->is_part && !hp_is_compound_literal(atom); i++) {
             const hp_unit_symbol *symbol = atom->symbols.items[i];
             HP_PUSH(arena, own,
                     (hp_keyed_atom){i ? symbol->name : key_of(arena, atom), line << 32 | own->count,
@@ -83,7 +84,7 @@ static hp_error *index_unit(hp_arena *arena, const hp_unit *unit, hp_atom_index 
     return NULL;
 }
 
-static void join(hp_atom *new, hp_atom *old) {
+void hp_join(hp_atom *new, hp_atom *old) {
     if (new->twin || !old->is_running || old->kind != new->kind)
         return;
     new->twin = old;
@@ -104,7 +105,7 @@ static hp_error *match_clones(hp_diff *diff, const hp_atom_index *old, const hp_
                 if (pass == 0)
                     HP_TRY(hp_is_same(diff, other->atom, one->atom, HP_CLONES_BY_FAMILY, &fits));
                 if (fits)
-                    join(one->atom, other->atom);
+                    hp_join(one->atom, other->atom);
             }
         }
     }
@@ -132,14 +133,28 @@ static bool match_by_line(const hp_atom_index *old, const hp_atom_index *new) {
             !only_one_on_its_line(old, one->atom) || !only_one_on_its_line(new, one->atom))
             return false;
     HP_EACH (one, fewer)
-        join(only_one_on_its_line(new, one->atom), only_one_on_its_line(old, one->atom));
+        hp_join(only_one_on_its_line(new, one->atom), only_one_on_its_line(old, one->atom));
+    return true;
+}
+
+/* The count of statics stays the same if the diff adds one and removes another. Then those on
+ * unchanged lines may no longer have their old rank. */
+static bool have_same_ranks(const hp_diff *diff, const hp_atom_index *old,
+                            const hp_atom_index *new) {
+    for (size_t i = 0; old->count > 1 && i < old->count; i++) {
+        const hp_static_local *was = old->items[i].atom->static_local;
+        const hp_static_local *is = new->items[i].atom->static_local;
+        if (was && is && new->items[i].atom->unit->has_old_line_numbers && was->line != is->line &&
+            !hp_line_is_removed(&diff->edits, was->file, was->line))
+            return false;
+    }
     return true;
 }
 
 static void match_namesakes(hp_diff *diff, const hp_atom_index *old, const hp_atom_index *new) {
-    if (old->count == new->count) {
+    if (old->count == new->count && have_same_ranks(diff, old, new)) {
         for (size_t i = 0; i < new->count; i++)
-            join(new->items[i].atom, old->items[i].atom);
+            hp_join(new->items[i].atom, old->items[i].atom);
         return;
     }
     if (match_by_line(old, new))
@@ -150,10 +165,11 @@ static void match_namesakes(hp_diff *diff, const hp_atom_index *old, const hp_at
         if (one->atom->is_running && hp_atom_is_writable(one->atom))
             hp_add_refusal(diff,
                            hp_format(diff->arena,
-                                     "%s has %zu statics called %s, and then %zu, so none can be "
+                                     "%s has %zu statics called %s, and then %zu%s, so none can be "
                                      "told from the others; give the new one another name",
                                      one->atom->unit->source, old->count,
-                                     hp_atom_label(diff->arena, one->atom), new->count));
+                                     hp_atom_label(diff->arena, one->atom), new->count,
+                                     old->count == new->count ? " in other places" : ""));
 }
 
 /* Clones come last, because comparing their code needs the twins of what they refer to. */
@@ -180,7 +196,7 @@ static void match_global(hp_diff *diff, hp_atom *atom) {
     hp_atom_index elsewhere = hp_with_key(&diff->old_globals, atom->name);
     HP_EACH (one, &elsewhere)
         if (!atom->symbols.items[0]->is_weak || one->atom->symbols.items[0]->is_weak)
-            join(atom, one->atom);
+            hp_join(atom, one->atom);
     const hp_symbol *linked = atom->twin ? NULL : hp_rebuild_find(diff->before, NULL, atom->name);
     if (!linked)
         return;
@@ -203,6 +219,8 @@ hp_error *hp_match_atoms(hp_diff *diff) {
     HP_EACH (atom, &diff->new_atoms)
         if (!(*atom)->twin && hp_atom_is_global(*atom))
             match_global(diff, *atom);
+    HP_EACH (pair, &diff->pairs)
+        HP_TRY(hp_match_compound_literals(diff, *pair));
     return NULL;
 }
 

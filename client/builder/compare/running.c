@@ -87,7 +87,9 @@ hp_error *hp_find_running(hp_diff *diff, hp_atom *old) {
             bool is_same = has_same_code(diff, old, symbol, linked);
             if (symbol->is_weak && (!is_same || !(linked->is_weak || linked->is_local)))
                 continue;
-            if (!is_same)
+            /* At -O0, debug information alters clang's coroutines. They then count as changed. */
+            old->is_changed = !is_same;
+            if (!is_same && !hp_is_coroutine_body(old))
                 return hp_refuse("%s in %s does not compile to the same code a second time, as "
                                  "happens with profile-guided optimisation",
                                  hp_atom_label(diff->arena, old), old->unit->source);

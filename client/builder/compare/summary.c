@@ -1,11 +1,12 @@
 /* Tells what the patch holds, and why. */
 #include "client/builder/compare/diff.h"
 
+#include <hotpatch/patch.h>
 #include <string.h>
 
 /* Names the functions that the diff edits. A line belongs to the last that begins before it. */
 static hp_error *find_edited(const hp_diff *diff, const hp_unit *unit, hp_strings *edited) {
-    HP_EACH (edit, &diff->edits) {
+    HP_EACH (edit, &diff->edits.lines) {
         const hp_definition *last = NULL;
         HP_EACH (function, &unit->declarations.functions)
             if (function->line <= edit->line && function->line >= edit->earliest &&
@@ -61,6 +62,15 @@ static const char *why_changed(const hp_diff *diff, const hp_atom *function,
     return "it compiles differently, through a macro, a constant or a callee";
 }
 
+static const char *hook_action(const hp_diff *diff, const hp_atom *function) {
+    HP_EACH (hook, &diff->hooks)
+        if (hook->function == function)
+            return hook->operation == HOTPATCH_OP_ON_LOAD
+                       ? "a hook, which runs before the patch is applied"
+                       : "a hook, which runs after it is reverted";
+    return NULL;
+}
+
 static hp_error *list_atom(hp_diff *diff, const hp_atom *atom, const hp_strings *edited) {
     hp_arena *arena = diff->arena;
     hp_summary_item item = {"adds", hp_atom_label(arena, atom), "a new function"};
@@ -69,6 +79,8 @@ static hp_error *list_atom(hp_diff *diff, const hp_atom *atom, const hp_strings 
         item.action = atom->is_redirected ? "replaces" : "adds";
         item.why = why_changed(diff, atom, edited);
 
+    } else if (hook_action(diff, atom)) {
+        item.why = hook_action(diff, atom);
     } else if (atom->parted_from) {
         item.why = "the patch needs a copy of its own";
     } else if (atom->kind == HP_ATOM_DATA) {
@@ -83,19 +95,12 @@ static hp_error *list_atom(hp_diff *diff, const hp_atom *atom, const hp_strings 
     return NULL;
 }
 
-static bool is_pointed_to(const hp_atom *function) {
-    HP_EACH (user, &function->unit->atoms)
-        HP_EACH (edge, &(*user)->edges)
-            if (edge->atom == function && edge->is_pointer)
-                return true;
-    return false;
-}
-
 static hp_error *warn_of_leftovers(hp_diff *diff) {
     hp_arena *arena = diff->arena;
     HP_EACH (old, &diff->old_atoms)
         if ((*old)->kind == HP_ATOM_CODE && (*old)->is_running && !(*old)->twin &&
-            !((*old)->section->header.sh_flags & SHF_GROUP) && is_pointed_to(*old))
+            !((*old)->section->header.sh_flags & SHF_GROUP) && !hp_is_coroutine_body(*old) &&
+            hp_atom_is_pointed_to(*old))
             HP_PUSH(arena, &diff->summary->warnings,
                     hp_format(arena,
                               "%s is gone from the source, but pointers to it that the "
@@ -120,7 +125,7 @@ hp_error *hp_summarise(hp_diff *diff) {
             HP_TRY(find_edited(diff, &(*pair)->after, &edited));
         HP_EACH (atom, &(*pair)->after.atoms) {
             has_entry |= (*atom)->is_redirected;
-            if (!(*atom)->is_carried || (*atom)->is_part)
+            if (!(*atom)->is_carried || (*atom)->is_part || hp_is_from_our_headers(*atom))
                 continue;
             if (is_support(*atom))
                 support++;
@@ -130,7 +135,8 @@ hp_error *hp_summarise(hp_diff *diff) {
     }
     if (!has_entry)
         return hp_refuse("the diff changes no code of the target: every function that it has "
-                         "compiles to what is running");
+                         "compiles to what is running%s",
+                         diff->hooks.count ? ", and a hook alone is no patch" : "");
     if (support)
         HP_PUSH(diff->arena, &diff->summary->items,
                 (hp_summary_item){"adds", hp_format(diff->arena, "%zu more", support),

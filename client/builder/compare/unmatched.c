@@ -20,7 +20,8 @@ static bool is_guard(const hp_atom *atom) {
 }
 
 static bool is_state(const hp_atom *atom) {
-    return hp_atom_is_writable(atom) && !has_prefix(atom->name, "DW.ref.");
+    return hp_atom_is_writable(atom) && !has_prefix(atom->name, "DW.ref.") &&
+           !hp_is_from_our_headers(atom);
 }
 
 /* A variable that was only moved or renamed looks new, and would restart from its initial value. */
@@ -62,19 +63,11 @@ static hp_error *check_lost_state(hp_diff *diff) {
     return NULL;
 }
 
-/* The linker gathers a section of the program's own naming into one array. */
 static void check_table(hp_diff *diff, const hp_atom *lone, const char *how) {
-    static const char *const ordinary[] = {".data", ".bss",   ".rodata", ".tdata",
-                                           ".tbss", ".ldata", ".lbss",   ".lrodata"};
-    const char *section = lone->section->name;
-    if (lone->kind != HP_ATOM_DATA)
-        return;
-    for (size_t i = 0; i < HP_COUNT(ordinary); i++)
-        if (strncmp(section, ordinary[i], strlen(ordinary[i])) == 0)
-            return;
-    hp_add_refusal(diff,
-                   hp_format(diff->arena, "%s is %s the table %s, which cannot change its size",
-                             hp_atom_label(diff->arena, lone), how, section));
+    if (hp_atom_is_in_table(lone) && !hp_is_patch_entry(lone))
+        hp_add_refusal(diff,
+                       hp_format(diff->arena, "%s is %s the table %s, which cannot change its size",
+                                 hp_atom_label(diff->arena, lone), how, lone->section->name));
 }
 
 static void refuse_initial_value(hp_diff *diff, const hp_atom *variable) {

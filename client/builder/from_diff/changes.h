@@ -22,3 +22,5 @@ hp_error *changes_check_stale_objects(const changes *all);
 /* Compiles the changed units again, with a section for each function and with debug information.
  * The second build must be on the stage. */
 hp_error *changes_recompile(const changes *all, hp_diff *diff);
+/* Recompiles and compares, as often as the comparison asks for. It may add unchanged units. */
+hp_error *changes_compare(changes *all, hp_diff *diff);

@@ -299,8 +299,7 @@ static hp_error *replace_copies(const workspace *space, const hp_strings *files,
     return NULL;
 }
 
-hp_error *diffs_keep_line_numbers(workspace *space, const hp_strings *touched,
-                                  hp_edited_lines *edits) {
+hp_error *diffs_keep_line_numbers(workspace *space, const hp_strings *touched, hp_edits *edits) {
     hp_arena *arena = space->run->arena;
     hp_strings built = {0};
     HP_TRY(directory_list(arena, space->stage, &built));
@@ -317,7 +316,8 @@ hp_error *diffs_keep_line_numbers(workspace *space, const hp_strings *touched,
         HP_TRY(file_read(arena, old_path, &old));
         HP_TRY(file_read(arena, new_path, &new));
         HP_TRY(find_origins(space->run, old_path, new_path, &origins));
-        HP_TRY(hp_list_edits(arena, basename(*file), (const char *)old.bytes, &origins, edits));
+        HP_TRY(hp_list_edits(arena, *file, (const char *)old.bytes, (const char *)new.bytes,
+                             &origins, edits));
         hp_keep_line_numbers((const char *)new.bytes, &origins, &numbered);
         HP_TRY(replace_copies(space, &built, basename(*file), &new, &numbered));
     }

@@ -9,5 +9,4 @@ hp_error *diffs_read(builder *run);
 /* Applies the diffs to the copy on the stage. `touched` gets the relative paths of their files. */
 hp_error *diffs_apply(workspace *space, hp_strings *touched);
 /* Makes the sources on the stage keep their old line numbers. */
-hp_error *diffs_keep_line_numbers(workspace *space, const hp_strings *touched,
-                                  hp_edited_lines *edits);
+hp_error *diffs_keep_line_numbers(workspace *space, const hp_strings *touched, hp_edits *edits);

@@ -41,7 +41,6 @@ hp_error *build_from_diff(builder *run) {
     report_progress(run, "Comparing the functions of %zu file%s", all.units.count,
                     all.units.count == 1 ? "" : "s");
     HP_TRY(diffs_keep_line_numbers(&space, &all.touched, &diff.edits));
-    HP_TRY(changes_recompile(&all, &diff));
-    HP_TRY(hp_compare_builds(&diff));
+    HP_TRY(changes_compare(&all, &diff));
     return hp_emit_patch(&diff, &run->metadata, &run->patch);
 }

@@ -2,7 +2,7 @@
  * keep its own flags, or it would not reproduce the target. */
 #include "client/builder/from_diff/changes.h"
 
-#include "client/builder/source/lines.h"
+#include "client/builder/source/counters.h"
 #include "client/builder/support/files.h"
 
 #include <string.h>
@@ -17,6 +17,7 @@ typedef struct {
     const char *object;
     const char *fallback; /* the text with its true line numbers, while `text` has the old ones */
     hp_unit *result;
+    const hp_unit *predecessor; /* for a unit of the second build, that of the first */
 } recompilation;
 
 typedef HP_VECTOR(recompilation) recompilations;
@@ -72,6 +73,70 @@ static hp_error *renumber(const changes *all, recompilations *list) {
     return NULL;
 }
 
+static hp_error *preprocess_probe(const workspace *space, const compilation *unit, hp_arena *arena,
+                                  hp_source *probe) {
+    const char *path = scratch_path(space->run, "probe.i");
+    job compiler;
+    HP_TRY(compilation_preprocess(arena, unit, path, &compiler));
+    APPEND(arena, &compiler.arguments, "-D__COUNTER__=" HP_COUNTER_PROBE);
+    place_job(space, unit, 0, &compiler);
+    HP_TRY(job_run(&compiler));
+    HP_TRY(job_check(&compiler, "looking for names that are made from __COUNTER__"));
+    return hp_source_read(arena, path, probe);
+}
+
+static hp_error *replace_text(hp_arena *arena, recompilation *one, const hp_buffer *text) {
+    one->text = hp_format(arena, "%s.edited.i", one->text);
+    return file_write(one->text, text->bytes, text->size);
+}
+
+static hp_error *keep_counted_names(const changes *all, const hp_diff *diff, recompilation *one) {
+    HP_SCRATCH(scratch);
+    hp_source old;
+    hp_source new;
+    hp_source probe;
+    hp_buffer renamed = {.arena = &scratch};
+    if (!one->predecessor->text_path)
+        return NULL;
+    HP_TRY(hp_source_read(&scratch, one->predecessor->text_path, &old));
+    HP_TRY(hp_source_read(&scratch, one->text, &new));
+    if (!hp_may_renumber_names(&old, &new))
+        return NULL;
+    HP_TRY(preprocess_probe(all->space, one->unit, &scratch, &probe));
+    HP_TRY(
+        hp_keep_counted_names(one->fallback ? &diff->edits : NULL, &old, &new, &probe, &renamed));
+    return renamed.size ? replace_text(diff->arena, one, &renamed) : NULL;
+}
+
+/* The compiler keeps the stores to a static that is marked as used, though nothing reads it. */
+static hp_error *mark_as_used(const hp_diff *diff, recompilation *one, hp_variable_name variable) {
+    static const char attribute[] = " __attribute__((used)) ";
+    HP_SCRATCH(scratch);
+    hp_source source;
+    hp_buffer marked = {.arena = &scratch};
+    HP_TRY(hp_source_read(&scratch, one->text, &source));
+    size_t declaration = hp_find_static(&source, variable);
+    if (!declaration)
+        return NULL;
+    size_t offset = hp_attribute_offset(&source, declaration);
+    hp_put(&marked, source.text, offset);
+    hp_put(&marked, attribute, strlen(attribute));
+    hp_put(&marked, source.text + offset, strlen(source.text + offset));
+    HP_TRY(hp_arena_check(&scratch));
+    return replace_text(diff->arena, one, &marked);
+}
+
+/* Edits the new text so that it keeps the names and the statics of the old. */
+static hp_error *adapt_text(const changes *all, const hp_diff *diff, recompilation *one) {
+    if (!one->predecessor)
+        return NULL;
+    HP_TRY(keep_counted_names(all, diff, one));
+    HP_EACH (kept, &diff->needs.kept_statics)
+        if (strcmp(kept->unit, one->result->source) == 0)
+            HP_TRY(mark_as_used(diff, one, kept->variable));
+    return NULL;
+}
+
 static hp_error *name_object(const workspace *space, recompilation *one) {
     HP_SCRATCH(scratch);
     hp_buffer text = {0};
@@ -119,7 +184,8 @@ static hp_error *make_job(const workspace *space, recompilation *one, size_t num
 
 /* Sets `must_repeat` if a text does not compile under its old line numbers, as when a macro makes
  * names from them. It is then compiled under its true ones, which only costs a larger patch. */
-static hp_error *compile(const changes *all, recompilations *list, bool *must_repeat) {
+static hp_error *compile(const changes *all, const hp_diff *diff, recompilations *list,
+                         bool *must_repeat) {
     hp_arena *arena = all->space->run->arena;
     jobs compilers = {0};
     HP_EACH (one, list) {
@@ -138,6 +204,7 @@ static hp_error *compile(const changes *all, recompilations *list, bool *must_re
             one->text = one->fallback;
             one->fallback = NULL;
             *must_repeat = true;
+            HP_TRY(adapt_text(all, diff, one));
             continue;
         }
         HP_TRY(job_check(compiler, hp_format(arena, "compiling %s again", one->result->source)));
@@ -154,6 +221,7 @@ static hp_error *read_result(hp_arena *arena, const recompilation *one) {
         return hp_refuse("the relocations in %s are not in RELA form; CREL is not supported, so "
                          "build without -Wa,--crel",
                          one->result->unread_relocations);
+    one->result->text_path = one->text;
     one->result->has_old_line_numbers = one->fallback != NULL;
     bool is_empty = true;
     HP_EACH (section, &one->result->sections)
@@ -173,19 +241,18 @@ static hp_error *list_pair(const changes *all, const changed_unit *unit, hp_diff
     pair->before.source = pair->after.source = unit->name;
     if (unit->before) {
         pair->before.mark = unit_mark(arena, unit->before);
-        HP_PUSH(
-            arena, list,
-            (recompilation){unit->before,
-                            hp_format(arena, "%s/%s.i", all->before.directory, unit->before->key),
-                            .result = &pair->before});
+        pair->before.text_path =
+            hp_format(arena, "%s/%s.i", all->before.directory, unit->before->key);
+        HP_PUSH(arena, list,
+                (recompilation){unit->before, pair->before.text_path, .result = &pair->before});
     }
     if (unit->after) {
         const char *stem = hp_format(arena, "%s/%s", all->after.directory, unit->after->key);
         pair->after.is_unchanged = records_link_unit(&all->before, unit->after);
         HP_PUSH(arena, list,
                 (recompilation){unit->after, hp_format(arena, "%s.numbered.i", stem),
-                                .fallback = hp_format(arena, "%s.i", stem),
-                                .result = &pair->after});
+                                .fallback = hp_format(arena, "%s.i", stem), .result = &pair->after,
+                                .predecessor = &pair->before});
     }
     return NULL;
 }
@@ -195,8 +262,10 @@ static hp_error *recompile_batch(const changes *all, hp_diff *diff) {
     for (size_t i = 0; i < BATCH_SIZE && diff->pairs.count < all->units.count; i++)
         HP_TRY(list_pair(all, &all->units.items[diff->pairs.count], diff, &list));
     HP_TRY(renumber(all, &list));
+    HP_EACH (one, &list)
+        HP_TRY(adapt_text(all, diff, one));
     for (bool must_repeat = true; must_repeat;)
-        HP_TRY(compile(all, &list, &must_repeat));
+        HP_TRY(compile(all, diff, &list, &must_repeat));
     HP_EACH (one, &list) {
         hp_error *error = read_result(diff->arena, one);
         if (error)

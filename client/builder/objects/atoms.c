@@ -1,5 +1,5 @@
 /* Cuts a unit into atoms, and finds the atom that each relocation means. */
-#include "arch/operand.h"
+#include "arch/compiled.h"
 #include "client/builder/objects/unit.h"
 
 #include <string.h>
@@ -167,7 +167,57 @@ static hp_error *attach_frame(hp_arena *arena, hp_atom *frame) {
     return NULL;
 }
 
+typedef struct {
+    uint64_t value;
+    hp_unit_symbol *symbol;
+} function_entry;
+
+typedef HP_VECTOR(function_entry) function_entries;
+
+/* The assembler resolves a function's reference to its own address. In the patch that must be the
+ * old entry, which stored pointers hold, so the reference gets a relocation like any other. */
+static hp_error *relocate_own_addresses(hp_arena *arena, hp_decoder *decoder,
+                                        hp_unit_section *section, const function_entries *entries) {
+    uint64_t size = section->header.sh_size;
+    hp_edges found = {0};
+    hp_instruction one;
+    for (uint64_t at = 0; at < size; at += one.size) {
+        hp_detour relocation;
+        if (!hp_decode(decoder, section->bytes + at, size - at, at, &one)) {
+            one.size = 1;
+            continue;
+        }
+        size_t rank = HP_RANK(entries, one.target);
+        if (rank && entries->items[rank - 1].value == one.target &&
+            hp_relocation_for_operand(&one, &relocation) &&
+            edges_before(section, at) == edges_before(section, at + one.size))
+            HP_PUSH(arena, &found,
+                    (hp_edge){relocation.offset, relocation.type, entries->items[rank - 1].symbol,
+                              .addend = relocation.addend});
+    }
+    HP_EACH (edge, &found)
+        HP_PUSH(arena, &section->edges, *edge);
+    HP_SORT(&section->edges, hp_compare_starts);
+    return NULL;
+}
+
+static hp_error *add_missing_edges(hp_arena *arena, hp_decoder *decoder, hp_unit *unit) {
+    HP_SCRATCH(scratch);
+    function_entries *entries = NULL;
+    HP_NEW(&scratch, entries, unit->sections.count);
+    HP_EACH (symbol, &unit->symbols)
+        if (symbol->type == STT_FUNC && symbol->section)
+            HP_PUSH(&scratch, &entries[symbol->section], (function_entry){symbol->value, symbol});
+    for (size_t i = 0; i < unit->sections.count; i++) {
+        HP_SORT(&entries[i], hp_compare_starts);
+        if (entries[i].count && unit->sections.items[i].bytes)
+            HP_TRY(relocate_own_addresses(arena, decoder, &unit->sections.items[i], &entries[i]));
+    }
+    return NULL;
+}
+
 hp_error *hp_unit_cut(hp_arena *arena, hp_decoder *decoder, hp_unit *unit) {
+    HP_TRY(add_missing_edges(arena, decoder, unit));
     HP_TRY(cut_sections(arena, unit));
     HP_TRY(name_atoms(arena, unit, STB_GLOBAL));
     HP_TRY(name_atoms(arena, unit, STB_LOCAL));

@@ -1,6 +1,7 @@
 #include "client/builder/objects/declarations.h"
 
-#include "elf/die.h"
+#include "client/builder/objects/unnamed_types.h"
+#include "client/builder/support/strings.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -14,6 +15,8 @@ typedef struct {
     Dwfl_Module *module;
     Dwarf_Addr bias;
     hp_declarations *found;
+    hp_arena *scratch;
+    hp_die_tree *tree; /* NULL unless the unit is C++ */
 } reader;
 
 typedef struct {
@@ -22,10 +25,6 @@ typedef struct {
     uint32_t section;
     int depth;
 } scope;
-
-#define EACH_CHILD(child, parent)                                                                  \
-    for (int status_ = dwarf_child(parent, &(child)); status_ == 0;                                \
-         status_ = dwarf_siblingof(&(child), &(child)))
 
 static bool type_of(Dwarf_Die *die, Dwarf_Die *type) {
     Dwarf_Attribute attribute;
@@ -158,6 +157,25 @@ static hp_error *add_layout(const reader *from, Dwarf_Die *type, const char *nam
     return NULL;
 }
 
+static const char *file_of(hp_arena *arena, Dwarf_Die *die) {
+    const char *file = dwarf_decl_file(die);
+    return hp_format(arena, "%s", file ? basename(file) : "");
+}
+
+static hp_error *note_in_tree(const reader *from, Dwarf_Die *die, Dwarf_Die *parent) {
+    HP_PUSH(from->scratch, &from->tree->parents,
+            (hp_die_parent){dwarf_dieoffset(die), dwarf_dieoffset(parent)});
+    if (!hp_is_unnamed_type(die, parent))
+        return NULL;
+    hp_unnamed_type type = {dwarf_dieoffset(die), file_of(from->arena, die),
+                            hp_die_number(die, DW_AT_decl_line), .layout.size = size_of(die)};
+    type.layout.name =
+        hp_format(from->arena, "the lambda or unnamed type at %s:%" PRIu64, type.file, type.line);
+    HP_TRY(add_members(from->arena, die, "", 0, 0, &type.layout));
+    HP_PUSH(from->arena, &from->found->unnamed_types, type);
+    return NULL;
+}
+
 static uint32_t section_at(const reader *from, Dwarf_Addr *address) {
     GElf_Word section = 0;
     *address += from->bias;
@@ -201,7 +219,8 @@ static hp_error *add_variable(const reader *from, Dwarf_Die *die, const scope *w
     uint32_t section = section_at(from, &address);
     if (within->function)
         HP_PUSH(arena, &from->found->static_locals,
-                (hp_static_local){name, section, address, hp_die_number(die, DW_AT_decl_line)});
+                (hp_static_local){name, section, address, hp_die_number(die, DW_AT_decl_line),
+                                  file_of(arena, die), .entry = dwarf_dieoffset(die)});
     return NULL;
 }
 
@@ -217,7 +236,6 @@ static const char *signature_of(hp_arena *arena, Dwarf_Die *function) {
 
 static hp_error *add_function(const reader *from, Dwarf_Die *die, scope *inner) {
     const char *name = hp_die_string(die, DW_AT_name);
-    const char *file = dwarf_decl_file(die);
     bool is_inlined = dwarf_tag(die) == DW_TAG_inlined_subroutine;
     Dwarf_Addr base = 0;
     Dwarf_Addr start = 0;
@@ -230,11 +248,11 @@ static hp_error *add_function(const reader *from, Dwarf_Die *die, scope *inner) 
         inner->section =
             dwarf_ranges(die, 0, &base, &start, &end) > 0 ? section_at(from, &start) : 0;
     }
-    HP_PUSH(
-        from->arena, &from->found->functions,
-        (hp_definition){inner->function, hp_format(from->arena, "%s", file ? basename(file) : ""),
-                        hp_die_number(die, DW_AT_decl_line), inner->section, is_inlined,
-                        is_inlined ? "" : signature_of(from->arena, die), hp_die_return_kind(die)});
+    HP_PUSH(from->arena, &from->found->functions,
+            (hp_definition){inner->function, file_of(from->arena, die),
+                            hp_die_number(die, DW_AT_decl_line), inner->section, is_inlined,
+                            is_inlined ? "" : signature_of(from->arena, die),
+                            hp_die_return_kind(die), .entry = dwarf_dieoffset(die)});
     return NULL;
 }
 
@@ -251,6 +269,9 @@ static hp_error *visit(const reader *from, Dwarf_Die *die, scope *inner) {
         return add_function(from, die, inner);
     if (tag == DW_TAG_typedef && name && has_unnamed_record(die, &type))
         return add_layout(from, &type, hp_format(arena, "struct %s%s", inner->prefix, name));
+    /* Coroutines that have started keep their old code, so their frames may differ. */
+    if (name && (has_suffix(name, ".Frame") || strstr(name, "coro_frame_ty")))
+        return NULL;
     /* Unnamed local types count: a std::function may hold a lambda's captures. */
     if (keyword && (name || inner->function || tag == DW_TAG_enumeration_type))
         HP_TRY(add_layout(
@@ -273,6 +294,8 @@ static hp_error *walk(const reader *from, Dwarf_Die *parent, const scope *within
     EACH_CHILD(child, parent) {
         scope inner = *within;
         inner.depth++;
+        if (from->tree)
+            HP_TRY(note_in_tree(from, &child, parent));
         HP_TRY(visit(from, &child, &inner));
         HP_TRY(walk(from, &child, &inner));
     }
@@ -286,17 +309,39 @@ static int compare_layouts(const void *left, const void *right) {
     return order ? order : hp_compare(a->order, b->order);
 }
 
+static hp_error *find_unnamed_types(const reader *from, const hp_die_tree *tree) {
+    HP_EACH (function, &from->found->functions)
+        if (function->section && !function->is_inlined)
+            HP_TRY(hp_find_unnamed_types(from->arena, tree, from->found, function->entry,
+                                         &function->unnamed_types));
+    HP_EACH (local, &from->found->static_locals)
+        HP_TRY(hp_find_unnamed_types(from->arena, tree, from->found, local->entry,
+                                     &local->unnamed_types));
+    return NULL;
+}
+
+static bool is_c(Dwarf_Die *unit) {
+    int language = dwarf_srclang(unit);
+    return language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
+}
+
 hp_error *hp_read_declarations(hp_arena *arena, const void *object, size_t size,
                                hp_declarations *declarations) {
     HP_SCRATCH(scratch);
-    reader from = {arena, hp_open_object_dwarf(&scratch, object, size), 0, declarations};
+    reader from = {arena, hp_open_object_dwarf(&scratch, object, size), 0, declarations,
+                   .scratch = &scratch};
     Dwarf *dwarf = from.module ? dwfl_module_getdwarf(from.module, &from.bias) : NULL;
     Dwarf_CU *unit = NULL;
     Dwarf_Die top;
     if (!dwarf)
         return unreadable();
-    while (dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &top, NULL) == 0)
+    hp_die_tree tree = {.dwarf = dwarf};
+    while (dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &top, NULL) == 0) {
+        from.tree = is_c(&top) ? NULL : &tree;
         HP_TRY(walk(&from, &top, &(scope){.prefix = ""}));
+    }
+    if (declarations->unnamed_types.count)
+        HP_TRY(find_unnamed_types(&from, &tree));
     HP_SORT(&declarations->layouts, compare_layouts);
     return hp_arena_check(arena);
 }

@@ -21,6 +21,17 @@ typedef struct {
     HP_VECTOR(hp_type_member) members;
 } hp_layout;
 
+/* A lambda's closure, or another local type without a name. Symbols know it only by a number. */
+typedef struct {
+    uint64_t offset; /* of its entry in the debug information */
+    const char *file;
+    uint64_t line;
+    hp_layout layout;
+} hp_unnamed_type;
+
+/* Indices into the unit's `unnamed_types`. */
+typedef hp_addresses hp_type_indices;
+
 typedef struct {
     const char *name, *file;
     uint64_t line;
@@ -28,18 +39,24 @@ typedef struct {
     bool is_inlined;
     const char *signature;
     hp_return_kind returns;
+    uint64_t entry;                /* its offset in the debug information */
+    hp_type_indices unnamed_types; /* those that its symbol mentions */
 } hp_definition;
 
 typedef struct {
     const char *name; /* "count in next_id" */
     uint32_t section;
     uint64_t offset, line;
+    const char *file;
+    uint64_t entry;
+    hp_type_indices unnamed_types;
 } hp_static_local;
 
 typedef struct {
     HP_VECTOR(hp_layout) layouts; /* sorted by name */
     HP_VECTOR(hp_definition) functions;
     HP_VECTOR(hp_static_local) static_locals;
+    HP_VECTOR(hp_unnamed_type) unnamed_types; /* C++ only; sorted */
 } hp_declarations;
 
 hp_error *hp_read_declarations(hp_arena *arena, const void *object, size_t size,

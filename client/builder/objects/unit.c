@@ -242,13 +242,34 @@ bool hp_atom_is_writable(const hp_atom *atom) {
            !has_prefix(atom->section->name, ".data.rel.ro");
 }
 
+bool hp_atom_is_in_table(const hp_atom *atom) {
+    static const char *const ordinary[] = {".data", ".bss",   ".rodata", ".tdata",
+                                           ".tbss", ".ldata", ".lbss",   ".lrodata"};
+    for (size_t i = 0; i < HP_COUNT(ordinary); i++)
+        if (has_prefix(atom->section->name, ordinary[i]))
+            return false;
+    return atom->kind == HP_ATOM_DATA;
+}
+
+bool hp_atom_is_pointed_to(const hp_atom *function) {
+    HP_EACH (user, &function->unit->atoms)
+        HP_EACH (edge, &(*user)->edges)
+            if (edge->atom == function && edge->is_pointer)
+                return true;
+    return false;
+}
+
 uint64_t hp_atom_alignment(const hp_atom *atom) {
     uint64_t bits = hp_max(atom->section->header.sh_addralign, 1) | atom->range.start;
     return bits & -bits;
 }
 
 const char *hp_atom_label(hp_arena *arena, const hp_atom *atom) {
-    const char *plain = hp_demangle(arena, atom->name, true);
+    const char *suffix = strstr(atom->name, HP_NEW_NAME_SUFFIX);
+    const char *plain = hp_demangle(
+        arena,
+        suffix ? hp_format(arena, "%.*s", (int)(suffix - atom->name), atom->name) : atom->name,
+        true);
     if (plain)
         return plain;
     if (atom->static_local)

@@ -7,6 +7,9 @@
 #include "client/builder/objects/declarations.h"
 #include "client/builder/support/strings.h"
 
+/* Ends the name of a new lambda's symbol, which may have been another lambda's before. */
+#define HP_NEW_NAME_SUFFIX "$new"
+
 typedef struct hp_unit hp_unit;
 typedef struct hp_atom hp_atom;
 
@@ -16,6 +19,7 @@ typedef struct {
     uint64_t value, size;
     uint8_t type;
     bool is_global, is_weak;
+    bool is_renumbered; /* its name is now the one that the first build gave the same lambda */
     hp_atom *atom;
     /* The numbers of its symbols in the patch, once written: for this name, and for the start of
      * the running atom that it names. */
@@ -76,6 +80,10 @@ struct hp_atom {
     bool is_running;      /* the target holds this atom or its twin */
     uint64_t own_address; /* the address of that in the rebuild */
     bool is_changed;
+    bool
+        keeps_old_value; /* data whose new initial value is ignored, because the user has said so */
+    bool is_set_by_hook;
+    bool stays_in_place;      /* changed data that is known to be unfit for replacing */
     bool is_carried;          /* it goes into the patch */
     bool is_redirected;       /* its old entry will jump there */
     bool must_be_off_stack;   /* even with --immediate */
@@ -85,6 +93,7 @@ struct hp_atom {
 
 struct hp_unit {
     const char *source;             /* its path, for messages */
+    const char *text_path;          /* of its preprocessed source, or NULL */
     const char *mark;               /* its file symbol in the rebuild */
     const char *unread_relocations; /* a section of them that is not in RELA form, or NULL */
     bool is_from_clang;
@@ -119,6 +128,11 @@ hp_error *hp_unit_mark(hp_buffer *object, const char *mark);
 bool hp_atom_instruction(hp_decoder *decoder, const hp_atom *code, uint64_t offset,
                          hp_instruction *instruction);
 bool hp_atom_is_writable(const hp_atom *atom);
+/* Whether it lies in a section of the program's own naming, which the linker gathers into a table.
+ */
+bool hp_atom_is_in_table(const hp_atom *atom);
+/* Whether its unit takes the address of this function. */
+bool hp_atom_is_pointed_to(const hp_atom *function);
 uint64_t hp_atom_alignment(const hp_atom *atom);
 /* Its name in the source, for messages. */
 const char *hp_atom_label(hp_arena *arena, const hp_atom *atom);

@@ -108,6 +108,23 @@ static hp_error *name_within_patch(hp_emitter *out, const hp_edge *edge, const h
     return hp_write_symbol(&out->writer, label, &to->symbol);
 }
 
+/* Where several functions share a section, the running ones may lie at other offsets. */
+static int64_t shift_of_entry(const hp_edge *edge, const hp_atom *atom) {
+    if (!edge->is_pointer || !atom->twin || atom->symbols.count < 2)
+        return 0;
+    const hp_unit_symbol *function = atom->symbols.items[0];
+    /* A PC-relative addend points a little before the entry, so take the first one at or after it.
+     */
+    HP_EACH (symbol, &atom->symbols)
+        if ((int64_t)(*symbol)->value >= edge->within &&
+            ((int64_t)function->value < edge->within || (*symbol)->value < function->value))
+            function = *symbol;
+    HP_EACH (old, &atom->twin->symbols)
+        if (strcmp((*old)->name, function->name) == 0)
+            return (int64_t)((*old)->value - function->value);
+    return 0;
+}
+
 hp_error *hp_bind_edge(hp_emitter *out, const hp_edge *edge, hp_pointer *to, bool *is_far) {
     hp_unit_symbol *symbol = edge->symbol;
     const hp_atom *atom = hp_referent(out->diff, edge);
@@ -137,7 +154,8 @@ hp_error *hp_bind_edge(hp_emitter *out, const hp_edge *edge, hp_pointer *to, boo
         HP_TRY(add_running(out, first->name, first->type,
                            hp_span(atom->own_address, hp_size(atom->range)),
                            &first->written_for_atom));
-    *to = (hp_pointer){first->written_for_atom,
-                       within_patch(edge, atom).addend - (int64_t)atom->range.start};
+    *to = (hp_pointer){first->written_for_atom, within_patch(edge, atom).addend -
+                                                    (int64_t)atom->range.start +
+                                                    shift_of_entry(edge, atom)};
     return NULL;
 }

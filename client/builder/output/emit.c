@@ -157,6 +157,11 @@ hp_error *hp_emit_patch(hp_diff *diff, const hp_patch_metadata *metadata, hp_buf
         else if (atom->is_constructor)
             HP_TRY(add_constructor(&out, atom));
     }
+    HP_EACH (hook, &diff->hooks)
+        HP_TRY(hp_table_add(
+            &out.table,
+            (hp_entry){hook->operation,
+                       .pointer = {hook->function->section->written_symbol, hook->offset}}));
     HP_TRY(hp_wait_for_removed(&out));
     return hp_finish_object(&out.writer, patch);
 }

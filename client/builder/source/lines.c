@@ -34,8 +34,8 @@ void hp_keep_line_numbers(const char *new_text, const hp_addresses *origins, hp_
     }
 }
 
-hp_error *hp_list_edits(hp_arena *arena, const char *file, const char *old_text,
-                        const hp_addresses *origins, hp_edited_lines *edits) {
+static hp_error *list_edited_lines(hp_arena *arena, const char *file, const char *old_text,
+                                   const hp_addresses *origins, hp_edits *edits) {
     hp_edited_line edit = {file, 0, 0};
     const char *line = old_text;
     for (size_t next = 0; *line; line = hp_next_line(line)) {
@@ -44,15 +44,39 @@ hp_error *hp_list_edits(hp_arena *arena, const char *file, const char *old_text,
             next++;
         bool is_kept = next < origins->count && origins->items[next] == edit.line + 1;
         if (is_kept && next > first)
-            HP_PUSH(arena, edits, edit);
+            HP_PUSH(arena, &edits->lines, edit);
         edit.line++;
         next += is_kept;
         if (!is_kept)
-            HP_PUSH(arena, edits, edit);
+            HP_PUSH(arena, &edits->lines, edit);
         else if (*line == '}')
             edit.earliest = edit.line + 1;
     }
     return NULL;
+}
+
+hp_error *hp_list_edits(hp_arena *arena, const char *path, const char *old_text,
+                        const char *new_text, const hp_addresses *origins, hp_edits *edits) {
+    hp_hunk hunk = {basename(path), .first = 1};
+    uint64_t old_end = 1;
+    for (const char *line = old_text; *line; line = hp_next_line(line))
+        old_end++;
+    for (size_t i = 0; i <= origins->count; i++, new_text = hp_next_line(new_text)) {
+        uint64_t origin = i < origins->count ? origins->items[i] : old_end;
+        if (!origin) {
+            const char *text = new_text + strspn(new_text, " \t");
+            HP_PUSH(arena, &edits->added,
+                    (hp_added_line){path, i + 1,
+                                    hp_format(arena, "%.*s", (int)strcspn(text, "\r\n"), text)});
+            hunk.added++;
+            continue;
+        }
+        hunk.removed = origin - hunk.first;
+        if (hunk.removed || hunk.added)
+            HP_PUSH(arena, &edits->hunks, hunk);
+        hunk = (hp_hunk){hunk.file, .first = origin + 1};
+    }
+    return list_edited_lines(arena, basename(path), old_text, origins, edits);
 }
 
 /* Skips white space, digits and line markers. */

@@ -22,10 +22,13 @@ static hp_error *add_object(hp_arena *arena, const hp_archive_member *file, cons
     SHA256Update(&hash, file->bytes, file->size);
     const char *digest = hash_finish(arena, &hash);
     const char *path = hp_format(arena, file->name ? "%s(%s)" : "%s", name, file->name);
-    HP_EACH (symbol, &object.symbols)
-        if (symbol->section && symbol->is_global)
+    HP_EACH (symbol, &object.symbols) {
+        const char *own = hp_format(arena, "%s", symbol->name);
+        if (symbol->is_global)
             HP_PUSH(arena, all,
-                    (foreign_object){digest, path, hp_format(arena, "%s", symbol->name)});
+                    (foreign_object){digest, path, symbol->section ? own : "",
+                                     symbol->section ? "" : own});
+    }
     return NULL;
 }
 
@@ -45,14 +48,16 @@ hp_error *foreign_save(const foreign_objects *all, const char *path) {
     HP_SCRATCH(scratch);
     hp_strings list = {0};
     HP_EACH (one, all)
-        APPEND(&scratch, &list, one->hash, one->path, one->global);
+        APPEND(&scratch, &list, one->hash, one->path, one->global, one->used);
     return file_write_list(path, &list);
 }
 
 hp_error *foreign_load(hp_arena *arena, const char *path, foreign_objects *all) {
     hp_strings list = {0};
     HP_TRY(file_read_list(arena, path, &list));
-    for (size_t i = 0; i + 2 < list.count; i += 3)
-        HP_PUSH(arena, all, (foreign_object){list.items[i], list.items[i + 1], list.items[i + 2]});
+    for (size_t i = 0; i + 3 < list.count; i += 4)
+        HP_PUSH(arena, all,
+                (foreign_object){list.items[i], list.items[i + 1], list.items[i + 2],
+                                 list.items[i + 3]});
     return NULL;
 }

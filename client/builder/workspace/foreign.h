@@ -1,12 +1,14 @@
 /* Objects without our mark: another tool, such as nasm or rustc, made them, or one stripped them.
- * All that we can tell is whether they change. */
+ * All that we can tell is whether they change, and which names they use. */
 #pragma once
 
 #include "base/arena.h"
 
 typedef struct {
     const char *hash, *path;
-    const char *global; /* a global that the object defines; each has an entry */
+    /* Each global that the object defines or uses has an entry, in which the other of these is "".
+     */
+    const char *global, *used;
 } foreign_object;
 
 typedef HP_VECTOR(foreign_object) foreign_objects;

@@ -1,0 +1,67 @@
+/* Compares where two versions of the source free memory. */
+#include "client/builder/source/frees.h"
+
+#include <string.h>
+
+/* An early exit is often reworded by a fix, so there it is enough to test the same things. */
+static bool still_depends_on(const hp_free_site *site, const hp_free_condition *old) {
+    HP_EACH (new, &site->conditions)
+        if (old->is_negated || new->is_negated ? strstr(new->names, old->names) != NULL
+                                               : strcmp(new->text, old->text) == 0)
+            return true;
+    return false;
+}
+
+static bool frees_the_same(const hp_free_site *old, const hp_free_site *new) {
+    return strcmp(old->function, new->function) == 0 || strcmp(old->owner, new->owner) == 0;
+}
+
+/* Whether the old site would have freed whatever the new one does. */
+static bool covers(const hp_free_site *old, const hp_free_site *new) {
+    HP_EACH (condition, &old->conditions)
+        if (!still_depends_on(new, condition))
+            return false;
+    return true;
+}
+
+static size_t first_with_path(const hp_free_sites *sites, const char *path) {
+    size_t first = 0;
+    for (size_t end = sites->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (strcmp(sites->items[middle].path, path) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+/* How the site goes beyond the old code, or NULL if it does not. */
+static const char *excess_of(const hp_free_sites *all_old, const hp_free_site *new) {
+    const char *how = ", which the old code did not";
+    for (size_t i = first_with_path(all_old, new->path);
+         i < all_old->count && strcmp(all_old->items[i].path, new->path) == 0; i++) {
+        if (!frees_the_same(&all_old->items[i], new))
+            continue;
+        if (covers(&all_old->items[i], new))
+            return NULL;
+        how = " on a weaker condition than the old code";
+    }
+    return how;
+}
+
+hp_error *hp_compare_frees(hp_arena *arena, hp_free_sites *old, const hp_free_sites *new,
+                           hp_strings *warnings) {
+    HP_SORT(old, hp_compare_texts);
+    HP_EACH (site, new) {
+        const char *how = excess_of(old, site);
+        if (how)
+            HP_TRY(strings_add_once(
+                arena, warnings,
+                hp_format(arena,
+                          "%s frees %s%s. If the diff changes who owns that memory, objects that "
+                          "were made before the patch still share it, and it is freed twice",
+                          site->function, site->shown, how)));
+    }
+    return NULL;
+}

@@ -1,0 +1,300 @@
+#include "client/builder/source/frees.h"
+
+#include "base/range.h"
+
+#include <string.h>
+
+enum {
+    MAX_NESTING = 1000
+};
+
+/* Ranges here are of token indices. */
+typedef struct {
+    hp_range tokens;
+    bool is_negated;
+} open_condition;
+
+typedef struct {
+    hp_arena *arena;
+    const hp_source *source;
+    const hp_function_text *function;
+    HP_VECTOR(open_condition) conditions; /* those that hold at the current statement */
+    hp_free_sites *sites;
+    int depth;
+    bool has_left; /* the latest statement was a jump or a return */
+} free_search;
+
+static size_t partner_of(const hp_source *source, size_t index) {
+    return source->tokens.items[index].partner;
+}
+
+/* Strips parentheses, casts and a leading ampersand. */
+static hp_range bare(const hp_source *source, hp_range range) {
+    while (hp_size(range) > 1 && hp_token_is(source, range.start, "( &")) {
+        size_t after = hp_skip_token(source, range.start);
+        if (after == range.end)
+            range = (hp_range){range.start + 1, range.end - 1};
+        else if (hp_token_is_word(source, after) || hp_token_is(source, after, "("))
+            range.start = after;
+        else
+            break;
+    }
+    return range;
+}
+
+/* The variable at the start of an expression such as (a)->b[i].c, or 0 for any other kind. */
+static size_t root_of(const hp_source *source, hp_range range) {
+    size_t root = range.start;
+    while (hp_token_is(source, root, "( *"))
+        root++;
+    for (size_t i = root + 1; i < range.end; i = hp_skip_token(source, i))
+        if (!hp_token_is(source, i, "-> . [ )") && !hp_token_is(source, i - 1, "-> ."))
+            return 0;
+    return root < range.end && hp_token_is_name(source, root) ? root : 0;
+}
+
+typedef enum {
+    ALL_TOKENS,
+    WITHOUT_NULL_TESTS,
+    NAMES_ONLY
+} spelling;
+
+static const char *spell(const free_search *search, hp_range range, const char *root,
+                         spelling how) {
+    const hp_source *source = search->source;
+    const char *text = "";
+    for (size_t i = range.start; i < range.end; i++) {
+        if (hp_token_is(source, i, "( )") || (how == NAMES_ONLY && !hp_token_is_name(source, i)) ||
+            (how == WITHOUT_NULL_TESTS &&
+             hp_token_is(source, i, "! == != , void * 0 1 NULL nullptr __null __builtin_expect")))
+            continue;
+        text = hp_format(search->arena, "%s%s%s", text, how == NAMES_ONLY ? " " : "",
+                         hp_token_names(source, i, root) ? "$" : hp_word(source, i));
+    }
+    return text;
+}
+
+/* The type's name if the function declares this variable, "" if that cannot be told, else NULL. */
+static const char *local_type(const free_search *search, const char *name) {
+    const hp_source *source = search->source;
+    for (size_t i = search->function->head; i < search->function->close; i++) {
+        if (!hp_token_names(source, i, name))
+            continue;
+        size_t type = i - 1;
+        while (hp_token_is(source, type, "* & const volatile restrict __restrict"))
+            type--;
+        if (hp_token_is_word(source, type) && !hp_token_is(source, type, "return else delete"))
+            return hp_word(source, type);
+        bool is_in_list = hp_token_is(source, type, ",") &&
+                          hp_token_is(source, source->tokens.items[i].enclosing, "{");
+        return is_in_list ? "" : NULL;
+    }
+    return NULL;
+}
+
+/* What was last assigned, before this token, to a local variable. Empty if nothing was. */
+static hp_range value_of(const free_search *search, const char *name, size_t before) {
+    const hp_source *source = search->source;
+    for (size_t i = before - 1; i > search->function->open; i--)
+        if (hp_token_names(source, i, name) && hp_token_is(source, i + 1, "="))
+            return bare(source, (hp_range){i + 2, hp_find_token(source, i + 2, "; ,")});
+    return (hp_range){0};
+}
+
+/* Whether the function has itself allocated the owner, or stored a new value in the member. */
+static bool is_made_here(const free_search *search, hp_range freed, size_t root) {
+    const hp_source *source = search->source;
+    const char *name = hp_word(source, root);
+    const char *path = spell(search, freed, name, ALL_TOKENS);
+    const char *origin = spell(search, value_of(search, name, root), "", NAMES_ONLY);
+    if (hp_size(freed) > 1 && strcasestr(origin, "alloc"))
+        return true;
+    for (size_t i = search->function->open; i < freed.start; i++) {
+        size_t end = i + hp_size(freed);
+        if (hp_token_names(source, i, name) && hp_token_is(source, end, "=") &&
+            strcmp(spell(search, (hp_range){i, end}, name, ALL_TOKENS), path) == 0 &&
+            *spell(search, (hp_range){end + 1, hp_find_token(source, end, ";")}, name,
+                   WITHOUT_NULL_TESTS))
+            return true;
+    }
+    return false;
+}
+
+/* Only state that outlasts the call can say who owns a pointer: the owner's own, or a global. */
+static bool tests_lasting_state(const free_search *search, hp_range condition, const char *root) {
+    const hp_source *source = search->source;
+    for (size_t i = condition.start; i < condition.end; i++) {
+        const char *name = hp_word(source, i);
+        if (!hp_token_is_name(source, i) || !hp_token_names(source, i, name) ||
+            hp_token_is(source, i + 1, "(") || hp_token_is(source, i, "NULL"))
+            continue;
+        size_t origin = root_of(source, value_of(search, name, i));
+        if (strcmp(name, root) == 0 || !local_type(search, name) ||
+            (origin && hp_token_names(source, origin, root)))
+            return true;
+    }
+    return false;
+}
+
+/* `argument` is what the call names: the member, or a local copy of it. */
+static hp_error *add_site(const free_search *search, hp_range argument, hp_range freed,
+                          const char *root, const char *type) {
+    hp_arena *arena = search->arena;
+    hp_free_site site = {spell(search, freed, type ? root : "", ALL_TOKENS),
+                         hp_format(arena, "%s", type ? type : ""),
+                         spell(search, freed, "", ALL_TOKENS),
+                         .function = hp_format(arena, "%s", search->function->name)};
+    const char *pointer = spell(search, freed, root, WITHOUT_NULL_TESTS);
+    const char *copy = spell(search, argument, root, WITHOUT_NULL_TESTS);
+    HP_EACH (open, &search->conditions) {
+        const char *tested = spell(search, open->tokens, root, WITHOUT_NULL_TESTS);
+        bool is_null_test = strcmp(tested, copy) == 0 ||
+                            (has_prefix(pointer, tested) && strchr("-.[", pointer[strlen(tested)]));
+        if (!is_null_test && tests_lasting_state(search, open->tokens, root))
+            HP_PUSH(arena, &site.conditions,
+                    (hp_free_condition){spell(search, open->tokens, root, ALL_TOKENS),
+                                        spell(search, open->tokens, root, NAMES_ONLY),
+                                        open->is_negated});
+    }
+    HP_PUSH(arena, search->sites, site);
+    return NULL;
+}
+
+static hp_error *note_freed(const free_search *search, hp_range argument) {
+    const hp_source *source = search->source;
+    hp_range freed = argument;
+    if (hp_size(freed) == 1 && local_type(search, hp_word(source, freed.start)))
+        freed = value_of(search, hp_word(source, freed.start), freed.start);
+    size_t root = root_of(source, freed);
+    if (!root)
+        return NULL;
+    const char *type = local_type(search, hp_word(source, root));
+    bool is_local = type && !strstr(spell(search, freed, "", ALL_TOKENS), "->");
+    return is_local || is_made_here(search, freed, root)
+               ? NULL
+               : add_site(search, argument, freed, hp_word(source, root), type);
+}
+
+static bool is_deallocator(const char *name) {
+    return (strcasestr(name, "free") && !strcasestr(name, "freeze")) ||
+           strcasestr(name, "dealloc") || strcasestr(name, "destroy");
+}
+
+/* An allocator's context comes first, and constants last, so the last variable is what is freed. */
+static hp_range freed_argument(const hp_source *source, size_t open) {
+    hp_range found = {0};
+    for (size_t i = open + 1; i < partner_of(source, open); i = hp_find_token(source, i, ",") + 1) {
+        hp_range argument = bare(source, (hp_range){i, hp_find_token(source, i, ",")});
+        if (root_of(source, argument) && !hp_token_is(source, argument.start, "NULL __func__"))
+            found = argument;
+    }
+    return found;
+}
+
+static hp_error *search_expression(const free_search *search, hp_range range) {
+    const hp_source *source = search->source;
+    for (size_t i = range.start; i < range.end; i++) {
+        size_t next = i + 1;
+        if (hp_token_is(source, i, "delete")) {
+            next = hp_token_is(source, next, "[") ? hp_skip_token(source, next) : next;
+            HP_TRY(note_freed(search,
+                              bare(source, (hp_range){next, hp_find_token(source, next, "; ,")})));
+        } else if (hp_token_is_word(source, i) && is_deallocator(hp_word(source, i))) {
+            next += hp_token_is(source, next, ")");
+            if (hp_token_is(source, next, "("))
+                HP_TRY(note_freed(search, freed_argument(source, next)));
+        }
+    }
+    return NULL;
+}
+
+/* Splits the condition in the parentheses at `open` into parts that must all hold. */
+static hp_error *assume(free_search *search, open_condition whole) {
+    const hp_source *source = search->source;
+    hp_range range = whole.tokens;
+    while (hp_token_is(source, range.start, "(") && hp_skip_token(source, range.start) == range.end)
+        range = (hp_range){range.start + 1, range.end - 1};
+    bool is_indivisible = !whole.is_negated && hp_find_token(source, range.start, "||") < range.end;
+    for (size_t i = range.start; i < range.end;) {
+        size_t end =
+            is_indivisible ? range.end : hp_find_token(source, i, whole.is_negated ? "||" : "&&");
+        HP_PUSH(search->arena, &search->conditions, (open_condition){{i, end}, whole.is_negated});
+        i = end + 1;
+    }
+    return NULL;
+}
+
+static hp_error *search_statement(free_search *search, size_t *at, size_t outer);
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING
+static hp_error *search_if(free_search *search, size_t *at) {
+    const hp_source *source = search->source;
+    size_t known = search->conditions.count;
+    hp_range condition = {*at + 1, hp_skip_token(source, *at + 1)};
+    *at = condition.end;
+    HP_TRY(assume(search, (open_condition){condition, .is_negated = false}));
+    HP_TRY(search_statement(search, at, search->conditions.count));
+    bool has_left = search->has_left;
+    search->conditions.count = known;
+    HP_TRY(assume(search, (open_condition){condition, .is_negated = true}));
+    size_t with_negation = search->conditions.count;
+    if (hp_token_is(source, *at, "else")) {
+        ++*at;
+        HP_TRY(search_statement(search, at, with_negation));
+    }
+    /* After an early exit, the rest of the block depends on the condition too. */
+    search->conditions.count = has_left ? with_negation : known;
+    search->has_left = false;
+    return NULL;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING
+static hp_error *search_block(free_search *search, size_t *at) {
+    size_t known = search->conditions.count;
+    size_t close = partner_of(search->source, *at);
+    for (++*at; *at < close;)
+        HP_TRY(search_statement(search, at, known));
+    search->conditions.count = known;
+    *at = close + 1;
+    return NULL;
+}
+
+/* Moves `at` past one statement. `outer` counts the conditions that hold for the whole block. */
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_NESTING
+static hp_error *search_statement(free_search *search, size_t *at, size_t outer) {
+    const hp_source *source = search->source;
+    size_t start = *at;
+    bool may_nest = ++search->depth < MAX_NESTING;
+    search->has_left = false;
+    if (may_nest && hp_token_is(source, start, "{")) {
+        HP_TRY(search_block(search, at));
+    } else if (may_nest && hp_token_is(source, start, "if") &&
+               hp_token_is(source, start + 1, "(")) {
+        HP_TRY(search_if(search, at));
+    } else if (may_nest && hp_token_is(source, start, "for while switch catch do try")) {
+        *at = hp_token_is(source, start, "do try") ? start + 1 : hp_skip_token(source, start + 1);
+        HP_TRY(search_statement(search, at, search->conditions.count));
+        search->has_left = false;
+    } else if (hp_token_is(source, start, "case") || hp_token_is(source, start + 1, ":")) {
+        /* A label may be reached past the early exits before it. */
+        search->conditions.count = outer;
+        *at = hp_find_token(source, start, ":") + 1;
+    } else {
+        *at = hp_find_token(source, start, ";") + 1;
+        search->has_left = hp_token_is(source, start, "return goto break continue throw");
+        HP_TRY(search_expression(search, (hp_range){start, *at}));
+    }
+    search->depth--;
+    return NULL;
+}
+
+hp_error *hp_list_frees(hp_arena *arena, const hp_source *source, hp_free_sites *sites) {
+    free_search search = {arena, source, .sites = sites};
+    HP_EACH (function, &source->functions) {
+        size_t at = function->open;
+        search.function = function;
+        if (!has_prefix(source->tokens.items[at].file, "/usr/include/"))
+            HP_TRY(search_block(&search, &at));
+    }
+    return NULL;
+}

@@ -1,0 +1,27 @@
+/* Finds where code frees what it reaches through a member or a global, and on what conditions.
+ * A fix that frees more than before is wrong for objects that were made under the old rules. */
+#pragma once
+
+#include "client/builder/source/tokens.h"
+
+typedef struct {
+    const char *text;  /* without parentheses, and with $ for the owning object */
+    const char *names; /* only the identifiers of that */
+    bool is_negated;   /* the free is reached if it is false: in an else, or after an early exit */
+} hp_free_condition;
+
+typedef struct {
+    const char *path;  /* "$->name", or a global */
+    const char *owner; /* the type of $, or "" */
+    const char *shown; /* as the source has it: "user->name" */
+    const char *function;
+    HP_VECTOR(hp_free_condition) conditions;
+} hp_free_site;
+
+typedef HP_VECTOR(hp_free_site) hp_free_sites;
+
+/* Adds the source's sites. They do not point into it. */
+hp_error *hp_list_frees(hp_arena *arena, const hp_source *source, hp_free_sites *sites);
+/* Adds a warning for each new site that frees what no old one would have. Sorts `old`. */
+hp_error *hp_compare_frees(hp_arena *arena, hp_free_sites *old, const hp_free_sites *new,
+                           hp_strings *warnings);

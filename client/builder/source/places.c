@@ -1,0 +1,104 @@
+#include "client/builder/source/places.h"
+
+#include <string.h>
+
+static const hp_hunk *removing_hunk(const hp_edits *edits, const char *file, uint64_t line) {
+    HP_EACH (hunk, &edits->hunks)
+        if (hp_contains(hp_span(hunk->first, hunk->removed), line) && strcmp(hunk->file, file) == 0)
+            return hunk;
+    return NULL;
+}
+
+bool hp_line_is_removed(const hp_edits *edits, const char *file, uint64_t line) {
+    return removing_hunk(edits, file, line) != NULL;
+}
+
+bool hp_line_is_added(const hp_edits *edits, const char *file, uint64_t line) {
+    HP_EACH (hunk, &edits->hunks)
+        if (hp_contains(hp_span(hunk->first, hunk->added), line) && strcmp(hunk->file, file) == 0)
+            return true;
+    return false;
+}
+
+static int compare_lines(const hp_numbered *a, const hp_numbered *b) {
+    int order = strcmp(a->group, b->group);
+    order = order ? order : strcmp(a->file, b->file);
+    return order ? order : hp_compare(a->line, b->line);
+}
+
+static int compare_places(const void *left, const void *right) {
+    const hp_numbered *a = left;
+    const hp_numbered *b = right;
+    int order = compare_lines(a, b);
+    order = order ? order : hp_compare(a->number, b->number);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+/* How many of the list come before this line, in the group and file of `like`. */
+static size_t count_before(const hp_numbered_list *list, hp_numbered like, uint64_t line) {
+    size_t first = 0;
+    like.line = line;
+    for (size_t end = list->count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (compare_lines(&list->items[middle], &like) < 0)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
+static hp_numbered_list on_lines(const hp_numbered_list *list, const hp_numbered *like,
+                                 hp_range lines) {
+    size_t first = count_before(list, *like, lines.start);
+    size_t count = count_before(list, *like, lines.end) - first;
+    return (hp_numbered_list){count ? list->items + first : NULL, count, 0};
+}
+
+/* Matches all of `old`, in order, with the unmatched ones of `new` if those are as many. */
+static void match_in_order(const hp_numbered_list *old, const hp_numbered_list *new) {
+    size_t candidates = 0;
+    HP_EACH (one, new)
+        candidates += !one->match;
+    size_t next = 0;
+    HP_EACH (one, new) {
+        if (one->match || candidates != old->count || next == old->count)
+            continue;
+        one->match = &old->items[next];
+        old->items[next++].match = one;
+    }
+    HP_EACH (one, old)
+        one->is_ambiguous = !one->match && candidates;
+}
+
+/* Added lines with the same number come earlier in the source, so the last candidates count. */
+static size_t match_unchanged_line(const hp_edits *edits, const hp_numbered_list *all_old,
+                                   const hp_numbered_list *all_new, const hp_numbered *first) {
+    hp_numbered_list old = on_lines(all_old, first, hp_span(first->line, 1));
+    hp_numbered_list new = on_lines(all_new, first, hp_span(first->line, 1));
+    if (new.count > old.count && hp_line_is_added(edits, first->file, first->line))
+        new = (hp_numbered_list){new.items + new.count - old.count, old.count, 0};
+    match_in_order(&old, &new);
+    return old.count;
+}
+
+void hp_match_places(const hp_edits *edits, hp_numbered_list *old, hp_numbered_list *new) {
+    HP_SORT(old, compare_places);
+    HP_SORT(new, compare_places);
+    for (size_t i = 0; i < old->count;) {
+        const hp_numbered *one = &old->items[i];
+        i += hp_line_is_removed(edits, one->file, one->line)
+                 ? 1
+                 : match_unchanged_line(edits, old, new, one);
+    }
+    for (size_t i = 0; i < old->count; i++) {
+        const hp_numbered *one = &old->items[i];
+        const hp_hunk *hunk = removing_hunk(edits, one->file, one->line);
+        if (!hunk)
+            continue;
+        hp_numbered_list removed = on_lines(old, one, hp_span(hunk->first, hunk->removed));
+        hp_numbered_list added = on_lines(new, one, hp_span(hunk->first, hunk->added));
+        match_in_order(&removed, &added);
+        i += removed.count - 1;
+    }
+}

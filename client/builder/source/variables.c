@@ -1,0 +1,225 @@
+#include "client/builder/source/variables.h"
+
+#include "base/range.h"
+
+#include <ctype.h>
+
+#define ASSIGNMENTS "= += -= *= /= %= &= |= ^= <<= >>= ++ --"
+
+enum {
+    MAX_ALIAS_DEPTH = 4
+};
+
+static const hp_token *token_at(const hp_source *source, size_t index) {
+    return &source->tokens.items[index];
+}
+
+static bool is_mention(const hp_source *source, size_t index, hp_variable_name variable) {
+    if (!hp_token_names(source, index, variable.name))
+        return false;
+    const hp_function_text *function = hp_function_around(source, index);
+    return !variable.function || (function && hp_function_is_called(function, variable.function));
+}
+
+/* Whether the name at `index` is being declared, in a statement that has one of these words. */
+static bool is_declared_with(const hp_source *source, size_t index, const char *words) {
+    bool is_own_declarator = true;
+    for (size_t i = index - 1; i > 0; i = hp_min(i, token_at(source, i)->partner) - 1) {
+        size_t partner = token_at(source, i)->partner;
+        bool ends_code = hp_token_is(source, i, "}") && hp_token_is(source, partner - 1, ") ;");
+        if (hp_token_is(source, i, words))
+            return true;
+        if (hp_token_is(source, i, "; { [") || ends_code ||
+            (hp_token_is(source, i, "(") && !hp_token_is(source, i + 1, "*")) ||
+            (hp_token_is(source, i, "=") && is_own_declarator))
+            return false;
+        is_own_declarator &= !hp_token_is(source, i, ",");
+    }
+    return false;
+}
+
+static bool is_in_unnamed_namespace(const hp_source *source, size_t index) {
+    size_t open = token_at(source, index)->enclosing;
+    return open && hp_token_is(source, open - 1, "namespace");
+}
+
+static bool is_declaration(const hp_source *source, size_t index) {
+    return is_declared_with(source, index, "static extern const constexpr") ||
+           (is_in_unnamed_namespace(source, index) && !hp_token_is(source, index - 1, "= &"));
+}
+
+size_t hp_find_static(const hp_source *source, hp_variable_name variable) {
+    for (size_t i = 1; i < source->tokens.count; i++)
+        if (is_mention(source, i, variable) &&
+            (variable.function || !hp_function_around(source, i)) &&
+            (is_declared_with(source, i, "static") || is_in_unnamed_namespace(source, i)))
+            return i;
+    return 0;
+}
+
+size_t hp_attribute_offset(const hp_source *source, size_t declaration) {
+    size_t end = declaration + 1;
+    /* In C++ an initial value may follow the name in parentheses. */
+    if (!hp_token_is(source, end, "("))
+        while (end + 1 < source->tokens.count && !hp_token_is(source, end, "= , ; {"))
+            end = hp_skip_token(source, end);
+    return token_at(source, end)->offset;
+}
+
+/* A variable with the subscripts, members and parentheses that select from it. */
+typedef struct {
+    size_t before, after; /* the tokens on either side */
+    size_t subscripts;    /* before the first member */
+    size_t member;        /* the last one, or 0 */
+    bool ends_in_subscript;
+} selection;
+
+static selection selection_at(const hp_source *source, size_t name) {
+    selection found = {name - 1, .after = name + 1};
+    for (;;) {
+        if (hp_token_is(source, found.after, "[")) {
+            found.subscripts += !found.member;
+            found.ends_in_subscript = true;
+            found.after = hp_skip_token(source, found.after);
+        } else if (hp_token_is(source, found.after, ".")) {
+            found.member = found.after + 1;
+            found.ends_in_subscript = false;
+            found.after += 2;
+        } else if (hp_token_is(source, found.before, "(") &&
+                   token_at(source, found.before)->partner == found.after &&
+                   !hp_token_is_name(source, found.before - 1)) {
+            found.before--;
+            found.after++;
+        } else {
+            return found;
+        }
+    }
+}
+
+/* After parentheses that may be a cast, an ampersand counts as taking an address. */
+static bool takes_address(const hp_source *source, size_t index) {
+    if (!hp_token_is(source, index, "&"))
+        return false;
+    if (hp_token_is(source, index - 1, ")"))
+        return hp_token_is(source, index - 2, "*") || hp_token_is_word(source, index - 2);
+    return !hp_token_is_name(source, index - 1) && !hp_token_is(source, index - 1, "]") &&
+           !isdigit((unsigned char)*hp_word(source, index - 1));
+}
+
+static bool is_write(const hp_source *source, size_t index) {
+    selection use = selection_at(source, index);
+    /* Compilers turn a short copy into plain stores. */
+    bool is_destination = hp_token_is(source, use.before, "(") &&
+                          hp_token_is(source, use.before - 1,
+                                      "memcpy memmove memset strcpy strncpy __builtin_memcpy "
+                                      "__builtin_memset");
+    return hp_token_is(source, use.after, ASSIGNMENTS) ||
+           hp_token_is(source, use.before, "++ --") || takes_address(source, use.before) ||
+           is_destination;
+}
+
+bool hp_may_be_written(const hp_source *source, hp_variable_name variable) {
+    for (size_t i = 1; i < source->tokens.count; i++)
+        if (is_mention(source, i, variable) && hp_function_around(source, i) &&
+            is_write(source, i) && !is_declaration(source, i))
+            return true;
+    return false;
+}
+
+static bool is_unevaluated(const hp_source *source, size_t index) {
+    while (hp_token_is(source, index - 1, "*") && index > 1)
+        index--;
+    for (; index; index = token_at(source, index)->enclosing)
+        if (hp_token_is(source, index - 1, "sizeof typeof __typeof __typeof__ decltype"))
+            return true;
+    return false;
+}
+
+static bool yields_pointer(const hp_source *source, size_t index, const hp_table_type *type) {
+    selection use = selection_at(source, index);
+    if (takes_address(source, use.before) || use.subscripts < type->dimensions)
+        return true;
+    /* C++ may bind a reference to a whole record, or call one of its methods. */
+    if (!use.member)
+        return type->holds_records;
+    return !use.ends_in_subscript && hp_is_among(&type->array_members, hp_word(source, use.member));
+}
+
+const hp_token *hp_find_pointer_use(const hp_source *source, hp_variable_name variable,
+                                    const hp_table_type *type) {
+    for (size_t i = 1; i < source->tokens.count; i++)
+        if (is_mention(source, i, variable) && !is_unevaluated(source, i) &&
+            !is_declaration(source, i) && yields_pointer(source, i, type))
+            return token_at(source, i);
+    return NULL;
+}
+
+typedef struct {
+    const hp_source *source;
+    const hp_function_text *function;
+    int depth;
+} label_search;
+
+static bool is_fresh_label(label_search search, size_t from);
+
+/* Whether a variable holds only labels of the running call's own code. It must be declared in the
+ * function. A static must keep its initial value, and then it is copied with the function. */
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_ALIAS_DEPTH
+static bool holds_fresh_labels(label_search search, const char *name) {
+    const hp_source *source = search.source;
+    size_t declaration = 0;
+    if (++search.depth > MAX_ALIAS_DEPTH)
+        return false;
+    for (size_t i = search.function->open; i < search.function->close; i++) {
+        if (!hp_token_names(source, i, name))
+            continue;
+        selection use = selection_at(source, i);
+        if (!declaration && !is_declared_with(source, i, "void static const auto int"))
+            return false;
+        declaration = declaration ? declaration : i;
+        bool is_static = is_declared_with(source, declaration, "static extern");
+        bool is_assigned = hp_token_is(source, use.after, "=");
+        if (i > declaration && is_write(source, i) && (is_static || !is_assigned))
+            return false;
+        if (is_assigned ? !is_fresh_label(search, use.after + 1) : i == declaration && is_static)
+            return false;
+    }
+    return declaration != 0;
+}
+
+/* Whether the expression that begins here is made of labels, and of variables that hold only those.
+ * Subscripts and the conditions of ?: may be anything. */
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_ALIAS_DEPTH
+static bool is_fresh_label(label_search search, size_t from) {
+    const hp_source *source = search.source;
+    size_t end = hp_find_token(source, from, "; ,");
+    for (size_t i = from; i < end; i++) {
+        size_t question = i == from || hp_token_is(source, i - 1, "( :")
+                              ? hp_find_token(source, i, "? ; ,")
+                              : end;
+        if (question < end && hp_token_is(source, question, "?"))
+            i = question;
+        else if (hp_token_is(source, i, "["))
+            i = token_at(source, i)->partner;
+        else if (hp_token_is_name(source, i) && !hp_token_is(source, i - 1, "&&") &&
+                 !holds_fresh_labels(search, hp_word(source, i)))
+            return false;
+    }
+    return true;
+}
+
+bool hp_jumps_to_stored_label(const hp_source *source, const hp_function_text *function) {
+    const char *checked = ""; /* an interpreter jumps through one table hundreds of times */
+    for (size_t i = function->open; i < function->close; i++) {
+        if (!hp_token_is(source, i, "goto") || !hp_token_is(source, i + 1, "*"))
+            continue;
+        bool is_lookup = hp_token_is(source, i + 3, "[") &&
+                         hp_token_is(source, hp_skip_token(source, i + 3), ";");
+        if (is_lookup && hp_token_names(source, i + 2, checked))
+            continue;
+        if (!is_fresh_label((label_search){source, function, 0}, i + 2))
+            return true;
+        checked = is_lookup ? hp_word(source, i + 2) : checked;
+    }
+    return false;
+}
