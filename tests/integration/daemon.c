@@ -134,6 +134,15 @@ TEST(each_change_and_refusal_is_one_escaped_log_line) {
     assert_answer(&target, "f", 1);
 }
 
+static char *await_entry(int journal, const char *text) {
+    char entry[4096] = "";
+    while (!strstr(entry, text)) {
+        memset(entry, 0, sizeof entry);
+        ck_assert_int_gt(read(journal, entry, sizeof entry - 1), 0);
+    }
+    return format("%s", entry);
+}
+
 TEST(the_journal_gets_an_entry_with_fields) {
     REQUIRE_ROOT();
     shell(0, "mkdir -p run/systemd/journal");
@@ -142,17 +151,15 @@ TEST(the_journal_gets_an_entry_with_fields) {
                     "hotpatchd \"$@\"' -");
     victim target = start_victim(program);
     ctl(0, "redirect", &target, "f g");
-    char entry[4096] = "";
-    while (!strstr(entry, "HOTPATCH_")) {
-        memset(entry, 0, sizeof entry);
-        ck_assert_int_gt(read(journal, entry, sizeof entry - 1), 0);
-    }
+    char *entry = await_entry(journal, "HOTPATCH_");
     static const char *const fields[] = {"HOTPATCH_CALLER_UID=0\n", "HOTPATCH_PATCH=f\n",
                                          "HOTPATCH_RESULT=done\n",
                                          "HOTPATCH_HASH=", "HOTPATCH_PAUSE_USEC="};
     for (size_t i = 0; i < COUNT(fields); i++)
         assert_has(entry, fields[i]);
     assert_has(entry, format("HOTPATCH_TARGET_PID=%d\n", target.pid));
+    ctl(0, "verify", &target, "--verbose");
+    assert_has(await_entry(journal, "compared f with its record"), "PRIORITY=7\n");
     ck_assert_str_eq(read_file("daemon.log", NULL), "");
 }
 
