@@ -155,8 +155,10 @@ TEST(install_fails_where_the_entry_cannot_be_used_to_patch) {
     shell(0, "hotpatchctl install fix.o");
     stop_daemon(&daemon, SIGTERM);
     shell(0, "mount --bind -o ro store store");
-    victim target = run_victim("./victim");
     start_daemon();
+    /* No process needs the patch yet, but none that starts later could get it. */
+    assert_has(shell(1, "hotpatchctl install fix.o"), "Read-only file system");
+    victim target = run_victim("./victim");
     assert_has(shell(1, "hotpatchctl install fix.o"), "Read-only file system");
     assert_answer(&target, "f", 1);
     shell(7, "hotpatchctl status");
