@@ -4,6 +4,7 @@
 #include "commit/announce.h"
 
 #include "base/clock.h"
+#include "base/debug.h"
 #include "runtime/linker.h"
 
 #include <assert.h>
@@ -90,6 +91,7 @@ static hp_error *join_chain(hp_session *session, const hp_record *record, uint64
     int64_t result = 0;
     if (last == own)
         return NULL;
+    hp_debug("adding the patch's symbol file to the list that debuggers read");
     HP_TRY(hp_session_borrow(session, hp_now() + HP_SECOND, &thread));
     hp_error *error =
         hp_run_writer(process, &thread, hp_workspace_of(record), steps, HP_COUNT(steps), &result);

@@ -99,6 +99,8 @@ static hp_error *write_live(hp_session *session, const hp_record *record, const 
     if (error && error->code != HOTPATCH_REFUSED)
         return error;
     *is_done = hp_succeeded(error) && result == 0;
+    if (*is_done)
+        hp_log_moves(moves.items, moves.count, "from inside");
     return NULL;
 }
 
