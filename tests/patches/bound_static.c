@@ -1,0 +1,14 @@
+/* Goes on with the counter of next_ticket, which the macro ISSUED names. */
+#include <hotpatch/patch.h>
+
+extern long issued;
+HOTPATCH_BIND(issued, ISSUED);
+
+static long calls;
+
+static long new_ticket(void) {
+    calls++;
+    return issued += calls * 10;
+}
+
+HOTPATCH_REPLACE("next_ticket", new_ticket);
