@@ -30,7 +30,7 @@ bool hp_stack_is_involved(const hp_layers *stack) {
     return false;
 }
 
-const hp_layer *(hp_top_layer)(const hp_layers *stack, hp_layer_filter filter) {
+const hp_layer *hp_top_layer(const hp_layers *stack, hp_layer_filter filter) {
     const hp_layer *top = NULL;
     HP_EACH (layer, stack)
         if ((filter & HP_APPLIED && layer->record->is_on) ||

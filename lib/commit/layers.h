@@ -35,8 +35,5 @@ hp_layers hp_stack_at(const hp_layers *all, hp_layer *first);
 bool hp_stack_is_involved(const hp_layers *stack);
 /* The newest layer that passes the filter, or NULL. */
 const hp_layer *hp_top_layer(const hp_layers *stack, hp_layer_filter filter);
-#define hp_top_layer(...) HP_THIRD(__VA_ARGS__, HP_TOP_3, (hp_top_layer), 0)(__VA_ARGS__)
-#define HP_THIRD(a, b, c, d, ...) d
-#define HP_TOP_3(stack, on, wanted) (hp_top_layer)(stack, (hp_layer_filter)((on) | (wanted) << 1))
 /* What the site holds with this layer on top; for NULL, its original bytes. */
 const uint8_t *hp_bytes_of(const hp_layers *stack, const hp_layer *top);

@@ -17,7 +17,6 @@ hp_error *hp_prepare_to_borrow(hp_process *process, hp_thread *thread, uint64_t 
 /* Divides spare executable bytes into slots for the system-call stub. `free_slot`, which may be
  * NULL, gets 0 if none is free. A slot that a dead tracer left filled is stale: a thread may still
  * be in it. */
-#define hp_survey_slots hp_find_stub_slots
 hp_error *hp_find_stub_slots(const hp_process *process, const hp_ranges *spare, uint64_t *free_slot,
                              hp_ranges *stale);
 /* Fills the range with zeros. */

@@ -18,26 +18,28 @@ static int compare_keys(const void *a, const void *b) {
     return strcmp(((const hp_earlier_copy *)a)->key, ((const hp_earlier_copy *)b)->key);
 }
 
-/* Whether the new patch takes over this site of an applied one. A wrapper still calls what was
- * there, unless it wraps the function under `check`: running that code is then its purpose. */
-static bool is_taken_over(const hp_checked *checked, const hp_planned *check, const hp_site *site) {
+/* Whether the new patch takes over this site of an applied one. A wrapper does not, since it still
+ * calls the older code. The exception is `subject`, the site whose copies are being sought: whoever
+ * wraps that site wants its older code to run. */
+static bool is_taken_over(const hp_checked *checked, const hp_planned *subject,
+                          const hp_site *site) {
     HP_EACH (planned, checked->sites)
         if (planned->site.address == site->address)
-            return planned == check || planned->edit->action != HP_WRAP;
+            return planned == subject || planned->edit->action != HP_WRAP;
     return false;
 }
 
 /* Whether the new patch ends all calls of this function of an applied one. A function that no site
  * leads to is a helper, and lives while any site leads into the patch. */
-static bool is_retired(const hp_checked *checked, const hp_planned *check, const hp_record *record,
-                       uint64_t function) {
+static bool is_retired(const hp_checked *checked, const hp_planned *subject,
+                       const hp_record *record, uint64_t function) {
     bool is_destination = false;
     HP_EACH (site, &record->sites)
         is_destination = is_destination || site->destination == function;
     HP_EACH (site, &record->sites) {
         bool leads_there = is_destination ? site->destination == function
                                           : hp_contains(record->header.region, site->destination);
-        if (leads_there && !is_taken_over(checked, check, site))
+        if (leads_there && !is_taken_over(checked, subject, site))
             return false;
     }
     return true;
@@ -98,13 +100,9 @@ static void find_inlined_by_any_name(const hp_checked *checked, const hp_earlier
     for (size_t i = 0; i < count; i++) {
         const char *name = hp_source_name(arena, names[i].symbol);
         find_inlined(checked, index, planned, name, copies);
-        /* gcc records no linkage name for a C++ function with internal linkage. */
-        const bool with_parameters = false;
-        const char *plain =
-            names[i].symbol->is_local ? hp_demangle(arena, name, with_parameters) : NULL;
-        const char *scope_end = plain ? strrchr(plain, ':') : NULL;
+        const char *plain = names[i].symbol->is_local ? hp_unqualified_name(arena, name) : NULL;
         if (plain)
-            find_inlined(checked, index, planned, scope_end ? scope_end + 1 : plain, copies);
+            find_inlined(checked, index, planned, plain, copies);
     }
 }
 

@@ -17,8 +17,8 @@ static bool is_folded(hp_arena *arena, const hp_symbol *symbol, const hp_symbol 
                       const hp_instances *instances) {
     const char *name = hp_source_name(arena, symbol);
     const char *other_name = hp_source_name(arena, other);
-    const char *plain = hp_demangle(arena, name, true);
-    const char *other_plain = hp_demangle(arena, other_name, true);
+    const char *plain = hp_demangle(arena, name, HP_WITH_PARAMETERS);
+    const char *other_plain = hp_demangle(arena, other_name, HP_WITH_PARAMETERS);
     if (strcmp(plain ? plain : name, other_plain ? other_plain : other_name) == 0)
         return false;
     /* An assembler's debug information describes each alias as a function, but without a line. */

@@ -18,8 +18,7 @@ typedef HP_VECTOR(variable) variables;
 /* A function's static `count` is count.0 for gcc, next_id.count for clang, and _ZZ7next_idvE5count
  * in C++. */
 static variable describe(hp_arena *arena, const char *symbol, uint64_t size) {
-    const bool with_parameters = false;
-    const char *plain = hp_demangle(arena, symbol, with_parameters);
+    const char *plain = hp_demangle(arena, symbol, HP_NAME_ONLY);
     const char *family = hp_format(arena, "%.*s", (int)hp_family_length(symbol), symbol);
     const char *name = plain ? plain : family;
     const char *scope_end = strrchr(name, plain ? ':' : '.');

@@ -1,4 +1,5 @@
 /* What a patch's record says about the patch, for later requests. */
+#include "patch/checks/names.h"
 #include "patch/layout/layout.h"
 
 #include <stdlib.h>
@@ -49,14 +50,9 @@ static hp_error *list_replacements(hp_arena *arena, const hp_blueprint *blueprin
         if (!function)
             continue;
         HP_PUSH(arena, all, (replacement){function->name, planned->function.range.start});
-        /* gcc's debug information gives a static C++ function only its plain name. */
-        const bool with_parameters = false;
-        const char *plain = hp_demangle(arena, function->name, with_parameters);
-        const char *scope_end = plain ? strrchr(plain, ':') : NULL;
-        if (plain && !function->is_global)
-            HP_PUSH(
-                arena, all,
-                (replacement){scope_end ? scope_end + 1 : plain, planned->function.range.start});
+        const char *plain = function->is_global ? NULL : hp_unqualified_name(arena, function->name);
+        if (plain)
+            HP_PUSH(arena, all, (replacement){plain, planned->function.range.start});
     }
     HP_SORT(all, compare_replacements);
     return NULL;

@@ -102,7 +102,7 @@ static hp_error *provide_for(hp_link *link, const hp_relocation *relocation) {
 
 hp_error *hp_link_lay_out(hp_link *link) {
     const hp_object *object = link->object;
-    /* Offset 0 stands for "none" in both blocks. */
+    /* Both blocks start at offset 1, so that an offset of 0 can mean "none". */
     link->code_size = link->data_size = 1;
     place_sections(link, HP_TEXT, &link->code_size, &link->code_alignment);
     HP_EACH (section, &object->sections) {
@@ -126,7 +126,9 @@ hp_error *hp_link_lay_out(hp_link *link) {
                 object->symbols.items[relocation->symbol].type != STT_TLS)
                 HP_TRY(provide_for(link, relocation));
     if (link->code_size + link->data_size + link->frames_size > MAX_LINKED_SIZE)
-        return hp_refuse("the patch needs more than 512 MiB of memory");
+        return hp_refuse(
+            "the patch's sections need more than 512 MiB together, which is the limit; "
+            "allocate that memory in a load hook");
     return NULL;
 }
 

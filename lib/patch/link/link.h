@@ -47,7 +47,7 @@ typedef struct {
     uint64_t static_tls_resolver, dynamic_tls_resolver;
     HP_VECTOR(hp_link_thunk) thunks;
 
-    /* Set these, then ask for addresses and bytes. */
+    /* Addresses in the target. The caller sets them before hp_link_address and hp_link_emit. */
     uint64_t region, code, data, frames;
 } hp_link;
 

@@ -105,6 +105,7 @@ hp_error *hp_plan_sites(hp_plan *plan) {
                                 &plan->sites};
     hp_copy_search copies = {&plan->references, &also_named, .zones = &plan->zones};
 
+    HP_ASSERT(plan->sites.count == 0);
     HP_TRY(hp_check_pin(program, &plan->request));
     HP_TRY(locate_sites(plan, &runtimes, &methods));
     if (plan->request.object)
@@ -168,6 +169,7 @@ hp_error *hp_plan_place(hp_plan *plan) {
     const hp_blueprint blueprint = {plan->program, plan->records, &plan->request,  &plan->sites,
                                     &plan->zones,  &plan->facts,  &plan->inlining, &plan->link};
     hp_placement placement;
+    HP_ASSERT(plan->returns != NULL); /* hp_plan_sites has run */
     HP_TRY(hp_form_areas(&blueprint, &placement));
     /* The register analysis needs linked code, and its result holds for every address. */
     if (!plan->record) {

@@ -12,13 +12,6 @@ static_assert(sizeof(hp_zone) == 24 && sizeof(hp_sealed) == 24 && sizeof(hp_labe
 static_assert(sizeof(hp_control) == 512 && sizeof(hp_fact) == 40, "stored format");
 static_assert(sizeof(hp_dependency) == 64, "stored format");
 
-const char *hp_site_kind_name(hp_site_kind kind) {
-    static const char *const names[HP_SITE_KINDS] = {
-        "any",       "entry",        "call", "jump", "branch", "far", "import",
-        "immediate", "displacement", "nop",  "data", "pair",   "hop"};
-    return names[kind];
-}
-
 static uint64_t store_text(hp_buffer *heap, const char *text) {
     return hp_put(heap, text, strlen(text) + 1);
 }

@@ -28,11 +28,9 @@ typedef enum {
     HP_SITE_KINDS,
 } hp_site_kind;
 
+/* Two columns of the table in sites/kind.c, for code that needs no more of it. */
 const char *hp_site_kind_name(hp_site_kind kind);
-
-static inline bool hp_is_code_kind(unsigned kind) {
-    return kind != HP_SITE_IMPORT && kind != HP_SITE_DATA && kind != HP_SITE_PAIR;
-}
+bool hp_is_code_kind(hp_site_kind kind);
 
 enum {
     HP_SITE_SPLIT = 1,      /* it replaces several instructions, between which a thread can stop */
@@ -42,6 +40,7 @@ enum {
     HP_SITE_EVICTED = 16,   /* a runtime has put other code there; never stored */
     HP_SITE_GUARDED = 32,   /* in generated code whose runtime may be changing its protection */
     HP_SITE_UNLOADED = 64,  /* its library has been unloaded; never stored */
+    HP_SITE_REAL = 128,     /* it holds a floating-point number; from version 3 on */
 };
 
 /* A pointer in our memory. In the stored record, an offset into its strings. */
@@ -67,7 +66,8 @@ typedef struct {
 #define HP_GATE_LINK(site) ((site)->links)
 #define HP_WRAPPER_LINK(site) ((site)->links + sizeof(uint64_t))
 
-/* When a zone must be off every stack. */
+/* A zone is a range of code that no thread may be running, or be about to return to, when a change
+ * is made. These say for which changes. */
 enum {
     HP_ZONE_APPLY = 1,
     HP_ZONE_REVERT = 2,

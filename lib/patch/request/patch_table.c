@@ -37,7 +37,7 @@ static const struct {
 
 const char *hp_pointer_name(hp_arena *arena, const hp_object *object, hp_pointer pointer) {
     const hp_object_symbol *pointee = hp_object_pointee(object, pointer);
-    const char *plain = pointee ? hp_demangle(arena, pointee->name, true) : NULL;
+    const char *plain = pointee ? hp_demangle(arena, pointee->name, HP_WITH_PARAMETERS) : NULL;
     if (pointee)
         return plain ? plain : pointee->name;
     return pointer.symbol ? "data of the patch"

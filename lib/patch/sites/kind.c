@@ -26,7 +26,7 @@ MATCHER(is_import,
         one->flow != HP_FLOW_NEXT && one->pc_relative && hp_import_at(program, one->target))
 MATCHER(has_immediate, one->immediate.size && !one->is_nop)
 MATCHER(has_displacement, one->displacement.size && !one->is_nop)
-MATCHER(is_long_nop, one->is_nop &&hp_can_hold_jump(one))
+MATCHER(is_long_nop, (one->is_nop && hp_can_hold_jump(one)))
 
 #define TAKES(action) HP_ACTION_BIT(HP_##action)
 
@@ -75,6 +75,14 @@ static const hp_kind_traits table[HP_SITE_KINDS] = {
 
 const hp_kind_traits *hp_traits(hp_site_kind kind) {
     return &table[kind];
+}
+
+const char *hp_site_kind_name(hp_site_kind kind) {
+    return table[kind].name;
+}
+
+bool hp_is_code_kind(hp_site_kind kind) {
+    return table[kind].is_code;
 }
 
 hp_site_kind hp_kind_named(const char *word) {

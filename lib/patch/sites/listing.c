@@ -206,7 +206,8 @@ static hp_error *add_from_generated_code(listing *list, const hp_place *place, h
     const hp_generated *method =
         place->has_offset ? NULL : hp_generated_at(program, place->address);
     target = method && method->range.start == target.start ? method->range : target;
-    HP_TRY(hp_find_references(program, NULL, &(hp_ranges){&target, 1, 0}, true, &references));
+    HP_TRY(hp_find_references(program, NULL, &(hp_ranges){&target, 1, 0}, HP_FIND_OPERANDS_TOO,
+                              &references));
     size_t kept = 0;
     HP_EACH (reference, &references)
         if (!hp_contains(target, reference->from) || reference->flow == HP_FLOW_CALL)
@@ -227,7 +228,10 @@ static hp_error *add_from_module(listing *list, hp_module *module, const hp_plac
         HP_PUSH(program->arena, &targets, target);
     HP_EACH (import, hp_module_imports(module)) {
         uint64_t slot = module->bias + import->slot;
-        uint64_t value = hp_import_at(program, slot) ? hp_import_value(program, module, import) : 1;
+        if (!hp_import_at(program, slot))
+            continue;
+        /* A lazy slot that is not bound yet is recognised by its name. */
+        uint64_t value = hp_import_value(program, module, import);
         if (value ? value != place->address
                   : !place->symbol || strcmp(import->name, place->symbol->name) != 0)
             continue;
@@ -242,7 +246,7 @@ static hp_error *add_from_module(listing *list, hp_module *module, const hp_plac
     hp_references through_plt = {0};
     hp_ranges entries = {0};
     hp_ranges_merge(&targets);
-    HP_TRY(hp_find_references(program, module, &targets, true, &direct));
+    HP_TRY(hp_find_references(program, module, &targets, HP_FIND_OPERANDS_TOO, &direct));
     /* A PLT entry starts at, or a few bytes before, its jump through the slot. */
     HP_EACH (reference, &direct)
         for (uint64_t back = 0;
@@ -251,7 +255,7 @@ static hp_error *add_from_module(listing *list, hp_module *module, const hp_plac
                 hp_import_at(program, reference->target))
                 HP_PUSH(program->arena, &entries, hp_span(reference->from - back, 1));
     hp_ranges_merge(&entries);
-    HP_TRY(hp_find_references(program, module, &entries, false, &through_plt));
+    HP_TRY(hp_find_references(program, module, &entries, HP_FIND_TRANSFERS, &through_plt));
     HP_TRY(add_referrers(list, &direct));
     HP_TRY(add_referrers(list, &through_plt));
     return add_pointers(list, module, place->address);

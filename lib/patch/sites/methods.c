@@ -261,7 +261,7 @@ hp_error *hp_expand_methods(hp_method_expansion *job, const hp_edit_list *asked)
         return NULL;
     }
     hp_ranges_merge(&code);
-    HP_TRY(hp_find_references(job->program, NULL, &code, false, job->references));
+    HP_TRY(hp_find_references(job->program, NULL, &code, HP_FIND_TRANSFERS, job->references));
     HP_EACH (edit, asked) {
         const char *name = source_of(job, edit);
         if (name)

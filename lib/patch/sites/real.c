@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The mantissa, and 16 bits of sign and exponent. Any further bytes are padding. */
+/* The bytes of a long double that hold its mantissa, sign and exponent. The rest is padding. */
 #define LONG_DOUBLE_BYTES ((LDBL_MANT_DIG + 16) / 8)
 
 typedef union {

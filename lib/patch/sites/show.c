@@ -1,6 +1,7 @@
 #include "patch/sites/show.h"
 
 #include "patch/sites/kind.h"
+#include "patch/sites/real.h"
 #include "program/generated.h"
 #include "program/resolve.h"
 
@@ -37,6 +38,8 @@ const char *hp_show_number(hp_program *program, int64_t value, size_t size) {
 
 const char *hp_show_site(hp_program *program, const hp_site *site, const uint8_t *bytes) {
     const size_t word = sizeof(uint64_t);
+    if (site->flags & HP_SITE_REAL && site->size <= sizeof(long double))
+        return hp_show_real(program->arena, bytes, site->size);
     if (!hp_traits(site->kind)->is_code) {
         const char *first = hp_show_number(program, hp_load_signed(bytes, hp_min(site->size, word)),
                                            hp_min(site->size, word));

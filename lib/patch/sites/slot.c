@@ -36,7 +36,8 @@ static hp_error *is_generated_data(hp_program *program, const hp_function *funct
     uint64_t end = 0;
     *is_data = hp_follow_code(program, function->range, &end) && end <= slot.start;
     if (!*is_data)
-        HP_TRY(hp_find_references(program, NULL, &(hp_ranges){&whole, 1, 0}, true, &references));
+        HP_TRY(hp_find_references(program, NULL, &(hp_ranges){&whole, 1, 0}, HP_FIND_OPERANDS_TOO,
+                                  &references));
     HP_EACH (one, &references) {
         hp_instruction user;
         *is_data = *is_data || (one->is_certain && one->target <= slot.start &&
@@ -120,6 +121,8 @@ hp_error *hp_locate_slot(hp_locator *locator, hp_planned *planned) {
     site->inode = mapping ? mapping->inode : 0;
     if (mapping && mapping->protection & PROT_WRITE)
         site->flags |= HP_SITE_VOLATILE;
+    if (planned->format == HP_FLOAT)
+        site->flags |= HP_SITE_REAL;
     HP_TRY(hp_read_original(program, site->address, site->original, site->size));
     planned->meaning = meaning_of(program->process, planned);
     return NULL;

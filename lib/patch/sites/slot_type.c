@@ -160,6 +160,11 @@ hp_error *hp_choose_slot_type(hp_locator *locator, hp_planned *planned) {
         HP_TRY(find_type(locator, planned->place.address, &type));
     HP_TRY(edit->width ? take_stated_type(locator->program, &type, planned)
                        : take_known_type(locator->program, &type, planned));
+    if (planned->site.size > sizeof(uint64_t) && !locator->names_readers)
+        hp_notice(locator->program,
+                  "%s is wider than a word, so a thread that is copying it may see half of the "
+                  "change; name the functions that read it with --reader",
+                  edit->place);
     hp_debug("%s has the type %s, and is set as %s of %u bytes", edit->place,
              type.name ? type.name : "(unknown)",
              planned->format == HP_FLOAT ? "a floating-point number" : "an integer",

@@ -15,8 +15,8 @@ static hp_error *list_symbols(hp_program *program, hp_module *module, const char
                                         [STT_GNU_IFUNC] = "ifunc"};
     HP_EACH (symbol, &hp_module_symtab(program, module)->symbols) {
         HP_SCRATCH(scratch);
-        const char *full = hp_demangle(&scratch, symbol->name, true);
-        const char *brief = full ? hp_demangle(&scratch, symbol->name, false) : NULL;
+        const char *full = hp_demangle(&scratch, symbol->name, HP_WITH_PARAMETERS);
+        const char *brief = full ? hp_demangle(&scratch, symbol->name, HP_NAME_ONLY) : NULL;
         const char *names[] = {symbol->name, full, brief};
         bool matches = false;
         for (size_t i = 0; i < HP_COUNT(names) && names[i] && !matches; i++)
