@@ -5,6 +5,7 @@
 #include "patch/record/occupants.h"
 #include "process/loaded.h"
 #include "process/scheduling.h"
+#include "process/tasks.h"
 
 hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
     const hotpatch_options *options = &session->options;
@@ -32,6 +33,20 @@ hp_error *hp_session_lock(hp_session *session) {
     return NULL;
 }
 
+/* Such a child would run on through every write. Most exist only until they call exec. */
+static hp_error *await_sole_use_of_memory(hp_session *session) {
+    uint64_t deadline = hp_now() + session->options.timeout_ns;
+    for (pid_t child = 0; (child = hp_find_child_in_memory(&session->process));) {
+        const char *obstacle = hp_format(
+            session->arena, "its child %d shares its memory, and is not one of its threads", child);
+        if (hp_now() > deadline)
+            return hp_fail(HOTPATCH_BUSY, "%s", obstacle);
+        HP_TRY(hp_session_progress(session, obstacle));
+        hp_sleep(10 * HP_MS);
+    }
+    return NULL;
+}
+
 static hp_error *open_process(hp_session *session, pid_t pid) {
     session->program = (hp_program){.arena = session->arena, .process = &session->process};
     HP_TRY(hp_process_open(session->arena, pid, session->options.owner, &session->process));
@@ -50,6 +65,7 @@ hp_error *hp_session_open_locked(hp_session *session, pid_t pid) {
     hp_avoid_busy_processors(&session->process);
     hp_sleep_precisely(&session->process);
     HP_TRY(hp_session_lock(session));
+    HP_TRY(await_sole_use_of_memory(session));
     return hp_session_refresh(session);
 }
 

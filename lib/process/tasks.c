@@ -2,10 +2,12 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -57,6 +59,28 @@ static const char *read_task_file(const hp_process *process, pid_t id, const cha
     if (fd >= 0)
         close(fd);
     return text;
+}
+
+static pid_t find_child_of_thread(const hp_process *process, hp_arena *arena, pid_t id) {
+    char *children = NULL;
+    const char *path = hp_format(arena, "%d/children", id);
+    if (!hp_succeeded(hp_read_text(arena, process->tasks, path, &children, NULL)))
+        return 0;
+    for (long child = 0; (child = strtol(children, &children, 10)) > 0;)
+        if (syscall(SYS_kcmp, id, child, KCMP_VM, 0, 0) == 0 &&
+            hp_thread_run_state(process, id) != 'D')
+            return (pid_t)child;
+    return 0;
+}
+
+pid_t hp_find_child_in_memory(const hp_process *process) {
+    HP_SCRATCH(scratch);
+    hp_thread_ids ids = {0};
+    pid_t child = 0;
+    hp_ignore(hp_list_threads(process, &scratch, &ids));
+    for (size_t i = 0; i < ids.count && !child; i++)
+        child = find_child_of_thread(process, &scratch, ids.items[i]);
+    return child;
 }
 
 static bool kernel_is_at_least(unsigned long major, unsigned long minor) {

@@ -9,6 +9,10 @@ typedef HP_VECTOR(pid_t) hp_thread_ids;
 hp_error *hp_list_threads(const hp_process *process, hp_arena *arena, hp_thread_ids *ids);
 size_t hp_count_threads(const hp_process *process);
 
+/* A child that runs in the process's memory without being one of its threads (CLONE_VM), or 0. The
+ * child of a vfork is not reported: its parent cannot be stopped meanwhile anyway. */
+pid_t hp_find_child_in_memory(const hp_process *process);
+
 typedef struct {
     char state;    /* the scheduler's letter (R, S, D, T, Z), or 0 if the thread is gone */
     int processor; /* the one that it runs on or waits for; -1 unless its state is R */

@@ -237,7 +237,7 @@ TEST(past_the_limits_of_sites_and_workers_it_refuses) {
     assert_has(shell(3, "hotpatchctl set %d $(seq 20001 | sed 's/.*/f 1/')", target.pid),
                "1 to 20000 sites");
     /* All these wait for the lock on the process, which the test holds. */
-    hold_turn(target.pid);
+    lock_process(target.pid);
     struct pollfd callers[257];
     for (size_t i = 0; i < COUNT(callers); i++) {
         callers[i] = (struct pollfd){varlink_connect().fd, POLLIN, 0};

@@ -58,6 +58,7 @@ typedef struct {
     victim target;
     int steps_left;
     int lock;
+    pid_t sharer;
 } countdown;
 
 static hotpatch_error *redirect_amid(bool (*progress)(void *, const char *), countdown *count) {
@@ -72,8 +73,10 @@ static hotpatch_error *redirect_amid(bool (*progress)(void *, const char *), cou
 
 static bool exec_at_zero(void *context, const char *obstacle) {
     countdown *count = context;
-    if (!obstacle && --count->steps_left == 0)
+    if (!obstacle && --count->steps_left == 0) {
+        count->sharer = (pid_t)ask(&count->target, "share");
         tell(&count->target, "exec");
+    }
     return true;
 }
 
@@ -84,13 +87,12 @@ TEST_EACH(an_exec_is_noticed_while_the_old_memory_lives_on, layouts) {
     /* Before the patch is loaded, and before it is committed. */
     for (int step = 1; step <= 2; step++) {
         countdown count = {run_victim(layouts[_i]), .steps_left = step};
-        pid_t sharer = (pid_t)ask(&count.target, "share");
         hotpatch_error *error = redirect_amid(exec_at_zero, &count);
         assert_answer(&count.target, "f", 1);
         ck_assert_ptr_nonnull(error);
         assert_has(hotpatch_error_message(error), "called exec");
         assert_pristine(count.target.pid);
-        assert_pristine(sharer);
+        assert_pristine(count.sharer);
         ck_assert_int_eq(finish(&count.target, NULL), 0);
         hotpatch_error_free(error);
     }
@@ -108,7 +110,7 @@ static bool end_main_thread(void *context, const char *obstacle) {
 
 TEST(a_main_thread_that_ends_just_then_is_no_reason_to_refuse) {
     countdown count = {start_victim(victim_source("sharing.c")), .steps_left = 1};
-    count.lock = hold_turn(count.target.pid);
+    count.lock = lock_process(count.target.pid);
     hotpatch *handle = NULL;
     hotpatch_options options = {
         .size = sizeof options, .progress = end_main_thread, .context = &count};
@@ -130,6 +132,17 @@ TEST(a_child_in_its_parents_memory_is_not_changed_under_that_parent) {
     assert_has(ctl(4, "redirect", &sharer, "f g"), "runs in its parent's memory");
     assert_answer(&parent, "f", 1);
     ck_assert_uint_eq(record_address(parent.pid), 0);
+}
+
+TEST(a_parent_is_not_changed_under_a_child_that_runs_in_its_memory) {
+    victim parent = start_victim(victim_source("sharing.c"));
+    pid_t sharer = (pid_t)ask(&parent, "share");
+    assert_has(ctl(4, "redirect", &parent, "f g --timeout 50ms"),
+               format("child %d shares its memory", sharer));
+    assert_answer(&parent, "f", 1);
+    ck_assert_int_eq(kill(sharer, SIGKILL), 0);
+    ctl(0, "redirect", &parent, "f g");
+    assert_answer(&parent, "f", 2);
 }
 
 static const char *const modes[] = {"", "--immediate"};
@@ -172,7 +185,7 @@ TEST(a_death_at_any_step_is_given_as_the_reason) {
     /* While waiting for the lock, before the patch is loaded, and before it is committed. */
     for (int step = 1; step <= 3; step++) {
         countdown count = {run_victim("./victim"), .steps_left = step};
-        count.lock = hold_turn(count.target.pid);
+        count.lock = lock_process(count.target.pid);
         hotpatch_error *error = redirect_amid(kill_at_zero, &count);
         ck_assert_ptr_nonnull(error);
         assert_has(hotpatch_error_message(error), "has exited");
