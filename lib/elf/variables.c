@@ -26,14 +26,26 @@ struct hp_variables {
     HP_VECTOR(declared) declarations; /* sorted by name */
 };
 
+/* Go's linker stores a location as a plain block, which libdw does not decode from DWARF 4 on. */
+static bool is_plain_address(Dwarf_Attribute *location, uint64_t *address) {
+    Dwarf_Block block;
+    if (dwarf_formblock(location, &block) != 0 || block.length != 1 + sizeof *address ||
+        block.data[0] != DW_OP_addr)
+        return false;
+    memcpy(address, block.data + 1, sizeof *address);
+    return true;
+}
+
 static bool has_static_address(Dwarf_Die *variable, uint64_t *address) {
     Dwarf_Attribute location;
     Dwarf_Attribute indexed;
     Dwarf_Op *steps = NULL;
     size_t count = 0;
-    if (!dwarf_attr(variable, DW_AT_location, &location) ||
-        dwarf_getlocation(&location, &steps, &count) != 0 || count == 0 || count > 2 ||
-        (count == 2 && steps[1].atom != DW_OP_plus_uconst))
+    if (!dwarf_attr(variable, DW_AT_location, &location))
+        return false;
+    if (dwarf_getlocation(&location, &steps, &count) != 0)
+        return is_plain_address(&location, address) && *address != 0;
+    if (count == 0 || count > 2 || (count == 2 && steps[1].atom != DW_OP_plus_uconst))
         return false;
     Dwarf_Addr base = steps[0].number;
     if (steps[0].atom != DW_OP_addr &&
@@ -176,9 +188,11 @@ static bool find_scalar(Dwarf_Die *holder, uint64_t offset, int depth, size_t *s
         return false;
     int tag = dwarf_tag(&type);
     uint64_t size = size_of(&type);
-    if (tag == DW_TAG_array_type)
-        return (offset < size || !size) && type_of(&type, &element) && size_of(&element) &&
-               find_scalar(&type, offset % size_of(&element), depth + 1, steps, scalar);
+    if (tag == DW_TAG_array_type) {
+        uint64_t stride = type_of(&type, &element) ? size_of(&element) : 0;
+        return stride && (offset < size || !size) &&
+               find_scalar(&type, offset % stride, depth + 1, steps, scalar);
+    }
     if (offset >= size)
         return false;
     if (tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type)

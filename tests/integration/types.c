@@ -55,6 +55,17 @@ TEST(set_refuses_a_value_that_the_type_cannot_hold) {
     assert_answer(&target, "tenths 0", 25);
 }
 
+TEST(set_finds_types_in_classes_templates_and_libraries) {
+    static const char *const places[] = {"shop::derived::shared", "shop::object", "shop::object+8",
+                                         "atomic_rate",           "rates+8",      "library_rate"};
+    build_library("rates", "gcc -O2 -g0", "double library_rate = 5;");
+    victim target = start_victim_with("g++ -O2 -g", victim_source("typed_data.cc"), "./rates.so");
+    for (size_t i = 0; i < COUNT(places); i++) {
+        ctl(0, "set", &target, "%s 7", places[i]);
+        assert_answer(&target, "sum", 30 + 2 * ((long)i + 1));
+    }
+}
+
 TEST(a_patch_files_whole_number_is_converted_for_a_double) {
     victim target = start_victim_with(described[0], victim_source("typed_data.c"), "");
     build_patch("fix", SOURCE(HOTPATCH_DATA("rate", 2);));
@@ -119,6 +130,12 @@ TEST(go_takes_no_c_and_returns_only_a_single_integer) {
     ctl(0, "set", &target, "main.count 'return 7'");
     ctl(0, "set", &target, "main.allowed 'return false'");
     ck_assert_str_eq(tell(&target, "abc"), "7 false 3 bad abc 1.5 abc abc 7");
+}
+
+TEST(set_takes_the_type_of_a_go_variable_from_debug_information) {
+    victim target = start_go("");
+    ctl(0, "set", &target, "main.rates+8 4");
+    assert_has(tell(&target, "abc"), " 0.75 ");
 }
 
 TEST(go_without_debug_information_takes_no_c_and_no_return) {

@@ -1,6 +1,10 @@
 /* Goes on with the counter of next_ticket, which the macro ISSUED names. */
 #include <hotpatch/patch.h>
 
+#ifndef ISSUED
+#define ISSUED "issued.0"
+#endif
+
 extern long issued;
 HOTPATCH_BIND(issued, ISSUED);
 

@@ -22,7 +22,7 @@ func parse(s string) (int, error) { fmt.Print(""); return len(s), errors.New("ba
 func name(s string) string { fmt.Print(""); return s }
 
 //go:noinline
-func share(s string) float64 { fmt.Print(""); return float64(len(s)) / 2 }
+func share(s string) float64 { fmt.Print(""); return float64(len(s)) / rates.divisor }
 
 //go:noinline
 func find(s string) *string { fmt.Print(""); return &s }
@@ -31,6 +31,8 @@ func find(s string) *string { fmt.Print(""); return &s }
 func check(s string) error { fmt.Print(""); return errors.New(s) }
 
 var hook = count
+
+var rates = struct{ unused, divisor float64 }{1, 2}
 
 func main() {
 	const setPtracer = 0x59616d61
