@@ -5,15 +5,6 @@
 
 #include <sys/stat.h>
 
-static const char program[] = "#include <sys/prctl.h>\n" SOURCE(
-    OPAQUE long f(long x) {
-        if (x)
-            harness_wait();
-        return 1;
-    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); } PROBE(hide) {
-        return prctl(PR_SET_DUMPABLE, 0);
-    } PROBE(shut) { return prctl(PR_SET_PTRACER, 0); });
-
 #define MEMBER "setpriv --reuid 60001 --regid 60001 --groups 60000 "
 #define STRANGER "setpriv --reuid 60001 --regid 60001 --clear-groups "
 
@@ -21,7 +12,7 @@ static const char program[] = "#include <sys/prctl.h>\n" SOURCE(
 static void start_service(void) {
     shell(0, "echo hotpatch:x:60000: >group && cp %s/bin/hotpatchctl .", build_directory);
     start_daemon_as("unshare -m sh -c 'mount --bind group /etc/group && exec hotpatchd \"$@\"' -");
-    build_victim("gcc -O2", program, "");
+    build_victim("gcc -O2", victim_source("guarded.c"), "");
 }
 
 TEST(a_member_patches_a_process_that_is_wholly_theirs) {
@@ -105,7 +96,7 @@ TEST(a_daemon_that_is_not_root_serves_only_its_own_user) {
     shell(0, "cp %s/bin/* . && chown 60001 .", build_directory);
     start_daemon_as(STRANGER "./hotpatchd");
     chmod("socket", 0666);
-    build_victim("gcc -O2", program, "");
+    build_victim("gcc -O2", victim_source("guarded.c"), "");
     victim target = run_victim(STRANGER "./victim");
     assert_has(shell(5, "setpriv --reuid 60002 ./hotpatchctl redirect %d f g", target.pid),
                "its own user");
@@ -123,7 +114,7 @@ TEST(yama_is_named_where_it_forbids_the_attach) {
     const char *user = geteuid() == 0 ? STRANGER : "";
     shell(0, "cp %s/bin/* . %s", build_directory, *user ? "&& chown 60001 ." : "");
     start_daemon_as(format("%s./hotpatchd", user));
-    build_victim("gcc -O2", program, "");
+    build_victim("gcc -O2", victim_source("guarded.c"), "");
     victim target = run_victim(format("%s./victim", user));
     shell(0, "%s./hotpatchctl redirect %d f g --dry-run", user, target.pid);
     assert_answer(&target, "shut", 0);
@@ -133,7 +124,7 @@ TEST(yama_is_named_where_it_forbids_the_attach) {
 
 TEST(a_caller_in_another_pid_namespace_is_denied) {
     REQUIRE_ROOT();
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("guarded.c"));
     assert_has(shell(5, "unshare --pid --fork hotpatchctl redirect %d f g", target.pid),
                "another PID namespace");
     assert_answer(&target, "f", 1);
@@ -142,7 +133,7 @@ TEST(a_caller_in_another_pid_namespace_is_denied) {
 TEST(a_targets_fifo_and_symlinks_are_not_followed) {
     REQUIRE_ROOT();
     start_daemon();
-    build_victim("gcc -O2 -g -static", program, "");
+    build_victim("gcc -O2 -g -static", victim_source("guarded.c"), "");
     shell(0, "objcopy --only-keep-debug victim victim.debug && mkdir -p root/.debug && objcopy -S "
              "--add-gnu-debuglink=victim.debug victim root/victim"
              " && mkfifo root/victim.debug && ln -s $PWD/victim.debug root/.debug/victim.debug && "
@@ -156,7 +147,7 @@ TEST(a_targets_fifo_and_symlinks_are_not_followed) {
 }
 
 TEST(a_forged_record_costs_no_worker) {
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("guarded.c"));
     ctl(0, "redirect", &target, "f g");
     uint64_t address = record_address(target.pid);
     hp_header header;
@@ -183,7 +174,7 @@ TEST(a_forged_record_costs_no_worker) {
 
 TEST(control_characters_in_a_targets_names_are_escaped) {
     start_daemon();
-    build_victim("gcc -O2", program, "");
+    build_victim("gcc -O2", victim_source("guarded.c"), "");
     shell(
         0,
         "objcopy --redefine-sym \"g=$(printf 'g\\033[2J\\377')\" victim \"$(printf 'v\\033[1m')\"");

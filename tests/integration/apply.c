@@ -3,21 +3,9 @@
 
 #include <signal.h>
 
-static const char shop[] = SOURCE(
-    int vat_percent = 20;
-    OPAQUE long price(long net) { return net + vat_percent; } OPAQUE long discount(long net) {
-        return net - 1;
-    } OPAQUE long flat_price(long net) { return 7; } PROBE(price) { return price(x); } PROBE(both) {
-        return price(100) * 1000 + discount(100);
-    } PROBE(drop_page) { return madvise((void *)((uintptr_t)price & -4096), 4096, 4); });
-
-static const char fix[] = SOURCE(extern int vat_percent; static long fixed(long net) {
-    return net * 2 + vat_percent;
-} HOTPATCH_REPLACE("price", fixed););
-
 static victim start_shop(void) {
-    build_patch("fix", fix);
-    return start_victim(format("#include <sys/mman.h>\n%s", shop));
+    build_patch("fix", patch_source("doubled_price.c"));
+    return start_victim(victim_source("shop.c"));
 }
 
 TEST(revert_restores_every_byte) {
@@ -147,16 +135,10 @@ TEST(a_page_that_the_program_dropped_shows_as_drift) {
     assert_answer(&target, "price 100", 220);
 }
 
-static const char two_fixes[] = SOURCE(
-    static long one(long x) { return 1; } static long two(long x) {
-        return 2;
-    } HOTPATCH_REPLACE("price", one);
-    HOTPATCH_REPLACE("discount", two););
-
 TEST(a_write_that_reads_back_wrong_rolls_all_sites_back) {
     start_faulty_daemon();
     victim target = start_shop();
-    build_patch("two", two_fixes);
+    build_patch("two", patch_source("price_and_discount.c"));
     const char *fault = format("corrupt %lu", address_of(&target, "discount") + 1);
     write_file("fault", fault, strlen(fault));
     assert_has(ctl(1, "apply", &target, "two.o"), "read back changed");
@@ -168,7 +150,8 @@ TEST(a_write_that_reads_back_wrong_rolls_all_sites_back) {
 
 TEST(one_bad_site_keeps_all_others_out) {
     victim target = start_shop();
-    build_patch("bad", format("%s HOTPATCH_REPLACE(\"discuont\", two);", two_fixes));
+    build_patch("bad", format("%s HOTPATCH_REPLACE(\"discuont\", two);",
+                              patch_source("price_and_discount.c")));
     assert_has(ctl(3, "apply", &target, "bad.o"), "victim:discount");
     assert_answer(&target, "both", 120099);
 }
@@ -192,16 +175,13 @@ TEST(redirect_sends_a_function_or_one_call_elsewhere) {
 
 TEST(a_replacement_that_only_calls_itself_is_refused) {
     victim target = start_shop();
-    build_patch("loop", SOURCE(long price(long); static long more(long x) {
-                    return price(x) + 1;
-                } HOTPATCH_REPLACE("price", more);));
+    build_patch("loop", patch_source("price_calls_itself.c"));
     assert_has(ctl(3, "apply", &target, "loop.o"), "HOTPATCH_WRAP");
 }
 
 TEST(endbr64_stays_in_place) {
-    build_patch("fix", fix);
-    victim target =
-        start_victim_with("gcc -O2 -fcf-protection", format("#include <sys/mman.h>\n%s", shop), "");
+    build_patch("fix", patch_source("doubled_price.c"));
+    victim target = start_victim_with("gcc -O2 -fcf-protection", victim_source("shop.c"), "");
     ctl(0, "apply", &target, "fix.o");
     uint8_t bytes[5];
     peek(target.pid, address_of(&target, "price"), bytes, sizeof bytes);
@@ -210,14 +190,7 @@ TEST(endbr64_stays_in_place) {
 }
 
 TEST(generated_code_is_redirected_by_its_address) {
-    victim target = start_victim("#include <sys/mman.h>\n" SOURCE(
-        static char *code; OPAQUE long native(long x) { return 3; } PROBE(generate) {
-            code = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-            memcpy(code, "\x55\xb8\x01\0\0\0\x5d\xc3", 8);
-            memcpy(code + 64, "\xb8\x02\0\0\0\xc3", 6);
-            mprotect(code, 4096, PROT_READ | PROT_EXEC);
-            return (long)code;
-        } PROBE(run) { return ((long (*)(void))code)(); }));
+    victim target = start_victim(victim_source("anonymous_code.c"));
     long code = ask(&target, "generate");
     tell(&target, "spin run 4");
     ctl(0, "redirect", &target, "%#lx %#lx --name generated", code, code + 64);
@@ -230,7 +203,8 @@ TEST(generated_code_is_redirected_by_its_address) {
 
 TEST(inspect_and_symbols_describe_without_changing) {
     victim target = start_shop();
-    build_patch("named", format("%s HOTPATCH_INFO(\"vat-2\", \"Doubles it\");", fix));
+    build_patch("named", format("%s HOTPATCH_INFO(\"vat-2\", \"Doubles it\");",
+                                patch_source("doubled_price.c")));
     char *output = shell(0, "hotpatchctl inspect named.o");
     assert_has(output, "vat-2");
     assert_has(output, "Doubles it");

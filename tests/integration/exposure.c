@@ -12,18 +12,6 @@ enum {
     MAX_SAMPLES = 100
 };
 
-/* Each probe answers with the time at which it first saw the patch. */
-static const char program[] = "#include <dlfcn.h>\n#include <time.h>\n" SOURCE(
-    OPAQUE long f(long x) { return 1; } static long await_patch(long (*function)(long)) {
-        struct timespec now;
-        while (function(0) != 2)
-            usleep(100);
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        return now.tv_sec * 1000000000 + now.tv_nsec;
-    } PROBE(own) { return await_patch(f); } PROBE(load) {
-        return await_patch(dlsym(dlopen("./libf.so", RTLD_NOW), "f"));
-    });
-
 static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
@@ -60,7 +48,7 @@ LONG_TEST(how_long_a_process_runs_unpatched) {
     child daemon = start_isolated_daemon();
     build_pinned_library();
     shell(0, "mv fix.o library.o");
-    build_pinned_pair(program);
+    build_pinned_pair(victim_source("awaiting_patch.c"));
     double alone = milliseconds_of(churn);
     shell(0, "hotpatchctl install fix.o && hotpatchctl install library.o");
     printf("1,000 commands of 5 ms: %.0f ms with an empty store, %.0f ms with patches\n", alone,

@@ -20,11 +20,7 @@ static const char start_host[] =
 static void start_fleet(const char *allergic) {
     static const char *const hosts[] = {"a", "b", "c"};
     char *build_id = build_pinned_pair(PINNED_PROGRAM);
-    build_pinned(
-        "fix", "victim", build_id,
-        SOURCE(HOTPATCH_INFO("it's {{ 1 + 1 }} $HOME; touch ran", ""); static long fixed(long x) {
-            return getenv("ALLERGIC") ? -1 : 2;
-        } HOTPATCH_REPLACE("f", fixed);));
+    build_pinned("fix", "victim", build_id, patch_source("allergic.c"));
     write_file("start", start_host, strlen(start_host));
     for (size_t i = 0; i < COUNT(hosts); i++) {
         spawn("%s exec sh start %s", strcmp(hosts[i], allergic) ? "" : "ALLERGIC=1", hosts[i]);

@@ -7,12 +7,6 @@
 
 #define WITHOUT_EVENTS "setpriv --bounding-set -sys_admin,-perfmon "
 
-static const char plugin_host[] = "#include <dlfcn.h>\n" SOURCE(
-    static void *library;
-    PROBE(open) { return (library = dlopen("./libf.so", RTLD_NOW)) != NULL; } PROBE(close) {
-        return dlclose(library);
-    } PROBE(f) { return ((long (*)(long))dlsym(library, "f"))(x); });
-
 TEST(an_installed_patch_reaches_old_and_new_processes_until_it_is_uninstalled) {
     child daemon = start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
@@ -62,7 +56,7 @@ TEST_EACH(a_library_is_patched_when_it_is_loaded_and_loaded_again, daemons) {
         isolate_test();
     child daemon = start_daemon_as(daemons[_i]);
     build_pinned_library();
-    build_victim("gcc -O2", plugin_host, "");
+    build_victim("gcc -O2", victim_source("libf_host.c"), "");
     victim target = run_victim(_i ? WITHOUT_EVENTS "./victim" : "./victim");
     shell(0, "hotpatchctl install fix.o");
     await_sweep(&daemon);
@@ -93,7 +87,7 @@ static bool waits_for_turn(const child *daemon, pid_t pid) {
 TEST(a_library_that_goes_during_the_attempt_is_patched_when_it_is_back) {
     child daemon = start_isolated_daemon();
     build_pinned_library();
-    build_victim("gcc -O2", plugin_host, "");
+    build_victim("gcc -O2", victim_source("libf_host.c"), "");
     victim target = run_victim("./victim");
     assert_answer(&target, "open", 1);
     int turn = hold_turn(target.pid);
@@ -131,17 +125,7 @@ TEST(a_process_whose_events_were_lost_is_patched) {
 TEST(a_process_is_not_patched_before_it_is_linked) {
     char *build_id = fresh_build_id();
     start_isolated_daemon();
-    build_library("libslow", "gcc -O2 -Wl,-z,now",
-                  SOURCE(
-                      static long one(long x) { return 1; } static void *choose(void) {
-                          char byte = 10;
-                          for (long call = 1, result; call >= 0; call--)
-                              __asm__ volatile("syscall"
-                                               : "=a"(result)
-                                               : "a"(call), "D"(call), "S"(&byte), "d"(1)
-                                               : "rcx", "r11", "memory");
-                          return one;
-                      } long slow(long) __attribute__((ifunc("choose")));));
+    build_library("libslow", "gcc -O2 -Wl,-z,now", victim_source("slow_resolver.c"));
     build_victim(
         compiler_for(build_id),
         SOURCE(

@@ -1,22 +1,11 @@
 /* Functions that the compiler has split, cloned or inlined. */
 #include "tests/support/product.h"
 
-static const char with_cold_piece[] = SOURCE(
-    __attribute__((cold)) OPAQUE void rarely(void) { harness_wait(); } OPAQUE long other(long x) {
-        return x;
-    } OPAQUE long f(long x) {
-        if (x == 99) {
-            rarely();
-            x = other(x + 3);
-        }
-        return other(x) + 1;
-    } PROBE(f) { return f(x) + 0; });
-
 static const char *const strippings[] = {"true", "strip -K f victim"};
 
 TEST_EACH(a_cold_piece_counts_as_part_of_its_function, strippings) {
     start_daemon();
-    build_victim("gcc -O2", with_cold_piece, "");
+    build_victim("gcc -O2", victim_source("cold_piece.c"), "");
     assert_has(shell(0, "nm victim && %s", strippings[_i]), " f.cold");
     victim target = run_victim("./victim");
     tell(&target, "start f 99");
@@ -66,17 +55,11 @@ TEST_EACH(a_clone_that_would_keep_the_old_code_is_named, clones) {
     assert_answer(&target, "caller", 6);
 }
 
-static const char with_inlining[] = SOURCE(
-    volatile long sink; long f(long x) { return x * sink + 1; } long (*volatile pointer)(long) = f;
-    OPAQUE long caller(long x) { return f(x) + 10; } PROBE(both) {
-        return caller(x) * 100 + pointer(x);
-    });
-
 static const char *const inliners[] = {"gcc -O2 -g", "clang -O2 -g", "gcc -O2 -g -flto",
                                        "g++ -O2 -g"};
 
 TEST_EACH(an_inlined_copy_is_named_and_refused_unless_covered, inliners) {
-    victim target = start_victim_with(inliners[_i], with_inlining, "");
+    victim target = start_victim_with(inliners[_i], victim_source("inlined_copy.c"), "");
     assert_has(ctl(3, "set", &target, "f 'return 5'"), "a copy inlined in caller");
     assert_answer(&target, "both", 1101);
     assert_has(ctl(0, "set", &target, "f 'return 5' --allow-copies"), "a copy inlined in caller");
@@ -87,7 +70,7 @@ TEST_EACH(an_inlined_copy_is_named_and_refused_unless_covered, inliners) {
 }
 
 TEST(without_debug_information_the_unchecked_inlining_is_announced) {
-    victim target = start_victim_with("gcc -O2", with_inlining, "");
+    victim target = start_victim_with("gcc -O2", victim_source("inlined_copy.c"), "");
     assert_has(ctl(0, "set", &target, "f 'return 5'"), "inlining could not be checked");
 }
 

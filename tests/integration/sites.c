@@ -176,13 +176,8 @@ static const char *const bindings[] = {"-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-f
 
 TEST_EACH(one_modules_import_is_rebound_and_others_are_left_alone, bindings) {
     build_library("libother", "gcc -O2", "long in_library(long x) { return getpagesize(); }");
-    victim target =
-        start_victim_with(format("gcc -O2 %s", bindings[_i]),
-                          SOURCE(
-                              long in_library(long); OPAQUE int two(void) { return 2; } PROBE(own) {
-                                  return getpagesize() + 0;
-                              } PROBE(library) { return in_library(0); }),
-                          "-L. -lother");
+    victim target = start_victim_with(format("gcc -O2 %s", bindings[_i]),
+                                      victim_source("two_importers.c"), "-L. -lother");
     for (int round = 0; round < 2; round++) { /* unbound, then bound */
         json_t *reply = ctl_json(0, "set", &target,
                                  "getpagesize@got two --immediate --expect libc.so.6:getpagesize");
@@ -346,9 +341,7 @@ TEST_EACH(a_wrapper_calls_the_code_that_it_replaced, beginnings) {
                                                 long (*volatile call)(long) = f;
                                                 return call(0) * 1000 + call(1);
                                             })));
-    build_patch("wrap", SOURCE(static long (*old)(long); static long wrapper(long x) {
-                    return old(x) + 10;
-                } HOTPATCH_WRAP("f", wrapper, old);));
+    build_patch("wrap", patch_source("f_plus_ten.c"));
     ctl(0, "apply", &target, "wrap.o");
     assert_answer(&target, "f", 15016);
     ctl(0, "revert", &target, "wrap");

@@ -1,21 +1,6 @@
 /* One patch, on the same program from every compiler, linker and set of flags. */
 #include "tests/support/product.h"
 
-static const char program[] = SOURCE(
-    static volatile long rate = 3; NOINLINE static long helper(long x) {
-        if (x == 99)
-            harness_wait();
-        return x * rate;
-    } NOINLINE static long price(long x) {
-        return helper(x) + helper(x + 1) + 1;
-    } long (*volatile exported[])(long) = {price, helper};
-    PROBE(price) { return price(x) + (exported[0] == 0); });
-
-static const char fix[] =
-    SOURCE(extern volatile long rate; static long (*old)(long); static long fixed(long x) {
-        return old(x) + rate * 100 + strtol("1000", 0, 10);
-    } HOTPATCH_WRAP("price", fixed, old););
-
 static const char *const compilers[] = {"gcc", "clang"};
 static const char *const linkers[] = {"bfd", "gold", "lld", "mold"};
 static const char *const levels[] = {"-O0", "-O1", "-O2 -g", "-O3", "-Os"};
@@ -41,8 +26,9 @@ static const char *const others[] = {
 };
 
 static void patch_program_built_by(const char *compiler) {
-    victim target = start_victim_with(compiler, program, "");
-    build_patch_with("fix", strstr(compiler, "clang") ? "clang -O2 -fPIC" : "gcc -O2 -fPIC", fix);
+    victim target = start_victim_with(compiler, victim_source("static_functions.c"), "");
+    build_patch_with("fix", strstr(compiler, "clang") ? "clang -O2 -fPIC" : "gcc -O2 -fPIC",
+                     patch_source("wrapped_price.c"));
     assert_answer(&target, "price 1", 10);
     tell(&target, "start price 99");
     assert_has(ctl(4, "apply", &target, "fix.o --timeout 0"), "stayed in use");
