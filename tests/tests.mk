@@ -73,9 +73,12 @@ tidy = printf '%s\n' $1 | xargs -r -P$$(nproc) -I{} clang-tidy --quiet $2 {} -- 
 
 lint:
 	@.ci/packages lint
-	@$(QUIET_MAKE) lint-format lint-tests lint-product
+	@$(QUIET_MAKE) lint-layers lint-format lint-tests lint-product
 
-.PHONY: lint-format lint-tests lint-product
+.PHONY: lint-layers lint-format lint-tests lint-product
+lint-layers:
+	.ci/check-layers
+
 lint-format:
 	clang-format --dry-run -Werror $(C_FILES) $(CXX_FILES)
 

@@ -12,7 +12,6 @@
 #define HP_POLL_SYSCALL SYS_poll /* the call that the C library makes for poll() */
 #define HP_UNWIND_SECTION_TYPE SHT_X86_64_UNWIND
 
-#define HP_PAGE hp_page_size()
 #define HP_REACH_TEXT "2 GiB" /* hp_reach, for messages */
 /* Sites share a piece of patch memory only while it can still lie anywhere in so wide a range. */
 #define HP_MIN_PLACEMENT_WINDOW (UINT64_C(1) << 30)

@@ -84,7 +84,7 @@ static void lay_out_data(assembly *self) {
     }
     bool has_stack = needs_stack(self->blueprint);
     placement->stack_guard =
-        hp_span(hp_align_up(hp_here(data), HP_PAGE), has_stack ? STACK_GUARD_SIZE : 0);
+        hp_span(hp_align_up(hp_here(data), hp_page_size()), has_stack ? STACK_GUARD_SIZE : 0);
     header->address = placement->stack_guard.end + (has_stack ? CALL_STACK_SIZE : 0);
     header->stack_top = has_stack ? header->address : 0;
 }
@@ -174,7 +174,7 @@ static hp_error *finish_record(const assembly *self) {
     HP_EACH (area, areas) {
         hp_sealed sealed = {hp_span(area->code.address, area->code.size), {area->code.bytes}};
         HP_PUSH(self->arena, &record->sealed, sealed);
-        area->range.end = hp_align_up(hp_here(&area->code), HP_PAGE);
+        area->range.end = hp_align_up(hp_here(&area->code), hp_page_size());
     }
     HP_TRY(add_zones(self));
     header->body.start = hp_align_up(hp_here(&areas->items[0].code), sizeof(uint64_t));
@@ -184,8 +184,8 @@ static hp_error *finish_record(const assembly *self) {
     header->body = stored.body;
     size_t room =
         hp_writer_stub_size(SPARE_WRITER_STEPS + WRITER_STEPS_PER_SITE * record->sites.count);
-    header->workspace =
-        hp_span(hp_align_up(header->body.end + SPARE_BODY, HP_PAGE), hp_align_up(room, HP_PAGE));
+    header->workspace = hp_span(hp_align_up(header->body.end + SPARE_BODY, hp_page_size()),
+                                hp_align_up(room, hp_page_size()));
     header->region.end = areas->items[0].range.end = header->workspace.end;
     return NULL;
 }

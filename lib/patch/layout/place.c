@@ -67,7 +67,7 @@ hp_error *hp_form_areas(const hp_blueprint *blueprint, hp_placement *placement) 
             area->near = hp_contains(area->window, site)
                              ? site
                              : area->window.start + hp_size(area->window) / 2;
-        area->range.start = hp_align_down(area->near, HP_PAGE);
+        area->range.start = hp_align_down(area->near, hp_page_size());
     }
     return NULL;
 }

@@ -11,9 +11,15 @@ static const struct {
     hp_action action;
     bool takes_operand;
 } keywords[] = {
-    {"return", HP_RETURN, true},  {"trap", HP_TRAP, false},   {"nop", HP_SKIP, false},
-    {"always", HP_ALWAYS, false}, {"never", HP_NEVER, false}, {"jump", HP_JUMP_TO, true},
-    {"call", HP_CALL_TO, true},   {"jmp", HP_JUMP_TO, true},  {"ud2", HP_TRAP, false},
+    {"return", HP_RETURN, true},
+    {"trap", HP_TRAP, false},
+    {"nop", HP_SKIP, false},
+    {"always", HP_ALWAYS, false},
+    {"never", HP_NEVER, false},
+    {"jump", HP_JUMP_TO, true},
+    {"call", HP_CALL_TO, true},
+    {HP_JUMP_MNEMONIC, HP_JUMP_TO, true},
+    {HP_TRAP_MNEMONIC, HP_TRAP, false},
 };
 
 static bool take_kind(const char *word, hp_edit *edit) {

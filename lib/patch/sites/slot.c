@@ -51,7 +51,7 @@ static hp_error *check_bounds(hp_program *program, const hp_planned *planned) {
     const hp_place *place = &planned->place;
     hp_range slot = hp_span(place->address, planned->site.size);
     hp_function function;
-    if (slot.start / HP_PAGE != (slot.end - 1) / HP_PAGE)
+    if (slot.start / hp_page_size() != (slot.end - 1) / hp_page_size())
         return hp_refuse("the slot at %s lies across two pages, and cannot be written at once",
                          place->text);
     bool is_data = !hp_function_at(program, slot.start, &function);
