@@ -23,7 +23,7 @@ static long fixed(long x) {
     case 4:
         return through(1) + 1;
     case 5:
-        return (long)(x * 2.5 + atof("0.5"));
+        return (long)((double)x * 2.5 + atof("0.5"));
     case 6:
         return snprintf(0, 0, "%s-%ld", words[x - 4], x);
     }

@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 
+static const uint8_t gives_one[] = {0x55, 0xb8, 1, 0, 0, 0, 0x5d, 0xc3};
+static const uint8_t gives_two[] = {0xb8, 2, 0, 0, 0, 0xc3};
 static char *code;
 
 OPAQUE long native(long x) {
@@ -11,8 +13,8 @@ OPAQUE long native(long x) {
 
 PROBE(generate) {
     code = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(code, "\x55\xb8\x01\0\0\0\x5d\xc3", 8);
-    memcpy(code + 64, "\xb8\x02\0\0\0\xc3", 6);
+    memcpy(code, gives_one, sizeof gives_one);
+    memcpy(code + 64, gives_two, sizeof gives_two);
     mprotect(code, 4096, PROT_READ | PROT_EXEC);
     return (long)code;
 }

@@ -1,4 +1,5 @@
-/* A program with global and static names, which calls scoped_library.c. */
+/* A program with global and static names, which calls scoped_library.c.
+ * Not linted: only gcc can make a static function OPAQUE. */
 #include "harness.h"
 
 long in_library(long);
