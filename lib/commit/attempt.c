@@ -225,8 +225,7 @@ static hp_error *wait_before_retry(hp_session *session, const hp_world *world,
 
 /* A thread that only waited for a processor says nothing about whether there is a safe point. */
 static bool was_starved(const hp_session *session, const hp_world *world) {
-    return !world->blocker && world->late.phase == HP_THREAD_STOPPING &&
-           !session->options.max_pause_ns &&
+    return !world->blocker && world->late.id && !session->options.max_pause_ns &&
            hp_thread_run_state(&session->process, world->late.id) != 'D';
 }
 

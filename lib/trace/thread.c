@@ -47,6 +47,14 @@ static bool has_exited(const hp_process *process, const hp_thread *thread) {
     return state == 0 || state == 'Z' || state == 'X';
 }
 
+static long tracer_of(const hp_process *process, const hp_thread *thread) {
+    char *text = NULL;
+    const char *path = hp_format(process->arena, "%d/status", thread->id);
+    return hp_succeeded(hp_read_text(process->arena, process->tasks, path, &text, NULL))
+               ? strtol(hp_status_field(text, "TracerPid"), NULL, 10)
+               : 0;
+}
+
 static hp_error *explain_refusal(const hp_process *process, const hp_thread *thread,
                                  hp_error *error) {
     hp_arena *arena = process->arena;
@@ -56,14 +64,11 @@ static hp_error *explain_refusal(const hp_process *process, const hp_thread *thr
     hp_error *ending = hp_process_check(process);
     if (ending)
         return hp_first_error(ending, error);
-    const char *path = hp_format(arena, "%d/status", thread->id);
-    long tracer = hp_succeeded(hp_read_text(arena, process->tasks, path, &text, NULL))
-                      ? strtol(hp_status_field(text, "TracerPid"), NULL, 10)
-                      : 0;
+    long tracer = tracer_of(process, thread);
     if (tracer == 0)
         return error->errnum == EACCES ? hp_blame_selinux(error, "ptrace") : error;
     hotpatch_error_free(error);
-    path = hp_format(arena, "/proc/%ld/comm", tracer);
+    const char *path = hp_format(arena, "/proc/%ld/comm", tracer);
     const char *name = hp_succeeded(hp_read_text(arena, AT_FDCWD, path, &text, NULL)) ? text : "";
     return hp_fail(HOTPATCH_BUSY, "it is already traced by %ld (%.*s); detach that tracer first",
                    tracer, (int)strcspn(name, "\n"), name);
@@ -96,6 +101,12 @@ hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
         /* Without this option, a syscall stop turns into a fatal SIGTRAP when the tracer dies. */
         hp_error *error = request(thread, PTRACE_SEIZE, 0, PTRACE_O_TRACESYSGOOD, "attach to");
         process->wait_steps++;
+        /* A thread that did not stop in time could not be detached. Its stop is still to come. */
+        if (error && tracer_of(process, thread) == syscall(SYS_gettid)) {
+            hotpatch_error_free(error);
+            thread->phase = HP_THREAD_STOPPING;
+            return NULL;
+        }
         if (error && !has_exited(process, thread))
             return explain_refusal(process, thread, error);
         /* If the ID has passed to another process, that one must not be stopped. */

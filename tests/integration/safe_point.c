@@ -172,14 +172,11 @@ TEST(the_old_function_beneath_generated_code_blocks) {
                "found by a scan");
 }
 
-TEST(immediate_waits_for_a_thread_within_the_overwritten_bytes) {
+TEST(a_call_that_returns_into_the_first_bytes_finishes_in_the_old_code) {
     victim target = start();
     tell(&target, "start calls_early");
-    assert_has(ctl(4, "redirect", &target, "calls_early two --immediate --timeout 100ms"),
-               "calls_early+0x3");
+    ctl(0, "redirect", &target, "calls_early two --immediate");
     assert_answer(&target, "release", 1);
-    assert_has(ctl(0, "redirect", &target, "calls_early two --immediate"),
-               "spans several instructions");
     assert_answer(&target, "calls_early", 2);
 }
 

@@ -2,6 +2,7 @@
 #include "tests/support/product.h"
 
 #include <errno.h>
+#include <hotpatch/hotpatch.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -73,6 +74,28 @@ TEST(a_vfork_parent_is_refused_and_released) {
     assert_answer(&target, "f", 1);
     assert_answer(&target, "release", 7);
     patch_in_both_modes(&target, 1, IT_ANSWERS);
+}
+
+TEST(a_thread_that_stopped_too_late_is_released_by_the_callers_next_change) {
+    victim target = start();
+    const hotpatch_edit edit = {"f", "return 2", NULL};
+    const hotpatch_options options = {.size = sizeof options, .timeout_ns = 50000000};
+    hotpatch *handle = NULL;
+    tell(&target, "start vfork");
+    ck_assert_ptr_null(hotpatch_new(&options, &handle));
+    const hotpatch_error *error = hotpatch_set(handle, target.pid, NULL, &edit, 1);
+    ck_assert_ptr_nonnull(error);
+    assert_has(hotpatch_error_message(error), "waits for a vfork child");
+    fputs("release\n", target.input);
+    fflush(target.input);
+    AWAIT(*shell(0, "grep -s 'tracing stop' /proc/%d/task/*/status || true", target.pid));
+    ck_assert_ptr_null(hotpatch_new(NULL, &handle));
+    error = hotpatch_set(handle, target.pid, NULL, &edit, 1);
+    ck_assert_msg(!error, "%s", error ? hotpatch_error_message(error) : "");
+    char answer[8];
+    ck_assert_ptr_nonnull(fgets(answer, sizeof answer, target.output));
+    ck_assert_str_eq(answer, "7\n");
+    assert_answer(&target, "f", 2);
 }
 
 /* Under cgroup 1 a frozen thread cannot stop for a tracer; under cgroup 2 it can, but cannot run.
