@@ -162,8 +162,11 @@ const hp_image *hp_module_dwarf(hp_program *program, hp_module *module) {
 }
 
 const hp_image *hp_module_more_symbols(hp_program *program, hp_module *module) {
-    const hp_image *debug = module->image->has_symtab ? NULL : hp_module_debug(program, module);
-    if (module->image->has_symtab || (debug && debug->has_symtab))
+    /* `strip -x` and `strip -K` leave part of the table, so the user's file may still add to it. */
+    if (module->image->has_symtab)
+        return find_given(program, module->image->build_id);
+    const hp_image *debug = hp_module_debug(program, module);
+    if (debug && debug->has_symtab)
         return debug;
     if (!module->has_mini_debug_info) {
         hp_error *error = hp_image_mini_debug_info(module->image, &module->mini_debug_info);

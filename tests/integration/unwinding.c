@@ -89,11 +89,13 @@ TEST(a_stripped_static_program_that_catches_needs_symbols_for_a_patch_that_calls
     assert_answer(&target, "f 1", -1);
     ctl(0, "apply", &target, "leaf.o");
     assert_answer(&target, "f 1", 3);
-    shell(0, "strip -o stripped2 victim");
-    victim bare = run_victim("./stripped2");
-    ctl(0, "apply", &bare, "fix.o --debug-file victim");
-    assert_answer(&bare, "f 0", 101);
-    assert_answer(&bare, "f 1", -1);
+    for (int is_partly = 0; is_partly < 2; is_partly++) {
+        shell(0, "strip %s -o bare%d victim", is_partly ? "-K f" : "", is_partly);
+        victim bare = run_victim(format("./bare%d", is_partly));
+        ctl(0, "apply", &bare, "fix.o --debug-file victim");
+        assert_answer(&bare, "f 0", 101);
+        assert_answer(&bare, "f 1", -1);
+    }
 }
 
 static const char through[] = "static long fixed(long (*call)(void)) { return call() + 2000; }\n"
