@@ -100,7 +100,6 @@ static const char *const processors[] = {"qemu-x86_64 -cpu qemu64", "qemu-x86_64
 
 TEST_EACH(calls_preserve_vector_registers_with_or_without_xsave, processors) {
     REQUIRE(!IS_SANITIZED, "a victim cannot link the sanitized library");
-    REQUIRE(*shell(0, "set -- %s; command -v $1 || true", processors[_i]), "it needs qemu-user");
     shell(0,
           "top=%s; gcc -O2 -D_GNU_SOURCE -pthread -I$top/lib -I$top/lib/include "
           "$top/tests/victims/saving.c %s/lib/libhotpatch.a -lcapstone -o saving",

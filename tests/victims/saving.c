@@ -43,8 +43,9 @@ static void emit_stub(greg_t *registers, hp_buffer *code) {
     registers[REG_R12] = (greg_t)stub.start.r12;
 }
 
-/* Does what a tracer would do to a stopped thread. */
-static void divert(int signal, siginfo_t *info, void *context) {
+/* Does what a tracer would do to a stopped thread. QEMU 7 misaligns a handler's stack. */
+__attribute__((force_align_arg_pointer)) static void divert(int signal, siginfo_t *info,
+                                                            void *context) {
     HP_SCRATCH(arena);
     void *memory = mmap(NULL, hp_page_size(), PROT_READ | PROT_WRITE | PROT_EXEC,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
