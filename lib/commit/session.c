@@ -7,6 +7,8 @@
 #include "process/scheduling.h"
 #include "process/tasks.h"
 
+#define FIRST_NAP (200 * HP_US)
+
 hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
     const hotpatch_options *options = &session->options;
     hp_debug_flush();
@@ -23,10 +25,12 @@ hp_error *hp_session_lock(hp_session *session) {
         return hp_fail(HOTPATCH_BUSY, "it runs in its parent's memory, as after vfork");
     uint64_t start = hp_now();
     /* Hundreds may wait, at a high priority, so a long wait is checked less often. */
-    for (uint64_t nap = 200 * HP_US; !hp_process_try_lock(&session->process);
+    for (uint64_t nap = FIRST_NAP; !hp_process_try_lock(&session->process);
          nap = hp_min(nap * 2, hp_now() - start < HP_SECOND ? 10 * HP_MS : 100 * HP_MS)) {
         if (hp_now() - start > session->options.timeout_ns)
             return hp_fail(HOTPATCH_BUSY, "another hotpatch request is still at work on it");
+        if (nap == FIRST_NAP)
+            hp_debug("waiting for the lock on the process, which another request holds");
         HP_TRY(hp_session_progress(session, NULL));
         hp_sleep(nap);
     }

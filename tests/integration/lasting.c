@@ -74,7 +74,7 @@ TEST_EACH(a_library_is_patched_when_it_is_loaded_and_loaded_again, daemons) {
     assert_has(ctl(0, "list", &target, " "), "has no patches");
 }
 
-/* A worker opens the memory once to look, and again to wait for its turn. */
+/* A worker opens the memory once to look, and again to wait for the lock. */
 static bool waits_for_turn(const child *daemon, pid_t pid) {
     return strstr(shell(0,
                         "count() { ls -l /proc/$1/fd | grep -c /proc/%d/mem; "
