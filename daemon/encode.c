@@ -28,6 +28,27 @@ json_t *encode_sites(const hotpatch_site *sites) {
     return list;
 }
 
+static json_t *encode_modules(const hotpatch_patch *patch) {
+    json_t *list = json_array();
+    for (const hotpatch_patch *one = patch->modules ? patch->modules : patch; one; one = one->next)
+        json_array_append_new(
+            list, json_pack("{s:o,s:o,s:o,s:o*}", "module", proto_string(one->module), "buildId",
+                            proto_string(one->build_id), "cves", encode_texts(one->cves), "marks",
+                            proto_string(one->marks)));
+    return list;
+}
+
+/* Each is left out where it says nothing, so that a released patch reads as it did. */
+static json_t *with_fixes(json_t *encoded, const hotpatch_patch *patch) {
+    if (patch->fixes)
+        json_object_set_new(encoded, "fixes", encode_texts(patch->fixes));
+    if (patch->open_fixes)
+        json_object_set_new(encoded, "openFixes", encode_texts(patch->open_fixes));
+    if (!patch->state && (patch->modules || patch->marks))
+        json_object_set_new(encoded, "modules", encode_modules(patch));
+    return encoded;
+}
+
 json_t *encode_patch(const hotpatch_patch *patch) {
     json_t *differences = json_array();
     for (const hotpatch_difference *one = patch->differences; one; one = one->next)
@@ -35,13 +56,14 @@ json_t *encode_patch(const hotpatch_patch *patch) {
             differences, json_pack("{s:o,s:o,s:o,s:o}", "place", proto_string(one->place),
                                    "address", address_of(one->address), "expected",
                                    proto_string(one->expected), "found", proto_string(one->found)));
-    return json_pack("{s:o,s:o,s:s,s:s*,s:o*,s:o,s:o,s:o,s:o*,s:o*,s:o}", "name",
-                     proto_string(patch->name), "description", proto_string(patch->description),
-                     "hash", patch->hash, "state", patch->state, "appliedAt",
-                     patch->state ? json_integer(patch->applied_at) : NULL, "sites",
-                     encode_sites(patch->sites), "differences", differences, "imports",
-                     encode_texts(patch->imports), "module", proto_string(patch->module), "buildId",
-                     proto_string(patch->build_id), "cves", encode_texts(patch->cves));
+    json_t *encoded = json_pack(
+        "{s:o,s:o,s:s,s:s*,s:o*,s:o,s:o,s:o,s:o*,s:o*,s:o}", "name", proto_string(patch->name),
+        "description", proto_string(patch->description), "hash", patch->hash, "state", patch->state,
+        "appliedAt", patch->state ? json_integer(patch->applied_at) : NULL, "sites",
+        encode_sites(patch->sites), "differences", differences, "imports",
+        encode_texts(patch->imports), "module", proto_string(patch->module), "buildId",
+        proto_string(patch->build_id), "cves", encode_texts(patch->cves));
+    return with_fixes(encoded, patch);
 }
 
 json_t *encode_process(pid_t pid, const char *command, const hotpatch_patch *patches) {

@@ -40,6 +40,7 @@ bool options_read(const json_t *given, hotpatch_options *options) {
     options->replace = call_flag(given, "replace");
     options->allow_copies = call_flag(given, "allowCopies");
     options->allow_folded = call_flag(given, "allowFolded");
+    options->allow_hiding = call_flag(given, "allowHiding");
     options->keep_drifted = call_flag(given, "keepDrifted");
     options->ignore_seccomp = call_flag(given, "ignoreSeccomp");
     options->explain = verbose_is_on() ? verbose_explain : NULL;

@@ -6,25 +6,44 @@
  *     compare/    which of those differ between two builds, and whether that is safe to patch
  *     output/     writes the patch file
  *     workspace/  runs the user's build in a copy of the tree, and records each compiler's run
- *     from_diff/  a patch from a diff
+ *     series/     finds the diffs in a series, a folder or a debdiff, and applies them
+ *     from_diff/  a patch from diffs
  *     from_c/     a patch from C files that were written as one */
 #pragma once
 
 #include "client/builder/output/table.h"
 
+/* What became of one fix. */
 typedef struct {
+    const char *name;
+    enum {
+        VERDICT_IN,
+        VERDICT_NO_CODE,
+        VERDICT_REFUSED
+    } kind;
+    const char *why; /* may be NULL unless it is refused */
+    hp_strings cves;
+} fix_verdict;
+
+typedef struct builder {
     hp_arena *arena;
     /* From the command line. */
-    hp_strings sources, diffs, keep_data;
+    hp_strings sources, diffs, keep_data, target_paths;
     hp_strings command; /* after --: the build command, or flags for the sources */
-    const char *source_directory, *target_path, *output, *cache, *debug_file;
+    const char *source_directory, *output, *cache, *debug_file;
     hp_patch_metadata metadata;
-    bool is_verbose, is_quiet, as_json;
+    bool is_verbose, is_quiet, as_json, is_partial;
 
-    const char *scratch; /* a directory that is removed at the end */
+    const char *scratch;     /* a directory that is removed at the end */
+    const char *target_path; /* the first, or in a module its own */
     hp_image *target;
     hp_summary summary;
     hp_buffer patch;
+
+    /* A copy of the run for each target. A form that takes several targets leaves a patch in each
+     * copy whose code changes, and these become a bundle. Warnings go to the run itself. */
+    HP_VECTOR(struct builder) modules;
+    HP_VECTOR(fix_verdict) verdicts;
 } builder;
 
 /* Usage errors have this code. */

@@ -4,7 +4,7 @@
 #include "client/builder/support/job.h"
 #include "client/builder/workspace/intercept.h"
 #include "client/builder/workspace/preload/preload.h"
-#include "patch/request/edit.h"
+#include "patch/request/bundle.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -59,11 +59,53 @@ static hp_error *open_target(builder *run) {
     return NULL;
 }
 
+static hp_error *open_modules(builder *run) {
+    HP_EACH (path, &run->target_paths) {
+        builder module = *run;
+        bool is_known = false;
+        module.target_path = *path;
+        HP_TRY(open_target(&module));
+        /* A library is often there under several names. */
+        HP_EACH (other, &run->modules)
+            is_known = is_known || strcmp(other->target->build_id, module.target->build_id) == 0;
+        if (!is_known)
+            HP_PUSH(run->arena, &run->modules, module);
+    }
+    run->target = run->modules.items[0].target;
+    run->metadata = run->modules.items[0].metadata;
+    return NULL;
+}
+
+/* Drops the modules without a patch, and makes one file of the others. */
+static hp_error *join_modules(builder *run) {
+    HP_VECTOR(hp_buffer) patches = {0};
+    if (run->patch.size)
+        run->modules.items[0] = *run;
+    HP_EACH (module, &run->modules) {
+        if (!module->patch.size)
+            continue;
+        run->modules.items[patches.count] = *module;
+        HP_PUSH(run->arena, &patches, module->patch);
+    }
+    run->modules.count = patches.count;
+    run->patch = patches.count == 1 ? patches.items[0] : (hp_buffer){.arena = run->arena};
+    if (patches.count != 1)
+        hp_bundle_write(patches.items, patches.count, &run->patch);
+    return hp_arena_check(run->arena);
+}
+
+static bool is_among_files(const hp_strings *paths, const struct stat *file) {
+    struct stat other;
+    HP_EACH (path, paths)
+        if (stat(*path, &other) == 0 && other.st_dev == file->st_dev &&
+            other.st_ino == file->st_ino)
+            return true;
+    return false;
+}
+
 /* Checks that the output can be written, before a long build is spent on it. */
 static hp_error *check_output(const builder *run) {
-    const hp_strings *inputs = run->diffs.count ? &run->diffs : &run->sources;
     struct stat output;
-    struct stat input;
     if (access(
             hp_format(run->arena, "%.*s.", (int)(basename(run->output) - run->output), run->output),
             W_OK) != 0)
@@ -72,22 +114,21 @@ static hp_error *check_output(const builder *run) {
         return NULL;
     if (!S_ISREG(output.st_mode))
         return hp_fail(HOTPATCH_FAILED, "cannot write %s: it is not a regular file", run->output);
-    for (size_t i = 0; i <= inputs->count; i++)
-        if (stat(i < inputs->count ? inputs->items[i] : run->target_path, &input) == 0 &&
-            input.st_dev == output.st_dev && input.st_ino == output.st_ino)
-            return hp_fail(BAD_USAGE, "the output %s is also an input", run->output);
+    if (is_among_files(&run->diffs, &output) || is_among_files(&run->sources, &output) ||
+        is_among_files(&run->target_paths, &output))
+        return hp_fail(BAD_USAGE, "the output %s is also an input", run->output);
     return NULL;
 }
 
 static hp_error *build(builder *run) {
-    hp_request request;
-    HP_TRY(open_target(run));
-    HP_TRY(check_output(run));
+    hp_bundle bundle;
     HP_TRY(make_scratch(run));
+    HP_TRY(open_modules(run));
+    HP_TRY(check_output(run));
     HP_TRY(run->diffs.count ? build_from_diff(run) : build_from_c(run));
-    HP_TRY(hp_arena_check(run->arena));
+    HP_TRY(join_modules(run));
     /* Read the patch as `apply` will, so that a file that it would reject is never written. */
-    HP_TRY(hp_request_from_patch(run->arena, NULL, run->patch.bytes, run->patch.size, &request));
+    HP_TRY(hp_bundle_read(run->arena, NULL, run->patch.bytes, run->patch.size, &bundle));
     if (jobs_interruption())
         return hp_fail(HOTPATCH_FAILED, "interrupted");
     return file_write(run->output, run->patch.bytes, run->patch.size);

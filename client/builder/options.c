@@ -8,15 +8,18 @@
 
 static const char help[] =
     "Usage: hotpatch-build SOURCE.c ... --target ELF -o OUT [-- CFLAGS]\n"
-    "       hotpatch-build --source DIR --diff FILE --target ELF -o OUT -- BUILD COMMAND\n"
+    "       hotpatch-build --source DIR --diff FILE --target ELF ... -o OUT -- BUILD COMMAND\n"
     "\n"
     "Makes a patch for `hotpatchctl apply`, pinned to one build: from C or C++ files that use\n"
     "<hotpatch/patch.h>, or from a diff and the command that built the target.\n"
     "\n"
-    "  --target ELF        the executable or library that is running; /proc/PID/exe will do\n"
+    "  --target ELF        the executable or library that is running; /proc/PID/exe will do.\n"
+    "                      With --diff it may be repeated, which gives a bundle\n"
     "  -o, --output OUT    the patch file\n"
     "  --source DIR        the target's source without the diff; it is copied, never changed\n"
-    "  --diff FILE         anything that patch(1) takes, or - for standard input; may be repeated\n"
+    "  --diff FILE         anything that patch(1) takes, - for standard input, a quilt series, a\n"
+    "                      folder of diffs or a debdiff; may be repeated\n"
+    "  --partial           leave out the diffs that are refused, and record what stays open\n"
     "  --cache DIR         keep objects there, for later runs on the same source\n"
     "  --keep-data NAME    keep the process's variable, though the diff changes it; may be "
     "repeated\n"
@@ -73,6 +76,10 @@ static hp_error *check_form(const builder *run) {
     if (is_diff ? run->debug_file : run->cache)
         return usage("%s does not go with %s", is_diff ? "--debug-file" : "--cache",
                      is_diff ? "--diff" : "source files");
+    if (run->sources.count && run->target_paths.count > 1)
+        return usage("source files take one --target; build a patch for each");
+    if (run->sources.count && run->is_partial)
+        return usage("--partial does not go with source files");
     if (run->sources.count && run->keep_data.count)
         return usage("--keep-data does not go with source files");
     hp_error *error = run->metadata.name ? hp_check_name(run->metadata.name) : NULL;
@@ -90,22 +97,23 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
                                             {"name", required_argument, NULL, 'n'},
                                             {"description", required_argument, NULL, 'e'},
                                             {"cve", required_argument, NULL, 'i'},
+                                            {"partial", no_argument, NULL, 'p'},
                                             {"verbose", no_argument, NULL, 'v'},
                                             {"quiet", no_argument, NULL, 'q'},
                                             {"json", no_argument, NULL, 'j'},
                                             {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, 'V'},
                                             {0}};
-    const char **texts[] = {
-        &run->target_path, &run->output,        &run->source_directory,    &run->cache,
-        &run->debug_file,  &run->metadata.name, &run->metadata.description};
-    static const char text_options[] = "toscgne";
+    const char **texts[] = {&run->output,     &run->source_directory, &run->cache,
+                            &run->debug_file, &run->metadata.name,    &run->metadata.description};
+    static const char text_options[] = "oscgne";
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
         run->as_json |= strcmp(argv[i], "--json") == 0;
     for (int option = 0, at = 1; (option = getopt_long(argc, argv, "-:o:vqh", options, NULL)) != -1;
          at = optind) {
         const char *text = strchr(text_options, option);
         run->is_verbose |= option == 'v';
+        run->is_partial |= option == 'p';
         run->is_quiet |= option == 'q';
         *is_answered = option == 'h' || option == 'V';
         if (*is_answered) {
@@ -121,6 +129,8 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
             *texts[text - text_options] = optarg;
         else if (option == 1 || option == 'd')
             HP_PUSH(run->arena, option == 1 ? &run->sources : &run->diffs, optarg);
+        else if (option == 't')
+            HP_PUSH(run->arena, &run->target_paths, optarg);
         else if (option == 'k')
             HP_PUSH(run->arena, &run->keep_data, optarg);
         else if (option == 'i')
@@ -128,5 +138,6 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
     }
     HP_TRY(strings_append(run->arena, &run->command, (const char *const *)argv + optind,
                           (size_t)(argc - optind)));
+    run->target_path = run->target_paths.count ? run->target_paths.items[0] : NULL;
     return check_form(run);
 }

@@ -1,6 +1,7 @@
 /* Everything that hotpatch-build prints. Names and messages come from other people's files, so
  * they are escaped. */
 #include "client/builder/builder.h"
+#include "client/builder/support/strings.h"
 #include "proto/text.h"
 
 #include <stdarg.h>
@@ -34,18 +35,66 @@ static json_t *texts(const hp_strings *list) {
     return array;
 }
 
-static json_t *result_as_json(const builder *run) {
+static json_t *module_as_json(const builder *run) {
     json_t *items = json_array();
     HP_EACH (item, &run->summary.items)
         json_array_append_new(items,
                               json_pack("{ss so so}", "action", item->action, "name",
                                         proto_string(item->name), "why", proto_string(item->why)));
-    return json_pack("{so so ss so* so* so so sI so}", "output", proto_string(run->output),
-                     "module", proto_string(run->metadata.module), "build_id",
-                     run->target->build_id, "name", proto_string(run->metadata.name), "description",
-                     proto_string(run->metadata.description), "cves", texts(&run->metadata.cves),
-                     "contents", items, "bound", (json_int_t)run->summary.bound, "warnings",
-                     texts(&run->summary.warnings));
+    return json_pack("{so ss so* so* so so sI so}", "module", proto_string(run->metadata.module),
+                     "build_id", run->target->build_id, "name", proto_string(run->metadata.name),
+                     "description", proto_string(run->metadata.description), "cves",
+                     texts(&run->metadata.cves), "contents", items, "bound",
+                     (json_int_t)run->summary.bound, "open_fixes",
+                     texts(&run->metadata.open_fixes));
+}
+
+static const char *const verdict_names[] = {
+    [VERDICT_IN] = "in", [VERDICT_NO_CODE] = "no code", [VERDICT_REFUSED] = "refused"};
+
+static json_t *verdicts_as_json(const builder *run) {
+    json_t *all = json_array();
+    HP_EACH (one, &run->verdicts)
+        json_array_append_new(all, json_pack("{so ss so* so}", "name", proto_string(one->name),
+                                             "verdict", verdict_names[one->kind], "why",
+                                             proto_string(one->why), "cves", texts(&one->cves)));
+    return all;
+}
+
+static hp_error *list_all_cves(hp_arena *arena, const builder *run, hp_strings *cves) {
+    HP_EACH (module, &run->modules)
+        HP_EACH (cve, &module->metadata.cves)
+            HP_TRY(strings_add_once(arena, cves, *cve));
+    HP_SORT(cves, hp_compare_texts);
+    return NULL;
+}
+
+/* The first module's fields stand at the top too, where programs that know no bundles look. */
+static json_t *result_as_json(const builder *run) {
+    HP_SCRATCH(scratch);
+    hp_strings cves = {0};
+    json_t *result = json_pack("{so}", "output", proto_string(run->output));
+    json_t *modules = json_array();
+    HP_EACH (module, &run->modules)
+        json_array_append_new(modules, module_as_json(module));
+    hp_ignore(list_all_cves(&scratch, run, &cves));
+    json_object_update(result, json_array_get(modules, 0));
+    json_object_update_new(result, json_pack("{so so}", "cves", texts(&cves), "modules", modules));
+    return result;
+}
+
+static void print_verdicts(const builder *run) {
+    /* What became of a lone diff shows in the result. */
+    for (size_t i = 0; run->verdicts.count > 1 && i < run->verdicts.count; i++) {
+        const fix_verdict *one = &run->verdicts.items[i];
+        const char *why = one->why;
+        if (!why && one->kind == VERDICT_NO_CODE)
+            why = "it changes no code here";
+        printf("%-9s", verdict_names[one->kind]);
+        print_text(stdout, "", one->name, why ? "" : "\n");
+        if (why)
+            print_text(stdout, ": ", why, "\n");
+    }
 }
 
 static void print_summary(const builder *run) {
@@ -76,13 +125,20 @@ void report_result(const builder *run, const hp_error *error) {
         json_t *reply =
             error ? json_pack("{so si}", "error", proto_string(error->message), "code", error->code)
                   : result_as_json(run);
+        json_object_update_new(reply,
+                               json_pack("{so so}", "warnings", texts(&run->summary.warnings),
+                                         "fixes", verdicts_as_json(run)));
         json_dumpf(reply, stdout, JSON_INDENT(2));
         putchar('\n');
         json_decref(reply);
         return;
     }
-    if (!error)
-        print_summary(run);
+    print_verdicts(run);
+    for (size_t i = 0; !error && i < run->modules.count; i++)
+        print_summary(&run->modules.items[i]);
+    for (size_t i = 0; !error && i < run->modules.items[0].metadata.open_fixes.count; i++)
+        print_text(stdout, "Stays open: ", run->modules.items[0].metadata.open_fixes.items[i],
+                   "\n");
     fflush(stdout);
     HP_EACH (warning, &run->summary.warnings)
         print_text(stderr, "hotpatch-build: warning: ", *warning, "\n");

@@ -70,6 +70,7 @@ static const struct {
     {"verbose", "options", "verbose", FLAG, ANY},
     {"max-pause", "options", "maxPauseSeconds", DURATION, CHANGING | STORING},
     {"allow-copies", "options", "allowCopies", FLAG, PATCHING | INSTALL},
+    {"allow-hiding", "options", "allowHiding", FLAG, APPLY | INSTALL},
     {"allow-folded", "options", "allowFolded", FLAG, PATCHING | INSTALL},
     {"keep-drifted", "options", "keepDrifted", FLAG, CHANGING | UNINSTALL},
     {"ignore-seccomp", "options", "ignoreSeccomp", FLAG, CHANGING | STORING | LIST},

@@ -16,6 +16,7 @@ static const char change_options[] =
     "  --debug-file FILE    a debug file, or an unstripped copy, of a stripped module\n"
     "  --allow-copies       accept that inlined copies and clones keep the old code\n"
     "  --allow-folded       accept that functions which share the code change too\n"
+    "  --allow-hiding       accept that the patch undoes the fix of an earlier one\n"
     "  --keep-drifted       revert around sites that something else has changed\n"
     "  --ignore-seccomp     go on although the process's seccomp filter cannot be read\n";
 

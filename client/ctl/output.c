@@ -167,22 +167,33 @@ static void print_verification(const command *request, const json_t *processes) 
     }
 }
 
+const json_t *output_module(const json_t *patch, size_t index) {
+    const json_t *modules = json_object_get(patch, "modules");
+    if (json_array_size(modules))
+        return json_array_get(modules, index);
+    return index || !*text_of(patch, "buildId") ? NULL : patch;
+}
+
+static void print_labelled(const char *label, const json_t *texts) {
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        output_line("%-12s %s", i ? "" : label, json_string_value(json_array_get(texts, i)));
+}
+
 static void print_contents(const json_t *patch) {
     static const table_column columns[] = {
         {"PLACE", "place"}, {"KIND", "kind"}, {"VALUE", "value"}, {0}};
-    const json_t *imports = json_object_get(patch, "imports");
     output_line("name:        %s", text_of(patch, "name"));
     if (*text_of(patch, "description"))
         output_line("description: %s", text_of(patch, "description"));
-    const json_t *cves = json_object_get(patch, "cves");
-    for (size_t i = 0; i < json_array_size(cves); i++)
-        output_line("%-12s %s", i ? "" : "fixes:", json_string_value(json_array_get(cves, i)));
-    if (*text_of(patch, "buildId"))
-        output_line("pinned to:   %s, build %s", text_of(patch, "module"),
-                    text_of(patch, "buildId"));
+    print_labelled("fixes:", json_object_get(patch, "cves"));
+    print_labelled("contains:", json_object_get(patch, "fixes"));
+    print_labelled("stays open:", json_object_get(patch, "openFixes"));
+    for (size_t i = 0; output_module(patch, i); i++)
+        output_line("%-12s %s, build %s",
+                    i ? "" : "pinned to:", text_of(output_module(patch, i), "module"),
+                    text_of(output_module(patch, i), "buildId"));
     output_line("sha256:      %s", text_of(patch, "hash"));
-    for (size_t i = 0; i < json_array_size(imports); i++)
-        output_line("%-12s %s", i ? "" : "needs:", json_string_value(json_array_get(imports, i)));
+    print_labelled("needs:", json_object_get(patch, "imports"));
     putchar('\n');
     table_print("", columns, json_object_get(patch, "sites"));
 }

@@ -20,3 +20,5 @@ static inline const char *text_of(const json_t *object, const char *key) {
 static inline json_int_t number_of(const json_t *object, const char *key) {
     return json_integer_value(json_object_get(object, key));
 }
+/* The objects with the `module` and `buildId` that a patch is pinned to, and then NULL. */
+const json_t *output_module(const json_t *patch, size_t index);

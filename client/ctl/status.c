@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const states[] = {"patched", "pending",  "failed",
-                                     "drifted", "reverted", "unknown"};
+static const char *const states[] = {"patched",  "pending", "failed", "drifted",
+                                     "reverted", "hidden",  "unknown"};
 
 enum {
     STATE_COUNT = sizeof states / sizeof *states
@@ -44,11 +44,16 @@ static void print_patch(const json_t *patch) {
         {"PID", "pid"}, {"COMMAND", "command"}, {"STATE", "state"}, {"DETAIL", "detail"}, {0}};
     const char *description = text_of(patch, "description");
     json_t *cves = output_joined(json_object_get(patch, "cves"));
+    json_t *open = output_joined(json_object_get(patch, "openFixes"));
     json_t *rows = json_deep_copy(json_object_get(patch, "processes"));
     output_line("%s%s%s", text_of(patch, "name"), *description ? ": " : "", description);
     if (json_string_length(cves))
         output_line("  fixes %s", json_string_value(cves));
-    output_line("  for %s, build %s", text_of(patch, "module"), text_of(patch, "buildId"));
+    if (json_string_length(open))
+        output_line("  leaves open %s", json_string_value(open));
+    for (size_t i = 0; output_module(patch, i); i++)
+        output_line("  for %s, build %s", text_of(output_module(patch, i), "module"),
+                    text_of(output_module(patch, i), "buildId"));
     if (json_array_size(rows))
         output_line("  %zu patched, %zu exposed", count_in(patch, "patched"), count_exposed(patch));
     else
@@ -57,6 +62,7 @@ static void print_patch(const json_t *patch) {
         json_object_set_new(json_array_get(rows, i), "detail", detail_of(json_array_get(rows, i)));
     table_print("  ", columns, rows);
     json_decref(rows);
+    json_decref(open);
     json_decref(cves);
 }
 
@@ -86,14 +92,17 @@ static void begin_sample(const char *metric, const json_t *patch) {
 }
 
 static void print_info(const char *metric, const json_t *patch) {
-    json_t *cves = output_joined(json_object_get(patch, "cves"));
-    begin_sample(metric, patch);
-    print_label(",", "module", text_of(patch, "module"));
-    print_label(",", "build_id", text_of(patch, "buildId"));
-    print_label(",", "hash", text_of(patch, "hash"));
-    print_label(",", "cves", json_string_value(cves));
-    puts("} 1");
-    json_decref(cves);
+    for (size_t i = 0; output_module(patch, i); i++) {
+        const json_t *module = output_module(patch, i);
+        json_t *cves = output_joined(json_object_get(module, "cves"));
+        begin_sample(metric, patch);
+        print_label(",", "module", text_of(module, "module"));
+        print_label(",", "build_id", text_of(module, "buildId"));
+        print_label(",", "hash", text_of(patch, "hash"));
+        print_label(",", "cves", json_string_value(cves));
+        puts("} 1");
+        json_decref(cves);
+    }
 }
 
 static void print_states(const char *metric, const json_t *patch) {
@@ -108,6 +117,15 @@ static void print_exposed(const char *metric, const json_t *patch) {
     printf("} %zu\n", count_exposed(patch));
 }
 
+static void print_open(const char *metric, const json_t *patch) {
+    const json_t *open = json_object_get(patch, "openFixes");
+    for (size_t i = 0; i < json_array_size(open); i++) {
+        begin_sample(metric, patch);
+        print_label(",", "fix", json_string_value(json_array_get(open, i)));
+        puts("} 1");
+    }
+}
+
 void status_print_metrics(const json_t *result) {
     static const struct {
         const char *name, *help;
@@ -116,6 +134,7 @@ void status_print_metrics(const json_t *result) {
         {"hotpatch_patch_info", "An installed patch.", print_info},
         {"hotpatch_processes", "Processes that run the patch's build, by state.", print_states},
         {"hotpatch_exposed_processes", "Those of them that are not patched.", print_exposed},
+        {"hotpatch_open_fix", "A CVE or a fix that the patch leaves out.", print_open},
     };
     const json_t *patches = json_object_get(result, "patches");
     printf("# HELP hotpatch_installed_patches Patches in the store.\n"

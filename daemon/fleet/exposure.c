@@ -10,10 +10,40 @@
 
 #define LONGEST_NAP (50 * HP_MS)
 
-static hotpatch_error *read_standing(hotpatch_view *view, const json_t *pin,
-                                     hotpatch_standing *standing) {
-    return hotpatch_view_standing(view, call_string(pin, "buildId"), call_string(pin, "hash"),
-                                  standing);
+/* A patch that has been superseded stands as the one does that took its place. */
+static hotpatch_error *read_module(hotpatch_view *view, const json_t *module, const char *hash,
+                                   hotpatch_standing *standing) {
+    const char *build_id = call_string(module, "buildId");
+    const char *marks = call_string(module, "marks");
+    const char *container = NULL;
+    HP_TRY(hotpatch_view_standing(view, build_id, hash, standing));
+    if (marks && (*standing == HOTPATCH_UNPATCHED || *standing == HOTPATCH_REVERTED ||
+                  *standing == HOTPATCH_HIDDEN))
+        HP_TRY(hotpatch_view_container(view, build_id, marks, &container));
+    return container ? hotpatch_view_standing(view, build_id, container, standing) : NULL;
+}
+
+hotpatch_error *exposure_read(hotpatch_view *view, const json_t *pin, hotpatch_standing *standing) {
+    /* A bundle stands as the module does that ranks highest here. */
+    static const int ranks[] = {
+        [HOTPATCH_UNRELATED] = 0, [HOTPATCH_PATCHED] = 1,  [HOTPATCH_HIDDEN] = 2,
+        [HOTPATCH_UNPATCHED] = 3, [HOTPATCH_REVERTED] = 4, [HOTPATCH_RELOADED] = 5,
+        [HOTPATCH_STARTING] = 6,  [HOTPATCH_DRIFTED] = 7,  [HOTPATCH_CHANGING] = 8};
+    hotpatch_standing worst = HOTPATCH_UNRELATED;
+    for (size_t i = 0; exposure_module(pin, i); i++) {
+        hotpatch_standing own = HOTPATCH_UNRELATED;
+        HP_TRY(read_module(view, exposure_module(pin, i), call_string(pin, "hash"), &own));
+        worst = ranks[own] > ranks[worst] ? own : worst;
+    }
+    *standing = worst;
+    return NULL;
+}
+
+const json_t *exposure_module(const json_t *pin, size_t index) {
+    const json_t *modules = json_object_get(pin, "modules");
+    if (json_array_size(modules))
+        return json_array_get(modules, index);
+    return index ? NULL : pin;
 }
 
 json_t *exposure_await(pid_t pid, const json_t *pin, const hotpatch_options *options,
@@ -23,7 +53,7 @@ json_t *exposure_await(pid_t pid, const json_t *pin, const hotpatch_options *opt
         *found = (exposure){NULL, HOTPATCH_UNRELATED};
         hotpatch_error *error = hotpatch_view_open(pid, options->owner, &found->view);
         if (!error && found->view)
-            error = read_standing(found->view, pin, &found->standing);
+            error = exposure_read(found->view, pin, &found->standing);
         if (error || found->standing != HOTPATCH_STARTING)
             return error ? call_library_error(error) : NULL;
         if (hp_now() >= deadline)
@@ -35,7 +65,7 @@ json_t *exposure_await(pid_t pid, const json_t *pin, const hotpatch_options *opt
 
 hotpatch_standing exposure_standing(hotpatch_view *view, const json_t *pin) {
     hotpatch_standing standing = HOTPATCH_UNPATCHED;
-    hp_ignore(read_standing(view, pin, &standing));
+    hp_ignore(exposure_read(view, pin, &standing));
     return standing;
 }
 

@@ -14,6 +14,9 @@ typedef struct {
     hotpatch_standing standing;
 } exposure;
 
+/* The objects with the `module` and `buildId` of each of its modules, and then NULL. */
+const json_t *exposure_module(const json_t *pin, size_t index);
+hotpatch_error *exposure_read(hotpatch_view *view, const json_t *pin, hotpatch_standing *standing);
 /* Waits, up to the options' timeout, until the dynamic linker is done with the pinned module. */
 json_t *exposure_await(pid_t pid, const json_t *pin, const hotpatch_options *options,
                        exposure *found);

@@ -3,6 +3,7 @@
 #include "daemon/encode.h"
 #include "daemon/fleet/batch.h"
 #include "daemon/fleet/rollout.h"
+#include "daemon/fleet/succession.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/store/claim.h"
@@ -48,11 +49,11 @@ json_t *store_change_end(store_change *self, json_t *reply) {
 
 static json_t *make_entry(store_change *self, store_patch patch) {
     const call *request = self->request;
-    const hotpatch_patch *contents = NULL;
     hotpatch_error *error =
-        hotpatch_inspect(request->handle, self->name, patch.bytes, patch.size, &contents);
+        hotpatch_inspect(request->handle, self->name, patch.bytes, patch.size, &self->contents);
     if (error)
         return call_library_error(error);
+    const hotpatch_patch *contents = self->contents;
     if (contents->sites && strcmp(contents->sites->kind, "class") == 0)
         return call_error(EXIT_REFUSED,
                           "a Java patch is tied to no build, and cannot be installed; "
@@ -80,7 +81,14 @@ static bool has_same(const json_t *one, const json_t *other, const char *key) {
     return json_equal(json_object_get(one, key), json_object_get(other, key));
 }
 
-static json_t *check_conflicts(const store_change *self) {
+static bool is_among(const json_t *entries, const json_t *entry) {
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (json_array_get(entries, i) == entry)
+            return true;
+    return false;
+}
+
+static json_t *check_conflicts(const store_change *self, const json_t *superseded) {
     const json_t *installed = store_find(self->entries, self->name, STORE_INSTALLED);
     const json_t *leaving = store_find(self->entries, self->name, STORE_LEAVING);
     for (size_t i = 0; i < json_array_size(self->entries); i++) {
@@ -90,7 +98,7 @@ static json_t *check_conflicts(const store_change *self) {
         if (has_same_name && call_string(other, "problem"))
             return call_error(EXIT_REFUSED, "%s; uninstall it first",
                               call_string(other, "problem"));
-        if (has_same_name && !has_same_patch)
+        if (has_same_name && !has_same_patch && !is_among(superseded, other))
             return call_error(EXIT_REFUSED,
                               "the name %s is taken by an installed patch with different content; "
                               "uninstall that first, or rename this one",
@@ -112,6 +120,8 @@ static json_t *put_in_store(store_change *self, store_patch patch) {
     json_t *present = store_find(self->entries, self->name, STORE_INSTALLED);
     const json_t *leaving = store_find(self->entries, self->name, STORE_LEAVING);
     const json_t *newest = json_array_get(self->entries, json_array_size(self->entries) - 1);
+    /* An entry of this name with another patch is one that is superseded. */
+    present = has_same(present, self->entry, "hash") ? present : NULL;
     self->is_changed =
         !present || !has_same(present, self->entry, "options") || !is_intact(self, present);
     verbose_log("the store %s %s %s with these options", self->patches.path,
@@ -131,20 +141,25 @@ static json_t *put_in_store(store_change *self, store_patch patch) {
     return failure || !leaving ? failure : store_remove(&self->patches, leaving);
 }
 
-static json_t *install(store_change *self, store_patch patch) {
+static json_t *install(store_change *self, store_patch patch, json_t *superseded) {
     call *request = self->request;
     json_t *failure = make_entry(self, patch);
     if (!failure)
         failure =
             (request->options.dry_run ? store_open : store_create)(request->store, &self->patches);
     failure = failure ? failure : store_change_begin(self);
-    failure = failure ? failure : check_conflicts(self);
+    failure = failure ? failure : succession_check(self, self->contents, superseded);
+    failure = failure ? failure : check_conflicts(self, superseded);
     failure = failure ? failure : put_in_store(self, patch);
+    failure = failure ? failure : succession_remove(self, superseded);
     if (failure)
         return failure;
     store_unlock(&self->patches);
     json_t *reply = batch_reply(rollout_run(
         &(rollout){request, &self->patches, self->entry, patch, .is_ordered = true}, NULL));
+    for (size_t i = 0; i < json_array_size(superseded); i++)
+        call_add_notice(reply, json_sprintf("it takes the place of %s in the store",
+                                            call_string(json_array_get(superseded, i), "name")));
     if (request->is_private)
         call_add_notice(reply, json_string("the service is not running, and new processes get the "
                                            "patch only once it does: systemctl enable --now "
@@ -159,7 +174,9 @@ json_t *install_answer(call *request) {
     patch.bytes = proto_decode_bytes(call_string(request->parameters, "patch"), &patch.size);
     if (!patch.bytes)
         return call_invalid_parameter("patch");
-    json_t *reply = store_change_end(&self, install(&self, patch));
+    json_t *superseded = json_array();
+    json_t *reply = store_change_end(&self, install(&self, patch, superseded));
+    json_decref(superseded);
     free(patch.bytes);
     return reply;
 }

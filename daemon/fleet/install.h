@@ -15,6 +15,7 @@ typedef struct {
     json_t *entry;   /* the one to add or remove */
     const char *name;
     bool is_changed;
+    const hotpatch_patch *contents; /* of the one to add; it belongs to the request's handle */
 } store_change;
 
 /* Locks the open store, unless this is a dry run, and lists its entries. */

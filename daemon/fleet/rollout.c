@@ -33,7 +33,7 @@ static bool lacks_patch(hotpatch_standing standing, const json_t *note) {
     if (standing == HOTPATCH_REVERTED)
         return call_flag(note, "overridesRevert");
     return standing != HOTPATCH_UNRELATED && standing != HOTPATCH_PATCHED &&
-           standing != HOTPATCH_DRIFTED;
+           standing != HOTPATCH_DRIFTED && standing != HOTPATCH_HIDDEN;
 }
 
 static bool is_due(const store *patches, const json_t *entry, hotpatch_standing standing,

@@ -131,6 +131,13 @@ static json_t *look(void *context, pid_t pid) {
     return finding;
 }
 
+static bool maps_any_module(const json_t *pin, pid_t pid) {
+    for (size_t i = 0; exposure_module(pin, i); i++)
+        if (hp_maps_file_named(pid, call_string(exposure_module(pin, i), "module")))
+            return true;
+    return false;
+}
+
 static json_t *work(void *context, pid_t pid) {
     selection *self = context;
     self->request->pid = pid;
@@ -142,8 +149,7 @@ static json_t *work(void *context, pid_t pid) {
             return failure;
         /* A unit has helper programs too, and those are skipped. A process with another build of
          * the module goes on to the library, which refuses it. */
-        if (found.standing == HOTPATCH_UNRELATED && !self->exe &&
-            !hp_maps_file_named(pid, call_string(self->pin, "module")))
+        if (found.standing == HOTPATCH_UNRELATED && !self->exe && !maps_any_module(self->pin, pid))
             return batch_skip("it does not run the module that the patch is for");
     }
     return self->method->answer(self->request);

@@ -38,8 +38,7 @@ static json_t *state_without_patch(hotpatch_standing standing, const json_t *not
 static json_t *state_of(const status_query *self, const json_t *entry, hotpatch_view *view,
                         pid_t pid) {
     hotpatch_standing standing = HOTPATCH_UNRELATED;
-    hotpatch_error *error = hotpatch_view_standing(view, call_string(entry, "buildId"),
-                                                   call_string(entry, "hash"), &standing);
+    hotpatch_error *error = exposure_read(view, entry, &standing);
     if (error) {
         json_t *found = state(hotpatch_error_code(error) == HOTPATCH_DRIFT ? "drifted" : "failed",
                               hotpatch_error_message(error));
@@ -53,6 +52,10 @@ static json_t *state_of(const status_query *self, const json_t *entry, hotpatch_
     if (standing == HOTPATCH_DRIFTED)
         return state("drifted",
                      "something else changed its bytes; `hotpatchctl verify` shows them");
+    if (standing == HOTPATCH_HIDDEN)
+        return state("hidden",
+                     "a later patch has undone its fix; build one patch from the diffs of "
+                     "both");
     json_t *note = failures_read(&self->patches, entry, pid);
     json_t *found = state_without_patch(standing, note);
     json_decref(note);
@@ -111,6 +114,45 @@ static json_t *processes_of(const json_t *findings, size_t index, json_int_t *ex
     return rows;
 }
 
+static bool has_text(const json_t *list, const json_t *text) {
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_equal(json_array_get(list, i), text))
+            return true;
+    return false;
+}
+
+static bool has_build(const json_t *entry, const json_t *build_id) {
+    for (size_t i = 0; exposure_module(entry, i); i++)
+        if (json_equal(json_object_get(exposure_module(entry, i), "buildId"), build_id))
+            return true;
+    return false;
+}
+
+/* What a series has left open is often fixed by a patch that is written by hand. */
+static bool is_fixed_by_another(const json_t *entries, const json_t *entry, const json_t *cve) {
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *other = json_array_get(entries, i);
+        if (has_text(json_object_get(other, "cves"), cve) &&
+            has_build(entry, json_object_get(other, "buildId")))
+            return true;
+    }
+    return false;
+}
+
+static json_t *describe(const json_t *entries, const json_t *entry) {
+    json_t *fields = entry_describe(entry);
+    json_t *patch = json_deep_copy(fields);
+    json_t *open = json_object_get(patch, "openFixes");
+    json_t *modules = json_object_get(patch, "modules");
+    json_decref(fields);
+    for (size_t i = json_array_size(open); i-- > 0;)
+        if (is_fixed_by_another(entries, entry, json_array_get(open, i)))
+            json_array_remove(open, i);
+    for (size_t i = 0; i < json_array_size(modules); i++)
+        json_object_del(json_array_get(modules, i), "marks");
+    return patch;
+}
+
 static json_t *report(status_query *self) {
     json_t *findings =
         json_array_size(self->entries)
@@ -122,7 +164,7 @@ static json_t *report(status_query *self) {
     json_int_t exposed = 0;
     size_t closed = 0;
     for (size_t i = 0; i < json_array_size(self->entries); i++) {
-        json_t *patch = entry_describe(json_array_get(self->entries, i));
+        json_t *patch = describe(self->entries, json_array_get(self->entries, i));
         json_object_set_new(patch, "processes", processes_of(findings, i, &exposed));
         json_array_append_new(patches, patch);
     }

@@ -27,10 +27,12 @@ enum {
 
 static const char header_fields[] =
     "(version: int, name: string, description: string, hash: string, module: string, "
-    "buildId: string, cves: []string, installedAt: int, order: int, options: Options)";
+    "buildId: string, cves: []string, installedAt: int, order: int, options: Options, "
+    "openFixes: ?[]string, modules: ?[]Module)";
 /* The fields of the header that repeat what the patch says about itself. */
 static const char *const patch_keys[] = {"name",   "description", "hash",
                                          "module", "buildId",     "cves"};
+static const char *const optional_keys[] = {"openFixes", "modules"};
 
 bool entry_is_ours_alone(int fd) {
     struct stat file;
@@ -47,6 +49,8 @@ json_t *entry_describe(const json_t *entry) {
     json_t *described = json_object();
     for (size_t i = 0; i < HP_COUNT(patch_keys); i++)
         json_object_set(described, patch_keys[i], json_object_get(entry, patch_keys[i]));
+    for (size_t i = 0; i < HP_COUNT(optional_keys); i++)
+        json_object_set(described, optional_keys[i], json_object_get(entry, optional_keys[i]));
     json_object_set(described, "installedAt", json_object_get(entry, "installedAt"));
     return described;
 }

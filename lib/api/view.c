@@ -1,6 +1,8 @@
 /* The functions of <hotpatch/view.h>. */
 #include "api/backends.h"
 #include "base/clock.h"
+#include "commit/outline.h"
+#include "patch/request/relation.h"
 #include "process/loaded.h"
 
 #include <errno.h>
@@ -66,24 +68,25 @@ bool hotpatch_view_is_current(const hotpatch_view *view) {
     return hp_succeeded(hp_process_check(&view->session.process));
 }
 
-static hp_error *read_standing(hp_session *session, const hp_backend *backend, const char *hash,
-                               hotpatch_standing *standing) {
+static hp_error *read_standing(hp_session *session, const hp_backend *backend, const char *build_id,
+                               const char *hash, hotpatch_standing *standing) {
     HP_TRY(hp_records_read(&session->process, &session->records));
-    return backend->standing(session, hash, standing);
+    return backend->standing(session, build_id, hash, standing);
 }
 
 /* What another request is writing can read as drift or damage, so those are read again under the
  * process's lock. */
-static hp_error *confirm_standing(hp_session *session, const hp_backend *backend, const char *hash,
+static hp_error *confirm_standing(hp_session *session, const hp_backend *backend,
+                                  const char *build_id, const char *hash,
                                   hotpatch_standing *standing) {
-    if (hp_succeeded(read_standing(session, backend, hash, standing)) &&
-        *standing < HOTPATCH_DRIFTED)
+    if (hp_succeeded(read_standing(session, backend, build_id, hash, standing)) &&
+        (*standing < HOTPATCH_DRIFTED || *standing == HOTPATCH_HIDDEN))
         return NULL;
     *standing = HOTPATCH_CHANGING;
     if (!hp_succeeded(hp_session_lock(session)))
         return NULL;
     hp_error *error = hp_reload_mappings(&session->process);
-    error = error ? error : read_standing(session, backend, hash, standing);
+    error = error ? error : read_standing(session, backend, build_id, hash, standing);
     hp_process_unlock(&session->process);
     return error;
 }
@@ -107,7 +110,7 @@ hotpatch_error *hotpatch_view_standing(hotpatch_view *view, const char *build_id
     }
     for (size_t i = 0; hp_backends[i] && !error && found == HOTPATCH_UNRELATED; i++)
         if (hp_backends[i]->pins_to_builds == is_pinned)
-            error = confirm_standing(&view->session, hp_backends[i], hash, &found);
+            error = confirm_standing(&view->session, hp_backends[i], build_id, hash, &found);
     if (!hotpatch_view_is_current(view))
         found = HOTPATCH_UNRELATED;
     else if (error)
@@ -118,6 +121,22 @@ hotpatch_error *hotpatch_view_standing(hotpatch_view *view, const char *build_id
         found = HOTPATCH_STARTING;
     *standing = found;
     return NULL;
+}
+
+hotpatch_error *hotpatch_view_container(hotpatch_view *view, const char *build_id,
+                                        const char *marks, const char **hash) {
+    hp_session *session = &view->session;
+    const char *found = NULL;
+    HP_TRY(hp_records_read(&session->process, &session->records));
+    HP_EACH (entry, &session->records) {
+        const hp_record *record = *entry;
+        const char *own = hp_fact_text(record, HP_FACT_BUILD_ID);
+        if (record->is_on && own && build_id && strcmp(own, build_id) == 0 &&
+            hp_marks_contain(hp_fact_text(record, HP_FACT_REBUILT), marks))
+            found = hp_hex(session->arena, record->header.hash, HP_HASH_SIZE, "");
+    }
+    *hash = found;
+    return hp_arena_check(session->arena);
 }
 
 /* The newest patch with the name or the hash of `wanted`, whichever is not NULL. A match ends the

@@ -62,7 +62,8 @@ typedef struct {
     /* Views use these too, so they only read memory: no thread is stopped, and no file opened.
      * The session's mappings and records are current. */
     hp_error *(*read_held)(hp_session *session, hp_held_patches *patches);
-    hp_error *(*standing)(hp_session *session, const char *hash, hotpatch_standing *standing);
+    hp_error *(*standing)(hp_session *session, const char *build_id, const char *hash,
+                          hotpatch_standing *standing);
 } hp_backend;
 
 /* Machine code and data, changed through ptrace. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/debug.h"
+#include "commit/admission.h"
 #include "commit/announce.h"
 #include "commit/commit.h"
 #include "commit/hooks.h"
@@ -24,13 +25,6 @@ static hp_error *begin(hp_session *session) {
     return NULL;
 }
 
-static hp_record *applied_as(const hp_session *session, const char *name) {
-    HP_EACH (record, &session->records)
-        if ((*record)->is_on && strcmp((*record)->header.name.text, name) == 0)
-            return *record;
-    return NULL;
-}
-
 /* Computes the transition without writing, so that a refusal or drift shows before anything is
  * loaded. A dry run ends here. */
 static hp_error *rehearse(hp_session *session) {
@@ -47,37 +41,6 @@ static hp_error *finish(hp_session *session) {
     return session->options.dry_run ? NULL : hp_commit(session);
 }
 
-/* Deals with a patch of the same name that is applied already. Sets `is_applied` if it is this very
- * patch, and intact. */
-static hp_error *check_namesake(hp_session *session, const hp_request *request, bool *is_applied) {
-    hp_record *namesake = applied_as(session, request->name);
-    hp_layers layers = {0};
-    hotpatch_patch found;
-    session->report.hash = hp_hex(session->arena, request->hash, sizeof request->hash, "");
-    if (!namesake)
-        return NULL;
-    HP_TRY(hp_collect_layers(session, session->arena, &layers));
-    HP_TRY(hp_report_patch(session, &layers, namesake, &found));
-    bool is_same = strcmp(found.hash, session->report.hash) == 0;
-    hp_debug("the process holds a patch called %s, with %s hash; it is %s", request->name,
-             is_same ? "the same" : "another", found.state);
-    if (strcmp(found.state, "unloaded") == 0 || (session->options.replace && !is_same)) {
-        namesake->is_wanted = false;
-        return NULL;
-    }
-    if (!is_same)
-        return hp_name_is_taken(request->name,
-                                request->object ? "rename this one" : "choose another with --name");
-    if (found.differences)
-        return hp_fail(HOTPATCH_DRIFT,
-                       "it was applied before, but %s now holds %s, not %s; revert it, then "
-                       "apply it again",
-                       found.differences->place, found.differences->found,
-                       found.differences->expected);
-    namesake->is_wanted = *is_applied = true;
-    return NULL;
-}
-
 static hp_error *load(hp_session *session, hp_plan *plan) {
     session->deadline = hp_now() + session->options.timeout_ns;
     HP_TRY(hp_session_progress(session, NULL));
@@ -88,47 +51,99 @@ static hp_error *load(hp_session *session, hp_plan *plan) {
     return hp_start_patch(session, plan);
 }
 
-static hp_error *load_and_commit(hp_session *session, hp_plan *plan) {
-    HP_TRY(hp_plan_place(plan));
-    HP_TRY(hp_check_unwinding(session, plan->record));
-    HP_TRY(hp_enlist(session, plan));
+typedef HP_VECTOR(hp_plan) plans;
+
+static hp_error *load_all(hp_session *session, const plans *all) {
+    HP_EACH (plan, all) {
+        uint64_t planned_at = plan->record->header.address;
+        HP_TRY(load(session, plan));
+        /* The later patches of the bundle are linked to where this one was planned. */
+        if (plan->record->header.address != planned_at && plan + 1 < all->items + all->count)
+            return hp_fail(HOTPATCH_BUSY, "the process took the memory that was chosen for the "
+                                          "patch; it is unchanged, so try again");
+    }
+    return NULL;
+}
+
+static hp_error *load_and_commit(hp_session *session, const plans *all) {
     HP_TRY(rehearse(session));
     if (session->options.dry_run)
         return NULL;
-    hp_error *error = load(session, plan);
-    if (error) {
-        hp_ignore(hp_disconnect_unwinders(session));
-        return error;
-    }
-    return hp_commit(session);
+    hp_error *error = load_all(session, all);
+    if (!error)
+        return hp_commit(session);
+    /* The load hooks of the bundle's earlier patches may have run. */
+    if (all->count > 1)
+        hp_ignore(hp_run_unload_hooks(session, session->options.timeout_ns));
+    hp_ignore(hp_disconnect_unwinders(session));
+    return error;
 }
 
-hp_error *hp_apply(hp_session *session, const hp_request *request) {
-    hp_plan plan = {session->arena, &session->program, &session->options, &session->records,
-                    .request = *request};
-    bool is_applied = false;
-    session->report.name = request->name;
-    HP_TRY(begin(session));
-    HP_EACH (record, &session->records)
-        (*record)->is_wanted = (*record)->is_on && !session->options.replace;
-    /* A file's hash is known at once. That of edits is of their sites and values, once resolved. */
-    if (!request->object)
-        HP_TRY(hp_plan_sites(&plan));
-    HP_TRY(check_namesake(session, &plan.request, &is_applied));
-    if (request->object && !is_applied)
-        HP_TRY(hp_plan_sites(&plan));
-    if (!is_applied)
-        return load_and_commit(session, &plan);
-    session->program.notices.count = 0;
+static hp_plan new_plan(hp_session *session, const hp_request *request) {
+    return (hp_plan){session->arena, &session->program, &session->options, &session->records,
+                     .request = *request};
+}
+
+static hp_error *place(hp_session *session, hp_plan *plan) {
+    HP_TRY(hp_plan_place(plan));
+    HP_TRY(hp_check_unwinding(session, plan->record));
+    return hp_enlist(session, plan);
+}
+
+/* With --replace there may be patches to revert, although there is none to load. */
+static hp_error *commit_without_loading(hp_session *session) {
     HP_EACH (record, &session->records)
         if (hp_is_involved(*record) && !session->report.changed)
             HP_TRY(rehearse(session));
     return finish(session);
 }
 
+/* The hash of edits is of their sites and values, so they are resolved before all else. */
+static hp_error *apply_edits(hp_session *session, const hp_request *request) {
+    hp_plan plan = new_plan(session, request);
+    hp_bundle lacking = {&plan.request, 1, 0};
+    HP_EACH (record, &session->records)
+        (*record)->is_wanted = (*record)->is_on && !session->options.replace;
+    HP_TRY(hp_plan_sites(&plan));
+    session->report.hash = hp_hex(session->arena, plan.request.hash, HP_HASH_SIZE, "");
+    HP_TRY(hp_admit(session, &lacking));
+    if (!lacking.count) {
+        session->program.notices.count = 0;
+        return commit_without_loading(session);
+    }
+    HP_TRY(place(session, &plan));
+    return load_and_commit(session, &(plans){&plan, 1, 0});
+}
+
+static hp_error *apply_files(hp_session *session, hp_bundle bundle) {
+    plans all = {0};
+    session->report.hash = hp_hex(session->arena, bundle.items[0].hash, HP_HASH_SIZE, "");
+    HP_TRY(hp_choose_modules(session, &bundle));
+    HP_TRY(hp_admit(session, &bundle));
+    if (!bundle.count)
+        return commit_without_loading(session);
+    HP_NEW(session->arena, all.items, bundle.count);
+    HP_EACH (request, &bundle) {
+        hp_plan *plan = &all.items[all.count++];
+        *plan = new_plan(session, request);
+        hp_bind_exports(session, request);
+        HP_TRY(hp_plan_sites(plan));
+        HP_TRY(place(session, plan));
+    }
+    return load_and_commit(session, &all);
+}
+
+hp_error *hp_apply(hp_session *session, const hp_bundle *bundle) {
+    session->report.name = bundle->items[0].name;
+    HP_TRY(begin(session));
+    return bundle->items[0].object ? apply_files(session, *bundle)
+                                   : apply_edits(session, bundle->items);
+}
+
 hp_error *hp_revert(hp_session *session, const char *name) {
     const char *names = "";
     const char *others = "";
+    const char *previous = "";
     HP_TRY(begin(session));
     HP_EACH (entry, &session->records) {
         hp_record *record = *entry;
@@ -137,7 +152,11 @@ hp_error *hp_revert(hp_session *session, const char *name) {
             continue;
         record->is_wanted = name && strcmp(header->name.text, name) != 0;
         const char **list = record->is_wanted ? &others : &names;
-        *list = hp_format(session->arena, "%s%s%s", *list, **list ? ", " : "", header->name.text);
+        /* The patches of a bundle have one name, and were applied in a row. */
+        if (strcmp(header->name.text, previous) != 0)
+            *list =
+                hp_format(session->arena, "%s%s%s", *list, **list ? ", " : "", header->name.text);
+        previous = header->name.text;
         HP_EACH (site, &record->sites)
             if (!record->is_wanted && site->flags & HP_SITE_EVICTED)
                 hp_notice(&session->program,

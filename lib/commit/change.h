@@ -2,8 +2,9 @@
 #pragma once
 
 #include "commit/session.h"
-#include "patch/request/edit.h"
+#include "patch/request/bundle.h"
 
-hp_error *hp_apply(hp_session *session, const hp_request *request);
+/* Applies, in one commit, the bundle's patches for the modules that the process has. */
+hp_error *hp_apply(hp_session *session, const hp_bundle *bundle);
 /* A NULL name reverts every patch. */
 hp_error *hp_revert(hp_session *session, const char *name);

@@ -41,15 +41,19 @@ static hp_error *fill(hp_session *session, const hp_plan *plan) {
     return NULL;
 }
 
+static void strike_off(hp_records *records, const hp_record *record) {
+    size_t kept = 0;
+    HP_EACH (other, records)
+        if (*other != record)
+            records->items[kept++] = *other;
+    records->count = kept;
+}
+
 hp_error *hp_enlist(hp_session *session, const hp_plan *plan) {
     hp_record *record = plan->record;
     hp_records *records = &session->records;
     uint64_t newest = records->count ? records->items[records->count - 1]->header.status.order : 0;
-    size_t kept = 0;
-    HP_EACH (other, records)
-        if (*other != plan->reused)
-            records->items[kept++] = *other;
-    records->count = kept;
+    strike_off(records, plan->reused);
     HP_PUSH(session->arena, records, record);
     record->is_wanted = true;
     memcpy(&record->control, plan->data.bytes, sizeof record->control);
@@ -67,7 +71,7 @@ hp_error *hp_load_patch(hp_session *session, hp_plan *plan) {
     for (int tries = 0; result == -EEXIST && tries < HP_PLACEMENT_TRIES; tries++) {
         if (tries) {
             hp_debug("the process has taken those addresses meanwhile; choosing others");
-            session->records.count--;
+            strike_off(&session->records, plan->record);
             HP_TRY(hp_reload_mappings(&session->process));
             HP_TRY(hp_plan_place(plan));
             HP_TRY(hp_enlist(session, plan));

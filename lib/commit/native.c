@@ -3,6 +3,7 @@
 #include "commit/backend.h"
 #include "commit/change.h"
 #include "commit/commit.h"
+#include "commit/outline.h"
 #include "commit/report.h"
 #include "patch/sites/listing.h"
 #include "process/loaded.h"
@@ -10,65 +11,31 @@
 #include <string.h>
 
 static hp_error *parse(hp_arena *arena, const hp_patch_input *input, hp_parsed_patch *patch) {
-    hp_request *request = NULL;
-    HP_NEW(arena, request, 1);
-    if (input->origin == HP_FROM_FILE)
-        HP_TRY(hp_request_from_patch(arena, input->name, input->file, input->file_size, request));
-    else
+    hp_bundle *bundle = NULL;
+    HP_NEW(arena, bundle, 1);
+    if (input->origin == HP_FROM_FILE) {
+        HP_TRY(hp_bundle_read(arena, input->name, input->file, input->file_size, bundle));
+    } else {
+        HP_PUSH(arena, bundle, (hp_request){0});
         HP_TRY(hp_request_from_edits(arena, input->name, input->edits, input->edit_count,
-                                     input->origin == HP_FROM_REDIRECT, request));
-    *patch = (hp_parsed_patch){request->name, request};
-    return NULL;
-}
-
-static hp_error *add_row(hp_arena *arena, hotpatch_site ***tail, const char *place,
-                         const char *kind, const char *value) {
-    HP_NEW(arena, **tail, 1);
-    ***tail = (hotpatch_site){.place = place, .kind = kind, .value = value};
-    *tail = &(**tail)->next;
-    return NULL;
-}
-
-static hp_error *list_table(hp_arena *arena, const hp_request *request, hotpatch_site **tail) {
-    const hp_object *object = request->object;
-    HP_EACH (edit, &request->edits)
-        HP_TRY(add_row(arena, &tail, edit->place, hp_site_kind_name(edit->kind),
-                       hp_edit_value(arena, edit)));
-    HP_EACH (function, &request->off_stack)
-        HP_TRY(add_row(arena, &tail, *function, "off-stack", ""));
-    HP_EACH (symbol, &object->symbols)
-        if (symbol->bound_to)
-            HP_TRY(add_row(arena, &tail, symbol->bound_to, "bind", symbol->name));
-    HP_EACH (hook, &request->load_hooks)
-        HP_TRY(add_row(arena, &tail, "", "load hook", hp_pointer_name(arena, object, *hook)));
-    HP_EACH (hook, &request->unload_hooks)
-        HP_TRY(add_row(arena, &tail, "", "unload hook", hp_pointer_name(arena, object, *hook)));
+                                     input->origin == HP_FROM_REDIRECT, bundle->items));
+    }
+    *patch = (hp_parsed_patch){bundle->items[0].name, bundle};
     return NULL;
 }
 
 static hp_error *inspect(hp_arena *arena, const hp_parsed_patch *patch, hotpatch_patch *contents) {
-    const hp_request *request = patch->contents;
-    hp_strings imports = {0};
-    *contents = (hotpatch_patch){.name = request->name,
-                                 .description = request->description,
-                                 .hash = hp_hex(arena, request->hash, sizeof request->hash, ""),
-                                 .module = request->module,
-                                 .build_id = request->build_id};
-    HP_TRY(hp_link_texts(arena, &request->cves, &contents->cves));
-    HP_EACH (symbol, &request->object->symbols)
-        if (symbol->is_undefined && symbol->is_used && !symbol->bound_to)
-            HP_PUSH(arena, &imports, symbol->name);
-    HP_TRY(hp_link_texts(arena, &imports, &contents->imports));
-    return list_table(arena, request, &contents->sites);
+    return hp_outline_bundle(arena, patch->contents, contents);
 }
 
 static hp_error *apply(hp_session *session, const hp_parsed_patch *patch) {
-    const hp_request *request = patch->contents;
-    HP_TRY(hp_apply(session, request));
-    if (session->report.changed && request->object && !request->build_id)
+    const hp_bundle *bundle = patch->contents;
+    const hp_request *first = bundle->items;
+    HP_TRY(hp_apply(session, bundle));
+    if (session->report.changed && first->object && !first->build_id)
         hp_notice(&session->program,
                   "%s is tied to no build: its names were bound to whatever the process has",
-                  request->name);
+                  first->name);
     return NULL;
 }
 
@@ -106,12 +73,18 @@ static hp_error *read_held(hp_session *session, hp_held_patches *patches) {
     return hp_arena_check(session->arena);
 }
 
+/* The patches of a bundle share a hash, and differ in their build. */
+static bool is_for_build(const hp_record *record, const char *build_id) {
+    const char *own = hp_fact_text(record, HP_FACT_BUILD_ID);
+    return !own || strcmp(own, build_id) == 0;
+}
+
 /* A patch leaves a record each time it is applied. This is the one in force, or else the newest. */
-static const hp_record *record_with_hash(hp_session *session, const char *hash) {
+static const hp_record *find_record(hp_session *session, const char *build_id, const char *hash) {
     const hp_record *found = NULL;
     HP_EACH (record, &session->records)
         if (strcmp(hash_of(session->arena, *record), hash) == 0 &&
-            (!found || !is_held(found) || is_held(*record)))
+            is_for_build(*record, build_id) && (!found || !is_held(found) || is_held(*record)))
             found = *record;
     return found;
 }
@@ -125,8 +98,9 @@ static hotpatch_standing kind_of_drift(const hp_process *process, const hotpatch
     return HOTPATCH_DRIFTED;
 }
 
-static hp_error *read_standing(hp_session *session, const char *hash, hotpatch_standing *standing) {
-    const hp_record *record = record_with_hash(session, hash);
+static hp_error *read_standing(hp_session *session, const char *build_id, const char *hash,
+                               hotpatch_standing *standing) {
+    const hp_record *record = find_record(session, build_id, hash);
     hp_layers layers = {0};
     hotpatch_patch patch;
     HP_TRY(hp_arena_check(session->arena));
@@ -139,6 +113,8 @@ static hp_error *read_standing(hp_session *session, const char *hash, hotpatch_s
     HP_TRY(hp_report_patch(session, &layers, record, &patch));
     if (strcmp(patch.state, "applied") == 0)
         *standing = HOTPATCH_PATCHED;
+    else if (strcmp(patch.state, "hidden") == 0)
+        *standing = HOTPATCH_HIDDEN;
     else if (strcmp(patch.state, "drifted") == 0)
         *standing = kind_of_drift(&session->process, &patch);
     else

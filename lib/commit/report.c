@@ -1,5 +1,7 @@
 #include "commit/report.h"
 
+#include "commit/admission.h"
+#include "commit/outline.h"
 #include "patch/record/dependencies.h"
 #include "patch/record/occupants.h"
 #include "patch/sites/show.h"
@@ -11,13 +13,6 @@ enum {
     MAX_CODE_DIFFERENCES = 16
 };
 
-static hotpatch_site describe_site(const hp_site *site) {
-    return (hotpatch_site){.place = site->place.text,
-                           .kind = hp_site_kind_name(site->kind),
-                           .address = site->address,
-                           .value = site->value.text};
-}
-
 hp_error *hp_report_changes(hp_session *session, const hp_transition *transition, bool stopped) {
     hotpatch_site **tail = &session->report.sites;
     HP_EACH (change, &transition->changes) {
@@ -27,7 +22,7 @@ hp_error *hp_report_changes(hp_session *session, const hp_transition *transition
             sequence = HP_STOPPED_WRITE;
         hotpatch_site *site = NULL;
         HP_NEW(session->arena, site, 1);
-        *site = describe_site(change->site);
+        *site = hp_outline_site(change->site);
         site->sequence = hp_sequence_name(sequence);
         site->before = hp_show_site(&session->program, change->site, write->before);
         site->after = hp_show_site(&session->program, change->site, write->after);
@@ -138,38 +133,30 @@ static hp_error *compare_libraries(hp_session *session, const hp_record *record,
     return NULL;
 }
 
-static hp_error *report_facts(hp_arena *arena, const hp_record *record, hotpatch_patch *patch) {
-    hp_strings cves = {0};
-    HP_EACH (fact, &record->facts) {
-        if (fact->kind == HP_FACT_MODULE)
-            patch->module = fact->value.text;
-        else if (fact->kind == HP_FACT_BUILD_ID)
-            patch->build_id = fact->value.text;
-        else if (fact->kind == HP_FACT_CVE)
-            HP_PUSH(arena, &cves, fact->value.text);
-    }
-    return hp_link_texts(arena, &cves, &patch->cves);
+static hp_error *check_hidden(hp_session *session, const hp_record *record, hotpatch_patch *patch) {
+    const hp_record *hider = NULL;
+    HP_TRY(hp_find_hider(session, record, &hider));
+    if (!hider)
+        return NULL;
+    patch->state = "hidden";
+    HP_NEW(session->arena, patch->differences, 1);
+    *patch->differences = (hotpatch_difference){
+        NULL, patch->sites->place, patch->sites->address, "code with this fix",
+        hp_format(session->arena, "the code of %s, which lacks it", hider->header.name.text)};
+    return NULL;
 }
 
 hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp_record *record,
                           hotpatch_patch *patch) {
     const hp_header *header = &record->header;
-    *patch = (hotpatch_patch){.name = header->name.text,
-                              .description = header->description.text,
-                              .hash = hp_hex(session->arena, header->hash, sizeof header->hash, ""),
-                              .state = "applied",
-                              .applied_at = header->status.applied_at};
-    HP_TRY(report_facts(session->arena, record, patch));
-    hotpatch_site **sites = &patch->sites;
+    HP_TRY(hp_outline_record(session->arena, record, patch));
+    patch->state = "applied";
     hotpatch_difference **differences = &patch->differences;
     size_t mapped = 0;
     HP_TRY(compare_libraries(session, record, &differences));
     HP_TRY(compare_generated(session, record, &differences));
     HP_EACH (site, &record->sites) {
         uint8_t found[HP_SITE_MAX];
-        HP_NEW(session->arena, *sites, 1);
-        **sites = describe_site(site);
-        sites = &(*sites)->next;
         bool is_read =
             hp_read_some(&session->process, site->address, found, site->size) == site->size;
         bool is_mapped = is_read && hp_site_is_mapped(&session->process, site);
@@ -189,6 +176,8 @@ hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp
         patch->state = "unloaded";
     else if (patch->differences)
         patch->state = mapped ? "drifted" : "unloaded";
+    else
+        return check_hidden(session, record, patch);
     return NULL;
 }
 

@@ -37,6 +37,7 @@ typedef struct {
     uint8_t type;
     uint64_t value, size;
     const char *bound_to; /* a place from HOTPATCH_BIND, or NULL */
+    uint64_t provided_at; /* its address in another patch of the same bundle, or 0 */
 } hp_object_symbol;
 
 /* A pointer in the table of sites. Symbol 0 with addend 0 is NULL. */

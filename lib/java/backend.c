@@ -100,7 +100,9 @@ static hp_error *read_held(hp_session *session, hp_held_patches *patches) {
 
 /* Only the ledger can be read from outside. It keeps nothing of a reverted patch, and does not
  * know what another agent has redefined since. */
-static hp_error *read_standing(hp_session *session, const char *hash, hotpatch_standing *standing) {
+static hp_error *read_standing(hp_session *session, const char *build_id, const char *hash,
+                               hotpatch_standing *standing) {
+    (void)build_id;
     hp_held_patches patches = {0};
     HP_TRY(read_held(session, &patches));
     *standing = HOTPATCH_UNRELATED;

@@ -324,7 +324,9 @@ TEST(a_library_keeps_the_signatures_that_its_callers_know) {
                        "=== main.c\nint area();\n-int main(void) { return area(2); }\n+int "
                        "main(void) { return area(2, 3); }\n"));
     build_target(command);
-    const char *said = shell(3, BUILD "--diff fix.diff --target libpart.so -- %s", command);
+    const char *said =
+        shell(3, "hotpatch-build --source old --diff fix.diff --target libpart.so -o fix.hp -- %s",
+              command);
     assert_has(said, "the result of area change, and another module calls it");
     assert_has(said, "main.c, which is no part of libpart.so");
 }

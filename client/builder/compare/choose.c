@@ -51,6 +51,25 @@ static hp_error *carry_roots(hp_diff *diff) {
     return NULL;
 }
 
+static hp_error *carry_exports(hp_diff *diff) {
+    HP_EACH (each, &diff->new_atoms) {
+        hp_atom *atom = *each;
+        HP_EACH (symbol, &atom->symbols) {
+            if (!(*symbol)->is_global || !hp_is_among(&diff->exports, (*symbol)->name) ||
+                !is_chosen_copy(diff, atom))
+                continue;
+            HP_PUSH(diff->arena, &diff->exported,
+                    (hp_edge){.type = hp_pointer_relocation(),
+                              .symbol = *symbol,
+                              .atom = atom,
+                              .is_pointer = true});
+            if (!atom->is_running)
+                HP_TRY(carry(diff, atom, NULL));
+        }
+    }
+    return NULL;
+}
+
 static hp_error *carry_needs(hp_diff *diff) {
     for (size_t i = 0; i < diff->carried.count; i++) {
         hp_atom *atom = diff->carried.items[i];
@@ -138,6 +157,7 @@ static void keep_old_callers_out(hp_diff *diff) {
 
 hp_error *hp_choose_atoms(hp_diff *diff) {
     HP_TRY(carry_roots(diff));
+    HP_TRY(carry_exports(diff));
     HP_EACH (hook, &diff->hooks)
         HP_TRY(carry(diff, hook->function, NULL));
     HP_TRY(carry_needs(diff));

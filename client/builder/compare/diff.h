@@ -51,6 +51,7 @@ typedef struct {
     HP_VECTOR(hp_unit_pair *) pairs; /* read; the comparison cuts them into atoms */
     hp_edits edits;                  /* empty if there is no source */
     hp_strings interface; /* the names that other modules import from the target; sorted */
+    hp_strings exports;   /* new names that other patches of the bundle need; sorted */
     hp_strings keep_data; /* the names given with --keep-data */
     hp_summary *summary;
     hp_diff_needs needs;
@@ -60,6 +61,8 @@ typedef struct {
     HP_VECTOR(hp_atom *) old_atoms, new_atoms; /* of all units, except parts */
     HP_VECTOR(hp_atom *) carried;
     HP_VECTOR(hp_diff_hook) hooks;
+    hp_edges exported; /* a pointer to each of `exports` that the units define */
+    hp_strings edited; /* the source functions that the diff edits; sorted */
     hp_strings advice; /* paragraphs that follow the refusals */
     uint64_t comparisons;
     const char *refusals; /* one line for each reason, or NULL */

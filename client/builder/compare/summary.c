@@ -115,7 +115,7 @@ static hp_error *warn_of_leftovers(hp_diff *diff) {
 }
 
 hp_error *hp_summarise(hp_diff *diff) {
-    bool has_entry = false;
+    bool has_entry = diff->exported.count > 0;
     size_t support = 0;
     HP_EACH (pair, &diff->pairs) {
         hp_strings edited = {0};
@@ -123,6 +123,7 @@ hp_error *hp_summarise(hp_diff *diff) {
         /* The old debug information omits a function that was inlined without leaving code. */
         if ((*pair)->after.has_old_line_numbers)
             HP_TRY(find_edited(diff, &(*pair)->after, &edited));
+        HP_TRY(strings_append(diff->arena, &diff->edited, edited.items, edited.count));
         HP_EACH (atom, &(*pair)->after.atoms) {
             has_entry |= (*atom)->is_redirected;
             if (!(*atom)->is_carried || (*atom)->is_part || hp_is_from_our_headers(*atom))
@@ -133,6 +134,7 @@ hp_error *hp_summarise(hp_diff *diff) {
                 HP_TRY(list_atom(diff, *atom, &edited));
         }
     }
+    HP_SORT(&diff->edited, hp_compare_texts);
     if (!has_entry)
         return hp_refuse("the diff changes no code of the target: every function that it has "
                          "compiles to what is running%s",

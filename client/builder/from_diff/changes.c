@@ -58,20 +58,6 @@ static hp_error *pair_units(changes *all) {
     return NULL;
 }
 
-static hp_error *reads_any(const changes *all, const compilation *unit, const hp_strings *files,
-                           bool *reads) {
-    HP_SCRATCH(scratch);
-    hp_buffer text = {0};
-    HP_TRY(file_read(&scratch, hp_format(&scratch, "%s/%s.i", all->after.directory, unit->key),
-                     &text));
-    *reads = false;
-    HP_EACH (file, files)
-        *reads = *reads || strcmp(basename(*file), basename(unit->source)) == 0 ||
-                 strstr((const char *)text.bytes, hp_format(&scratch, "/%s\"", basename(*file))) ||
-                 strstr((const char *)text.bytes, hp_format(&scratch, "\"%s\"", basename(*file)));
-    return NULL;
-}
-
 static hp_error *build_again(changes *all, build_records *again) {
     HP_TRY(workspace_copy(all->space, "again"));
     HP_TRY(workspace_build(all->space,
@@ -88,10 +74,9 @@ static hp_error *drop_stamps(changes *all) {
     build_records again = {0};
     size_t kept = 0;
     HP_EACH (unit, &all->units) {
-        bool is_explained = true;
+        bool is_explained =
+            !unit->before || !unit->after || inputs_of(all->inputs, unit->after)->count;
         const char *key = unit->before ? unit->before->key : "";
-        if (unit->before && unit->after)
-            HP_TRY(reads_any(all, unit->after, &all->touched, &is_explained));
         if (!is_explained && !again.directory)
             HP_TRY(build_again(all, &again));
         if (is_explained || records_unit(&again, key))
@@ -198,71 +183,16 @@ static hp_error *add_revived_units(changes *all) {
     return NULL;
 }
 
-static hp_error *is_altered_by_header(const changes *all, const compilation *unit,
-                                      bool *is_altered) {
+hp_error *changes_alter_unit(const changes *all, const compilation *unit, bool *is_altered) {
     changed_unit pair = {.after = unit};
-    bool reads = false;
     bool alike = true;
     HP_EACH (old, &all->before.units)
         if (strcmp(old->source, unit->source) == 0 && strcmp(old->output, unit->output) == 0 &&
             strcmp(old->directory, unit->directory) == 0)
             pair.before = old;
     if (!records_unit(&all->before, unit->key))
-        HP_TRY(reads_any(all, unit, &all->touched, &reads));
-    if (reads)
         HP_TRY(compiles_alike(all, &pair, &alike));
     *is_altered = !alike;
-    return NULL;
-}
-
-/* The rest of a fix may lie in a library or another program of the same source. */
-static hp_error *warn_of_other_files(const changes *all) {
-    builder *run = all->space->run;
-    hp_strings altered = {0};
-    HP_EACH (unit, &all->after.units) {
-        bool is_in_target = records_link_unit(&all->after, unit);
-        bool is_touched = false;
-        bool is_altered = false;
-        HP_EACH (file, &all->touched)
-            is_touched |= strcmp(basename(*file), basename(unit->source)) == 0;
-        if (!is_in_target && !is_touched)
-            HP_TRY(is_altered_by_header(all, unit, &is_altered));
-        HP_EACH (other, &all->after.units)
-            is_in_target |= (is_touched || is_altered) &&
-                            strcmp(basename(other->source), basename(unit->source)) == 0 &&
-                            (other < unit || records_link_unit(&all->after, other));
-        if (is_altered && !is_in_target)
-            APPEND(run->arena, &altered, unit_name(all->space, unit));
-        if (is_touched && !is_in_target)
-            HP_PUSH(run->arena, &run->summary.warnings,
-                    hp_format(run->arena, "the diff changes %s, which is no part of %s",
-                              unit_name(all->space, unit), all->before.path));
-    }
-    HP_SORT(&altered, hp_compare_texts);
-    if (altered.count)
-        HP_PUSH(run->arena, &run->summary.warnings,
-                hp_format(run->arena, "outside %s, the diff alters %s%s through an #include",
-                          all->before.path, altered.items[0],
-                          altered.count > 1
-                              ? hp_format(run->arena, " and %zu more", altered.count - 1)
-                              : ""));
-    return NULL;
-}
-
-/* The target may take from the system what the source has a copy of. */
-static hp_error *warn_of_unused_files(const changes *all) {
-    builder *run = all->space->run;
-    HP_EACH (file, &all->touched) {
-        bool is_used = !language_of(*file) ||
-                       !file_exists(hp_format(run->arena, "%s/%s", all->space->stage, *file));
-        HP_EACH (unit, &all->after.units)
-            if (!is_used)
-                HP_TRY(reads_any(all, unit, &(hp_strings){file, 1, 0}, &is_used));
-        if (!is_used)
-            HP_PUSH(run->arena, &run->summary.warnings,
-                    hp_format(run->arena, "the diff changes %s, which the build does not compile",
-                              *file));
-    }
     return NULL;
 }
 
@@ -276,11 +206,5 @@ hp_error *changes_find(changes *all) {
     HP_TRY(drop_stamps(all));
     HP_TRY(check_obstacles(all));
     HP_TRY(list_interface(all, &all->interface));
-    HP_TRY(warn_of_other_files(all));
-    HP_TRY(warn_of_unused_files(all));
-    if (!all->units.count)
-        return hp_refuse(
-            "the diff changes no code of the target: every file of %s compiles to what is running",
-            all->before.path);
-    return add_revived_units(all);
+    return all->units.count ? add_revived_units(all) : NULL;
 }

@@ -1,46 +1,164 @@
-/* A patch from a diff: two builds in copies of the tree, and what differs between them. */
-#include "client/builder/from_diff/changes.h"
-#include "client/builder/from_diff/diffs.h"
-#include "client/builder/output/emit.h"
+/* A patch from diffs: finds the fixes that can go in together, and gives each a verdict. */
+#include "client/builder/from_diff/claims.h"
+#include "client/builder/series/applying.h"
 
-static hp_error *build_both(changes *all, hp_decoder *decoder) {
-    workspace *space = all->space;
-    builder *run = space->run;
-    /* First, so that a diff that does not apply costs no build. */
-    HP_TRY(workspace_copy(space, "after"));
-    HP_TRY(diffs_apply(space, &all->touched));
+#include <string.h>
 
-    HP_TRY(workspace_copy(space, "before"));
-    HP_TRY(workspace_build(space, "the source as it is"));
-    HP_TRY(records_read(space, "before", &all->before));
-    workspace_discard(space);
-    HP_TRY(records_find_target(space, decoder, &all->before));
-    report_progress(run, "%s has the code of %s", all->before.path, run->target_path);
-    if (all->before.rebuild.warning)
-        HP_PUSH(run->arena, &run->summary.warnings, all->before.rebuild.warning);
+typedef struct {
+    baseline base;
+    fix_list fixes;
+    trial latest;
+} search;
 
-    /* In a tree of its own, since a build may not know what depends on what. The cache is quick. */
-    HP_TRY(workspace_stage(space, "after"));
-    HP_TRY(workspace_build(space, "the source with the diff"));
-    HP_TRY(records_read(space, "after", &all->after));
-    return records_follow_target(space, &all->before, &all->after);
+static size_t count_in_state(const fix *first, const fix *end, unsigned state) {
+    size_t count = 0;
+    for (; first < end; first++)
+        count += first->state == state;
+    return count;
+}
+
+static const char *shared_cve(const fix *one, const fix *other) {
+    HP_EACH (cve, &one->cves)
+        if (hp_is_among(&other->cves, *cve))
+            return *cve;
+    return NULL;
+}
+
+/* A part of a fix may be worse than none, so the diffs for one CVE stay together. Returns whether
+ * that has refused any. */
+static bool refuse_other_parts(search *self) {
+    bool has_refused = false;
+    HP_EACH (refused, &self->fixes) {
+        HP_EACH (one, &self->fixes) {
+            if (refused->state != FIX_REFUSED || one->state > FIX_ACCEPTED ||
+                !shared_cve(one, refused))
+                continue;
+            fix_refuse(self->base.run->arena, one,
+                       hp_refuse("it is one part of the fix for %s, and %s is refused",
+                                 shared_cve(one, refused), refused->name));
+            has_refused = true;
+        }
+    }
+    return has_refused;
+}
+
+/* The place after the first `count` undecided fixes. */
+static fix *end_of_undecided(const fix_list *fixes, size_t count) {
+    fix *end = fixes->items;
+    for (; count && end < fixes->items + fixes->count; end++)
+        count -= end->state == FIX_UNDECIDED;
+    return end;
+}
+
+static void set_states(const fix_list *fixes, const fix *end, unsigned from, unsigned to) {
+    for (fix *one = fixes->items; one < end; one++)
+        if (one->state == from)
+            one->state = to;
+}
+
+static bool holds_refused(const trial *latest) {
+    HP_EACH (one, &latest->fixes)
+        if ((*one)->state == FIX_REFUSED)
+            return true;
+    return false;
+}
+
+/* Each trial adds a batch of undecided fixes to the accepted ones. The batch is halved after a
+ * failure that no fix is known to have caused. The last trial is of exactly the accepted fixes. */
+static hp_error *decide(search *self) {
+    fix_list *fixes = &self->fixes;
+    trial *latest = &self->latest;
+    const fix *last = fixes->items + fixes->count;
+    for (size_t batch = fixes->count;;) {
+        /* An accepted fix may depend on one that goes now, so all are tried again. */
+        while (refuse_other_parts(self))
+            set_states(fixes, last, FIX_ACCEPTED, FIX_UNDECIDED);
+        fix *end = end_of_undecided(fixes, batch);
+        HP_TRY(trial_run(latest, &self->base, fixes, end));
+        size_t tried = count_in_state(fixes->items, end, FIX_UNDECIDED);
+        if (!latest->failure) {
+            set_states(fixes, end, FIX_UNDECIDED, FIX_ACCEPTED);
+            if (refuse_other_parts(self))
+                set_states(fixes, last, FIX_ACCEPTED, FIX_UNDECIDED);
+            else if (!count_in_state(end, last, FIX_UNDECIDED))
+                return NULL;
+        } else if (fixes->count == 1 || (!tried && !holds_refused(latest))) {
+            return hp_fail(latest->failure->code, "%s", latest->failure->message);
+        } else if (holds_refused(latest)) {
+            batch = fixes->count;
+        } else if (tried > 1) {
+            batch = (tried + 1) / 2;
+        } else {
+            fix_refuse(self->base.run->arena, end_of_undecided(fixes, 1) - 1, latest->failure);
+            latest->failure = NULL;
+            batch = fixes->count;
+        }
+    }
+}
+
+/* A name after --keep-data is idle only if it is so in every module. */
+static bool is_false_for_bundle(const trial *latest, const char *warning) {
+    HP_EACH (module, &latest->modules) {
+        bool has_it = module->why_no_code;
+        HP_EACH (other, &module->run.summary.warnings)
+            has_it = has_it || strcmp(*other, warning) == 0;
+        if (!has_it)
+            return has_prefix(warning, "--keep-data ");
+    }
+    return false;
+}
+
+static hp_error *collect_warnings(builder *run, const trial *latest) {
+    HP_EACH (warning, &latest->run.summary.warnings)
+        HP_TRY(strings_add_once(run->arena, &run->summary.warnings, *warning));
+    HP_EACH (module, &latest->modules)
+        HP_EACH (warning, &module->run.summary.warnings)
+            if (!is_false_for_bundle(latest, *warning))
+                HP_TRY(strings_add_once(run->arena, &run->summary.warnings, *warning));
+    return NULL;
+}
+
+static hp_error *check_outcome(const search *self) {
+    const fix_list *fixes = &self->fixes;
+    const trial *latest = &self->latest;
+    size_t refused = count_in_state(fixes->items, fixes->items + fixes->count, FIX_REFUSED);
+    bool has_patch = false;
+    HP_EACH (module, &latest->modules)
+        has_patch = has_patch || !module->why_no_code;
+    if (refused && fixes->count == 1)
+        return hp_refuse("%s", fixes->items[0].why);
+    if (refused && !(has_patch && self->base.run->is_partial))
+        return hp_refuse("%zu of the %zu diffs %s refused%s", refused, fixes->count,
+                         refused == 1 ? "is" : "are",
+                         has_patch ? "; --partial writes the patch for the others"
+                                   : ", and no other changes code");
+    if (has_patch)
+        return NULL;
+    return hp_refuse("%s", latest->modules.count == 1 ? latest->modules.items[0].why_no_code
+                                                      : NO_CODE "s");
+}
+
+static void end_trial(void *latest) {
+    /* The scratch directory is removed as a whole. */
+    ((trial *)latest)->base = NULL;
+    trial_end(latest);
 }
 
 hp_error *build_from_diff(builder *run) {
-    workspace space;
-    changes all = {.space = &space};
-    hp_diff diff = {run->arena, .before = &all.before.rebuild, .after = &all.after.rebuild,
-                    .summary = &run->summary};
-    HP_TRY(diffs_read(run));
+    search *self = NULL;
+    HP_NEW(run->arena, self, 1);
+    self->base.run = run;
+    HP_TRY(hp_defer(run->arena, end_trial, &self->latest));
+    HP_TRY(fixes_read(run, &self->fixes));
     jobs_catch_signals();
-    HP_TRY(hp_decoder_new(run->arena, &diff.decoder));
-    HP_TRY(workspace_open(run, &space));
-    HP_TRY(build_both(&all, diff.decoder));
-    HP_TRY(changes_find(&all));
-    diff.interface = all.interface;
-    report_progress(run, "Comparing the functions of %zu file%s", all.units.count,
-                    all.units.count == 1 ? "" : "s");
-    HP_TRY(diffs_keep_line_numbers(&space, &all.touched, &diff.edits));
-    HP_TRY(changes_compare(&all, &diff));
-    return hp_emit_patch(&diff, &run->metadata, &run->patch);
+    HP_TRY(hp_decoder_new(run->arena, &self->base.decoder));
+    HP_TRY(workspace_open(run, &self->base.space));
+    HP_TRY(fixes_find_present(&self->base.space, &self->fixes));
+    hp_error *error = decide(self);
+    HP_TRY(hp_first_error(error, collect_warnings(run, &self->latest)));
+    if (self->latest.fixes.count)
+        HP_TRY(attribute_code(&self->latest));
+    HP_TRY(claims_list_verdicts(&self->latest, &self->fixes));
+    HP_TRY(check_outcome(self));
+    return claims_write_patches(&self->latest, &self->fixes);
 }

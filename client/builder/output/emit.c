@@ -3,6 +3,8 @@
 
 #include "arch/operand.h"
 
+#include <hotpatch/patch.h>
+
 enum {
     FUNCTION_ALIGNMENT = 16
 };
@@ -140,28 +142,68 @@ static hp_error *add_constructor(hp_emitter *out, const hp_atom *function) {
                                (int64_t)function->symbols.items[0]->value);
 }
 
-hp_error *hp_emit_patch(hp_diff *diff, const hp_patch_metadata *metadata, hp_buffer *patch) {
-    hp_emitter out = {diff, metadata->module, .writer.arena = diff->arena};
-    HP_TRY(hp_table_begin(&out.writer, metadata, diff->before->target, &out.table));
+/* A patch is placed near its sites, and knows by them whether its module is still loaded. So one
+ * that only exports gets a site that changes nothing: a word of the build ID's note. */
+static hp_error *add_anchor(hp_emitter *out) {
+    const hp_image *target = out->diff->before->target;
+    uint64_t note = hp_image_section(target, ".note.gnu.build-id").start;
+    size_t size = 0;
+    const uint8_t *bytes = hp_image_bytes(target, note, &size);
+    if (!bytes || size < sizeof(uint32_t))
+        return hp_refuse("the build ID of %s is not in its loaded memory", out->module);
+    const char *place = hp_address_place(out->diff->arena, out->module, note);
+    return hp_table_add(&out->table,
+                        (hp_entry){HOTPATCH_OP_DATA, hp_format(out->diff->arena, "%s/32", place),
+                                   .number = hp_load_signed(bytes, sizeof(uint32_t))});
+}
+
+static hp_error *add_exports(hp_emitter *out) {
+    bool has_site = false;
+    HP_EACH (edge, &out->diff->exported) {
+        hp_entry entry = {HOTPATCH_OP_EXPORT, .place = edge->symbol->name};
+        bool is_far = false;
+        HP_TRY(hp_bind_edge(out, edge, &entry.pointer, &is_far));
+        HP_TRY(hp_table_add(&out->table, entry));
+    }
+    HP_EACH (atom, &out->diff->carried)
+        has_site = has_site || (*atom)->is_redirected;
+    return has_site ? NULL : add_anchor(out);
+}
+
+hp_error *hp_emit_code(hp_diff *diff, const char *module, hp_emitter *out) {
+    *out = (hp_emitter){diff, module, .writer.arena = diff->arena};
+    HP_TRY(hp_table_begin(&out->writer, &(hp_patch_metadata){.module = module},
+                          diff->before->target, &out->table));
     HP_EACH (atom, &diff->carried)
         if ((*atom)->kind != HP_ATOM_FRAME)
-            HP_TRY(copy_atom(&out, *atom));
+            HP_TRY(copy_atom(out, *atom));
     HP_EACH (each, &diff->carried) {
         const hp_atom *atom = *each;
         if (atom->kind != HP_ATOM_FRAME)
-            HP_TRY(copy_edges(&out, atom, atom->section->written, 0));
+            HP_TRY(copy_edges(out, atom, atom->section->written, 0));
         else if (atom->frames.count)
-            HP_TRY(copy_frame(&out, atom));
+            HP_TRY(copy_frame(out, atom));
         if (atom->is_changed)
-            HP_TRY(hp_add_entries(&out, atom));
+            HP_TRY(hp_add_entries(out, atom));
         else if (atom->is_constructor)
-            HP_TRY(add_constructor(&out, atom));
+            HP_TRY(add_constructor(out, atom));
     }
     HP_EACH (hook, &diff->hooks)
         HP_TRY(hp_table_add(
-            &out.table,
+            &out->table,
             (hp_entry){hook->operation,
                        .pointer = {hook->function->section->written_symbol, hook->offset}}));
-    HP_TRY(hp_wait_for_removed(&out));
-    return hp_finish_object(&out.writer, patch);
+    HP_TRY(add_exports(out));
+    return hp_wait_for_removed(out);
+}
+
+hp_error *hp_finish_patch(hp_emitter *out, const hp_patch_metadata *metadata, hp_buffer *patch) {
+    HP_TRY(hp_table_describe(&out->table, metadata));
+    return hp_finish_object(&out->writer, patch);
+}
+
+hp_error *hp_emit_patch(hp_diff *diff, const hp_patch_metadata *metadata, hp_buffer *patch) {
+    hp_emitter out;
+    HP_TRY(hp_emit_code(diff, metadata->module, &out));
+    return hp_finish_patch(&out, metadata, patch);
 }

@@ -15,6 +15,10 @@ typedef struct {
     uint32_t frames, constructors; /* sections, once they are needed */
 } hp_emitter;
 
+/* hp_emit_patch in two steps, for a caller that learns the metadata in between. */
+hp_error *hp_emit_code(hp_diff *diff, const char *module, hp_emitter *out);
+hp_error *hp_finish_patch(hp_emitter *out, const hp_patch_metadata *metadata, hp_buffer *patch);
+
 /* What a carried atom's relocation refers to in the patch. `is_far` tells that it is left to the
  * dynamic linker's rules, and may lie anywhere. */
 hp_error *hp_bind_edge(hp_emitter *out, const hp_edge *edge, hp_pointer *to, bool *is_far);

@@ -34,6 +34,21 @@ hp_error *hp_table_add(hp_table *table, hp_entry entry) {
     return put_pointer(table, at + offsetof(stored, pointer), entry.pointer);
 }
 
+hp_error *hp_table_describe(hp_table *table, const hp_patch_metadata *metadata) {
+    if (metadata->name || metadata->description)
+        HP_TRY(hp_table_add(
+            table, (hp_entry){HOTPATCH_OP_INFO, metadata->name, .text = metadata->description}));
+    HP_EACH (cve, &metadata->cves)
+        HP_TRY(hp_table_add(table, (hp_entry){HOTPATCH_OP_CVE, .place = *cve}));
+    HP_EACH (fix, &metadata->fixes)
+        HP_TRY(hp_table_add(table, (hp_entry){HOTPATCH_OP_FIX, .place = *fix}));
+    HP_EACH (fix, &metadata->open_fixes)
+        HP_TRY(hp_table_add(table, (hp_entry){HOTPATCH_OP_OPEN_FIX, .place = *fix}));
+    return metadata->marks
+               ? hp_table_add(table, (hp_entry){HOTPATCH_OP_MARKS, .place = metadata->marks})
+               : NULL;
+}
+
 hp_error *hp_table_begin(hp_writer *writer, const hp_patch_metadata *metadata,
                          const hp_image *target, hp_table *table) {
     const hp_new_section entries = {HOTPATCH_SECTION, SHT_PROGBITS, SHF_ALLOC | SHF_WRITE,
@@ -47,11 +62,7 @@ hp_error *hp_table_begin(hp_writer *writer, const hp_patch_metadata *metadata,
                             &unused));
     HP_TRY(hp_write_symbol(writer, (hp_new_symbol){"", STT_SECTION, .section = table->texts},
                            &table->texts_symbol));
-    if (metadata->name || metadata->description)
-        HP_TRY(hp_table_add(
-            table, (hp_entry){HOTPATCH_OP_INFO, metadata->name, .text = metadata->description}));
-    HP_EACH (cve, &metadata->cves)
-        HP_TRY(hp_table_add(table, (hp_entry){HOTPATCH_OP_CVE, .place = *cve}));
+    HP_TRY(hp_table_describe(table, metadata));
     return hp_table_add(table,
                         (hp_entry){HOTPATCH_OP_BUILD, metadata->module, .text = target->build_id});
 }

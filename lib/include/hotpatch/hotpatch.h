@@ -72,7 +72,7 @@ typedef struct hotpatch_patch {
     const char *name;
     const char *description;
     const char *hash;
-    const char *state; /* applied, drifted, unloaded or interrupted */
+    const char *state; /* applied, drifted, hidden, unloaded or interrupted */
     int64_t applied_at;
     hotpatch_site *sites;
     hotpatch_difference *differences;
@@ -80,6 +80,13 @@ typedef struct hotpatch_patch {
     const char *module;     /* the module that a pinned patch is for, and its build ID */
     const char *build_id;
     hotpatch_text *cves;
+    hotpatch_text *fixes;      /* the names of its diffs, if it was built from several */
+    hotpatch_text *open_fixes; /* CVEs that --partial left out, or the names of fixes without one */
+    bool is_rebuilt;           /* it comes from comparing two builds, and was not written by hand */
+    const char *marks;         /* identifies its fixes, for hotpatch_view_container */
+    /* The patches of a bundle, from hotpatch_inspect. The lists above are then those of all, and
+     * `module` and `build_id` those of the first. A process lists each as a patch of its own. */
+    struct hotpatch_patch *modules;
 } hotpatch_patch;
 
 typedef struct hotpatch_symbol {
@@ -144,6 +151,7 @@ typedef struct {
     void *context;
     /* Called with `context` and one line for each decision, but never while threads are held. */
     void (*explain)(void *context, const char *decision);
+    bool allow_hiding; /* accept that the patch undoes a fix of one that is applied */
 } hotpatch_options;
 
 /* Spelled as on hotpatchctl's command line. `expect` may be NULL. */
@@ -159,8 +167,8 @@ typedef struct hotpatch hotpatch;
 HOTPATCH_API hotpatch_error *hotpatch_new(const hotpatch_options *options, hotpatch **handle);
 __attribute__((visibility("default"))) void hotpatch_free(hotpatch *handle);
 
-/* `patch` is the content of a patch file, a class file or a jar. `name` is used unless the patch
- * names itself. */
+/* `patch` is the content of a patch file, a bundle, a class file or a jar. `name` is used unless
+ * the patch names itself. */
 HOTPATCH_API hotpatch_error *hotpatch_apply(hotpatch *handle, pid_t pid, const char *name,
                                             const void *patch, size_t size);
 /* With a NULL name, an edit is named after its first site. */

@@ -42,9 +42,13 @@ enum hotpatch_operation {
     HOTPATCH_OP_BUILD = 25,
     HOTPATCH_OP_ORIGINAL = 26,
     HOTPATCH_OP_CVE = 27,
-    /* Only hotpatch-build writes these two. */
+    /* Only hotpatch-build writes these. */
     HOTPATCH_OP_SYMBOL = 28,
-    HOTPATCH_OP_REBUILT = 29
+    HOTPATCH_OP_REBUILT = 29,
+    HOTPATCH_OP_MARKS = 30,
+    HOTPATCH_OP_FIX = 31,
+    HOTPATCH_OP_OPEN_FIX = 32,
+    HOTPATCH_OP_EXPORT = 33
 };
 
 struct hotpatch_entry {

@@ -18,6 +18,7 @@ typedef enum {
     HOTPATCH_DRIFTED,  /* something else has changed the patched bytes */
     HOTPATCH_RELOADED, /* drifted, because the kernel has read the code from its file again */
     HOTPATCH_CHANGING, /* a change is under way, or was cut short */
+    HOTPATCH_HIDDEN,   /* a later patch has undone its fix */
 } hotpatch_standing;
 
 typedef struct hotpatch_view hotpatch_view;
@@ -36,6 +37,10 @@ HOTPATCH_API bool hotpatch_view_is_current(const hotpatch_view *view);
  * hotpatch_list asks the JVM whether its classes have since been unloaded or redefined. */
 HOTPATCH_API hotpatch_error *hotpatch_view_standing(hotpatch_view *view, const char *build_id,
                                                     const char *hash, hotpatch_standing *standing);
+/* The hash of an applied patch that has all the fixes of one with these `marks`, or NULL. Such a
+ * patch supersedes the other, and its standing counts in the other's place. */
+HOTPATCH_API hotpatch_error *hotpatch_view_container(hotpatch_view *view, const char *build_id,
+                                                     const char *marks, const char **hash);
 /* The name under which the process holds the patch with this hash, or NULL. */
 HOTPATCH_API hotpatch_error *hotpatch_view_name(hotpatch_view *view, const char *hash,
                                                 const char **name);

@@ -51,6 +51,7 @@ static hp_error *check_original(hp_program *program, const hp_pinned_bytes *pinn
 hp_error *hp_check_pin(hp_program *program, const hp_request *request) {
     bool is_loaded = false;
     HP_EACH (module, &program->modules) {
+        module->pinned_as = NULL; /* another patch of the bundle may have set it */
         if (request->build_id && strcmp(module->image->build_id, request->build_id) == 0) {
             module->pinned_as = request->module;
             is_loaded = true;

@@ -88,6 +88,23 @@ static hp_error *add_inlined_copies(const hp_blueprint *blueprint, hp_record *re
     return NULL;
 }
 
+static hp_error *describe_fixes(const hp_blueprint *blueprint, hp_record *record) {
+    hp_arena *arena = blueprint->program->arena;
+    const hp_request *request = blueprint->request;
+    if (request->is_rebuilt)
+        HP_PUSH(arena, &record->facts,
+                (hp_fact){HP_FACT_REBUILT, .value = {request->marks ? request->marks : ""}});
+    HP_EACH (fix, &request->fixes)
+        HP_PUSH(arena, &record->facts, (hp_fact){HP_FACT_FIX, .value = {*fix}});
+    HP_EACH (fix, &request->open_fixes)
+        HP_PUSH(arena, &record->facts, (hp_fact){HP_FACT_OPEN_FIX, .value = {*fix}});
+    HP_EACH (export, &request->exports)
+        HP_PUSH(arena, &record->facts,
+                (hp_fact){HP_FACT_EXPORT, .value = {export->name},
+                          .identity = hp_link_address(blueprint->link, export->pointer)});
+    return NULL;
+}
+
 hp_error *hp_describe_patch(const hp_blueprint *blueprint, hp_record *record) {
     hp_arena *arena = blueprint->program->arena;
     const hp_request *request = blueprint->request;
@@ -101,6 +118,7 @@ hp_error *hp_describe_patch(const hp_blueprint *blueprint, hp_record *record) {
         HP_PUSH(arena, &record->facts, *fact);
     if (!request->object)
         return NULL;
+    HP_TRY(describe_fixes(blueprint, record));
     HP_TRY(describe_code(blueprint, record));
     return add_inlined_copies(blueprint, record);
 }

@@ -87,7 +87,7 @@ static bool can_reuse(const hp_blueprint *blueprint, hp_placement *placement,
     hp_areas *areas = &placement->areas;
     bool has_no_code =
         !request->object && !hp_size(placement->record->header.pads) && !old->header.stack_top;
-    if (old->is_on || old->sealed.count != areas->count ||
+    if (old->is_on || old->is_wanted || old->sealed.count != areas->count ||
         (!has_no_code && memcmp(old->header.hash, request->hash, HP_HASH_SIZE) != 0))
         return false;
     for (size_t i = 0; i < areas->count; i++)
@@ -104,8 +104,16 @@ static bool can_reuse(const hp_blueprint *blueprint, hp_placement *placement,
     return true;
 }
 
-static hp_error *find_room(hp_program *program, const uint64_t *sizes, hp_areas *areas) {
+static hp_error *find_room(const hp_blueprint *blueprint, const uint64_t *sizes, hp_areas *areas) {
+    hp_program *program = blueprint->program;
     hp_ranges taken = {0};
+    /* The earlier patches of a bundle have their places, but are not mapped yet. */
+    HP_EACH (entry, blueprint->records) {
+        const hp_record *record = *entry;
+        for (size_t i = 0; record->is_wanted && !record->is_on && i < record->sealed.count; i++)
+            HP_PUSH(program->arena, &taken,
+                    i ? record->sealed.items[i].range : record->header.region);
+    }
     for (size_t i = 0; i < areas->count; i++) {
         hp_area *area = &areas->items[i];
         if (!hp_find_room(&program->process->mappings, &taken, area->window, area->near, sizes[i],
@@ -133,6 +141,6 @@ hp_error *hp_choose_addresses(const hp_blueprint *blueprint, hp_placement *place
             return NULL;
         }
     }
-    HP_TRY(find_room(blueprint->program, sizes, &placement->areas));
+    HP_TRY(find_room(blueprint, sizes, &placement->areas));
     return hp_assemble(blueprint, placement);
 }

@@ -100,6 +100,10 @@ static bool bind_as_imported(const binder *with, const char *name, hp_binding *b
 
 static hp_error *bind_undefined(const binder *with, const hp_object_symbol *symbol,
                                 hp_binding *binding) {
+    if (symbol->provided_at) {
+        *binding = (hp_binding){.is_bound = true, .address = symbol->provided_at};
+        return NULL;
+    }
     if (symbol->bound_to)
         return bind_to_place(with, symbol, binding);
     if (strcmp(symbol->name, HP_TLS_MODULE_BASE) == 0) /* left to bind_tls_block */

@@ -100,6 +100,10 @@ typedef enum {
     HP_FACT_INLINED, /* `value` names a function that is inlined in the patch's code at `range`;
                       * `identity` is the address of the function that it replaces, or 0 */
     HP_FACT_NO_DEBUG_INFO, /* so the functions that are inlined in the patch's code are unknown */
+    HP_FACT_REBUILT,       /* it comes from comparing two builds; `value` has its marks, if any */
+    HP_FACT_FIX,
+    HP_FACT_OPEN_FIX,
+    HP_FACT_EXPORT, /* `identity` is the address that the name has for the rest of the bundle */
 } hp_fact_kind;
 
 /* A fact about the patch, or about generated code that it concerns. For generated code, `value` is

@@ -61,6 +61,12 @@ typedef struct {
     const char *hex; /* in lower case, without spaces */
 } hp_pinned_bytes;
 
+/* A name that the patch offers to the other patches of its bundle. */
+typedef struct {
+    const char *name;
+    hp_pointer pointer;
+} hp_export;
+
 typedef struct {
     const char *name, *description;
     const char *module, *build_id; /* NULL unless it is pinned */
@@ -68,7 +74,9 @@ typedef struct {
     hp_labels symbols; /* functions of the pinned build, which may be stripped */
     /* It comes from comparing two whole builds, which has found every copy of the old code. */
     bool is_rebuilt;
-    hp_strings cves;
+    hp_strings cves, fixes, open_fixes;
+    const char *marks; /* relation.h describes them; may be NULL */
+    HP_VECTOR(hp_export) exports;
     uint8_t hash[HP_HASH_SIZE]; /* of the file; for edits, planning computes it */
     hp_object *object;          /* NULL for edits */
     hp_edit_list edits;

@@ -151,7 +151,16 @@ static hp_error *add_entry(hp_arena *arena, const hp_entry *entry, hp_request *r
         return add_edit(arena, entry, request);
     if (operation == HOTPATCH_OP_BUILD || operation == HOTPATCH_OP_ORIGINAL)
         return add_pin(arena, entry, request);
-    if (operation == HOTPATCH_OP_CVE) {
+    if (operation == HOTPATCH_OP_MARKS) {
+        request->marks = entry->place;
+        request->is_rebuilt = true;
+    } else if (operation == HOTPATCH_OP_FIX) {
+        HP_PUSH(arena, &request->fixes, entry->place);
+    } else if (operation == HOTPATCH_OP_OPEN_FIX) {
+        HP_PUSH(arena, &request->open_fixes, entry->place);
+    } else if (operation == HOTPATCH_OP_EXPORT) {
+        HP_PUSH(arena, &request->exports, (hp_export){entry->place, entry->pointer});
+    } else if (operation == HOTPATCH_OP_CVE) {
         HP_PUSH(arena, &request->cves, entry->place);
     } else if (operation == HOTPATCH_OP_SYMBOL) {
         hp_range range = hp_span((uint64_t)entry->pointer.addend, (uint64_t)entry->number);

@@ -1,0 +1,137 @@
+/* The marks by which `apply` tells whether one patch contains another. They come from what the
+ * diffs do to the source, so the format, the context and the order of the diffs do not matter. */
+#include "client/builder/from_diff/trial.h"
+
+#include "client/builder/series/edits.h"
+#include "client/builder/series/file_roles.h"
+#include "client/builder/support/files.h"
+#include "patch/request/relation.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MARK_DIGITS = 16
+};
+
+static const char *mark_of(hp_arena *arena, const char *text) {
+    SHA2_CTX hash;
+    SHA256Init(&hash);
+    hash_text(&hash, text);
+    return hp_format(arena, "%.*s", MARK_DIGITS, hash_finish(arena, &hash));
+}
+
+#define ADD_MARK(arena, marks, ...)                                                                \
+    HP_PUSH(arena, marks, mark_of(arena, hp_format(arena, __VA_ARGS__)))
+
+/* A line's number in the target's source. One that an earlier fix has added takes that of the line
+ * before it. `origins` is NULL if the file is as it was. */
+static uint64_t original_line(const hp_addresses *origins, uint64_t line) {
+    if (!origins)
+        return line;
+    for (line = hp_min(line, origins->count); line && !origins->items[line - 1];)
+        line--;
+    return line ? origins->items[line - 1] : 0;
+}
+
+/* Two runs merge if they touch. So the new lines of a run get no place of their own if it removes
+ * lines, whose marks have one. */
+static hp_error *mark_run(hp_arena *arena, const char *path, const edit_run *run,
+                          const hp_addresses *origins, hp_strings *marks) {
+    uint64_t place = run->removed ? 0 : original_line(origins, run->old_line - 1);
+    for (uint64_t i = 0; i < run->removed; i++)
+        ADD_MARK(arena, marks, "%s %s %" PRIu64, path, *run->new_text ? "replace" : "delete",
+                 original_line(origins, run->old_line + i));
+    for (const char *line = run->new_text; *line; line = hp_next_line(line))
+        ADD_MARK(arena, marks, "%s add %" PRIu64 " %.*s", path, place, (int)strcspn(line, "\r\n"),
+                 line);
+    return NULL;
+}
+
+static hp_error *mark_lines(trial *self, const fixed_file *file, const hp_addresses *origins,
+                            hp_strings *marks) {
+    edit_runs runs = {0};
+    HP_TRY(edits_find_runs(&self->run, &file->before, &file->after, &runs));
+    HP_EACH (run, &runs)
+        HP_TRY(mark_run(&self->arena, file->path, run, origins, marks));
+    return NULL;
+}
+
+/* The file as all fixes together change it. */
+static fixed_file whole_change(const trial *self, const char *path) {
+    fixed_file whole = {0};
+    HP_EACH (one, &self->fixes)
+        HP_EACH (file, &(*one)->files)
+            if (strcmp(file->path, path) == 0)
+                whole = (fixed_file){path, whole.path ? whole.before : file->before, file->after,
+                                     file->is_used};
+    return whole;
+}
+
+/* A fix is the same with and without its tests. */
+static bool matters(const trial *self, const trial_module *module, const fixed_file *file) {
+    HP_EACH (unit, &module->changes.units)
+        if (unit->after && hp_is_among(inputs_of(&self->inputs, unit->after), basename(file->path)))
+            return true;
+    return file->is_used && !is_test_or_document(file->path) && !language_of(file->path);
+}
+
+static hp_error *mark_fix(trial *self, const trial_module *module, const fix *one,
+                          hp_strings *files, hp_strings *marks) {
+    hp_strings lines = {0};
+    SHA2_CTX hash;
+    HP_EACH (file, &one->files) {
+        if (!matters(self, module, file))
+            continue;
+        fixed_file whole = whole_change(self, file->path);
+        bool is_first = whole.before.bytes == file->before.bytes;
+        hp_addresses origins = {0};
+        if (!is_first)
+            HP_TRY(edits_find_origins(&self->run, &whole.before, &file->before, &origins));
+        HP_TRY(mark_lines(self, file, is_first ? NULL : &origins, &lines));
+        HP_TRY(strings_add_once(&self->arena, files, file->path));
+    }
+    SHA256Init(&hash);
+    HP_EACH (line, &lines)
+        hash_text(&hash, *line);
+    /* A fix whose lines are unknown must not equal another such fix. */
+    for (size_t i = 0; !lines.count && i < one->files.count; i++)
+        hash_text(&hash, (const char *)one->files.items[i].after.bytes);
+    HP_PUSH(&self->arena, marks, mark_of(&self->arena, hash_finish(&self->arena, &hash)));
+    return NULL;
+}
+
+static hp_error *mark_functions(hp_arena *arena, const hp_diff *diff, const hp_unit *unit,
+                                hp_strings sets[HP_MARK_SETS]) {
+    bool *is_carried = NULL;
+    HP_NEW(arena, is_carried, unit->sections.count + 1);
+    HP_EACH (atom, &unit->atoms)
+        is_carried[(*atom)->section - unit->sections.items] |= (*atom)->is_carried;
+    HP_EACH (function, &unit->declarations.functions) {
+        if (!function->section || function->section >= unit->sections.count ||
+            !is_carried[function->section])
+            continue;
+        const char *mark =
+            mark_of(arena, hp_format(arena, "%s %s", function->file, function->name));
+        HP_PUSH(arena, &sets[HP_MARKS_OF_COPIED], mark);
+        if (hp_is_among(&diff->edited, function->name))
+            HP_PUSH(arena, &sets[HP_MARKS_OF_EDITED], mark);
+    }
+    return NULL;
+}
+
+hp_error *marks_add(trial *self, trial_module *module) {
+    hp_strings sets[HP_MARK_SETS] = {{0}};
+    hp_strings files = {0};
+    HP_EACH (one, &self->fixes)
+        if ((*one)->is_in_module[module - self->modules.items])
+            HP_TRY(mark_fix(self, module, *one, &files, &sets[HP_MARKS_OF_FIXES]));
+    HP_EACH (path, &files) {
+        fixed_file whole = whole_change(self, *path);
+        HP_TRY(mark_lines(self, &whole, NULL, &sets[HP_MARKS_OF_CHANGES]));
+    }
+    HP_EACH (pair, &module->diff.pairs)
+        HP_TRY(mark_functions(&self->arena, &module->diff, &(*pair)->after, sets));
+    module->run.metadata.marks = hp_join_marks(&self->arena, sets);
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/* How two patches for one build stand to each other. A patch that comes from comparing two builds
+ * replaces whole functions with code that has its own fixes and no others. So it cannot be stacked
+ * on another such patch, as one that was written by hand can. */
+#pragma once
+
+#include "base/arena.h"
+
+/* The marks of a patch are these sets of short hashes, which the builder chooses. */
+typedef enum {
+    HP_MARKS_OF_FIXES,   /* one for each fix */
+    HP_MARKS_OF_CHANGES, /* one for each line that all of them together change */
+    HP_MARKS_OF_EDITED,  /* the source functions that they edit */
+    HP_MARKS_OF_COPIED,  /* the source functions whose code the patch has, inlined or not */
+    HP_MARK_SETS
+} hp_mark_set;
+
+/* Sorts the sets, and joins them into the text that patch files and records hold. */
+const char *hp_join_marks(hp_arena *arena, hp_strings sets[HP_MARK_SETS]);
+/* Whether a patch with the marks `outer` has all the fixes of one with `inner`. Either may be NULL.
+ */
+bool hp_marks_contain(const char *outer, const char *inner);
+
+typedef enum {
+    HP_INDEPENDENT,
+    HP_SUPERSEDES,   /* the newer patch has every fix of the older */
+    HP_IS_CONTAINED, /* the older has every fix of the newer, and more */
+    HP_HIDES,        /* with both applied, code would run that lacks the fix of one */
+} hp_relation;
+
+/* Neither may be a bundle: compare their `modules`. */
+hp_relation hp_relate(const hotpatch_patch *newer, const hotpatch_patch *older);
+/* Says why the newer patch hides the older, and what to do. */
+const char *hp_explain_hiding(hp_arena *arena, const hotpatch_patch *newer,
+                              const hotpatch_patch *older);

@@ -1,0 +1,94 @@
+/* Several patches from diffs for one build: one supersedes another, or would hide its fix. */
+#include "tests/integration/isolated.h"
+#include "tests/integration/pinned.h"
+#include "tests/integration/several.h"
+
+#define FIRST "--diff CVE-2099-0001.diff "
+#define SECOND "--diff CVE-2099-0002.diff "
+
+/* `both 100` answers 10 with the first fix, 1 with the second, and 11 with both. */
+static void build_colliding_fixes(void) {
+    prepare_several();
+    make_diff("CVE-2099-0001.diff", FIX_FIRST);
+    make_diff("CVE-2099-0002.diff", FIX_SECOND);
+    make_diff("together.diff", FIX_FIRST " && " FIX_SECOND);
+    build_with(0, FIRST "--target victim -o first.hp");
+    build_with(0, SECOND "--target victim -o second.hp");
+}
+
+TEST(a_patch_supersedes_those_it_contains_and_hides_none_unasked) {
+    build_colliding_fixes();
+    make_diff("part.diff", FIX_PART);
+    build_with(0, "--diff together.diff --target victim -o both.hp");
+    build_with(0, "--diff part.diff --target libpart.so -o part.hp");
+    build_patch("manual", SOURCE(HOTPATCH_RETURN("both", 77);));
+    start_daemon();
+    victim target = run_victim("./victim");
+    ctl(0, "apply", &target, "part.hp");
+    ctl(0, "apply", &target, "first.hp");
+
+    assert_has(ctl(3, "apply", &target, "second.hp"),
+               "hide the fix of first for CVE-2099-0001: both replace both");
+    assert_answer(&target, "both 100", 10);
+    ctl(0, "apply", &target, "second.hp --allow-hiding");
+    assert_answer(&target, "both 100", 1);
+    assert_has(ctl(6, "verify", &target, " "), "first: hidden");
+
+    assert_has(ctl(0, "apply", &target, "both.hp"), "both supersedes first");
+    assert_answer(&target, "both 100", 11);
+    assert_answer(&target, "whole 1", 103);
+    ck_assert_uint_eq(
+        json_array_size(json_at(ctl_json(0, "list", &target, " "), "processes.0.patches")), 2);
+    assert_has(ctl(0, "apply", &target, "first.hp"), "both has all fixes of first");
+    assert_answer(&target, "both 100", 11);
+
+    ctl(0, "apply", &target, "manual.o --debug-file built/victim");
+    assert_answer(&target, "both 100", 77);
+    ctl(0, "verify", &target, " ");
+    ctl(0, "revert", &target, "--all-patches");
+    assert_answer(&target, "both 100", 0);
+    assert_pristine(target.pid);
+}
+
+TEST(an_installed_patch_gives_way_to_one_that_contains_it) {
+    REQUIRE_ROOT();
+    start_isolated_daemon();
+    build_colliding_fixes();
+    build_with(0, "--diff together.diff --target victim --name second -o both.hp");
+    shell(0, "hotpatchctl install first.hp");
+    assert_has(shell(3, "hotpatchctl install second.hp"), "would hide the fix of first");
+    victim target = run_victim("./victim");
+    shell(0, "hotpatchctl install first.hp");
+
+    shell(0, "hotpatchctl install second.hp --allow-hiding");
+    assert_answer(&target, "both 100", 1);
+    ck_assert_str_eq(state_of(target.pid), "hidden");
+    assert_has(shell(0, "hotpatchctl status --prometheus || true"),
+               "hotpatch_exposed_processes{patch=\"first\"} 1");
+
+    /* While it is only applied, it stands in for the installed ones. */
+    ctl(0, "apply", &target, "both.hp");
+    ck_assert_int_eq(json_integer_value(json_at(json_of(0, "status"), "exposed")), 0);
+    assert_has(shell(0, "hotpatchctl install both.hp"), "takes the place of first");
+    ck_assert_uint_eq(json_array_size(json_at(json_of(0, "status"), "patches")), 1);
+    assert_answer(&target, "both 100", 11);
+    shell(0, "hotpatchctl uninstall second");
+    assert_answer(&target, "both 100", 0);
+}
+
+TEST(a_patch_hides_a_fix_by_inlining_its_function_anew) {
+    prepare_several();
+    make_diff("lone.diff", "sed -i 's/> 202/> 5/' checks.c");
+    make_diff("caller.diff", "sed -i 's/x + 1/x + lone_check(x)/' checks.c");
+    make_diff("first.diff", FIX_FIRST);
+    shell(0, "for name in lone caller first; do hotpatch-build --source old --cache cache --diff "
+             "$name.diff --target victim -o $name.hp -- make || exit; done");
+    start_daemon();
+    victim target = run_victim("./victim");
+    ctl(0, "apply", &target, "lone.hp");
+    assert_has(ctl(3, "apply", &target, "caller.hp"), "has inlined a function that the other");
+    ctl(0, "apply", &target, "first.hp");
+    assert_answer(&target, "lone 100", 1);
+    assert_answer(&target, "both 100", 10);
+    ctl(0, "verify", &target, " ");
+}
