@@ -2,16 +2,26 @@
 REAL := $(abspath $(BUILD))/real
 REDIS_NEEDS := dpkg-dev tcl procps libhiredis-dev libjemalloc-dev liblua5.1-0-dev liblzf-dev libssl-dev \
 	lua-bitop-dev lua-cjson-dev
+SERIES ?= nginx expat libpng libxml2
+SERIES_NEEDS := dpkg-dev jq python3 libtool libpcre2-dev libssl-dev
 
-.PHONY: test-real test-toolchains
-test-real: export PATH := $(abspath $(BUILD))/bin:$(PATH)
-test-real:
+.PHONY: test-real test-real-series test-toolchains
+test-real test-real-series: export PATH := $(abspath $(BUILD))/bin:$(PATH)
+test-real: test-real-series
 	@.ci/packages test $(REDIS_NEEDS)
 	@$(MAKE) --no-print-directory -s -j$$(nproc) all
 	tests/real/redis-build $(REAL)/redis $(FIXES)
 	tests/real/redis-check $(REAL)/redis $(FIXES)
 	tests/real/redis-tutorial $(REAL)/redis
 	tests/real/libraries $(REAL)/libraries
+
+test-real-series:
+	@.ci/packages test $(SERIES_NEEDS)
+	@$(MAKE) --no-print-directory -s -j$$(nproc) all
+	set -e; for package in $(SERIES); do for step in targets build check; do \
+		tests/real/series-$$step $$package $(REAL)/$$package $(FIXES); \
+	done; done
+	$(if $(FIXES),,tests/real/series-score $(SERIES:%=$(REAL)/%))
 
 # Each project of tests/projects with each compiler, linker and kind of output.
 test-toolchains:

@@ -44,6 +44,11 @@ typedef struct builder {
      * copy whose code changes, and these become a bundle. Warnings go to the run itself. */
     HP_VECTOR(struct builder) modules;
     HP_VECTOR(fix_verdict) verdicts;
+
+    struct {
+        const char *patch; /* from --rehearse */
+        size_t applies, reverts;
+    } rehearsal;
 } builder;
 
 /* Usage errors have this code. */
@@ -51,6 +56,7 @@ typedef struct builder {
 
 /* Sets `is_answered` after printing --help or --version. */
 hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered);
+hp_error *rehearse(builder *run);
 hp_error *build_from_c(builder *run);
 hp_error *build_from_diff(builder *run);
 

@@ -142,7 +142,7 @@ int main(int argc, char **argv) {
     bool is_answered = false;
     hp_error *error = options_parse(&run, argc, argv, &is_answered);
     if (!error && !is_answered)
-        error = build(&run);
+        error = run.rehearsal.patch ? rehearse(&run) : build(&run);
     if (!is_answered)
         report_result(&run, error);
     int code = error ? (int)error->code : EXIT_SUCCESS;

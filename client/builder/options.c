@@ -9,6 +9,7 @@
 static const char help[] =
     "Usage: hotpatch-build SOURCE.c ... --target ELF -o OUT [-- CFLAGS]\n"
     "       hotpatch-build --source DIR --diff FILE --target ELF ... -o OUT -- BUILD COMMAND\n"
+    "       hotpatch-build --rehearse PATCH -- TEST COMMAND\n"
     "\n"
     "Makes a patch for `hotpatchctl apply`, pinned to one build: from C or C++ files that use\n"
     "<hotpatch/patch.h>, or from a diff and the command that built the target.\n"
@@ -20,6 +21,7 @@ static const char help[] =
     "  --diff FILE         anything that patch(1) takes, - for standard input, a quilt series, a\n"
     "                      folder of diffs or a debdiff; may be repeated\n"
     "  --partial           leave out the diffs that are refused, and record what stays open\n"
+    "  --rehearse PATCH    run the command, and apply and revert the patch in its processes\n"
     "  --cache DIR         keep objects there, for later runs on the same source\n"
     "  --keep-data NAME    keep the process's variable, though the diff changes it; may be "
     "repeated\n"
@@ -53,6 +55,14 @@ static hp_error *add_cves(builder *run, const char *list) {
         at += length;
     }
     return NULL;
+}
+
+static hp_error *check_rehearsal(const builder *run) {
+    if (run->sources.count || run->diffs.count || run->source_directory || run->target_path ||
+        run->output)
+        return usage("--rehearse takes only a command, after --; build the patch first");
+    return run->command.count ? NULL
+                              : usage("the command is missing; put it last, as in: -- make check");
 }
 
 static hp_error *check_form(const builder *run) {
@@ -97,6 +107,7 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
                                             {"name", required_argument, NULL, 'n'},
                                             {"description", required_argument, NULL, 'e'},
                                             {"cve", required_argument, NULL, 'i'},
+                                            {"rehearse", required_argument, NULL, 'r'},
                                             {"partial", no_argument, NULL, 'p'},
                                             {"verbose", no_argument, NULL, 'v'},
                                             {"quiet", no_argument, NULL, 'q'},
@@ -129,6 +140,8 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
             *texts[text - text_options] = optarg;
         else if (option == 1 || option == 'd')
             HP_PUSH(run->arena, option == 1 ? &run->sources : &run->diffs, optarg);
+        else if (option == 'r')
+            run->rehearsal.patch = optarg;
         else if (option == 't')
             HP_PUSH(run->arena, &run->target_paths, optarg);
         else if (option == 'k')
@@ -139,5 +152,5 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
     HP_TRY(strings_append(run->arena, &run->command, (const char *const *)argv + optind,
                           (size_t)(argc - optind)));
     run->target_path = run->target_paths.count ? run->target_paths.items[0] : NULL;
-    return check_form(run);
+    return run->rehearsal.patch ? check_rehearsal(run) : check_form(run);
 }

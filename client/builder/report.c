@@ -120,7 +120,28 @@ static void print_summary(const builder *run) {
                run->summary.bound == 1 ? "" : "s");
 }
 
+static void report_rehearsal(const builder *run) {
+    if (!run->as_json) {
+        printf("The command passed, with the patch applied %zu times and reverted %zu times.\n",
+               run->rehearsal.applies, run->rehearsal.reverts);
+        fflush(stdout);
+        HP_EACH (warning, &run->summary.warnings)
+            print_text(stderr, "hotpatch-build: warning: ", *warning, "\n");
+        return;
+    }
+    json_t *reply =
+        json_pack("{sI sI so}", "applies", (json_int_t)run->rehearsal.applies, "reverts",
+                  (json_int_t)run->rehearsal.reverts, "warnings", texts(&run->summary.warnings));
+    json_dumpf(reply, stdout, JSON_INDENT(2));
+    putchar('\n');
+    json_decref(reply);
+}
+
 void report_result(const builder *run, const hp_error *error) {
+    if (run->rehearsal.patch && !error) {
+        report_rehearsal(run);
+        return;
+    }
     if (run->as_json) {
         json_t *reply =
             error ? json_pack("{so si}", "error", proto_string(error->message), "code", error->code)

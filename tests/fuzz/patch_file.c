@@ -1,15 +1,16 @@
-/* A patch file: read, laid out and relocated. */
+/* A patch file or a bundle: read, laid out and relocated. */
 #include "patch/link/link.h"
-#include "patch/request/edit.h"
+#include "patch/request/bundle.h"
 #include "tests/fuzz/fuzz.h"
 
 static hp_error *load(hp_arena *arena, const uint8_t *bytes, size_t size) {
-    hp_request request;
+    hp_bundle bundle;
     hp_link link;
     uint8_t *code = NULL;
     uint8_t *data = NULL;
     uint8_t *frames = NULL;
-    HP_TRY(hp_request_from_patch(arena, "fuzz", bytes, size, &request));
+    HP_TRY(hp_bundle_read(arena, "fuzz", bytes, size, &bundle));
+    const hp_request request = bundle.items[bundle.count - 1];
     HP_TRY(hp_link_new(arena, request.object, &link));
     for (size_t i = 0; i < request.object->symbols.count; i++)
         if (request.object->symbols.items[i].is_undefined)

@@ -111,9 +111,10 @@ TEST(a_changed_file_that_the_build_did_not_use_is_named) {
     assert_has(said, "Stays open: CVE-2099-0002");
     assert_lacks(said, "fixes     CVE");
 
-    make_diff("CVE-2099-0003.diff", "echo 2 | tee -a README.md tests/input >ChangeLog && sed -i "
-                                    "s/1/2/ tests/unit.c && echo 'int x;' >tests/new.c && echo "
-                                    "'add_test(new)' >CMakeLists.txt && " FIX_FIRST);
+    make_diff("CVE-2099-0003.diff",
+              "echo 2 | tee -a README.md tests/input >ChangeLog && sed -i "
+              "s/1/2/ tests/unit.c && echo 'int x;' >tests/new.c && echo "
+              "'add_test(new)' >CMakeLists.txt && echo '# A remark.' >>configure && " FIX_FIRST);
     said = build_with(0, "--diff CVE-2099-0003.diff " OUTPUT);
     assert_lacks(said, "warning");
     assert_has(said, "fixes     CVE-2099-0003");

@@ -102,8 +102,12 @@ static const char *find_missing_macro(hp_arena *arena, const fix *one, const fix
     return NULL;
 }
 
-static bool is_blank(const char *text) {
-    return !text[strspn(text, " \t\r\n")];
+/* Makefiles, CMake, Meson and configure scripts all begin a comment with a # sign. */
+static bool has_only_comments(const char *text) {
+    for (; *(text += strspn(text, " \t\r\n")); text = hp_next_line(text))
+        if (*text != '#' || isalpha((unsigned char)text[1]))
+            return false;
+    return true;
 }
 
 /* A fix adds its test to each of the package's build systems, and a build uses one at most. */
@@ -113,7 +117,7 @@ static hp_error *concerns_only_tests(trial *self, const fixed_file *file, bool *
     *only = true;
     HP_EACH (run, &runs)
         *only = *only && (mentions_tests(run->new_text) || mentions_tests(run->old_text) ||
-                          (is_blank(run->old_text) && is_blank(run->new_text)));
+                          (has_only_comments(run->old_text) && has_only_comments(run->new_text)));
     return NULL;
 }
 
