@@ -6,12 +6,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-static const char program[] = SOURCE(
-    OPAQUE long f(long x) {
-        if (x)
-            harness_wait();
-        return 1;
-    } OPAQUE long g(long x) { return 2; } PROBE(f) { return f(x); });
 static const char get_info[] = "{\"method\":\"org.varlink.service.GetInfo\"}";
 
 TEST(the_daemon_describes_its_interface) {
@@ -49,7 +43,7 @@ TEST(the_daemon_cannot_run_a_program) {
 }
 
 TEST(replies_come_in_call_order_and_a_oneway_call_has_none) {
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("pinned.c"));
     varlink link = varlink_connect();
     dprintf(
         link.fd,
@@ -61,7 +55,7 @@ TEST(replies_come_in_call_order_and_a_oneway_call_has_none) {
     ck_assert_str_eq(text_at(varlink_receive(&link), "parameters.processes.0.patches.0.name"), "f");
     ck_assert_str_eq(text_at(varlink_receive(&link), "parameters.product"), "hotpatchd");
     ck_assert_ptr_null(varlink_receive(&link));
-    assert_answer(&target, "f", 2);
+    assert_answer(&target, "f", 3);
 }
 
 static int bound_socket(const char *path, int type) {
@@ -118,7 +112,7 @@ TEST(the_demo_fixes_its_service) {
 }
 
 TEST(each_change_and_refusal_is_one_escaped_log_line) {
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("pinned.c"));
     const char *name = "\"$(printf 'a\\033[2Jb\\nc\\302\\233')\"";
     json_t *reply = ctl_json(0, "redirect", &target, "f g --name %s", name);
     ctl(3, "redirect", &target, "missing g");
@@ -149,7 +143,7 @@ TEST(the_journal_gets_an_entry_with_fields) {
     int journal = bound_socket("run/systemd/journal/socket", SOCK_DGRAM);
     start_daemon_as("env JOURNAL_STREAM=1:1 unshare -m sh -c 'mount --bind run /run && exec "
                     "hotpatchd \"$@\"' -");
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("pinned.c"));
     ctl(0, "redirect", &target, "f g");
     char *entry = await_entry(journal, "HOTPATCH_");
     static const char *const fields[] = {"HOTPATCH_CALLER_UID=0\n", "HOTPATCH_PATCH=f\n",
@@ -164,7 +158,7 @@ TEST(the_journal_gets_an_entry_with_fields) {
 }
 
 TEST(stuck_clients_do_not_keep_others_from_being_served) {
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("pinned.c"));
     const char *large_reply =
         format("{\"method\":\"io.hotpatch.Symbols\",\"parameters\":{\"pid\":%d}}", target.pid);
     for (int i = 0; i < 200; i++) {
@@ -175,7 +169,7 @@ TEST(stuck_clients_do_not_keep_others_from_being_served) {
             dprintf(stuck.fd, "{\"method\":");
     }
     ctl(0, "redirect", &target, "f g");
-    assert_answer(&target, "f", 2);
+    assert_answer(&target, "f", 3);
 }
 
 TEST(past_its_limits_the_daemon_refuses) {
@@ -199,7 +193,7 @@ TEST(requests_for_one_process_run_one_after_another) {
     enum {
         CLIENTS = 12
     };
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("pinned.c"));
     child clients[CLIENTS];
     for (int i = 0; i < CLIENTS; i++)
         clients[i] = spawn("exec hotpatchctl set %d f 'return %d' --name p%d --timeout 100 2>&1",
@@ -214,7 +208,7 @@ TEST(requests_for_one_process_run_one_after_another) {
 
 TEST(a_stopping_daemon_lets_its_worker_finish) {
     child daemon = start_daemon();
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("pinned.c"));
     tell(&target, "start f 1");
     varlink link = varlink_connect();
     json_t *reply = varlink_call(
@@ -229,11 +223,11 @@ TEST(a_stopping_daemon_lets_its_worker_finish) {
         reply = varlink_receive(&link);
     ck_assert(json_is_true(json_at(reply, "parameters.change.changed")));
     ck_assert_int_eq(finish(&daemon, NULL), 0);
-    assert_answer(&target, "f", 2);
+    assert_answer(&target, "f", 3);
 }
 
 TEST(past_the_limits_of_sites_and_workers_it_refuses) {
-    victim target = start_victim(program);
+    victim target = start_victim(victim_source("pinned.c"));
     assert_has(shell(3, "hotpatchctl set %d $(seq 20001 | sed 's/.*/f 1/')", target.pid),
                "1 to 20000 sites");
     /* All these wait for the lock on the process, which the test holds. */

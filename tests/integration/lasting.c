@@ -182,8 +182,7 @@ TEST(a_revert_stands_through_forks_and_restarts_until_the_next_install) {
 
 TEST(a_refusal_is_reported_and_not_tried_again) {
     child daemon = start_isolated_daemon();
-    char *build_id =
-        build_pinned_pair(PINNED_PROGRAM SOURCE(long calls; PROBE(calls) { return calls; }));
+    char *build_id = build_pinned_pair(PINNED_PROGRAM);
     build_pinned("fix", "victim", build_id,
                  PINNED_FIX SOURCE(extern long calls; static int decline(void) {
                      return (int)++calls;
@@ -234,11 +233,7 @@ TEST(a_busy_process_is_tried_again_five_times_at_most) {
 TEST(an_uninstall_that_fails_somewhere_stops_the_spread_and_can_be_repeated) {
     child daemon = start_isolated_daemon();
     char *build_id = build_pinned_pair(PINNED_PROGRAM);
-    build_pinned("fix", "victim", build_id, SOURCE(static long fixed(long x) {
-                     if (x)
-                         harness_wait();
-                     return 2;
-                 } HOTPATCH_REPLACE("f", fixed);));
+    build_pinned("fix", "victim", build_id, patch_source("f_is_two.c"));
     victim busy = run_victim("./victim");
     victim idle = run_victim("./victim");
     shell(0, "hotpatchctl install fix.o");

@@ -176,14 +176,7 @@ TEST(a_terminal_sees_progress_and_an_interrupt_ends_all_waits) {
 
 TEST(a_child_that_is_forked_meanwhile_is_patched_too) {
     start_isolated_daemon();
-    build_pinned_pair(PINNED_PROGRAM SOURCE(PROBE(bear) {
-        pid_t born = fork();
-        while (born == 0 && getppid() != 1 && f(0) == 1)
-            usleep(1000);
-        if (born == 0 && f(0) == 2 && fopen("patched", "w"))
-            pause();
-        return born;
-    }));
+    build_pinned_pair(PINNED_PROGRAM);
     victim parent = run_victim("./victim");
     tell(&parent, "start f 1");
     child client = spawn("exec hotpatchctl apply --exe victim fix.o --timeout 100 2>&1");
@@ -199,13 +192,7 @@ TEST(a_child_that_is_forked_meanwhile_is_patched_too) {
 
 TEST(a_child_in_its_parents_memory_is_no_target_of_its_own) {
     start_isolated_daemon();
-    build_pinned_pair(PINNED_PROGRAM SOURCE(PROBE(lend) {
-        if (vfork() == 0) {
-            harness_wait();
-            _exit(0);
-        }
-        return 0;
-    }));
+    build_pinned_pair(PINNED_PROGRAM);
     victim parent = run_victim("./victim");
     tell(&parent, "start lend");
     json_t *reply = json_of(4, "apply --all fix.o --timeout 0.2");

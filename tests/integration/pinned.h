@@ -3,14 +3,7 @@
 
 #include "tests/support/product.h"
 
-/* `f` answers 1, and with an argument waits inside. */
-#define PINNED_PROGRAM                                                                             \
-    SOURCE(                                                                                        \
-        OPAQUE long f(long x) {                                                                    \
-            if (x)                                                                                 \
-                harness_wait();                                                                    \
-            return 1;                                                                              \
-        } OPAQUE long g(long x) { return 3; } PROBE(f) { return f(x); })
+#define PINNED_PROGRAM victim_source("pinned.c")
 #define PINNED_FIX SOURCE(static long fixed(long x) { return 2; } HOTPATCH_REPLACE("f", fixed);)
 
 char *fresh_build_id(void);

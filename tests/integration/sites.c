@@ -332,15 +332,8 @@ static const char *const beginnings[] = {
 };
 
 TEST_EACH(a_wrapper_calls_the_code_that_it_replaced, beginnings) {
-    victim target = start_victim(format("ASSEMBLY(f, \"%s\"); %s", beginnings[_i],
-                                        SOURCE(
-                                            long five = 5; OPAQUE long add_five(long x) {
-                                                return x + 5;
-                                            } long (*pointer)(long) = add_five;
-                                            PROBE(f) {
-                                                long (*volatile call)(long) = f;
-                                                return call(0) * 1000 + call(1);
-                                            })));
+    victim target =
+        start_victim(format("ASSEMBLY(f, \"%s\"); %s", beginnings[_i], victim_source("wrapped.c")));
     build_patch("wrap", patch_source("f_plus_ten.c"));
     ctl(0, "apply", &target, "wrap.o");
     assert_answer(&target, "f", 15016);

@@ -76,7 +76,7 @@ static const char *const damages[][2] = {
 
 TEST_EACH(a_damaged_entry_is_reported_and_the_others_still_apply, damages) {
     child daemon = start_isolated_daemon();
-    char *build_id = build_pinned_pair(PINNED_PROGRAM SOURCE(PROBE(g) { return g(x); }));
+    char *build_id = build_pinned_pair(PINNED_PROGRAM);
     build_pinned("other", "victim", build_id, "HOTPATCH_RETURN(\"g\", 5);");
     victim old = run_victim("./victim");
     shell(0,

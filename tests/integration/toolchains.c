@@ -56,26 +56,19 @@ TEST_EACH(every_other_kind_of_build_is_patched, others) {
 }
 
 TEST(a_c_abi_function_in_a_rust_program_is_patched) {
-    const char *source = SOURCE(
-        extern "C" {
-        fn harness_main()->i32;
-        fn harness_register(name : *const u8, probe : extern "C" fn(i64)->i64); })
-        "#[no_mangle] #[inline(never)]" SOURCE(pub extern "C" fn price(x: i64) -> i64 {
-        x * 3 + 1 }
-        extern "C" fn probe(x: i64) -> i64 { price(x) + 1 }
-        fn main() { unsafe { harness_register(b"price\0".as_ptr(), probe); harness_main();
-}
-});
-write_file("victim.rs", source, strlen(source));
-shell(0, "rustc -O -g victim.rs -C link-arg=%s/tests/harness.o -C link-arg=-lc", build_directory);
-start_daemon();
-victim target = run_victim("./victim");
-build_patch("fix",
-            SOURCE(static long fixed(long x) { return x * 4; } HOTPATCH_REPLACE("price", fixed);));
-tell(&target, "spin price 2 5");
-ctl(0, "apply", &target, "fix.o");
-assert_fresh(&target, "21");
-assert_has(ctl(0, "symbols", &target, "'victim::probe*'"), "function");
-ctl(0, "revert", &target, "fix");
-assert_fresh(&target, "17");
+    shell(0,
+          "rustc -O -g --crate-name victim %s/tests/victims/price.rs -C "
+          "link-arg=%s/tests/harness.o -C link-arg=-lc",
+          source_directory, build_directory);
+    start_daemon();
+    victim target = run_victim("./victim");
+    build_patch("fix", SOURCE(static long fixed(long x) {
+                    return x * 4;
+                } HOTPATCH_REPLACE("price", fixed);));
+    tell(&target, "spin price 2 5");
+    ctl(0, "apply", &target, "fix.o");
+    assert_fresh(&target, "21");
+    assert_has(ctl(0, "symbols", &target, "'victim::probe*'"), "function");
+    ctl(0, "revert", &target, "fix");
+    assert_fresh(&target, "17");
 }
