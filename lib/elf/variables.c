@@ -110,10 +110,19 @@ static uint64_t size_of(Dwarf_Die *type) {
     return dwarf_aggregate_size(type, &size) == 0 ? size : 0;
 }
 
+static hp_signedness signedness_of(Dwarf_Word encoding) {
+    if (encoding == DW_ATE_signed || encoding == DW_ATE_signed_char)
+        return HP_SIGNED;
+    if (encoding == DW_ATE_unsigned || encoding == DW_ATE_unsigned_char)
+        return HP_UNSIGNED;
+    return encoding == DW_ATE_boolean ? HP_BOOLEAN : HP_ANY_BITS;
+}
+
 static hp_scalar base_scalar(Dwarf_Die *type, uint64_t offset) {
     const char *name = dwarf_diename(type);
-    hp_scalar scalar = {HP_SCALAR_INTEGER, name ? name : "integer", size_of(type), offset};
     Dwarf_Word encoding = hp_die_number(type, DW_AT_encoding);
+    hp_scalar scalar = {HP_SCALAR_INTEGER, name ? name : "integer", size_of(type), offset,
+                        signedness_of(encoding)};
     if (encoding == DW_ATE_complex_float && scalar.size > 1) {
         scalar.size /= 2;
         scalar.offset %= scalar.size;
@@ -131,8 +140,10 @@ static hp_scalar base_scalar(Dwarf_Die *type, uint64_t offset) {
 
 /* What is known of an address that two members of a union share. */
 static hp_scalar overlay(hp_scalar a, hp_scalar b) {
-    if (a.kind == b.kind && a.size == b.size && a.offset == b.offset)
+    if (a.kind == b.kind && a.size == b.size && a.offset == b.offset) {
+        a.signedness = a.signedness == b.signedness ? a.signedness : HP_ANY_BITS;
         return a;
+    }
     bool are_integers = (a.kind == HP_SCALAR_INTEGER || a.kind == HP_SCALAR_BITS) &&
                         (b.kind == HP_SCALAR_INTEGER || b.kind == HP_SCALAR_BITS);
     return (hp_scalar){.kind = are_integers ? HP_SCALAR_BITS : HP_SCALAR_AMBIGUOUS};
@@ -200,8 +211,9 @@ static bool find_scalar(Dwarf_Die *holder, uint64_t offset, int depth, size_t *s
     if (tag == DW_TAG_base_type)
         *scalar = base_scalar(&type, offset);
     else
-        *scalar = (hp_scalar){HP_SCALAR_INTEGER,
-                              tag == DW_TAG_enumeration_type ? "enum" : "pointer", size, offset};
+        *scalar =
+            (hp_scalar){HP_SCALAR_INTEGER, tag == DW_TAG_enumeration_type ? "enum" : "pointer",
+                        size, offset, HP_ANY_BITS};
     return true;
 }
 

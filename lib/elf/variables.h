@@ -3,6 +3,14 @@
 
 #include "elf/symtab.h"
 
+/* Which numbers an integer's type can hold, besides what its size says. */
+typedef enum {
+    HP_ANY_BITS, /* a pointer, an enumeration, or not known */
+    HP_SIGNED,
+    HP_UNSIGNED,
+    HP_BOOLEAN
+} hp_signedness;
+
 /* The innermost member or element at an address. */
 typedef struct {
     enum {
@@ -16,6 +24,7 @@ typedef struct {
     const char *name; /* of its type; NULL unless it is one integer or floating-point number */
     uint64_t size;
     uint64_t offset; /* of the address within it */
+    hp_signedness signedness;
 } hp_scalar;
 
 typedef struct hp_variables hp_variables;

@@ -35,6 +35,12 @@ TEST(set_refuses_a_value_that_the_type_cannot_hold) {
         const char *arguments, *reason;
     } refused[] = {
         {"count 2.5", "has the type int"},
+        {"count 3000000000", "the type int, which cannot hold"},
+        {"config+2 40000", "which cannot hold"},
+        {"total 9223372036854775808", "which cannot hold"},
+        {"mask -- -2", "the type unsigned int, which cannot hold"},
+        {"is_open 2", "which cannot hold"},
+        {"ratio 1e-60", "does not fit in a float"},
         {"ratio 1e60", "does not fit in a float"},
         {"rate count", "is floating-point"},
         {"rate/float 2", "leave out the /float"},
@@ -53,6 +59,15 @@ TEST(set_refuses_a_value_that_the_type_cannot_hold) {
     assert_answer(&target, "tenths 2", 20);
     assert_has(ctl(0, "set", &target, "rate 0x4004000000000000"), "the bits of 2.5");
     assert_answer(&target, "tenths 0", 25);
+}
+
+TEST(set_takes_bits_in_hexadecimal_and_warns_of_a_constant) {
+    victim target = start_victim_with(described[0], victim_source("typed_data.c"), "");
+    assert_lacks(ctl(0, "set", &target, "count 0xfffffffe"), "constant");
+    assert_answer(&target, "tenths 9", -20);
+    ctl(0, "set", &target, "-- mask -1");
+    assert_answer(&target, "mask", UINT32_MAX);
+    assert_has(ctl(0, "set", &target, "limit 20"), "limit is a constant");
 }
 
 TEST(set_finds_types_in_classes_templates_and_libraries) {

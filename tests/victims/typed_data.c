@@ -11,6 +11,10 @@ double grid[2][3] = {{5, 5, 5}, {5, 5, 5}};
 _Complex float wave = 5;
 int count = 5;
 __float128 quad = 5;
+long total;
+unsigned mask;
+_Bool is_open;
+const int limit = 10;
 
 struct {
     short id;
@@ -40,4 +44,8 @@ PROBE(sum) {
     for (long i = 0; i <= 10; i++)
         sum += probe_tenths(i);
     return sum;
+}
+
+PROBE(mask) {
+    return mask;
 }

@@ -41,7 +41,7 @@ bool hp_parse_real(const char *text, size_t size, long double *real) {
         *real = strtod(text, &end);
     else
         *real = strtold(text, &end);
-    if (end == text || (errno == ERANGE && isinf(*real)))
+    if (end == text || (errno == ERANGE && (isinf(*real) || *real == 0)))
         return false;
     end += *end && strchr("fFlL", *end);
     return strspn(end, ")") == parentheses && !end[parentheses];

@@ -17,5 +17,5 @@ typedef struct {
 hp_literal hp_parse_literal(const char *text);
 
 /* Reads a C floating-point literal, rounded to the float, double or long double of `size` bytes.
- * False if the text is none, or too large for that type. */
+ * False if the text is none, or too large or small for that type. */
 bool hp_parse_real(const char *text, size_t size, long double *real);

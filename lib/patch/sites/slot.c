@@ -104,6 +104,12 @@ static hp_meaning meaning_of(const hp_process *process, const hp_planned *planne
     return held && held->protection & PROT_EXEC ? meaning : HP_MEANS_DATA_ADDRESS;
 }
 
+static bool is_named_constant(const hp_planned *planned) {
+    const hp_symbol *symbol = planned->place.symbol;
+    return planned->meaning == HP_MEANS_NUMBER && !(planned->site.flags & HP_SITE_VOLATILE) &&
+           symbol && symbol->size == planned->site.size;
+}
+
 hp_error *hp_locate_slot(hp_locator *locator, hp_planned *planned) {
     hp_program *program = locator->program;
     const hp_edit *edit = planned->edit;
@@ -125,5 +131,10 @@ hp_error *hp_locate_slot(hp_locator *locator, hp_planned *planned) {
         site->flags |= HP_SITE_REAL;
     HP_TRY(hp_read_original(program, site->address, site->original, site->size));
     planned->meaning = meaning_of(program->process, planned);
+    if (is_named_constant(planned))
+        hp_notice(program,
+                  "%s is a constant, so code that the compiler gave its value keeps the old one; "
+                  "`sites` lists the numbers in a function",
+                  edit->place);
     return NULL;
 }

@@ -113,6 +113,25 @@ static hp_error *infer_width(hp_program *program, const hp_scalar *type, hp_plan
     return NULL;
 }
 
+/* A hexadecimal number gives bits, and so may a patch file's integer. As in C, -1 is an unsigned
+ * type's largest value. */
+static hp_error *check_range(const hp_scalar *type, const hp_edit *edit) {
+    hp_literal literal = literal_of(&edit->value);
+    bool is_decimal = edit->value.form == HP_TEXT_OPERAND && literal.form == HP_LITERAL_DECIMAL;
+    bool is_negative = is_decimal && *edit->value.text == '-' && literal.number;
+    bool fits = true;
+    if (type->signedness == HP_BOOLEAN)
+        fits = literal.number == 0 || literal.number == 1;
+    else if (type->signedness == HP_SIGNED && is_decimal)
+        fits = is_negative == (literal.number < 0) && hp_fits_signed(literal.number, type->size);
+    else if (type->signedness == HP_UNSIGNED)
+        fits = !is_negative || literal.number == -1;
+    return fits ? NULL
+                : hp_refuse("%s has the type %s, which cannot hold %s; to store those bits all the "
+                            "same, write %s/%" PRIu64,
+                            edit->place, type->name, edit->value.text, edit->place, type->size * 8);
+}
+
 static hp_error *take_integer_type(hp_program *program, const hp_scalar *type,
                                    hp_planned *planned) {
     const hp_edit *edit = planned->edit;
@@ -128,8 +147,9 @@ static hp_error *take_integer_type(hp_program *program, const hp_scalar *type,
         planned->site.size = (uint8_t)whole;
         hp_notice(program, "all %" PRIu64 " bytes of %s are set; %s+0 is its first member alone",
                   whole, edit->place, edit->place);
+        return NULL;
     }
-    return NULL;
+    return check_range(type, edit);
 }
 
 static hp_error *take_known_type(hp_program *program, const hp_scalar *type, hp_planned *planned) {
