@@ -36,6 +36,9 @@ static hp_error *apply(hp_session *session, const hp_parsed_patch *patch) {
         hp_notice(&session->program,
                   "%s is tied to no build: its names were bound to whatever the process has",
                   first->name);
+    HP_EACH (open, &first->open_fixes)
+        if (session->report.changed)
+            hp_notice(&session->program, "%s leaves %s open", first->name, *open);
     return NULL;
 }
 

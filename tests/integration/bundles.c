@@ -84,3 +84,32 @@ TEST(one_modules_patch_calls_what_anothers_adds) {
     }
     assert_pristine(target.pid);
 }
+
+TEST(an_installed_bundle_follows_a_late_module_and_gives_way_in_one) {
+    REQUIRE_ROOT();
+    child daemon = start_isolated_daemon();
+    prepare_several();
+    const char *late = "#include <dlfcn.h>\nlong part(long x) { return ((long (*)(long))"
+                       "dlsym(dlopen(\"./libpart.so\", RTLD_NOW), \"part\"))(x); }\n";
+    write_file("old/late.c", late, strlen(late));
+    shell(0, "rm -r built && sed -i 's/-L. -lpart/late.c/' old/Makefile");
+    build_target("make");
+    make_diff("1.diff", FIX_ALONE " && " FIX_PART);
+    build_with(0, "--diff 1.diff " TARGETS "-o bundle.hp");
+    build_with(0, "--diff 1.diff --target libpart.so -o part.hp");
+    victim target = run_victim("./victim");
+
+    shell(0, "hotpatchctl install bundle.hp");
+    assert_answer(&target, "alone 1", 3);
+    ask(&target, "whole 1");
+    await_sweep(&daemon);
+    assert_answer(&target, "whole 1", 103);
+
+    assert_has(ctl(0, "apply", &target, "part.hp"), "part supersedes bundle in libpart.so");
+    assert_answer(&target, "alone 1", 3);
+    ck_assert_str_eq(state_of(target.pid), "patched");
+    ctl(0, "revert", &target, "part");
+    assert_answer(&target, "whole 1", 102);
+    assert_answer(&target, "alone 1", 3);
+    ck_assert_str_eq(state_of(target.pid), "reverted");
+}

@@ -92,3 +92,31 @@ TEST(a_patch_hides_a_fix_by_inlining_its_function_anew) {
     assert_answer(&target, "both 100", 10);
     ctl(0, "verify", &target, " ");
 }
+
+/* As release 0.1.0 wrote them: they replace a function, and say nothing of their diffs. */
+static void build_unmarked(const char *name, const char *build_id, const char *cves, int answer) {
+    build_pinned(name, "victim", build_id,
+                 format("%s static long fixed(long x) { return %d; } "
+                        "HOTPATCH_ENTRY_(REBUILT, \"victim:f\", 0, fixed, 0, 0);",
+                        cves, answer));
+}
+
+TEST(released_patches_stack_as_they_did_but_a_lost_cve_shows) {
+    const char *build_id = build_pinned_pair(PINNED_PROGRAM);
+    const char *first = SOURCE(HOTPATCH_CVE("CVE-2099-0001"););
+    const char *second = SOURCE(HOTPATCH_CVE("CVE-2099-0002"););
+    build_unmarked("first", build_id, first, 10);
+    build_unmarked("both", build_id, format("%s %s", first, second), 11);
+    build_unmarked("second", build_id, second, 12);
+    start_daemon();
+    victim target = run_victim("./victim");
+    ctl(0, "apply", &target, "first.o");
+    ctl(0, "apply", &target, "both.o");
+    ctl(0, "verify", &target, " ");
+    assert_has(ctl(0, "apply", &target, "second.o"), "second hides the fix of both");
+    assert_answer(&target, "f 0", 12);
+    assert_has(ctl(6, "verify", &target, " "), "both: hidden");
+    ctl(0, "revert", &target, "second");
+    assert_answer(&target, "f 0", 11);
+    ctl(0, "verify", &target, " ");
+}

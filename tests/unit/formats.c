@@ -1,6 +1,7 @@
 /* What a release has stored opens in every later one. The samples are never regenerated. */
 #include "java/ledger.h"
-#include "patch/request/edit.h"
+#include "patch/request/bundle.h"
+#include "patch/request/relation.h"
 #include "tests/support/product.h"
 
 static const char every_entry[] =
@@ -38,6 +39,26 @@ static hp_bytes sample(const char *name) {
     file.bytes = (const uint8_t *)read_file(format("%s/tests/formats/%s", source_directory, name),
                                             &file.size);
     return file;
+}
+
+TEST(a_bundle_of_version_1_opens) {
+    HP_SCRATCH(arena);
+    hp_bundle bundle;
+    hp_bytes file = sample("bundle-1.bin");
+    ck_assert_ptr_null(hp_bundle_read(&arena, "stem", file.bytes, file.size, &bundle));
+    ck_assert_uint_eq(bundle.count, 2);
+    const hp_request *library = &bundle.items[0];
+    const hp_request *program = &bundle.items[1];
+    ck_assert_str_eq(library->module, "libpart.so");
+    ck_assert_str_eq(library->exports.items[0].name, "clamp");
+    ck_assert_str_eq(program->fixes.items[0], "CVE-2099-0001.diff");
+    ck_assert_str_eq(program->open_fixes.items[0], "CVE-2099-0002");
+    ck_assert(hp_marks_contain(program->marks, program->marks));
+    ck_assert(!hp_marks_contain(library->marks, program->marks));
+    for (size_t size = 0; size < file.size; size++) {
+        HP_SCRATCH(scratch);
+        ck_assert(!hp_succeeded(hp_bundle_read(&scratch, "stem", file.bytes, size, &bundle)));
+    }
 }
 
 static hp_record open_record(hp_arena *arena, const char *name) {

@@ -63,21 +63,36 @@ static bool holds_refused(const trial *latest) {
     return false;
 }
 
-/* Each trial adds a batch of undecided fixes to the accepted ones. The batch is halved after a
- * failure that no fix is known to have caused. The last trial is of exactly the accepted fixes. */
+/* How many undecided fixes the next trial takes. */
+typedef struct {
+    size_t
+        suspects; /* this many of the first undecided ones fail together; 0 if none is known to */
+    size_t searches; /* that have ended in a refusal */
+} pace;
+
+/* The more refusals there have been, the sooner the next is expected. So many refusals cost about
+ * one trial for each fix, and a few cost a few halvings each. */
+static size_t batch_size(pace at, size_t undecided) {
+    return at.suspects ? (at.suspects + 1) / 2 : undecided / hp_max(at.searches, 1) + 1;
+}
+
+/* Each trial adds a batch of undecided fixes to the accepted ones. The last trial is of exactly the
+ * accepted fixes. */
 static hp_error *decide(search *self) {
     fix_list *fixes = &self->fixes;
     trial *latest = &self->latest;
     const fix *last = fixes->items + fixes->count;
-    for (size_t batch = fixes->count;;) {
+    for (pace at = {0};;) {
         /* An accepted fix may depend on one that goes now, so all are tried again. */
         while (refuse_other_parts(self))
             set_states(fixes, last, FIX_ACCEPTED, FIX_UNDECIDED);
-        fix *end = end_of_undecided(fixes, batch);
+        fix *end = end_of_undecided(
+            fixes, batch_size(at, count_in_state(fixes->items, last, FIX_UNDECIDED)));
         HP_TRY(trial_run(latest, &self->base, fixes, end));
         size_t tried = count_in_state(fixes->items, end, FIX_UNDECIDED);
         if (!latest->failure) {
             set_states(fixes, end, FIX_UNDECIDED, FIX_ACCEPTED);
+            at.suspects -= hp_min(at.suspects, tried);
             if (refuse_other_parts(self))
                 set_states(fixes, last, FIX_ACCEPTED, FIX_UNDECIDED);
             else if (!count_in_state(end, last, FIX_UNDECIDED))
@@ -85,13 +100,13 @@ static hp_error *decide(search *self) {
         } else if (fixes->count == 1 || (!tried && !holds_refused(latest))) {
             return hp_fail(latest->failure->code, "%s", latest->failure->message);
         } else if (holds_refused(latest)) {
-            batch = fixes->count;
+            at.suspects = 0;
         } else if (tried > 1) {
-            batch = (tried + 1) / 2;
+            at.suspects = tried;
         } else {
             fix_refuse(self->base.run->arena, end_of_undecided(fixes, 1) - 1, latest->failure);
             latest->failure = NULL;
-            batch = fixes->count;
+            at = (pace){0, at.searches + 1};
         }
     }
 }
