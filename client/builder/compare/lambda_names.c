@@ -49,6 +49,13 @@ hp_error *hp_find_lambdas(hp_arena *arena, const char *symbol, const char **plai
     return NULL;
 }
 
+bool hp_lambda_contains(const char *outer, const char *inner) {
+    for (const char *at = outer; (at = strstr(at, inner)); at++)
+        if (at[strlen(inner)] && !isdigit((unsigned char)at[strlen(inner)]))
+            return true;
+    return false;
+}
+
 const char *hp_without_lambda_numbers(hp_arena *arena, const char *lambda, uint64_t *number) {
     const char *kept = "";
     size_t done = 0;

@@ -8,6 +8,8 @@
  * name without a clone's suffix. */
 hp_error *hp_find_lambdas(hp_arena *arena, const char *symbol, const char **plain,
                           hp_strings *lambdas);
+/* Whether `inner` is another lambda that is part of the name of `outer`. */
+bool hp_lambda_contains(const char *outer, const char *inner);
 /* `number` gets the last of the numbers that were removed. */
 const char *hp_without_lambda_numbers(hp_arena *arena, const char *lambda, uint64_t *number);
 /* The name without its numbers, followed by what `number_of` gives for each other lambda within

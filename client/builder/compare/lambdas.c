@@ -11,6 +11,7 @@
 /* A symbol that mentions lambdas. */
 typedef struct {
     hp_unit_symbol *symbol;
+    const hp_unit *unit;
     const char *plain; /* demangled, without a clone's suffix */
     hp_strings lambdas;
     size_t scope;                 /* 0 for a global, or the number of its pair of units */
@@ -19,13 +20,14 @@ typedef struct {
 
 typedef struct {
     HP_VECTOR(lambda_user) users;
+    HP_VECTOR(lambda_user) inlined; /* functions without a symbol, which only help to find places */
     hp_numbered_list lambdas; /* each name begins with its scope; `detail` is its hp_unnamed_type */
 } build_side;
 
 static hp_error *list_users(hp_arena *arena, hp_unit *unit, size_t scope, build_side *side) {
     HP_EACH (symbol, &unit->symbols) {
         const hp_atom *atom = symbol->atom;
-        lambda_user user = {symbol, .scope = symbol->is_global ? 0 : scope};
+        lambda_user user = {symbol, unit, .scope = symbol->is_global ? 0 : scope};
         if (atom && !atom->is_part)
             HP_TRY(hp_find_lambdas(arena, symbol->name, &user.plain, &user.lambdas));
         if (!atom || !user.lambdas.count)
@@ -36,6 +38,13 @@ static hp_error *list_users(hp_arena *arena, hp_unit *unit, size_t scope, build_
         else if (atom->section->function && has_suffix(atom->section->name, symbol->name))
             user.types = &atom->section->function->unnamed_types;
         HP_PUSH(arena, &side->users, user);
+    }
+    HP_EACH (function, &unit->declarations.functions) {
+        lambda_user user = {NULL, unit, .scope = scope, .types = &function->unnamed_types};
+        if (function->inlined_symbol && function->unnamed_types.count)
+            HP_TRY(hp_find_lambdas(arena, function->inlined_symbol, &user.plain, &user.lambdas));
+        if (user.lambdas.count)
+            HP_PUSH(arena, &side->inlined, user);
     }
     return NULL;
 }
@@ -75,35 +84,73 @@ static hp_error *list_lambdas(hp_arena *arena, build_side *side) {
     return NULL;
 }
 
-/* If a symbol has one lambda without a place, and one type that is not accounted for, they are the
+static bool is_placed_as(const build_side *side, const lambda_user *user,
+                         const hp_unnamed_type *type) {
+    HP_EACH (name, &user->lambdas) {
+        const hp_numbered *lambda = find_lambda(side, user->scope, *name);
+        if (lambda && lambda->detail == type)
+            return true;
+    }
+    return false;
+}
+
+/* Whether the user's lambda is part of `outer`, and of no other lambda within that. `outer` is one
+ * of its lambdas, or NULL for its whole name. */
+static bool is_directly_within(const lambda_user *user, const char *name, const char *outer) {
+    HP_EACH (other, &user->lambdas)
+        if ((!outer || hp_lambda_contains(outer, *other)) && hp_lambda_contains(*other, name))
+            return false;
+    return !outer || hp_lambda_contains(outer, name);
+}
+
+/* If a name has one lambda without a place, and one type that is not accounted for, they are the
  * same. Returns whether that was so. */
-static bool place_lambda(const build_side *side, const lambda_user *user) {
-    const hp_declarations *declarations = &user->symbol->atom->unit->declarations;
+static bool place_within(const build_side *side, const lambda_user *user, const char *outer,
+                         const hp_type_indices *types) {
+    const hp_declarations *declarations = &user->unit->declarations;
     hp_numbered *unplaced = NULL;
     const hp_unnamed_type *unused = NULL;
-    size_t unused_count = 0;
     HP_EACH (name, &user->lambdas) {
         hp_numbered *lambda = find_lambda(side, user->scope, *name);
-        if (lambda && !lambda->detail && unplaced)
+        if ((lambda && lambda->detail) || !is_directly_within(user, *name, outer))
+            continue;
+        if (unplaced || !lambda)
             return false;
-        unplaced = lambda && !lambda->detail ? lambda : unplaced;
+        unplaced = lambda;
     }
-    HP_EACH (index, user->types) {
+    HP_EACH (index, types) {
         const hp_unnamed_type *type = &declarations->unnamed_types.items[*index];
-        bool is_used = false;
-        HP_EACH (name, &user->lambdas) {
-            const hp_numbered *lambda = find_lambda(side, user->scope, *name);
-            is_used |= lambda && lambda->detail == type;
-        }
-        unused = is_used ? unused : type;
-        unused_count += !is_used;
+        if (!unplaced || is_placed_as(side, user, type))
+            continue;
+        if (unused)
+            return false;
+        unused = type;
     }
-    if (!unplaced || !unused || unused_count != 1)
+    if (!unused)
         return false;
     unplaced->detail = unused;
     unplaced->file = unused->file;
     unplaced->line = unused->line;
     return true;
+}
+
+static bool is_type_of_unit(const hp_unnamed_type *type, const hp_unit *unit) {
+    HP_EACH (own, &unit->declarations.unnamed_types)
+        if (own == type)
+            return true;
+    return false;
+}
+
+/* A lambda that is inlined everywhere appears only within the names of others. */
+static bool place_lambda(const build_side *side, const lambda_user *user) {
+    bool has_placed = place_within(side, user, NULL, user->types);
+    HP_EACH (name, &user->lambdas) {
+        const hp_numbered *outer = find_lambda(side, user->scope, *name);
+        const hp_unnamed_type *type = outer ? outer->detail : NULL;
+        if (type && user->lambdas.count > 1 && is_type_of_unit(type, user->unit))
+            has_placed |= place_within(side, user, *name, &type->scope_types);
+    }
+    return has_placed;
 }
 
 static hp_error *place_lambdas(hp_arena *arena, build_side *side) {
@@ -112,6 +159,8 @@ static hp_error *place_lambdas(hp_arena *arena, build_side *side) {
         has_placed = false;
         HP_EACH (user, &side->users)
             has_placed |= user->types && place_lambda(side, user);
+        HP_EACH (user, &side->inlined)
+            has_placed |= place_lambda(side, user);
     }
     return NULL;
 }
@@ -121,7 +170,7 @@ static hp_error *forget_unsure_places(hp_diff *diff, build_side *sides) {
     hp_strings groups = {0};
     for (build_side *side = sides; side < sides + 2; side++) {
         HP_EACH (user, &side->users) {
-            bool has_lines = side == sides || user->symbol->atom->unit->has_old_line_numbers;
+            bool has_lines = side == sides || user->unit->has_old_line_numbers;
             HP_EACH (name, &user->lambdas) {
                 const hp_numbered *lambda = find_lambda(side, user->scope, *name);
                 if (lambda && (!lambda->line || !has_lines))
@@ -169,9 +218,10 @@ static hp_error *match_once(hp_diff *diff, build_side *sides, size_t *matches) {
     hp_match_places(&diff->edits, &copies[0], &copies[1]);
     *matches = 0;
     for (size_t i = 0; i < 2; i++) {
-        for (size_t j = 0; j < copies[i].count; j++) {
-            sides[i].lambdas.items[j] = copies[i].items[j];
-            *matches += copies[i].items[j].match != NULL;
+        sides[i].lambdas.count = 0;
+        HP_EACH (copy, &copies[i]) {
+            HP_PUSH(diff->arena, &sides[i].lambdas, *copy);
+            *matches += copy->match != NULL;
         }
         HP_SORT(&sides[i].lambdas, hp_compare_texts);
     }

@@ -21,16 +21,18 @@ typedef struct {
     HP_VECTOR(hp_type_member) members;
 } hp_layout;
 
+/* Indices into the unit's `unnamed_types`. */
+typedef hp_addresses hp_type_indices;
+
 /* A lambda's closure, or another local type without a name. Symbols know it only by a number. */
 typedef struct {
     uint64_t offset; /* of its entry in the debug information */
     const char *file;
     uint64_t line;
     hp_layout layout;
+    uint64_t scope;              /* the offset of the entry that holds it */
+    hp_type_indices scope_types; /* those that the name of that scope mentions */
 } hp_unnamed_type;
-
-/* Indices into the unit's `unnamed_types`. */
-typedef hp_addresses hp_type_indices;
 
 typedef struct {
     const char *name, *file;
@@ -41,6 +43,7 @@ typedef struct {
     hp_return_kind returns;
     uint64_t entry;                /* its offset in the debug information */
     hp_type_indices unnamed_types; /* those that its symbol mentions */
+    const char *inlined_symbol; /* the mangled name of a C++ function without code of its own, or NULL */
 } hp_definition;
 
 typedef struct {
