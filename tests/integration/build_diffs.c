@@ -54,6 +54,12 @@ static const struct {
     {"new-member", "gcc -O2"},
     {"ownership", "gcc -O2"},
     {"enums", "gcc -O2"},
+    {"short", "gcc -Os"},
+    {"nested", "gcc -O2"},
+    {"protothread", "gcc -O0"},
+    {"counter-values", "gcc -O0"},
+    {"references", "g++ -O2"},
+    {"new-library", "gcc -O2 -fuse-ld=lld -Wl,--as-needed -lm"},
     {"next-symbol", "gcc -O2 -fPIC -shared"},
 };
 

@@ -27,8 +27,8 @@ static void ask_all(trial *run, const char *phase, bool is_patched) {
         uint64_t probe = next_random(&run->state) % RANDOM_PROBES;
         uint64_t argument = next_random(&run->state) % (is_patched ? 16 : 12);
         bool is_new = argument >= 12;
-        const char *question =
-            format("p%d %d", (int)probe, (int)(is_new ? FIRST_NEW_ARGUMENT + argument % 4 : argument));
+        const char *question = format("p%d %d", (int)probe,
+                                      (int)(is_new ? FIRST_NEW_ARGUMENT + argument % 4 : argument));
         const char *old = is_new ? "" : format("%s", tell(&run->old, "%s", question));
         const char *rebuilt = format("%s", tell(&run->rebuilt, "%s", question));
         const char *answer = tell(&run->subject, "%s", question);
@@ -59,7 +59,9 @@ TEST_ROWS(a_patched_random_program_answers_like_the_rebuilt_one, setting("SEEDS"
     unpack_text(random_program(&run.state, seed % 2));
     build_target(format("%s && %s", headers, command));
     shell(0, "cp -r new rebuilt && cd rebuilt && %s && %s", headers, command);
-    shell(0, ": seed %zu; hotpatch-build -q --source old --diff fix.diff --target %s -o fix.hp -- sh -c '%s'",
+    shell(0,
+          ": seed %zu; hotpatch-build -q --source old --diff fix.diff --target %s -o fix.hp -- sh "
+          "-c '%s'",
           seed, strstr(compiler, "-shared") ? "libpart.so" : "victim", command);
 
     start_daemon();

@@ -55,17 +55,17 @@ static bool are_of_one_family(const hp_atom *a, const hp_atom *b) {
     return length == hp_family_length(b->name) && strncmp(a->name, b->name, length) == 0;
 }
 
-/* A global table keeps its name when the patch replaces it. */
-static bool is_replaced_table(const hp_diff *diff, const hp_edge *edge) {
+/* A global keeps its name when the patch brings its own copy. */
+static bool is_left_behind(const hp_diff *diff, const hp_edge *edge) {
     const hp_atom *atom = edge->symbol->is_global ? hp_referent(diff, edge) : NULL;
-    return atom && atom->kind == HP_ATOM_DATA && atom->parted_from;
+    return atom && atom->parted_from;
 }
 
 static hp_error *compare_referents(comparison *both, const hp_edge *old, const hp_edge *new) {
     if ((old->symbol->is_global && new->symbol->is_global) || !old->atom || !new->atom)
         both->is_same &=
             new->addend == old->addend &&strcmp(old->symbol->name, new->symbol->name) == 0 &&
-            old->symbol->is_global == new->symbol->is_global && !is_replaced_table(both->diff, new);
+            old->symbol->is_global == new->symbol->is_global && !is_left_behind(both->diff, new);
     else if (old->within != new->within || old->atom->is_part != new->atom->is_part)
         both->is_same = false;
     else if (new->atom->is_part)
@@ -160,7 +160,11 @@ static hp_error *compare_with_twin(hp_diff *diff, hp_atom *new, bool *parts) {
                        hp_format(diff->arena,
                                  "%s shares its code with a function that does not change alike",
                                  hp_atom_label(diff->arena, new)));
-    return !*parts && is_data && new->is_changed ? hp_may_replace_table(diff, new, parts) : NULL;
+    if (*parts || !new->is_changed)
+        return NULL;
+    if (is_data)
+        return hp_may_replace_table(diff, new, parts);
+    return hp_is_too_short(diff, new) ? hp_may_replace_callers(diff, new, parts) : NULL;
 }
 
 static hp_error *compare_all(hp_diff *diff, bool *has_parted) {
@@ -197,6 +201,8 @@ hp_error *hp_find_changes(hp_diff *diff) {
         HP_TRY(compare_all(diff, &has_parted));
     }
     HP_EACH (atom, &diff->new_atoms) {
+        if (is_renumbered_type_name(*atom))
+            continue;
         if ((*atom)->kind == HP_ATOM_DATA)
             hp_judge_data(diff, *atom);
         else if ((*atom)->twin && joins_other_entries(diff, *atom))

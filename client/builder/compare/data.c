@@ -71,23 +71,15 @@ static hp_error *check_uses(hp_diff *diff, const hp_unit *unit, const hp_atom *t
     return NULL;
 }
 
-static bool is_listed(const hp_strings *names, const char *name) {
-    HP_EACH (listed, names)
-        if (strcmp(*listed, name) == 0)
-            return true;
-    return false;
-}
-
-/* All users of a global table must be among the compared units. */
-static hp_error *check_sharing(hp_diff *diff, const hp_atom *table, const char **obstacle) {
-    const hp_symbol *linked = hp_rebuild_find(diff->before, NULL, table->name);
-    if (!linked || linked->is_exported || table->symbols.count > 1 ||
-        table->symbols.items[0]->is_weak) {
+hp_error *hp_ask_for_users(hp_diff *diff, const hp_atom *global, const char **obstacle) {
+    const hp_symbol *linked = hp_rebuild_find(diff->before, NULL, global->name);
+    if (!linked || linked->is_exported || global->symbols.count > 1 ||
+        global->symbols.items[0]->is_weak) {
         *obstacle = "other modules or files may use it";
-    } else if (is_listed(&diff->needs.opaque_tables, table->name)) {
+    } else if (strings_have(&diff->needs.opaque_globals, global->name)) {
         *obstacle = "code that is not compiled from C or C++ uses it";
-    } else if (!is_listed(&diff->needs.shared_tables, table->name)) {
-        APPEND(diff->arena, &diff->needs.shared_tables, table->name);
+    } else if (!strings_have(&diff->needs.shared_globals, global->name)) {
+        APPEND(diff->arena, &diff->needs.shared_globals, global->name);
         diff->must_repeat = true;
     }
     return NULL;
@@ -105,7 +97,7 @@ hp_error *hp_may_replace_table(hp_diff *diff, hp_atom *new, bool *may) {
     if (!layout)
         return NULL;
     if (hp_atom_is_global(old) || hp_atom_is_global(new))
-        HP_TRY(check_sharing(diff, new, &obstacle));
+        HP_TRY(hp_ask_for_users(diff, new, &obstacle));
     HP_EACH (pair, &diff->pairs) {
         HP_TRY(check_uses(diff, &(*pair)->before, new, layout->members.items[0].type, &obstacle));
         HP_TRY(check_uses(diff, &(*pair)->after, new, layout->members.items[0].type, &obstacle));

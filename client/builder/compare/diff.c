@@ -64,6 +64,8 @@ hp_error *hp_compare_builds(hp_diff *diff) {
     HP_EACH (pair, &diff->pairs)
         HP_TRY(prepare(diff, *pair));
     HP_TRY(hp_match_lambdas(diff));
+    if (diff->must_repeat)
+        return NULL;
     HP_TRY(hp_match_atoms(diff));
     HP_TRY(hp_check_dropped_stores(diff));
     HP_TRY(hp_find_hooks(diff));

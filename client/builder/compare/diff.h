@@ -33,8 +33,9 @@ typedef struct {
 /* What a comparison has found that it lacks. The caller provides it, and compares again. */
 typedef struct {
     HP_VECTOR(hp_kept_static) kept_statics; /* to be compiled with __attribute__((used)) */
-    hp_strings shared_tables;               /* global constants; add every unit that uses one */
-    hp_strings opaque_tables; /* from the caller: those with a user that cannot be compared */
+    hp_strings true_lines;                  /* units to be compiled without the old line numbers */
+    hp_strings shared_globals;              /* globals; add every unit that uses one */
+    hp_strings opaque_globals; /* from the caller: those with a user that cannot be compared */
 } hp_diff_needs;
 
 /* HOTPATCH_ON_LOAD or HOTPATCH_ON_UNLOAD in the diff. */
@@ -106,6 +107,13 @@ hp_error *hp_advise_shadow_field(hp_diff *diff, const char *record, const hp_str
  * can bring a new one. */
 bool hp_may_keep_old_value(const hp_diff *diff, const hp_atom *new);
 hp_error *hp_may_replace_table(hp_diff *diff, hp_atom *new, bool *may);
+/* A global can be left behind only if all its users are compared. Sets `obstacle` if they cannot
+ * be. */
+hp_error *hp_ask_for_users(hp_diff *diff, const hp_atom *global, const char **obstacle);
+/* Whether the running function has no room for a jump, and no padding near it. */
+bool hp_is_too_short(const hp_diff *diff, const hp_atom *function);
+/* Adds a refusal if they may not be replaced in its stead. */
+hp_error *hp_may_replace_callers(hp_diff *diff, const hp_atom *function, bool *may);
 void hp_judge_data(hp_diff *diff, const hp_atom *new);
 /* NULL if debug information does not describe the variable. */
 const hp_layout *hp_variable_layout(hp_arena *arena, const hp_atom *variable);

@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     HP_VECTOR(lambda_user) users;
     HP_VECTOR(lambda_user) inlined; /* functions without a symbol, which only help to find places */
+    const hp_edits *edits;          /* for the second build only */
     hp_numbered_list lambdas; /* each name begins with its scope; `detail` is its hp_unnamed_type */
 } build_side;
 
@@ -131,6 +132,10 @@ static bool place_within(const build_side *side, const lambda_user *user, const 
     unplaced->detail = unused;
     unplaced->file = unused->file;
     unplaced->line = unused->line;
+    if (side->edits && !user->unit->has_old_line_numbers) {
+        unplaced->true_line = unused->line;
+        unplaced->line = hp_old_line(side->edits, unused->file, unused->line);
+    }
     return true;
 }
 
@@ -170,7 +175,7 @@ static hp_error *forget_unsure_places(hp_diff *diff, build_side *sides) {
     hp_strings groups = {0};
     for (build_side *side = sides; side < sides + 2; side++) {
         HP_EACH (user, &side->users) {
-            bool has_lines = side == sides || user->unit->has_old_line_numbers;
+            bool has_lines = side == sides || user->unit->text_path;
             HP_EACH (name, &user->lambdas) {
                 const hp_numbered *lambda = find_lambda(side, user->scope, *name);
                 if (lambda && (!lambda->line || !has_lines))
@@ -211,7 +216,7 @@ static hp_error *match_once(hp_diff *diff, build_side *sides, size_t *matches) {
             hp_numbered copy = *lambda;
             copy.group = hp_lambda_group(diff->arena, lambda->name, old_number_of, &within);
             copy.match = NULL;
-            copy.is_ambiguous = false;
+            copy.is_ambiguous = copy.rests_on_order = false;
             HP_PUSH(diff->arena, &copies[i], copy);
         }
     }
@@ -247,6 +252,21 @@ static hp_error *match_sides(hp_diff *diff, build_side *sides) {
 
 static const char *unscoped(const hp_numbered *lambda) {
     return strchr(lambda->name, ' ') + 1;
+}
+
+/* clang does not number lambdas in the order of the source, so there only true lines can decide. */
+static hp_error *ask_for_true_lines(hp_diff *diff, const build_side *side) {
+    HP_EACH (user, &side->users) {
+        HP_EACH (name, &user->lambdas) {
+            const hp_numbered *lambda = find_lambda(side, user->scope, *name);
+            if (!lambda || !lambda->rests_on_order || !user->unit->is_from_clang ||
+                !user->unit->has_old_line_numbers)
+                continue;
+            HP_TRY(strings_add_once(diff->arena, &diff->needs.true_lines, user->unit->source));
+            diff->must_repeat = true;
+        }
+    }
+    return NULL;
 }
 
 static void refuse_ambiguous(hp_diff *diff, const build_side *old) {
@@ -311,7 +331,7 @@ static hp_error *rename_user(hp_diff *diff, const build_side *sides, const old_s
 
 hp_error *hp_match_lambdas(hp_diff *diff) {
     hp_arena *arena = diff->arena;
-    build_side sides[2] = {0};
+    build_side sides[2] = {[1].edits = &diff->edits};
     old_symbols known = {0};
     for (size_t i = 0; i < diff->pairs.count; i++) {
         HP_TRY(list_users(arena, &diff->pairs.items[i]->before, i + 1, &sides[0]));
@@ -321,6 +341,7 @@ hp_error *hp_match_lambdas(hp_diff *diff) {
     HP_TRY(place_lambdas(arena, &sides[1]));
     HP_TRY(forget_unsure_places(diff, sides));
     HP_TRY(match_sides(diff, sides));
+    HP_TRY(ask_for_true_lines(diff, &sides[1]));
     refuse_ambiguous(diff, &sides[0]);
     HP_EACH (user, &sides[0].users)
         HP_PUSH(arena, &known,

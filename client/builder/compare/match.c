@@ -3,8 +3,15 @@
 
 #include <string.h>
 
+/* gcc calls a nested function NAME.NUMBER. Unlike a clone, it may be a stored callback. */
+static bool is_nested_function(const hp_atom *atom) {
+    size_t length = hp_family_length(atom->name);
+    return atom->kind == HP_ATOM_CODE && !atom->unit->is_from_clang && atom->name[length] &&
+           (size_t)hp_unnumbered(atom->name, '.') == length;
+}
+
 bool hp_is_clone(const hp_atom *atom) {
-    return atom->kind == HP_ATOM_CODE && !hp_atom_is_global(atom) &&
+    return atom->kind == HP_ATOM_CODE && !hp_atom_is_global(atom) && !is_nested_function(atom) &&
            atom->name[hp_family_length(atom->name)];
 }
 
@@ -27,6 +34,9 @@ static const char *key_of(hp_arena *arena, const hp_atom *atom) {
         return name;
     if (has_prefix(name, "_GLOBAL__sub_I_"))
         return "the initialiser";
+    const hp_definition *function = atom->section->function;
+    if (is_nested_function(atom) && function && function->parent)
+        return hp_format(arena, "%s within %s", function->name, function->parent);
     if (hp_is_clone(atom))
         return hp_format(arena, "%.*s clone", (int)hp_family_length(name), name);
     if (has_prefix(name, "_ZZ") || has_prefix(name, "_ZGVZ"))
@@ -162,7 +172,9 @@ static void match_namesakes(hp_diff *diff, const hp_atom_index *old, const hp_at
     HP_EACH (one, new)
         one->atom->parted_from = old->count ? old->items[0].atom : NULL;
     HP_EACH (one, old)
-        if (one->atom->is_running && hp_atom_is_writable(one->atom))
+        if (one->atom->is_running &&
+            (hp_atom_is_writable(one->atom) ||
+             (is_nested_function(one->atom) && hp_atom_is_pointed_to(one->atom))))
             hp_add_refusal(diff,
                            hp_format(diff->arena,
                                      "%s has %zu statics called %s, and then %zu%s, so none can be "

@@ -65,14 +65,19 @@ static hp_error *is_dropped_from(lazy_source *other, const hp_atom *variable, hp
 }
 
 static hp_error *keep_stores(hp_diff *diff, const hp_atom *old, hp_variable_name name) {
-    HP_EACH (kept, &diff->needs.kept_statics) {
-        if (strcmp(kept->unit, old->unit->source) != 0 || !are_same_names(kept->variable, name))
-            continue;
-        hp_add_refusal(diff, hp_format(diff->arena,
-                                       "the diff removes the last reader of %s, so the compiler "
-                                       "drops its stores, and after a "
-                                       "revert it would be out of date; declare it volatile",
-                                       hp_atom_label(diff->arena, old)));
+    /* clang splits a static into its members, and would not do that to one that is marked as used.
+     */
+    bool is_in_vain = old->unit->is_from_clang && old->name[hp_unnumbered(old->name, '.')];
+    HP_EACH (kept, &diff->needs.kept_statics)
+        is_in_vain |=
+            strcmp(kept->unit, old->unit->source) == 0 && are_same_names(kept->variable, name);
+    if (is_in_vain) {
+        hp_add_refusal(diff,
+                       hp_format(diff->arena,
+                                 "the diff removes the last reader of %s, so the compiler drops "
+                                 "its stores, and after a "
+                                 "revert it would be out of date; leave a read of it in the code",
+                                 hp_atom_label(diff->arena, old)));
         return NULL;
     }
     HP_PUSH(diff->arena, &diff->needs.kept_statics, (hp_kept_static){old->unit->source, name});

@@ -4,6 +4,7 @@
 #include "client/builder/support/files.h"
 #include "client/builder/workspace/compiler.h"
 #include "client/builder/workspace/headers.h"
+#include "client/builder/workspace/libraries.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,14 +53,10 @@ static hp_error *join(const builder *run, const hp_strings *objects, const char 
     return file_read(run->arena, scratch_path(run, output), joined);
 }
 
-/* Asks the system's dynamic linker, which runs none of the target's code for this. */
 static hp_error *find_libraries(const builder *run, hp_module_files *files) {
     hp_arena *arena = run->arena;
-    job lister = {.log = scratch_path(run, "log")};
     hp_buffer list = {0};
-    APPEND(arena, &lister.arguments, "ldd", "--", run->target_path);
-    HP_TRY(job_run(&lister));
-    HP_TRY(file_read(arena, lister.log, &list));
+    HP_TRY(libraries_list(run, &list));
     for (char *rest = NULL, *line = strtok_r((char *)list.bytes, "\n", &rest); line;
          line = strtok_r(NULL, "\n", &rest)) {
         const char *arrow = strstr(line, " => ");

@@ -73,16 +73,22 @@ static hp_error *renumber(const changes *all, recompilations *list) {
     return NULL;
 }
 
-static hp_error *preprocess_probe(const workspace *space, const compilation *unit, hp_arena *arena,
+static hp_error *preprocess_probe(const workspace *space, const recompilation *one, hp_arena *arena,
                                   hp_source *probe) {
     const char *path = scratch_path(space->run, "probe.i");
     job compiler;
-    HP_TRY(compilation_preprocess(arena, unit, path, &compiler));
-    APPEND(arena, &compiler.arguments, "-D__COUNTER__=" HP_COUNTER_PROBE);
-    place_job(space, unit, 0, &compiler);
+    HP_TRY(compilation_preprocess(arena, one->unit, path, &compiler));
+    APPEND(arena, &compiler.arguments, "-D__COUNTER__=" HP_COUNTER_PROBE,
+           "-D__LINE__=" HP_LINE_PROBE);
+    place_job(space, one->unit, 0, &compiler);
     HP_TRY(job_run(&compiler));
-    HP_TRY(job_check(&compiler, "looking for names that are made from __COUNTER__"));
-    return hp_source_read(arena, path, probe);
+    if (!compiler.code)
+        return hp_source_read(arena, path, probe);
+    return strings_add_once(space->run->arena, &space->run->summary.warnings,
+                            hp_format(space->run->arena,
+                                      "%s does not preprocess with a fixed __COUNTER__ and "
+                                      "__LINE__, so names that are made from them are not checked",
+                                      one->result->source));
 }
 
 static hp_error *replace_text(hp_arena *arena, recompilation *one, const hp_buffer *text) {
@@ -92,19 +98,17 @@ static hp_error *replace_text(hp_arena *arena, recompilation *one, const hp_buff
 
 static hp_error *keep_counted_names(const changes *all, const hp_diff *diff, recompilation *one) {
     HP_SCRATCH(scratch);
-    hp_source old;
-    hp_source new;
-    hp_source probe;
+    hp_counted_unit unit = {&diff->edits, .has_old_line_numbers = one->fallback != NULL};
     hp_buffer renamed = {.arena = &scratch};
-    if (!one->predecessor->text_path)
+    if (!one->predecessor->text_path || one->result->is_unchanged)
         return NULL;
-    HP_TRY(hp_source_read(&scratch, one->predecessor->text_path, &old));
-    HP_TRY(hp_source_read(&scratch, one->text, &new));
-    if (!hp_may_renumber_names(&old, &new))
+    HP_TRY(preprocess_probe(all->space, one, &scratch, &unit.probe));
+    if (!unit.probe.text || !strstr(unit.probe.text, HP_PROBE_STEM))
         return NULL;
-    HP_TRY(preprocess_probe(all->space, one->unit, &scratch, &probe));
-    HP_TRY(
-        hp_keep_counted_names(one->fallback ? &diff->edits : NULL, &old, &new, &probe, &renamed));
+    HP_TRY(hp_source_read(&scratch, one->predecessor->text_path, &unit.old));
+    HP_TRY(hp_source_read(&scratch, one->text, &unit.new));
+    HP_TRY(hp_check_counted_values(&unit));
+    HP_TRY(hp_keep_counted_names(&unit, &renamed));
     return renamed.size ? replace_text(diff->arena, one, &renamed) : NULL;
 }
 
@@ -249,10 +253,13 @@ static hp_error *list_pair(const changes *all, const changed_unit *unit, hp_diff
     if (unit->after) {
         const char *stem = hp_format(arena, "%s/%s", all->after.directory, unit->after->key);
         pair->after.is_unchanged = records_link_unit(&all->before, unit->after);
-        HP_PUSH(arena, list,
-                (recompilation){unit->after, hp_format(arena, "%s.numbered.i", stem),
-                                .fallback = hp_format(arena, "%s.i", stem), .result = &pair->after,
-                                .predecessor = &pair->before});
+        recompilation one = {unit->after, hp_format(arena, "%s.i", stem), .result = &pair->after,
+                             .predecessor = &pair->before};
+        if (!strings_have(&diff->needs.true_lines, unit->name)) {
+            one.fallback = one.text;
+            one.text = hp_format(arena, "%s.numbered.i", stem);
+        }
+        HP_PUSH(arena, list, one);
     }
     return NULL;
 }

@@ -2,6 +2,8 @@
  * again from the start, which is cheap because the objects are cached. */
 #include "client/builder/from_diff/changes.h"
 
+#include "client/builder/workspace/libraries.h"
+
 #include <string.h>
 
 static hp_error *uses_name(const changes *all, const compilation *unit, const char *name,
@@ -38,20 +40,20 @@ static bool is_used_by_foreign_code(const changes *all, const char *name) {
     return false;
 }
 
-/* A global table can be replaced only along with every function that reads it. */
-static hp_error *add_users_of_table(changes *all, const char *table, hp_diff_needs *needs) {
+/* The patch can bring its own copy of a global only along with every function that uses it. */
+static hp_error *add_users(changes *all, const char *name, hp_diff_needs *needs) {
     hp_arena *arena = all->space->run->arena;
-    bool is_opaque = is_used_by_foreign_code(all, table);
+    bool is_opaque = is_used_by_foreign_code(all, name);
     HP_EACH (unit, &all->after.units) {
         bool uses = false;
         if (records_link_unit(&all->after, unit) && !is_compared(all, unit))
-            HP_TRY(uses_name(all, unit, table, &uses));
+            HP_TRY(uses_name(all, unit, name, &uses));
         const compilation *old = uses && !*unit->obstacle ? predecessor_of(all, unit) : NULL;
         is_opaque |= uses && !old;
         if (old)
             HP_PUSH(arena, &all->units, (changed_unit){unit_name(all->space, unit), old, unit});
     }
-    return is_opaque ? strings_add_once(arena, &needs->opaque_tables, table) : NULL;
+    return is_opaque ? strings_add_once(arena, &needs->opaque_globals, name) : NULL;
 }
 
 hp_error *changes_compare(changes *all, hp_diff *diff) {
@@ -62,9 +64,9 @@ hp_error *changes_compare(changes *all, hp_diff *diff) {
         HP_TRY(changes_recompile(all, diff));
         HP_TRY(hp_compare_builds(diff));
         if (!diff->must_repeat)
-            return NULL;
+            return libraries_check_new(all->space->run, diff);
         fresh.needs = diff->needs;
-        for (; served < fresh.needs.shared_tables.count; served++)
-            HP_TRY(add_users_of_table(all, fresh.needs.shared_tables.items[served], &fresh.needs));
+        for (; served < fresh.needs.shared_globals.count; served++)
+            HP_TRY(add_users(all, fresh.needs.shared_globals.items[served], &fresh.needs));
     }
 }

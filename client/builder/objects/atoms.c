@@ -145,8 +145,8 @@ static bool is_table_of_labels(const hp_atom *atom) {
 }
 
 static bool is_compilers_own(const hp_atom *atom) {
-    static const char *const constants[] = {"CSWTCH.", "C.", "__func__.", "__FUNCTION__.",
-                                            "__PRETTY_FUNCTION__."};
+    static const char *const constants[] = {"CSWTCH.",   "reltable.",     "C.",
+                                            "__func__.", "__FUNCTION__.", "__PRETTY_FUNCTION__."};
     if (!*atom->name || atom->kind == HP_ATOM_FRAME || has_prefix(atom->name, "GCC_except_table"))
         return true;
     if (hp_atom_is_global(atom))

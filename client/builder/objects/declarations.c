@@ -168,7 +168,8 @@ static hp_error *note_in_tree(const reader *from, Dwarf_Die *die, Dwarf_Die *par
     if (!hp_is_unnamed_type(die, parent))
         return NULL;
     hp_unnamed_type type = {dwarf_dieoffset(die), file_of(from->arena, die),
-                            hp_die_number(die, DW_AT_decl_line), .layout.size = size_of(die), .scope = dwarf_dieoffset(parent)};
+                            hp_die_number(die, DW_AT_decl_line), .layout.size = size_of(die),
+                            .scope = dwarf_dieoffset(parent)};
     type.layout.name =
         hp_format(from->arena, "the lambda or unnamed type at %s:%" PRIu64, type.file, type.line);
     HP_TRY(add_members(from->arena, die, "", 0, 0, &type.layout));
@@ -242,18 +243,22 @@ static hp_error *add_function(const reader *from, Dwarf_Die *die, scope *inner) 
     Dwarf_Addr end = 0;
     if (!name || dwarf_hasattr(die, DW_AT_declaration))
         return NULL;
+    const char *parent = is_inlined ? NULL : inner->function;
     inner->function = hp_format(from->arena, "%s", name);
     if (!is_inlined) {
         inner->prefix = hp_format(from->arena, "%s%s::", inner->prefix, name);
         inner->section =
             dwarf_ranges(die, 0, &base, &start, &end) > 0 ? section_at(from, &start) : 0;
     }
-    const char *symbol = from->tree && !is_inlined && !inner->section ? hp_die_string(die, DW_AT_linkage_name) : NULL;
+    const char *symbol = from->tree && !is_inlined && !inner->section
+                             ? hp_die_string(die, DW_AT_linkage_name)
+                             : NULL;
     HP_PUSH(from->arena, &from->found->functions,
-            (hp_definition){inner->function, file_of(from->arena, die),
-                            hp_die_number(die, DW_AT_decl_line), inner->section, is_inlined,
-                            is_inlined ? "" : signature_of(from->arena, die),
-                            hp_die_return_kind(die), .entry = dwarf_dieoffset(die), .inlined_symbol = symbol ? hp_format(from->arena, "%s", symbol) : NULL});
+            (hp_definition){
+                inner->function, file_of(from->arena, die), hp_die_number(die, DW_AT_decl_line),
+                inner->section, is_inlined, is_inlined ? "" : signature_of(from->arena, die),
+                hp_die_return_kind(die), parent, .entry = dwarf_dieoffset(die),
+                .inlined_symbol = symbol ? hp_format(from->arena, "%s", symbol) : NULL});
     return NULL;
 }
 
@@ -316,7 +321,8 @@ static hp_error *find_unnamed_types(const reader *from, const hp_die_tree *tree)
             HP_TRY(hp_find_unnamed_types(from->arena, tree, from->found, function->entry,
                                          &function->unnamed_types));
     HP_EACH (type, &from->found->unnamed_types)
-        HP_TRY(hp_find_unnamed_types(from->arena, tree, from->found, type->scope, &type->scope_types));
+        HP_TRY(
+            hp_find_unnamed_types(from->arena, tree, from->found, type->scope, &type->scope_types));
     HP_EACH (local, &from->found->static_locals)
         HP_TRY(hp_find_unnamed_types(from->arena, tree, from->found, local->entry,
                                      &local->unnamed_types));

@@ -41,9 +41,11 @@ typedef struct {
     bool is_inlined;
     const char *signature;
     hp_return_kind returns;
+    const char *parent;            /* the function around a nested one, or NULL */
     uint64_t entry;                /* its offset in the debug information */
     hp_type_indices unnamed_types; /* those that its symbol mentions */
-    const char *inlined_symbol; /* the mangled name of a C++ function without code of its own, or NULL */
+    const char
+        *inlined_symbol; /* the mangled name of a C++ function without code of its own, or NULL */
 } hp_definition;
 
 typedef struct {

@@ -8,14 +8,14 @@
 
 typedef struct {
     hp_arena *arena;
-    hp_strings patterns; /* names that hold HP_COUNTER_PROBE */
+    hp_strings patterns; /* names that hold HP_PROBE_STEM */
     hp_strings written;  /* names that fit a pattern, but that the author wrote out; sorted */
     hp_numbered_list old, new;
 } counted_names;
 
 static bool fits(const char *name, const char *pattern) {
     while (*pattern) {
-        if (has_prefix(pattern, HP_COUNTER_PROBE) && isdigit((unsigned char)*name)) {
+        if (has_prefix(pattern, HP_PROBE_STEM) && isdigit((unsigned char)*name)) {
             pattern += strlen(HP_COUNTER_PROBE);
             name += strspn(name, "0123456789");
         } else if (*name++ != *pattern++) {
@@ -57,12 +57,14 @@ static hp_error *list_names(counted_names *names, const hp_source *source, hp_nu
     return NULL;
 }
 
-static hp_error *find_patterns(counted_names *names, const hp_source *probe) {
+static hp_error *find_patterns(counted_names *names, const hp_counted_unit *unit) {
+    const hp_source *probe = &unit->probe;
+    const char *mark = unit->has_old_line_numbers ? HP_COUNTER_PROBE : HP_PROBE_STEM;
     for (size_t i = 0; i < probe->tokens.count; i++)
-        if (hp_token_is_word(probe, i) && strstr(hp_word(probe, i), HP_COUNTER_PROBE))
+        if (hp_token_is_word(probe, i) && strstr(hp_word(probe, i), mark))
             HP_TRY(strings_add_once(names->arena, &names->patterns, hp_word(probe, i)));
     HP_EACH (token, &probe->tokens)
-        if (!strstr(token->text, HP_COUNTER_PROBE) && pattern_of(names, token->text))
+        if (!strstr(token->text, HP_PROBE_STEM) && pattern_of(names, token->text))
             HP_TRY(strings_add_once(names->arena, &names->written, token->text));
     HP_SORT(&names->written, hp_compare_texts);
     return NULL;
@@ -118,51 +120,26 @@ static bool may_be_symbol(const hp_source *source, const char *name) {
     return false;
 }
 
-static size_t next_name_with_digit(const hp_source *source, size_t index) {
-    while (index < source->tokens.count &&
-           !(hp_token_is_word(source, index) && strpbrk(hp_word(source, index), "0123456789")))
-        index++;
-    return index;
-}
-
-bool hp_may_renumber_names(const hp_source *old, const hp_source *new) {
-    for (size_t i = 0, j = 0;; i++, j++) {
-        i = next_name_with_digit(old, i);
-        j = next_name_with_digit(new, j);
-        if (i == old->tokens.count || j == new->tokens.count)
-            return i < old->tokens.count || j < new->tokens.count;
-        if (strcmp(hp_word(old, i), hp_word(new, j)) != 0 ||
-            old->tokens.items[i].line != new->tokens.items[j].line)
-            return true;
-    }
-}
-
-static void forget_places(hp_numbered_list *list) {
-    HP_EACH (one, list)
-        one->line = 0;
-}
-
-hp_error *hp_keep_counted_names(const hp_edits *edits, const hp_source *old, const hp_source *new,
-                                const hp_source *probe, hp_buffer *renamed) {
+hp_error *hp_keep_counted_names(const hp_counted_unit *unit, hp_buffer *renamed) {
     HP_SCRATCH(scratch);
     counted_names names = {.arena = &scratch};
     name_changes changes = {0};
-    HP_TRY(find_patterns(&names, probe));
-    HP_TRY(list_names(&names, old, &names.old));
-    HP_TRY(list_names(&names, new, &names.new));
-    if (!edits) {
-        forget_places(&names.old);
-        forget_places(&names.new);
-    }
-    hp_match_places(edits ? edits : &(hp_edits){0}, &names.old, &names.new);
+    HP_TRY(find_patterns(&names, unit));
+    HP_TRY(list_names(&names, &unit->old, &names.old));
+    HP_TRY(list_names(&names, &unit->new, &names.new));
+    HP_EACH (one, &names.new)
+        if (!unit->has_old_line_numbers)
+            one->line = hp_old_line(unit->edits, one->file, one->line);
+    hp_match_places(unit->edits, &names.old, &names.new);
     HP_EACH (one, &names.old)
-        if (one->is_ambiguous && may_be_symbol(old, one->name))
-            return hp_refuse("%s at %s:%zu is named by __COUNTER__, and the diff changes how many "
-                             "such names there are in that place, so it cannot be told from the "
-                             "others; put an unchanged line between the old and the new ones",
-                             one->name, one->file, (size_t)one->line);
+        if (one->is_ambiguous && may_be_symbol(&unit->old, one->name))
+            return hp_refuse(
+                "%s at %s:%zu is named by __COUNTER__ or __LINE__, and the diff changes how many "
+                "such names there are in that place, so it cannot be told from the "
+                "others; put an unchanged line between the old and the new ones",
+                one->name, one->file, (size_t)one->line);
     HP_TRY(list_changes(&names, &changes));
     if (changes.count)
-        write_renamed(new, &changes, renamed);
+        write_renamed(&unit->new, &changes, renamed);
     return hp_arena_check(&scratch);
 }

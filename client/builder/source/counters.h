@@ -1,18 +1,26 @@
-/* A macro that makes names from __COUNTER__ gives other names to all its later uses when a diff
- * adds one. Restoring the old names in the preprocessed text lets everything else match by name. */
+/* A diff that adds a use of __COUNTER__ changes all later ones, and a diff that adds a line may
+ * change __LINE__. Names that macros make from them are restored in the preprocessed text, so that
+ * everything else can match by name. Numbers that the process may have stored must stay. */
 #pragma once
 
 #include "client/builder/source/lines.h"
 #include "client/builder/source/tokens.h"
 
-/* What __COUNTER__ is defined as in a probe. */
-#define HP_COUNTER_PROBE "918273645"
+/* What __COUNTER__ and __LINE__ are defined as in a probe. */
+#define HP_PROBE_STEM "91827364"
+#define HP_COUNTER_PROBE HP_PROBE_STEM "5"
+#define HP_LINE_PROBE HP_PROBE_STEM "6"
 
-/* A quick test. False if both texts have the same names with digits, on the same lines. */
-bool hp_may_renumber_names(const hp_source *old, const hp_source *new);
-/* `edits` is NULL if the new text lacks the old line numbers; names are then matched in order.
- * `probe` is the new source, preprocessed with that definition. `renamed` gets the new text with
- * the old names, and stays empty if it has those already. Refuses if the names cannot be matched.
- */
-hp_error *hp_keep_counted_names(const hp_edits *edits, const hp_source *old, const hp_source *new,
-                                const hp_source *probe, hp_buffer *renamed);
+typedef struct {
+    const hp_edits *edits;
+    bool has_old_line_numbers; /* `new` has them */
+    hp_source old, new;
+    hp_source probe; /* the new source under its old line numbers, with those definitions */
+} hp_counted_unit;
+
+/* `renamed` gets the new text with the old names, and stays empty if it has those already. Refuses
+ * if the names cannot be matched. */
+hp_error *hp_keep_counted_names(const hp_counted_unit *unit, hp_buffer *renamed);
+/* Refuses if a value of __COUNTER__ changes on an unchanged line, or if a function that numbers its
+ * case labels by either macro gets other labels. */
+hp_error *hp_check_counted_values(const hp_counted_unit *unit);

@@ -20,6 +20,18 @@ bool hp_line_is_added(const hp_edits *edits, const char *file, uint64_t line) {
     return false;
 }
 
+uint64_t hp_old_line(const hp_edits *edits, const char *file, uint64_t true_line) {
+    uint64_t line = true_line;
+    HP_EACH (hunk, &edits->hunks) {
+        if (strcmp(hunk->file, file) != 0)
+            continue;
+        if (line < hunk->first + hunk->added)
+            break;
+        line = line + hunk->removed - hunk->added;
+    }
+    return line;
+}
+
 static int compare_lines(const hp_numbered *a, const hp_numbered *b) {
     int order = strcmp(a->group, b->group);
     order = order ? order : strcmp(a->file, b->file);
@@ -30,6 +42,7 @@ static int compare_places(const void *left, const void *right) {
     const hp_numbered *a = left;
     const hp_numbered *b = right;
     int order = compare_lines(a, b);
+    order = order ? order : hp_compare(a->true_line, b->true_line);
     order = order ? order : hp_compare(a->number, b->number);
     return order ? order : strcmp(a->name, b->name);
 }
@@ -76,8 +89,11 @@ static size_t match_unchanged_line(const hp_edits *edits, const hp_numbered_list
                                    const hp_numbered_list *all_new, const hp_numbered *first) {
     hp_numbered_list old = on_lines(all_old, first, hp_span(first->line, 1));
     hp_numbered_list new = on_lines(all_new, first, hp_span(first->line, 1));
-    if (new.count > old.count && hp_line_is_added(edits, first->file, first->line))
+    if (new.count > old.count && hp_line_is_added(edits, first->file, first->line)) {
         new = (hp_numbered_list){new.items + new.count - old.count, old.count, 0};
+        HP_EACH (one, &new)
+            one->rests_on_order = !one->true_line;
+    }
     match_in_order(&old, &new);
     return old.count;
 }

@@ -13,8 +13,11 @@ struct hp_numbered {
     uint64_t number;    /* gives the order within a line */
     const void *detail; /* the caller's */
 
+    uint64_t true_line; /* if known; it tells an added line from an old one of the same number */
+
     const hp_numbered *match;
-    bool is_ambiguous; /* an old one that has several candidates */
+    bool rests_on_order; /* it shares its number with an added line, so only `number` decided */
+    bool is_ambiguous;   /* an old one that has several candidates */
 };
 
 typedef HP_VECTOR(hp_numbered) hp_numbered_list;
@@ -23,6 +26,8 @@ typedef HP_VECTOR(hp_numbered) hp_numbered_list;
  * that line. Those that a hunk removes match those that it adds, if their counts agree. */
 void hp_match_places(const hp_edits *edits, hp_numbered_list *old, hp_numbered_list *new);
 
+/* The old numbering of a line of the new source. */
+uint64_t hp_old_line(const hp_edits *edits, const char *file, uint64_t true_line);
 bool hp_line_is_removed(const hp_edits *edits, const char *file, uint64_t line);
 /* Whether an added line has this number. An unchanged one may have it too. */
 bool hp_line_is_added(const hp_edits *edits, const char *file, uint64_t line);

@@ -3,6 +3,7 @@
 #include "base/range.h"
 
 #include <ctype.h>
+#include <string.h>
 
 #define ASSIGNMENTS "= += -= *= /= %= &= |= ^= <<= >>= ++ --"
 
@@ -118,19 +119,55 @@ static bool is_write(const hp_source *source, size_t index) {
            is_destination;
 }
 
-bool hp_may_be_written(const hp_source *source, hp_variable_name variable) {
-    for (size_t i = 1; i < source->tokens.count; i++)
-        if (is_mention(source, i, variable) && hp_function_around(source, i) &&
-            is_write(source, i) && !is_declaration(source, i))
-            return true;
-    return false;
-}
-
 static bool is_unevaluated(const hp_source *source, size_t index) {
     while (hp_token_is(source, index - 1, "*") && index > 1)
         index--;
     for (; index; index = token_at(source, index)->enclosing)
         if (hp_token_is(source, index - 1, "sizeof typeof __typeof __typeof__ decltype"))
+            return true;
+    return false;
+}
+
+/* Whether the source defines a function of this name with a reference that is not const. */
+static bool takes_reference(const hp_source *source, const char *name) {
+    HP_EACH (function, &source->functions) {
+        bool is_const = false;
+        for (size_t i = function->head; strcmp(function->name, name) == 0 && i < function->open;
+             i++) {
+            is_const =
+                hp_token_is(source, i, "const") || (is_const && !hp_token_is(source, i, ", ("));
+            if (hp_token_is(source, i, "& &&") && !is_const)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Whether other code gets access to it: an array decays, or C++ binds a reference or calls a
+ * method. */
+static bool is_handed_out(const hp_source *source, size_t index, bool is_array) {
+    selection use = selection_at(source, index);
+    size_t open = token_at(source, use.before + 1)->enclosing;
+    bool is_argument = hp_token_is(source, open, "(") && hp_token_is(source, use.after, ", )");
+    bool is_bound =
+        hp_token_is(source, use.before, "= :") && hp_token_is(source, use.before - 2, "& &&");
+    return (is_array && !use.subscripts && !is_unevaluated(source, index)) || is_bound ||
+           (use.member && hp_token_is(source, use.after, "(")) ||
+           (is_argument && takes_reference(source, hp_word(source, open - 1)));
+}
+
+bool hp_may_be_written(const hp_source *source, hp_variable_name variable) {
+    size_t declaration = hp_find_static(source, variable);
+    bool is_array = hp_token_is(source, declaration + 1, "[");
+    if (is_declared_with(source, declaration, "constexpr") ||
+        hp_token_is(source, declaration - 1, "const") ||
+        (hp_token_is(source, declaration - 2, "const") &&
+         !hp_token_is(source, declaration - 1, "*")))
+        return false;
+    for (size_t i = 1; i < source->tokens.count; i++)
+        if (is_mention(source, i, variable) && hp_function_around(source, i) &&
+            (is_write(source, i) || is_handed_out(source, i, is_array)) &&
+            !is_declaration(source, i))
             return true;
     return false;
 }

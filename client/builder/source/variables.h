@@ -11,7 +11,7 @@ typedef struct {
 
 /* The index of the name in its declaration as a static, or 0 if there is none. */
 size_t hp_find_static(const hp_source *source, hp_variable_name variable);
-/* Whether any code may store to it. */
+/* Whether any code may store to it. It must be declared as a static. */
 bool hp_may_be_written(const hp_source *source, hp_variable_name variable);
 /* The offset in the text at which an attribute can be added to the declaration at this index. */
 size_t hp_attribute_offset(const hp_source *source, size_t declaration);

@@ -40,10 +40,15 @@ hp_error *strings_append(hp_arena *arena, hp_strings *list, const char *const *m
     return NULL;
 }
 
+bool strings_have(const hp_strings *list, const char *text) {
+    HP_EACH (listed, list)
+        if (strcmp(*listed, text) == 0)
+            return true;
+    return false;
+}
+
 hp_error *strings_add_once(hp_arena *arena, hp_strings *list, const char *text) {
-    HP_EACH (known, list)
-        if (strcmp(*known, text) == 0)
-            return NULL;
-    HP_PUSH(arena, list, text);
+    if (!strings_have(list, text))
+        HP_PUSH(arena, list, text);
     return NULL;
 }
