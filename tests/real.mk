@@ -25,5 +25,6 @@ test-real-series:
 
 # Each project of tests/projects with each compiler, linker and kind of output.
 test-toolchains:
-	@$(MAKE) --no-print-directory -s test ONLY=every_project_with_every_toolchain
+	@$(MAKE) --no-print-directory -s test ONLY='every_project_with_every_toolchain \
+		every_project_gives_the_same_verdict_from_its_binaries'
 	@$(MAKE) --no-print-directory -s test ONLY=identity_holds_under_both_compilers

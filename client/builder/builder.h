@@ -3,8 +3,10 @@
  *     support/    strings, files and child processes
  *     source/     what diffs and preprocessed C say: lines, tokens, hunks
  *     objects/    compiled objects and linked files, cut into functions and variables
+ *     linked/     recovers the same from linked files, which have lost their relocations
  *     compare/    which of those differ between two builds, and whether that is safe to patch
  *     output/     writes the patch file
+ *     from_binaries/  a patch from the old and the new build of a module
  *     workspace/  runs the user's build in a copy of the tree, and records each compiler's run
  *     series/     finds the diffs in a series, a folder or a debdiff, and applies them
  *     from_diff/  a patch from diffs
@@ -28,9 +30,9 @@ typedef struct {
 typedef struct builder {
     hp_arena *arena;
     /* From the command line. */
-    hp_strings sources, diffs, keep_data, target_paths;
+    hp_strings sources, diffs, keep_data, target_paths, debug_files;
     hp_strings command; /* after --: the build command, or flags for the sources */
-    const char *source_directory, *output, *cache, *debug_file;
+    const char *source_directory, *output, *cache, *new_path;
     hp_patch_metadata metadata;
     bool is_verbose, is_quiet, as_json, is_partial;
 
@@ -59,6 +61,10 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered);
 hp_error *rehearse(builder *run);
 hp_error *build_from_c(builder *run);
 hp_error *build_from_diff(builder *run);
+/* Opens its targets itself, since they may be in a package. */
+hp_error *build_from_binaries(builder *run);
+/* Sets `target` and the module's name from `target_path`. */
+hp_error *builder_open_target(builder *run);
 
 HP_PRINTF(2) void report_progress(const builder *run, const char *format, ...);
 void report_result(const builder *run, const hp_error *error);

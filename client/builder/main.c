@@ -1,4 +1,4 @@
-/* hotpatch-build: source files or a diff in, a pinned patch out. */
+/* hotpatch-build: source files, a diff or a newer build in, a pinned patch out. */
 #include "client/builder/builder.h"
 #include "client/builder/support/files.h"
 #include "client/builder/support/job.h"
@@ -47,7 +47,7 @@ static const char *module_name(const builder *run) {
     return *name ? name : "target";
 }
 
-static hp_error *open_target(builder *run) {
+hp_error *builder_open_target(builder *run) {
     HP_TRY(file_open_image(run->arena, run->target_path, &run->target));
     if (!hp_image_segment(run->target, PT_LOAD))
         return hp_refuse("%s is not an executable or a shared library", run->target_path);
@@ -64,7 +64,7 @@ static hp_error *open_modules(builder *run) {
         builder module = *run;
         bool is_known = false;
         module.target_path = *path;
-        HP_TRY(open_target(&module));
+        HP_TRY(builder_open_target(&module));
         /* A library is often there under several names. */
         HP_EACH (other, &run->modules)
             is_known = is_known || strcmp(other->target->build_id, module.target->build_id) == 0;
@@ -115,7 +115,9 @@ static hp_error *check_output(const builder *run) {
     if (!S_ISREG(output.st_mode))
         return hp_fail(HOTPATCH_FAILED, "cannot write %s: it is not a regular file", run->output);
     if (is_among_files(&run->diffs, &output) || is_among_files(&run->sources, &output) ||
-        is_among_files(&run->target_paths, &output))
+        is_among_files(&run->target_paths, &output) || is_among_files(&run->debug_files, &output) ||
+        (run->new_path &&
+         is_among_files(&(hp_strings){(const char *[]){run->new_path}, 1, 0}, &output)))
         return hp_fail(BAD_USAGE, "the output %s is also an input", run->output);
     return NULL;
 }
@@ -123,9 +125,12 @@ static hp_error *check_output(const builder *run) {
 static hp_error *build(builder *run) {
     hp_bundle bundle;
     HP_TRY(make_scratch(run));
-    HP_TRY(open_modules(run));
+    if (!run->new_path)
+        HP_TRY(open_modules(run));
     HP_TRY(check_output(run));
-    HP_TRY(run->diffs.count ? build_from_diff(run) : build_from_c(run));
+    HP_TRY(run->new_path      ? build_from_binaries(run)
+           : run->diffs.count ? build_from_diff(run)
+                              : build_from_c(run));
     HP_TRY(join_modules(run));
     /* Read the patch as `apply` will, so that a file that it would reject is never written. */
     HP_TRY(hp_bundle_read(run->arena, NULL, run->patch.bytes, run->patch.size, &bundle));

@@ -47,6 +47,7 @@ typedef struct {
     int through_register; /* of an indirect call or jump; 0 for none */
     hp_register_set reads, writes;
     hp_register_set overwrites; /* written without regard to the old value */
+    uint8_t access_size;        /* of its memory operand; 0 if that is not known */
     uint8_t vector_size;        /* of its widest vector operand */
 } hp_instruction;
 

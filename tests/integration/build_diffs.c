@@ -67,15 +67,6 @@ TEST_EACH(a_diff_becomes_a_patch_or_is_refused, cases) {
     follow_script(unpack_project(cases[_i].project), cases[_i].compiler);
 }
 
-/* What is said depends on the compiler. What the victim does must not. */
-static char *without_wording(char *script) {
-    char *kept = format("\n");
-    for (char *line = NULL; (line = strsep(&script, "\n"));)
-        if (strncmp(line, "says ", 5) != 0 && strncmp(line, "omits ", 6) != 0)
-            kept = format("%s%s\n", kept, line);
-    return kept;
-}
-
 static const char *const compilers[][2] = {{"gcc", "g++"}, {"clang", "clang++"}};
 static const char *const flags[] = {
     "-O0",

@@ -81,25 +81,38 @@ static void act(victim *target, char *line) {
     }
 }
 
-static const char *run_builder(int code, const char *compiler, const char *options) {
-    const char *said = shell(
+static const char *build_from_diff(int code, const char *compiler, const char *options) {
+    return shell(
         code, "hotpatch-build --source old --diff fix.diff --target %s -o fix.hp %s -- sh -c '%s'",
         strstr(compiler, "-shared") ? "libpart.so" : "victim", options, project_command(compiler));
+}
+
+static const char *build_from_binaries(int code, const char *compiler, const char *options) {
+    const char *module = strstr(compiler, "-shared") ? "libpart.so" : "victim";
+    return shell(code,
+                 "hotpatch-build --target %s --debug-file built/%s --new updated/%s -o fix.hp %s",
+                 module, module, module, options);
+}
+
+typedef const char *patch_maker(int code, const char *compiler, const char *options);
+
+static const char *run_builder(patch_maker *make, int code, const char *compiler,
+                               const char *options) {
+    const char *said = make(code, compiler, options);
     ck_assert_int_eq(access("fix.hp", F_OK) != 0, code != 0);
     return said;
 }
 
-void follow_script(char *script, const char *compiler) {
+static void follow(patch_maker *make, char *script, const char *compiler) {
     victim target = {0};
-    build_target(project_command(compiler));
-    const char *said = run_builder(strstr(script, "\nrefused\n") ? 3 : 0, compiler, "");
+    const char *said = run_builder(make, strstr(script, "\nrefused\n") ? 3 : 0, compiler, "");
     for (char *line = NULL; (line = strsep(&script, "\n"));) {
         const char *says = after(line, "says");
         const char *omits = after(line, "omits");
         if (says || omits) {
             assert_has_at(__FILE__, __LINE__, said, says ? says : omits, says);
         } else if (after(line, "build")) {
-            said = run_builder(0, compiler, after(line, "build"));
+            said = run_builder(make, 0, compiler, after(line, "build"));
         } else if (*line && *line != '#' && !after(line, "refused")) {
             if (!target.pid) {
                 start_daemon();
@@ -108,4 +121,28 @@ void follow_script(char *script, const char *compiler) {
             act(&target, line);
         }
     }
+}
+
+void follow_script(char *script, const char *compiler) {
+    build_target(project_command(compiler));
+    follow(build_from_diff, script, compiler);
+}
+
+void build_both_versions(const char *compiler) {
+    const char *command = project_command(format("%s -g", compiler));
+    build_target(command);
+    shell(0, "cp -r new updated && cd updated && %s", command);
+}
+
+void follow_script_from_binaries(char *script, const char *compiler) {
+    build_both_versions(compiler);
+    follow(build_from_binaries, script, compiler);
+}
+
+char *without_wording(char *script) {
+    char *kept = format("\n");
+    for (char *line = NULL; (line = strsep(&script, "\n"));)
+        if (strncmp(line, "says ", 5) != 0 && strncmp(line, "omits ", 6) != 0)
+            kept = format("%s%s\n", kept, line);
+    return kept;
 }

@@ -15,3 +15,10 @@ char *project_command(const char *compiler);
  */
 void build_target(const char *command);
 void follow_script(char *script, const char *compiler);
+/* Builds ./old in ./built and ./new in ./updated, with debug information. The stripped old build is
+ * left in the working directory. */
+void build_both_versions(const char *compiler);
+/* Follows the script with a patch that is made from those two builds. */
+void follow_script_from_binaries(char *script, const char *compiler);
+/* What is said depends on the compiler. What the victim does must not. */
+char *without_wording(char *script);

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t number;
     hp_clone_rule clones;
     bool is_same;
+    const char *why_kept;
     HP_VECTOR(atom_pair) queue;
 } comparison;
 
@@ -37,9 +38,23 @@ static bool has_same_bytes(const hp_atom *old, const hp_atom *new) {
     return true;
 }
 
+static hp_error *compare_bytes(comparison *both, const hp_atom *old, const hp_atom *new) {
+    const hp_diff *diff = both->diff;
+    const char *why = NULL;
+    both->is_same &= old->kind == new->kind;
+    if (!both->is_same || has_same_bytes(old, new))
+        return NULL;
+    hp_difference difference = {both->queue.items[0].old, both->queue.items[0].new, old, new};
+    if (diff->excuse)
+        HP_TRY(diff->excuse(diff->excuse_context, &difference, &why));
+    both->is_same = why != NULL;
+    both->why_kept = why;
+    return NULL;
+}
+
 static hp_error *compare_later(comparison *both, const hp_atom *old, hp_atom *new) {
     if (!new->edges.count && !new->frames.count && !old->edges.count) {
-        both->is_same &= new->kind == old->kind &&has_same_bytes(old, new);
+        HP_TRY(compare_bytes(both, old, new));
     } else if (new->compared_in == both->number) {
         both->is_same &= new->compared_with == old;
     } else {
@@ -78,9 +93,8 @@ static hp_error *compare_referents(comparison *both, const hp_edge *old, const h
 }
 
 static hp_error *compare_pair(comparison *both, const hp_atom *old, const hp_atom *new) {
-    both->is_same &= old->kind == new->kind && old->edges.count ==
-                                                   new->edges.count &&new->frames.count ==
-                                                   old->frames.count &&has_same_bytes(old, new);
+    both->is_same &= old->edges.count == new->edges.count && old->frames.count == new->frames.count;
+    HP_TRY(compare_bytes(both, old, new));
     for (size_t i = 0; both->is_same && i < new->edges.count; i++) {
         const hp_edge *a = &old->edges.items[i];
         const hp_edge *b = &new->edges.items[i];
@@ -104,6 +118,7 @@ hp_error *hp_is_same(hp_diff *diff, const hp_atom *old, hp_atom *new, hp_clone_r
     for (size_t i = 0; both.is_same && i < both.queue.count; i++)
         HP_TRY(compare_pair(&both, both.queue.items[i].old, both.queue.items[i].new));
     *same = both.is_same;
+    new->why_kept = both.is_same ? both.why_kept : NULL;
     return NULL;
 }
 
@@ -140,8 +155,7 @@ static bool has_lost_its_share(const hp_atom *new) {
     return false;
 }
 
-/* The name that RTTI gives a lambda holds its number. */
-static bool is_renumbered_type_name(const hp_atom *new) {
+bool hp_is_renumbered_type_name(const hp_atom *new) {
     return has_prefix(new->name, "_ZTS") && new->symbols.items[0]->is_renumbered;
 }
 
@@ -149,7 +163,7 @@ static bool is_renumbered_type_name(const hp_atom *new) {
 static hp_error *compare_with_twin(hp_diff *diff, hp_atom *new, bool *parts) {
     bool same = true;
     HP_TRY(hp_is_same(diff, new->twin, new, HP_CLONES_BY_TWIN, &same));
-    same = (same && !new->twin->is_changed) || is_renumbered_type_name(new);
+    same = (same && !new->twin->is_changed) || hp_is_renumbered_type_name(new);
     bool is_data = new->kind == HP_ATOM_DATA;
     new->keeps_old_value = !same &&is_data &&hp_may_keep_old_value(diff, new);
     new->is_changed = !same && !new->keeps_old_value;
@@ -189,7 +203,8 @@ static bool joins_other_entries(const hp_diff *diff, const hp_atom *new) {
     HP_EACH (symbol, &new->symbols) {
         const hp_symbol *linked =
             (*symbol)->is_global ? hp_rebuild_find(diff->before, NULL, (*symbol)->name) : NULL;
-        if (linked && !(*symbol)->is_weak && linked->address != new->own_address + (*symbol)->value)
+        if (linked && !(*symbol)->is_weak &&
+            linked->address != new->own_address + ((*symbol)->value - new->range.start))
             return true;
     }
     return false;
@@ -200,13 +215,8 @@ hp_error *hp_find_changes(hp_diff *diff) {
         has_parted = false;
         HP_TRY(compare_all(diff, &has_parted));
     }
-    HP_EACH (atom, &diff->new_atoms) {
-        if (is_renumbered_type_name(*atom))
-            continue;
-        if ((*atom)->kind == HP_ATOM_DATA)
-            hp_judge_data(diff, *atom);
-        else if ((*atom)->twin && joins_other_entries(diff, *atom))
+    HP_EACH (atom, &diff->new_atoms)
+        if ((*atom)->kind == HP_ATOM_CODE && (*atom)->twin && joins_other_entries(diff, *atom))
             (*atom)->is_changed = true;
-    }
     return NULL;
 }

@@ -78,7 +78,8 @@ hp_error *hp_ask_for_users(hp_diff *diff, const hp_atom *global, const char **ob
         *obstacle = "other modules or files may use it";
     } else if (strings_have(&diff->needs.opaque_globals, global->name)) {
         *obstacle = "code that is not compiled from C or C++ uses it";
-    } else if (!strings_have(&diff->needs.shared_globals, global->name)) {
+    } else if (!global->unit->is_linked &&
+               !strings_have(&diff->needs.shared_globals, global->name)) {
         APPEND(diff->arena, &diff->needs.shared_globals, global->name);
         diff->must_repeat = true;
     }

@@ -46,13 +46,17 @@ static hp_error *check_statics(hp_diff *diff, const hp_unit *unit) {
 }
 
 static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
-    HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->before));
-    HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->after));
+    bool is_linked = pair->before.is_linked;
+    if (!is_linked) {
+        HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->before));
+        HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->after));
+    }
     HP_EACH (atom, &pair->before.atoms) {
         if ((*atom)->is_part)
             continue;
         HP_PUSH(diff->arena, &diff->old_atoms, *atom);
-        HP_TRY(hp_find_running(diff, *atom));
+        if (!is_linked)
+            HP_TRY(hp_find_running(diff, *atom));
     }
     HP_EACH (atom, &pair->after.atoms)
         if (!(*atom)->is_part)
@@ -60,7 +64,7 @@ static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
     return check_statics(diff, &pair->before);
 }
 
-hp_error *hp_compare_builds(hp_diff *diff) {
+hp_error *hp_find_differences(hp_diff *diff) {
     HP_EACH (pair, &diff->pairs)
         HP_TRY(prepare(diff, *pair));
     HP_TRY(hp_match_lambdas(diff));
@@ -69,16 +73,31 @@ hp_error *hp_compare_builds(hp_diff *diff) {
     HP_TRY(hp_match_atoms(diff));
     HP_TRY(hp_check_dropped_stores(diff));
     HP_TRY(hp_find_hooks(diff));
+    return hp_find_changes(diff);
+}
+
+hp_error *hp_judge_changes(hp_diff *diff) {
     HP_TRY(hp_check_unmatched(diff));
-    HP_TRY(hp_find_changes(diff));
-    if (diff->must_repeat)
-        return NULL;
+    HP_EACH (atom, &diff->new_atoms)
+        if ((*atom)->kind == HP_ATOM_DATA && !hp_is_renumbered_type_name(*atom))
+            hp_judge_data(diff, *atom);
     HP_TRY(hp_choose_atoms(diff));
     HP_TRY(hp_check_labels(diff));
     HP_TRY(hp_check_coroutines(diff));
-    HP_TRY(hp_check_kept_data(diff));
-    HP_TRY(hp_refuse_if_unsafe(diff));
+    return hp_check_kept_data(diff);
+}
+
+hp_error *hp_describe_changes(hp_diff *diff) {
     HP_TRY(hp_check_ownership(diff));
     HP_TRY(hp_find_run_once(diff));
     return hp_summarise(diff);
+}
+
+hp_error *hp_compare_builds(hp_diff *diff) {
+    HP_TRY(hp_find_differences(diff));
+    if (diff->must_repeat)
+        return NULL;
+    HP_TRY(hp_judge_changes(diff));
+    HP_TRY(hp_refuse_if_unsafe(diff));
+    return hp_describe_changes(diff);
 }

@@ -45,6 +45,22 @@ typedef struct {
     int64_t offset; /* of its entry in the atom */
 } hp_diff_hook;
 
+/* A type that the builds store differently. The layouts last as long as their units' declarations.
+ */
+typedef struct {
+    const hp_layout *old, *new;
+    const char *text; /* a refusal; for an enumeration a warning */
+} hp_changed_type;
+
+/* A function or variable of each build, and two parts of them whose bytes differ. */
+typedef struct {
+    const hp_atom *old, *new;
+    const hp_atom *old_part, *new_part; /* these may be the whole */
+} hp_difference;
+
+/* Sets `why` if the difference does not count, so that the process may keep what it has. */
+typedef hp_error *hp_excuser(void *context, const hp_difference *difference, const char **why);
+
 typedef struct {
     hp_arena *arena;
     hp_decoder *decoder;
@@ -55,6 +71,8 @@ typedef struct {
     hp_strings exports;   /* new names that other patches of the bundle need; sorted */
     hp_strings keep_data; /* the names given with --keep-data */
     hp_summary *summary;
+    hp_excuser *excuse; /* may be NULL */
+    void *excuse_context;
     hp_diff_needs needs;
     bool must_repeat; /* `needs` has grown, and there is no result yet */
 
@@ -64,6 +82,7 @@ typedef struct {
     HP_VECTOR(hp_diff_hook) hooks;
     hp_edges exported; /* a pointer to each of `exports` that the units define */
     hp_strings edited; /* the source functions that the diff edits; sorted */
+    HP_VECTOR(hp_changed_type) changed_types;
     hp_strings advice; /* paragraphs that follow the refusals */
     uint64_t comparisons;
     const char *refusals; /* one line for each reason, or NULL */
@@ -76,6 +95,14 @@ hp_error *hp_compare_layouts(hp_diff *diff, const hp_unit_pair *pair);
 hp_error *hp_refuse_if_unsafe(const hp_diff *diff);
 /* Fills `carried` and the summary, or refuses. */
 hp_error *hp_compare_builds(hp_diff *diff);
+
+/* The same in three stages. The first finds twins, and which of them differ. */
+hp_error *hp_find_differences(hp_diff *diff);
+/* Fills `carried` and adds refusals, for what is listed in `old_atoms` and `new_atoms`. A copy of
+ * the diff with shorter lists judges some of the changes by themselves. */
+hp_error *hp_judge_changes(hp_diff *diff);
+/* Fills the summary. */
+hp_error *hp_describe_changes(hp_diff *diff);
 
 /* The steps, each in its own file. */
 
@@ -120,6 +147,8 @@ const hp_layout *hp_variable_layout(hp_arena *arena, const hp_atom *variable);
 hp_variable_name hp_source_name(hp_arena *arena, const hp_atom *variable);
 /* Code that a coroutine's frame points to. */
 bool hp_is_coroutine_body(const hp_atom *atom);
+/* The name that RTTI gives a lambda holds its number. */
+bool hp_is_renumbered_type_name(const hp_atom *new);
 bool hp_has_new_signature(const hp_atom *function);
 /* An entry that a macro of <hotpatch/patch.h> has made. */
 bool hp_is_patch_entry(const hp_atom *atom);

@@ -33,7 +33,9 @@ static hp_error *add_hook(hp_diff *diff, const hp_atom *entry) {
     if (!function || function->kind != HP_ATOM_CODE || function->is_running)
         return hp_refuse("a hook of %s must be a new function in the same file",
                          entry->unit->source);
-    HP_PUSH(diff->arena, &diff->hooks, (hp_diff_hook){stored.operation, function, edge->within});
+    HP_PUSH(
+        diff->arena, &diff->hooks,
+        (hp_diff_hook){stored.operation, function, edge->within + (int64_t)function->range.start});
     HP_EACH (use, &function->edges) {
         hp_atom *variable = hp_referent(diff, use);
         if (variable && stored.operation == HOTPATCH_OP_ON_LOAD && hp_atom_is_writable(variable))

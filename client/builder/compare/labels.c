@@ -17,13 +17,6 @@ static void check_stored_labels(hp_diff *diff) {
                                          hp_atom_label(diff->arena, edge->atom)));
 }
 
-/* These tables serve profilers and debuggers, or the function registers its entry as it runs. */
-static bool is_harmless_table(const char *section) {
-    return is_word_of(section, "__patchable_function_entries __mcount_loc .sframe .stack_sizes "
-                               "xray_instr_map xray_fn_idx") ||
-           has_prefix(section, "__rseq_") || has_prefix(section, ".gcc_except_table");
-}
-
 static bool is_used(const hp_atom *data) {
     HP_EACH (user, &data->unit->atoms)
         HP_EACH (edge, &(*user)->edges)
@@ -41,7 +34,7 @@ static const hp_atom *replaced_function(const hp_atom *code) {
 
 static bool points_at_entry(const hp_edge *edge) {
     HP_EACH (symbol, &edge->atom->symbols)
-        if ((int64_t)(*symbol)->value == edge->within)
+        if ((int64_t)((*symbol)->value - edge->atom->range.start) == edge->within)
             return !edge->atom->is_part;
     return false;
 }
@@ -51,7 +44,7 @@ static bool points_at_entry(const hp_edge *edge) {
 static void check_site_tables(hp_diff *diff, const hp_unit *unit) {
     HP_EACH (each, &unit->atoms) {
         const hp_atom *table = *each;
-        if (table->kind != HP_ATOM_DATA || is_harmless_table(table->section->name))
+        if (table->kind != HP_ATOM_DATA || hp_is_harmless_table(table->section->name))
             continue;
         HP_EACH (edge, &table->edges) {
             const hp_atom *function =

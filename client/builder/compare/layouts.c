@@ -72,17 +72,19 @@ hp_error *hp_compare_layout(hp_diff *diff, const hp_layout *old, const hp_layout
     if (!how)
         return NULL;
     if (new->kind != HP_ENUMERATION) {
-        hp_add_refusal(diff,
-                       hp_format(diff->arena, "the layout of %s changes: %s", new->name, how));
+        const char *reason = hp_format(diff->arena, "the layout of %s changes: %s", new->name, how);
+        hp_add_refusal(diff, reason);
+        HP_PUSH(diff->arena, &diff->changed_types, (hp_changed_type){old, new, reason});
         return advise_on_new_members(diff, old, new);
     }
     /* Enums without a name are the same one only if they have an enumerator in common. */
     if (!share_a_member(old, new) && strstr(new->name, "(unnamed)"))
         return NULL;
-    return strings_add_once(
-        diff->arena, &diff->summary->warnings,
+    const char *warning =
         hp_format(diff->arena, "in %s, %s; values that the process has stored keep the old numbers",
-                  new->name, how));
+                  new->name, how);
+    HP_PUSH(diff->arena, &diff->changed_types, (hp_changed_type){old, new, warning});
+    return strings_add_once(diff->arena, &diff->summary->warnings, warning);
 }
 
 static size_t namesakes(const hp_declarations *all, size_t first) {

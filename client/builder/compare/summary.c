@@ -44,6 +44,8 @@ static const char *why_changed(const hp_diff *diff, const hp_atom *function,
                                const hp_strings *edited) {
     hp_arena *arena = diff->arena;
     const hp_definition *own = function->section->function;
+    if (function->unit->is_linked)
+        return "its code differs";
     if (!function->twin || (own && hp_is_among(edited, own->name)))
         return "the diff changes it";
     const char *inlined = inlined_among(function->twin, edited);

@@ -78,10 +78,10 @@ hp_error *build_from_c(builder *run) {
     hp_buffer written = {0};
     hp_buffer pins = {0};
     jobs_catch_signals();
-    if (run->debug_file)
-        HP_TRY(file_open_image(arena, run->debug_file, &debug));
+    if (run->debug_files.count)
+        HP_TRY(file_open_image(arena, run->debug_files.items[0], &debug));
     if (debug && strcmp(debug->build_id, run->target->build_id) != 0)
-        return hp_refuse("%s is for build %s, and the target is %s", run->debug_file,
+        return hp_refuse("%s is for build %s, and the target is %s", run->debug_files.items[0],
                          *debug->build_id ? debug->build_id : "unknown", run->target->build_id);
     HP_TRY(headers_provide(run->scratch));
     HP_EACH (source, &run->sources) {

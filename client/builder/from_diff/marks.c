@@ -10,17 +10,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum {
-    MARK_DIGITS = 16
-};
-
-static const char *mark_of(hp_arena *arena, const char *text) {
-    SHA2_CTX hash;
-    SHA256Init(&hash);
-    hash_text(&hash, text);
-    return hp_format(arena, "%.*s", MARK_DIGITS, hash_finish(arena, &hash));
-}
-
 #define ADD_MARK(arena, marks, ...)                                                                \
     HP_PUSH(arena, marks, mark_of(arena, hp_format(arena, __VA_ARGS__)))
 

@@ -135,8 +135,7 @@ static void resolve_edge(hp_decoder *decoder, hp_atom *from, hp_edge *edge,
     edge->atom->is_destructor |= from->section->header.sh_type == SHT_FINI_ARRAY;
 }
 
-/* A table of labels is valid for one copy of its function only, so it is a part of the function. */
-static bool is_table_of_labels(const hp_atom *atom) {
+bool hp_is_table_of_labels(const hp_atom *atom) {
     size_t labels = 0;
     HP_EACH (edge, &atom->edges)
         labels += edge->is_label;
@@ -144,16 +143,22 @@ static bool is_table_of_labels(const hp_atom *atom) {
            (!hp_atom_is_writable(atom) || labels * sizeof(uint64_t) == hp_size(atom->range));
 }
 
-static bool is_compilers_own(const hp_atom *atom) {
+bool hp_is_compilers_constant(const char *name) {
     static const char *const constants[] = {"CSWTCH.",   "reltable.",     "C.",
                                             "__func__.", "__FUNCTION__.", "__PRETTY_FUNCTION__."};
+    for (size_t i = 0; i < HP_COUNT(constants); i++)
+        if (has_prefix(name, constants[i]))
+            return true;
+    return false;
+}
+
+static bool is_compilers_own(const hp_atom *atom) {
     if (!*atom->name || atom->kind == HP_ATOM_FRAME || has_prefix(atom->name, "GCC_except_table"))
         return true;
     if (hp_atom_is_global(atom))
         return false;
-    for (size_t i = 0; i < HP_COUNT(constants) && !hp_atom_is_writable(atom); i++)
-        if (has_prefix(atom->name, constants[i]))
-            return true;
+    if (!hp_atom_is_writable(atom) && hp_is_compilers_constant(atom->name))
+        return true;
     return atom->kind == HP_ATOM_CODE && strstr(atom->name, ".cold");
 }
 
@@ -225,7 +230,7 @@ hp_error *hp_unit_cut(hp_arena *arena, hp_decoder *decoder, hp_unit *unit) {
         hp_instruction cursor = {.address = (*atom)->range.start};
         HP_EACH (edge, &(*atom)->edges)
             resolve_edge(decoder, *atom, edge, &cursor);
-        (*atom)->is_part = is_compilers_own(*atom) || is_table_of_labels(*atom);
+        (*atom)->is_part = is_compilers_own(*atom) || hp_is_table_of_labels(*atom);
         if ((*atom)->kind == HP_ATOM_FRAME)
             HP_TRY(attach_frame(arena, *atom));
     }

@@ -179,6 +179,8 @@ static hp_error *note_in_tree(const reader *from, Dwarf_Die *die, Dwarf_Die *par
 
 static uint32_t section_at(const reader *from, Dwarf_Addr *address) {
     GElf_Word section = 0;
+    if (!from->module)
+        return 0;
     *address += from->bias;
     int base = dwfl_module_relocate_address(from->module, address);
     if (base >= 0)
@@ -186,7 +188,7 @@ static uint32_t section_at(const reader *from, Dwarf_Addr *address) {
     return section;
 }
 
-static bool has_fixed_address(Dwarf_Die *variable, Dwarf_Addr *address) {
+bool hp_has_fixed_address(Dwarf_Die *variable, Dwarf_Addr *address) {
     Dwarf_Attribute location;
     Dwarf_Attribute indexed;
     Dwarf_Op *operations = NULL;
@@ -206,7 +208,7 @@ static hp_error *add_variable(const reader *from, Dwarf_Die *die, const scope *w
     const char *own = hp_die_string(die, DW_AT_name);
     Dwarf_Addr address = 0;
     Dwarf_Die type;
-    if (!own || !has_fixed_address(die, &address))
+    if (!own || !hp_has_fixed_address(die, &address))
         return NULL;
     const char *name = within->function ? hp_format(arena, "%s in %s", own, within->function)
                                         : hp_format(arena, "%s%s", within->prefix, own);
@@ -225,7 +227,7 @@ static hp_error *add_variable(const reader *from, Dwarf_Die *die, const scope *w
     return NULL;
 }
 
-static const char *signature_of(hp_arena *arena, Dwarf_Die *function) {
+const char *hp_signature_of(hp_arena *arena, Dwarf_Die *function) {
     const char *signature = representation(arena, function);
     Dwarf_Die child;
     EACH_CHILD(child, function) {
@@ -256,7 +258,7 @@ static hp_error *add_function(const reader *from, Dwarf_Die *die, scope *inner) 
     HP_PUSH(from->arena, &from->found->functions,
             (hp_definition){
                 inner->function, file_of(from->arena, die), hp_die_number(die, DW_AT_decl_line),
-                inner->section, is_inlined, is_inlined ? "" : signature_of(from->arena, die),
+                inner->section, is_inlined, is_inlined ? "" : hp_signature_of(from->arena, die),
                 hp_die_return_kind(die), parent, .entry = dwarf_dieoffset(die),
                 .inlined_symbol = symbol ? hp_format(from->arena, "%s", symbol) : NULL});
     return NULL;
@@ -351,6 +353,38 @@ hp_error *hp_read_declarations(hp_arena *arena, const void *object, size_t size,
     }
     if (declarations->unnamed_types.count)
         HP_TRY(find_unnamed_types(&from, &tree));
+    HP_SORT(&declarations->layouts, compare_layouts);
+    return hp_arena_check(arena);
+}
+
+static hp_error *add_imports(hp_arena *arena, Dwarf_Die unit, hp_dies *units) {
+    Dwarf_Die child;
+    EACH_CHILD(child, &unit) {
+        Dwarf_Attribute attribute;
+        Dwarf_Die imported;
+        if (dwarf_tag(&child) != DW_TAG_imported_unit)
+            continue;
+        if (!dwarf_formref_die(dwarf_attr(&child, DW_AT_import, &attribute), &imported))
+            return unreadable();
+        bool is_known = false;
+        HP_EACH (known, units)
+            is_known |= known->addr == imported.addr;
+        if (!is_known)
+            HP_PUSH(arena, units, imported);
+    }
+    return NULL;
+}
+
+hp_error *hp_read_linked_declarations(hp_arena *arena, const Dwarf_Die *unit,
+                                      hp_declarations *declarations) {
+    const reader from = {arena, .found = declarations};
+    hp_dies units = {0};
+    HP_PUSH(arena, &units, *unit);
+    /* dwz moves what units have in common to others, which they import. */
+    for (size_t i = 0; i < units.count; i++) {
+        HP_TRY(add_imports(arena, units.items[i], &units));
+        HP_TRY(walk(&from, &units.items[i], &(scope){.prefix = ""}));
+    }
     HP_SORT(&declarations->layouts, compare_layouts);
     return hp_arena_check(arena);
 }

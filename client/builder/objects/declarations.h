@@ -1,7 +1,7 @@
 /* What an object's debug information says of its source: types, functions and static locals. */
 #pragma once
 
-#include "elf/dwarf.h"
+#include "elf/die.h"
 
 typedef struct {
     const char *name;
@@ -66,3 +66,12 @@ typedef struct {
 
 hp_error *hp_read_declarations(hp_arena *arena, const void *object, size_t size,
                                hp_declarations *declarations);
+
+typedef HP_VECTOR(Dwarf_Die) hp_dies;
+
+/* The same for one unit of a linked file, which has no sections of its own. */
+hp_error *hp_read_linked_declarations(hp_arena *arena, const Dwarf_Die *unit,
+                                      hp_declarations *declarations);
+/* How a function's result and parameters are stored. */
+const char *hp_signature_of(hp_arena *arena, Dwarf_Die *function);
+bool hp_has_fixed_address(Dwarf_Die *variable, Dwarf_Addr *address);

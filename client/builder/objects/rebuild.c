@@ -218,6 +218,14 @@ hp_error *hp_rebuild_check(hp_rebuild *rebuild, hp_decoder *decoder, const hp_im
     return NULL;
 }
 
+void hp_rebuild_is_target(hp_rebuild *rebuild) {
+    rebuild->target = rebuild->image;
+    HP_EACH (section, &rebuild->sections) {
+        section->there = section->range;
+        section->bytes_there = section->bytes;
+    }
+}
+
 void hp_rebuild_note_globals(hp_rebuild *rebuild, const hp_unit *unit) {
     HP_EACH (global, &unit->symbols) {
         for (const hp_symbol *one = NULL;

@@ -38,6 +38,8 @@ typedef struct {
 hp_error *hp_rebuild_read(hp_image *image, hp_rebuild *rebuild);
 /* Refuses unless the code is the target's, with the first difference. */
 hp_error *hp_rebuild_check(hp_rebuild *rebuild, hp_decoder *decoder, const hp_image *target);
+/* For a target that is compared as it is, and so is its own rebuild. */
+void hp_rebuild_is_target(hp_rebuild *rebuild);
 /* Always a refusal: says whether compiler, flags or source differ. `compiled` names, sorted, the
  * functions that came from the source rather than from a library. */
 hp_error *hp_rebuild_explain(hp_rebuild *rebuild, hp_decoder *decoder, const hp_strings *compiled,

@@ -242,13 +242,23 @@ bool hp_atom_is_writable(const hp_atom *atom) {
            !has_prefix(atom->section->name, ".data.rel.ro");
 }
 
-bool hp_atom_is_in_table(const hp_atom *atom) {
+bool hp_is_harmless_table(const char *section) {
+    return is_word_of(section, "__patchable_function_entries __mcount_loc .sframe .stack_sizes "
+                               "xray_instr_map xray_fn_idx") ||
+           has_prefix(section, "__rseq_") || has_prefix(section, ".gcc_except_table");
+}
+
+bool hp_is_table_section(const char *name) {
     static const char *const ordinary[] = {".data", ".bss",   ".rodata", ".tdata",
                                            ".tbss", ".ldata", ".lbss",   ".lrodata"};
     for (size_t i = 0; i < HP_COUNT(ordinary); i++)
-        if (has_prefix(atom->section->name, ordinary[i]))
+        if (has_prefix(name, ordinary[i]))
             return false;
-    return atom->kind == HP_ATOM_DATA;
+    return true;
+}
+
+bool hp_atom_is_in_table(const hp_atom *atom) {
+    return atom->kind == HP_ATOM_DATA && hp_is_table_section(atom->section->name);
 }
 
 bool hp_atom_is_pointed_to(const hp_atom *function) {

@@ -83,6 +83,7 @@ struct hp_atom {
     bool
         keeps_old_value; /* data whose new initial value is ignored, because the user has said so */
     bool is_set_by_hook;
+    const char *why_kept;     /* it differs only in a way that does not count; or NULL */
     bool stays_in_place;      /* changed data that is known to be unfit for replacing */
     bool is_carried;          /* it goes into the patch */
     bool is_redirected;       /* its old entry will jump there */
@@ -97,6 +98,7 @@ struct hp_unit {
     const char *mark;               /* its file symbol in the rebuild */
     const char *unread_relocations; /* a section of them that is not in RELA form, or NULL */
     bool is_from_clang;
+    bool is_linked; /* it was recovered from a linked file, and is cut into atoms already */
     bool has_old_line_numbers;
     bool is_unchanged; /* it is here only because new code needs what --gc-sections dropped */
     HP_VECTOR(hp_unit_section) sections;
@@ -127,10 +129,17 @@ hp_error *hp_unit_mark(hp_buffer *object, const char *mark);
 /* The instruction of this code that covers the offset. */
 bool hp_atom_instruction(hp_decoder *decoder, const hp_atom *code, uint64_t offset,
                          hp_instruction *instruction);
+/* A table of labels is valid for one copy of its function only, so it is a part of the function. */
+bool hp_is_table_of_labels(const hp_atom *atom);
+/* Whether a static constant of this name is one that the compiler made up. */
+bool hp_is_compilers_constant(const char *name);
 bool hp_atom_is_writable(const hp_atom *atom);
 /* Whether it lies in a section of the program's own naming, which the linker gathers into a table.
  */
 bool hp_atom_is_in_table(const hp_atom *atom);
+bool hp_is_table_section(const char *name);
+/* These tables serve profilers and debuggers, or the function registers its entry as it runs. */
+bool hp_is_harmless_table(const char *section);
 /* Whether its unit takes the address of this function. */
 bool hp_atom_is_pointed_to(const hp_atom *function);
 uint64_t hp_atom_alignment(const hp_atom *atom);

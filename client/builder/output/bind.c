@@ -113,11 +113,12 @@ static int64_t shift_of_entry(const hp_edge *edge, const hp_atom *atom) {
     if (!edge->is_pointer || !atom->twin || atom->symbols.count < 2)
         return 0;
     const hp_unit_symbol *function = atom->symbols.items[0];
+    int64_t offset = edge->within + (int64_t)atom->range.start;
     /* A PC-relative addend points a little before the entry, so take the first one at or after it.
      */
     HP_EACH (symbol, &atom->symbols)
-        if ((int64_t)(*symbol)->value >= edge->within &&
-            ((int64_t)function->value < edge->within || (*symbol)->value < function->value))
+        if ((int64_t)(*symbol)->value >= offset &&
+            ((int64_t)function->value < offset || (*symbol)->value < function->value))
             function = *symbol;
     HP_EACH (old, &atom->twin->symbols)
         if (strcmp((*old)->name, function->name) == 0)

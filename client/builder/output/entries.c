@@ -50,7 +50,8 @@ static hp_error *describe_entry(hp_emitter *out, const hp_atom *function, uint64
     const hp_symbol *best = NULL;
     for (size_t i = 0; i < count; i++) {
         const hp_symbol *name = names[i].symbol;
-        if (name->type != STT_FUNC)
+        /* Assembly need not give a function a type. */
+        if (name->type != STT_FUNC && !(name->type == STT_NOTYPE && has_name(function, name->name)))
             continue;
         if (function->twin && !has_name(function, name->name) &&
             !has_name(function->twin, name->name))
@@ -62,14 +63,22 @@ static hp_error *describe_entry(hp_emitter *out, const hp_atom *function, uint64
     if (!best)
         return hp_refuse("%s is not a function in the target", hp_atom_label(arena, function));
     uint64_t address = 0;
+    const hp_atom *running = function->twin ? function->twin : function;
+    uint64_t size = best->size || !function->unit->is_linked
+                        ? best->size
+                        : running->own_address + hp_size(running->range) - own_address;
     HP_TRY(describe_neighbours(out, own_address));
-    HP_TRY(add_symbol(out, best->name, hp_span(own_address, best->size), &address));
+    HP_TRY(add_symbol(out, best->name, hp_span(own_address, size), &address));
     *place = hp_format(arena, "%s:%s", out->module, best->name);
     for (const hp_symbol *other = NULL;
          (other = hp_symtab_family(&rebuild->symtab, best->name, other));)
         if (other->address != own_address && strcmp(other->name, best->name) == 0)
             *place = hp_address_place(arena, out->module, address);
-    return hp_table_pin(&out->table, out->module, rebuild->target, hp_span(address, best->size));
+    return hp_table_pin(&out->table, out->module, rebuild->target, hp_span(address, size));
+}
+
+static uint64_t address_of(const hp_atom *running, const hp_unit_symbol *symbol) {
+    return running->own_address + (symbol->value - running->range.start);
 }
 
 /* The address in the rebuild of one of the atom's functions, or 0. */
@@ -77,10 +86,13 @@ static uint64_t running_entry(const hp_diff *diff, const hp_atom *atom,
                               const hp_unit_symbol *symbol) {
     const hp_symbol *linked = NULL;
     if (atom->symbols.count == 1 || hp_is_clone(atom))
-        return symbol == atom->symbols.items[0] ? atom->own_address + symbol->value : 0;
+        return symbol == atom->symbols.items[0] ? address_of(atom, symbol) : 0;
+    for (size_t i = 0; atom->unit->is_linked && atom->twin && i < atom->twin->symbols.count; i++)
+        if (strcmp(atom->twin->symbols.items[i]->name, symbol->name) == 0)
+            return address_of(atom->twin, atom->twin->symbols.items[i]);
     if (symbol->is_global)
         linked = hp_rebuild_find(diff->before, NULL, symbol->name);
-    else if (atom->twin && has_name(atom->twin, symbol->name))
+    else if (atom->twin && !atom->unit->is_linked && has_name(atom->twin, symbol->name))
         linked = hp_rebuild_find(diff->before, atom->twin->unit->mark, symbol->name);
     return linked ? linked->address : 0;
 }
@@ -122,7 +134,7 @@ hp_error *hp_wait_for_removed(hp_emitter *out) {
             (hp_atom_is_global(old) && hp_rebuild_find(out->diff->after, NULL, old->name)) ||
             old->section->header.sh_flags & SHF_GROUP)
             continue;
-        HP_TRY(describe_entry(out, old, old->own_address + old->symbols.items[0]->value, &place));
+        HP_TRY(describe_entry(out, old, address_of(old, old->symbols.items[0]), &place));
         HP_TRY(hp_table_add(&out->table, (hp_entry){HOTPATCH_OP_OFF_STACK, .place = place}));
     }
     return NULL;

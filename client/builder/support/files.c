@@ -143,3 +143,11 @@ const char *hash_finish(hp_arena *arena, SHA2_CTX *hash) {
     SHA256Final(digest, hash);
     return hp_hex(arena, digest, sizeof digest / 2, "");
 }
+
+const char *mark_of(hp_arena *arena, const char *text) {
+    const int digits = 16;
+    SHA2_CTX hash;
+    SHA256Init(&hash);
+    hash_text(&hash, text);
+    return hp_format(arena, "%.*s", digits, hash_finish(arena, &hash));
+}

@@ -29,3 +29,5 @@ bool path_is_within(const char *path, const char *directory);
 
 void hash_text(SHA2_CTX *hash, const char *text);
 const char *hash_finish(hp_arena *arena, SHA2_CTX *hash);
+/* A short hash of the text, for the marks of a patch. */
+const char *mark_of(hp_arena *arena, const char *text);

@@ -246,6 +246,7 @@ static void note_operands(const cs_insn *raw, hp_instruction *out) {
         const cs_x86_op *operand = &x86->operands[i];
         if (operand->type == X86_OP_MEM) {
             out->pc_relative = operand->mem.base == X86_REG_RIP;
+            out->access_size = operand->size;
             if (out->pc_relative)
                 out->target = hp_next_address(out) + (uint64_t)operand->mem.disp;
             unsigned at = x86->encoding.disp_offset;

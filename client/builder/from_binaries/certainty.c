@@ -1,0 +1,95 @@
+/* What keeps a piece out of a patch although the comparison has no objection: it was not recovered
+ * with certainty, or the check that it needs takes source code. */
+#include "client/builder/from_binaries/update.h"
+
+#include <string.h>
+
+static bool has_symbol(const hp_atom *atom, const char *name) {
+    HP_EACH (symbol, &atom->symbols)
+        if (strcmp((*symbol)->name, name) == 0)
+            return true;
+    return false;
+}
+
+/* Another function of the new build, which the old one had at the same address. */
+static const char *folded_with(const hp_update *update, const hp_atom *function) {
+    const hp_symtab *symbols = &update->new.file->symtab;
+    HP_EACH (old, &function->twin->symbols) {
+        const char *name = (*old)->name;
+        for (const hp_symbol *other = NULL;
+             !has_symbol(function, name) && (other = hp_symtab_family(symbols, name, other));)
+            if (strcmp(other->name, name) == 0 &&
+                other->address != hp_piece_of(function)->range.start)
+                return name;
+    }
+    return NULL;
+}
+
+static bool takes_own_labels(const hp_piece *code) {
+    HP_EACH (edge, &code->atom.edges) {
+        const hp_atom *table = edge->atom;
+        if (edge->is_label)
+            return true;
+        if (table && table->kind == HP_ATOM_DATA && table->edges.count &&
+            table->edges.items[0].is_label && table->edges.items[0].type == hp_pointer_relocation())
+            return true;
+    }
+    return false;
+}
+
+/* At -g1 a compiler describes functions, but no types. */
+static bool has_types(const hp_piece *function) {
+    Dwarf_Die unit = function->source->die;
+    Dwarf_Die die = function->debug->die;
+    Dwarf_Die child;
+    if (!unit.addr || dwarf_hasattr_integrate(&die, DW_AT_type) ||
+        dwarf_hasattr_integrate(&die, DW_AT_prototyped))
+        return true;
+    for (int status = dwarf_child(&unit, &child); status == 0;
+         status = dwarf_siblingof(&child, &child))
+        if (dwarf_tag(&child) == DW_TAG_imported_unit || dwarf_tag(&child) == DW_TAG_base_type ||
+            dwarf_hasattr(&child, DW_AT_type))
+            return true;
+    return false;
+}
+
+static bool is_described(const hp_piece *function) {
+    return function->debug ? has_types(function) : function->source->die.addr != NULL;
+}
+
+static const char *obstacle_of(hp_arena *arena, const hp_update *update, const hp_piece *piece) {
+    const hp_atom *atom = &piece->atom;
+    if (piece->obstacle || atom->kind != HP_ATOM_CODE)
+        return piece->obstacle;
+    if (atom->owner->is_changed && piece->scan.jumps_to_stored_address && takes_own_labels(piece))
+        return "it jumps to labels whose addresses may have been stored; those would lead from the "
+               "new code into the old";
+    const char *table =
+        atom->twin && !piece->listed_in ? hp_piece_of(atom->twin)->listed_in : piece->listed_in;
+    if (table)
+        return hp_format(arena,
+                         "a table in the section %s lists places within it; the program would "
+                         "go on using the old places",
+                         table);
+    if (!atom->is_changed || !atom->twin)
+        return NULL;
+    const char *other = folded_with(update, atom);
+    if (other)
+        return hp_format(arena,
+                         "the linker has folded %s and %s into one, so neither can change alone",
+                         atom->name, other);
+    if (!is_described(piece) || !is_described(hp_piece_of(atom->twin)))
+        return "the debug information does not describe its types, so they cannot be compared; "
+               "compile it with -g";
+    return NULL;
+}
+
+hp_error *hp_check_recovery(hp_diff *diff, const hp_update *update) {
+    HP_EACH (atom, &diff->carried) {
+        const char *obstacle = obstacle_of(diff->arena, update, hp_piece_of(*atom));
+        if (obstacle)
+            hp_add_refusal(diff, hp_format(diff->arena, "%s cannot go into a patch, because %s",
+                                           hp_atom_label(diff->arena, (*atom)->owner), obstacle));
+    }
+    return hp_arena_check(diff->arena);
+}

@@ -1,0 +1,109 @@
+/* Warns of an update that may change who owns a pointer: new code frees what it loads from an
+ * object, where the old code did not. Objects that exist were made for the old code. */
+#include "client/builder/from_binaries/update.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A call that frees a pointer from this offset in some object. */
+typedef struct {
+    const hp_atom *function;
+    const char *callee;
+    int64_t offset;
+} freeing;
+
+typedef struct {
+    freeing *items;
+    size_t count, capacity;
+    size_t branches; /* in all the code that was searched */
+} freeings;
+
+static const char *freeing_callee(const hp_atom *code, const hp_instruction *call) {
+    size_t rank = HP_RANK(&code->edges, hp_next_address(call) - 1);
+    const hp_edge *edge = rank ? &code->edges.items[rank - 1] : NULL;
+    if (!edge || edge->offset < call->address)
+        return NULL;
+    const char *name = *edge->symbol->name || !edge->atom ? edge->symbol->name : edge->atom->name;
+    const char *word = strcasestr(name, "free");
+    return (word && strncasecmp(word, "freez", 5) != 0 && !strstr(name, ".cold")) ||
+                   has_prefix(name, "_Zdl") || has_prefix(name, "_Zda")
+               ? name
+               : NULL;
+}
+
+/* Follows the last argument that was loaded from an object since the previous call or jump. */
+static hp_error *list_in_code(hp_update *update, hp_arena *arena, const hp_atom *function,
+                              const hp_atom *code, freeings *found) {
+    hp_register_set loaded = 0;
+    int64_t offset = 0;
+    hp_instruction one;
+    for (uint64_t at = code->range.start;
+         at < code->range.end &&
+         hp_decode(update->diff.decoder, code->section->bytes + at, code->range.end - at, at, &one);
+         at += one.size) {
+        bool leaves = hp_is_call(&one) || !hp_falls_through(&one);
+        const char *callee = leaves && loaded ? freeing_callee(code, &one) : NULL;
+        if (callee)
+            HP_PUSH(arena, found, (freeing){function, callee, offset});
+        found->branches += one.flow == HP_FLOW_BRANCH;
+        loaded = leaves ? 0 : loaded & ~one.writes;
+        if (one.has_base && !one.uses_stack && !one.takes_address && one.displacement.value >= 0 &&
+            one.access_size == sizeof(void *) && one.overwrites & hp_first_two_arguments()) {
+            loaded = one.overwrites;
+            offset = one.displacement.value;
+        }
+    }
+    return NULL;
+}
+
+static hp_error *list_freeings(hp_update *update, hp_arena *arena, const hp_atom *function,
+                               freeings *found) {
+    hp_pieces parts = {0};
+    if (function && function->kind == HP_ATOM_CODE)
+        HP_TRY(hp_list_parts(update, arena, function, &parts));
+    HP_EACH (part, &parts)
+        if ((*part)->atom.kind == HP_ATOM_CODE)
+            HP_TRY(list_in_code(update, arena, function, &(*part)->atom, found));
+    return NULL;
+}
+
+/* Within a group the compiler may have moved a call from one function to another. */
+static hp_error *check_group(hp_update *update, const hp_change_group *group) {
+    HP_SCRATCH(scratch);
+    hp_arena *arena = update->arena;
+    freeings old = {0};
+    freeings new = {0};
+    HP_EACH (piece, &group->old)
+        HP_TRY(list_freeings(update, &scratch, &(*piece)->atom, &old));
+    HP_EACH (piece, &group->new) {
+        HP_TRY(list_freeings(update, &scratch, (*piece)->atom.twin, &old));
+        if ((*piece)->atom.is_carried)
+            HP_TRY(list_freeings(update, &scratch, &(*piece)->atom, &new));
+    }
+    if (new.count &&new.count >= old.count &&new.branches < old.branches)
+        APPEND(arena, &update->diff.summary->warnings,
+               hp_format(arena,
+                         "%s frees what an object points to after fewer checks than before; one "
+                         "that was made before the patch may not own it",
+                         hp_atom_label(arena, new.items[0].function)));
+    HP_EACH (one, &new) {
+        bool is_known = false;
+        HP_EACH (other, &old)
+            is_known |= other->offset == one->offset;
+        if (!is_known)
+            HP_TRY(strings_add_once(
+                arena, &update->diff.summary->warnings,
+                hp_format(arena,
+                          "%s now gives %s the pointer at offset %" PRId64
+                          " of an object; one that was made before the patch may not own it",
+                          hp_atom_label(arena, one->function), one->callee, one->offset)));
+    }
+    return NULL;
+}
+
+hp_error *hp_warn_of_new_frees(hp_update *update) {
+    HP_EACH (group, &update->groups)
+        if (!group->refusals)
+            HP_TRY(check_group(update, group));
+    return NULL;
+}

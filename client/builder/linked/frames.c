@@ -1,0 +1,250 @@
+/* Gives each function its unwind entry, with the exception table and the types that it catches. */
+#include "client/builder/linked/linked.h"
+
+#include <string.h>
+
+enum {
+    DIRECT = DW_EH_PE_pcrel | DW_EH_PE_sdata4,
+    INDIRECT = DW_EH_PE_indirect | DIRECT,
+    POINTER_SIZE = 4,
+    HEADER_SIZE = 8, /* a length, and the distance to the CIE */
+};
+
+/* Reads a region from an address on. Reading past its end gives zeros, and sets `has_failed`. */
+typedef struct {
+    const hp_region *region;
+    uint64_t at;
+    bool has_failed;
+} cursor;
+
+static const uint8_t *bytes_at(const hp_region *region, uint64_t address) {
+    return region->bytes + (address - region->range.start);
+}
+
+static uint64_t take(cursor *from, size_t size) {
+    from->has_failed |= !from->region || !from->region->bytes ||
+                        !hp_covers(from->region->range, hp_span(from->at, size));
+    from->at += size;
+    return from->has_failed ? 0 : hp_load(bytes_at(from->region, from->at - size), size);
+}
+
+static uint64_t take_number(cursor *from, bool is_signed) {
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 56; shift += 7) {
+        uint64_t byte = take(from, 1);
+        value |= (byte & 0x7f) << shift;
+        if (!(byte & 0x80))
+            return is_signed && byte & 0x40 ? value - (UINT64_C(0x80) << shift) : value;
+    }
+    from->has_failed = true;
+    return 0;
+}
+
+/* 0 for a null pointer. */
+static uint64_t take_pointer(cursor *from) {
+    uint64_t field = from->at;
+    int32_t distance = (int32_t)take(from, POINTER_SIZE);
+    return distance ? field + (uint64_t)(int64_t)distance : 0;
+}
+
+static hp_error *add_distance(hp_linked *linked, hp_piece *from, uint64_t field, hp_piece *to) {
+    hp_edge edge = {field - from->range.start, .type = hp_distance_relocation(HP_USES_ADDRESS)};
+    memset(from->bytes + edge.offset, 0, POINTER_SIZE);
+    hp_aim_edge(&edge, to, to->range.start, 0);
+    HP_PUSH(linked->arena, &from->atom.edges, edge);
+    return NULL;
+}
+
+/* The unwinder reaches a type or a personality through a word, of which the patch gets a copy. */
+static hp_error *add_indirection(hp_linked *linked, hp_piece *from, uint64_t field,
+                                 uint64_t address) {
+    size_t count = 0;
+    const hp_slot *slot = hp_slots_within(linked, hp_span(address, 1), &count);
+    hp_piece *word = NULL;
+    hp_edge edge = {0};
+    if (!slot) {
+        hp_obstruct(from,
+                    "its exception table leads to a word that the dynamic linker does not fill");
+        return NULL;
+    }
+    HP_TRY(hp_new_part(linked, from, ".rodata", hp_span(address, sizeof(uint64_t)),
+                       (const uint8_t[sizeof(uint64_t)]){0}, &word));
+    HP_TRY(hp_resolve_pointer(linked, word, slot, &edge));
+    HP_PUSH(linked->arena, &word->atom.edges, edge);
+    return add_distance(linked, from, field, word);
+}
+
+typedef struct {
+    uint64_t types_end; /* the types lie before this address; 0 if there are none */
+    uint64_t type_count;
+    uint64_t end;
+} exception_table;
+
+/* A positive filter is a type's number. A negative one is the place of a list of such numbers. */
+static void note_filter(cursor *from, int64_t filter, exception_table *table) {
+    cursor list = {from->region, .at = table->types_end + (uint64_t)(-filter - 1)};
+    table->type_count = hp_max(table->type_count, filter > 0 ? (uint64_t)filter : 0);
+    for (uint64_t type = 0; filter < 0 && (type = take_number(&list, false));)
+        table->type_count = hp_max(table->type_count, type);
+    table->end = hp_max(table->end, filter < 0 ? list.at : 0);
+    from->has_failed |= list.has_failed;
+}
+
+static void follow_actions(cursor *from, uint64_t first, exception_table *table) {
+    cursor action = {from->region, .at = first};
+    /* Each action is at least two bytes long, so a longer chain is a loop. */
+    for (uint64_t steps = 0; !action.has_failed; steps++) {
+        note_filter(&action, (int64_t)take_number(&action, true), table);
+        uint64_t link = action.at;
+        uint64_t next = take_number(&action, true);
+        table->end = hp_max(table->end, action.at);
+        if (!next)
+            break;
+        action.at = link + next;
+        action.has_failed |= steps > hp_min(table->end - from->at, HP_MIN_PAGE);
+    }
+    from->has_failed |= action.has_failed;
+}
+
+static bool read_exception_table(cursor *from, exception_table *table) {
+    bool has_own_base = take(from, 1) != DW_EH_PE_omit;
+    uint64_t type_encoding = take(from, 1);
+    if (type_encoding != DW_EH_PE_omit) {
+        uint64_t distance = take_number(from, false);
+        table->types_end = from->at + distance;
+    }
+    uint64_t site_encoding = take(from, 1);
+    uint64_t size = take_number(from, false);
+    uint64_t actions = from->at + size;
+    if (has_own_base || (table->types_end && type_encoding != INDIRECT) ||
+        (site_encoding != DW_EH_PE_uleb128 && site_encoding != DW_EH_PE_udata4))
+        return false;
+    table->end = hp_max(actions, table->types_end);
+    while (from->at < actions && !from->has_failed) {
+        for (int field = 0; field < 3; field++)
+            (void)(site_encoding == DW_EH_PE_udata4 ? take(from, 4) : take_number(from, false));
+        uint64_t action = take_number(from, false);
+        if (action)
+            follow_actions(from, actions + action - 1, table);
+    }
+    return !from->has_failed && table->end <= from->region->range.end &&
+           table->type_count <= hp_size((hp_range){actions, table->types_end}) / POINTER_SIZE;
+}
+
+static hp_error *add_exception_table(hp_linked *linked, hp_piece *frame, uint64_t field,
+                                     uint64_t address) {
+    cursor from = {hp_region_at(linked, address), .at = address};
+    exception_table table = {0};
+    hp_piece *piece = NULL;
+    if (!read_exception_table(&from, &table)) {
+        hp_obstruct(frame, "its exception table has an unknown form");
+        return NULL;
+    }
+    HP_TRY(hp_new_part(linked, frame, ".gcc_except_table", (hp_range){address, table.end},
+                       bytes_at(from.region, address), &piece));
+    for (from.at = table.types_end - table.type_count * POINTER_SIZE; from.at < table.types_end;) {
+        uint64_t word = take_pointer(&from);
+        if (word)
+            HP_TRY(add_indirection(linked, piece, from.at - POINTER_SIZE, word));
+    }
+    return add_distance(linked, frame, field, piece);
+}
+
+typedef struct {
+    uint64_t address;
+    hp_range range;
+    bool is_known; /* its entries have the form that compilers give position-independent code */
+    bool has_exception_table;
+    uint64_t personality_field, personality;
+    hp_piece *piece;
+} common_entry;
+
+static common_entry read_common_entry(cursor from, hp_range range) {
+    common_entry entry = {range.start, .range = range};
+    char letters[8] = "";
+    uint64_t version = take(&from, 1);
+    size_t length = 0;
+    while (length < sizeof letters && (letters[length] = (char)take(&from, 1)))
+        length++;
+    for (int field = 0; field < 4; field++)
+        take_number(&from, false);
+    entry.is_known = length < sizeof letters && *letters == 'z' && strchr(letters, 'R') &&
+                     (version == 1 || version == 3);
+    for (size_t i = 1; entry.is_known && i < length; i++) {
+        if (letters[i] == 'S')
+            continue;
+        entry.is_known = take(&from, 1) == (letters[i] == 'P' ? INDIRECT : DIRECT);
+        entry.has_exception_table |= letters[i] == 'L';
+        if (letters[i] == 'P') {
+            entry.personality_field = from.at;
+            entry.personality = take_pointer(&from);
+        }
+    }
+    entry.is_known &= !from.has_failed && from.at <= range.end;
+    return entry;
+}
+
+static hp_error *new_frame(hp_linked *linked, const hp_piece *function, const hp_region *region,
+                           hp_range range, hp_piece **frame) {
+    HP_TRY(hp_new_part(linked, function, ".eh_frame", range, bytes_at(region, range.start), frame));
+    (*frame)->atom.kind = HP_ATOM_FRAME;
+    return NULL;
+}
+
+/* `from` is at the entry's pointer to its function. */
+static hp_error *add_frame(hp_linked *linked, cursor from, hp_range range, common_entry *common) {
+    uint64_t start = take_pointer(&from);
+    uint64_t size = take(&from, POINTER_SIZE);
+    take_number(&from, false);
+    uint64_t table_field = from.at;
+    uint64_t table = common->has_exception_table ? take_pointer(&from) : 0;
+    hp_piece *function = hp_piece_at(&linked->named, start);
+    hp_piece *frame = NULL;
+    if (!function || function->atom.kind != HP_ATOM_CODE || !size)
+        return NULL;
+    if (!common->is_known || from.has_failed || from.at > range.end) {
+        hp_obstruct(function, "its unwind entry has an unknown form");
+        return NULL;
+    }
+    if (start + size > hp_align_up(function->range.end, HP_CODE_ALIGNMENT))
+        hp_obstruct(function, "its unwind entry covers other code too");
+    if (!common->piece) {
+        HP_TRY(new_frame(linked, function, from.region, common->range, &common->piece));
+        if (common->personality)
+            HP_TRY(add_indirection(linked, common->piece, common->personality_field,
+                                   common->personality));
+    }
+    HP_TRY(new_frame(linked, function, from.region, range, &frame));
+    HP_TRY(add_distance(linked, frame, range.start + HEADER_SIZE, function));
+    hp_aim_edge(&frame->atom.edges.items[0], function, start, 0);
+    HP_PUSH(linked->arena, &frame->atom.frames, &common->piece->atom);
+    HP_PUSH(linked->arena, &function->atom.frames, &frame->atom);
+    return table ? add_exception_table(linked, frame, table_field, table) : NULL;
+}
+
+static hp_error *read_entries(hp_linked *linked, const hp_region *region) {
+    HP_VECTOR(common_entry) commons = {0};
+    for (uint64_t at = region->range.start; at + HEADER_SIZE <= region->range.end;) {
+        cursor from = {region, .at = at};
+        hp_range range = hp_span(at, POINTER_SIZE + take(&from, POINTER_SIZE));
+        uint64_t distance = take(&from, POINTER_SIZE);
+        size_t rank = HP_RANK(&commons, at + POINTER_SIZE - distance);
+        at = range.end;
+        if (hp_size(range) == POINTER_SIZE)
+            continue;
+        if (from.has_failed || range.end > region->range.end || (distance && !rank))
+            return hp_refuse("its unwind tables are damaged");
+        if (distance)
+            HP_TRY(add_frame(linked, from, range, &commons.items[rank - 1]));
+        else
+            HP_PUSH(linked->arena, &commons, read_common_entry(from, range));
+    }
+    return NULL;
+}
+
+hp_error *hp_recover_frames(hp_linked *linked) {
+    HP_EACH (region, &linked->regions)
+        if (strcmp(region->name, ".eh_frame") == 0)
+            HP_TRY(read_entries(linked, region));
+    return NULL;
+}

@@ -1,0 +1,86 @@
+/* Patches from an old and a new binary, applied to a stripped victim and reverted; or refused. */
+#include "tests/integration/build_project.h"
+
+#include <glob.h>
+
+static const struct {
+    const char *project, *compiler;
+} cases[] = {
+    {"updates/groups", "gcc -O2"},
+    {"updates/incidental", "gcc -O2"},
+    {"updates/incidental", "clang -O2 -fPIC -shared"},
+    {"updates/array-ends", "gcc -O2"},
+    {"updates/unclear-address", "gcc -O2"},
+    {"updates/short-jumps", "gcc -O2"},
+    {"updates/uncertain", "gcc -O2"},
+    {"updates/line-names", "gcc -O2"},
+    {"statics", "gcc -O2 -fPIC -shared -Wl,-z,pack-relative-relocs"},
+    {"tables", "gcc -O2"},
+    {"strings", "clang -O2 -fuse-ld=lld"},
+    {"cold", "gcc -O2"},
+    {"imports", "gcc -O2 -fcf-protection -fuse-ld=mold"},
+    {"thread-local", "gcc -O2 -fPIC -shared"},
+    {"classes", "g++ -O2"},
+    {"data", "gcc -O2"},
+};
+
+TEST_EACH(two_binaries_become_a_patch_or_are_refused, cases) {
+    follow_script_from_binaries(unpack_project(cases[_i].project), cases[_i].compiler);
+}
+
+/* The projects whose binaries cannot give what their diffs do. docs/updates.md has the reasons. */
+static const struct {
+    const char *project;
+    const char *refusal; /* NULL if the binaries give a patch */
+} differences[] = {
+    {"constants", "the size of rates changes"},
+    {"counters", "a macro may number them"},
+    {"lambdas", "cannot be told from the others"},
+    {"last-reader", "removes the last reader of last"},
+    {"once", "none can be told from the others"},
+    {"lines", NULL},
+};
+
+/* Without these flags the project shows nothing. */
+static const char *flags_for(const char *project) {
+    if (strcmp(project, "linker-folded") == 0)
+        return "-ffunction-sections -fuse-ld=lld -Wl,--icf=all";
+    if (strcmp(project, "next-symbol") == 0)
+        return "-fPIC -shared";
+    return strcmp(project, "whole-program") == 0 ? "-flto" : "";
+}
+
+static const char *script_for_binaries(const char *project, char *script) {
+    for (size_t i = 0; i < COUNT(differences); i++)
+        if (strcmp(differences[i].project, project) == 0)
+            return differences[i].refusal ? format("\nrefused\nsays %s\n", differences[i].refusal)
+                                          : "\napply\nask line 0 = 12\nrevert\n";
+    return without_wording(script);
+}
+
+enum {
+    MAX_PROJECTS = 80
+};
+
+static const char *const toolchains[][2] = {
+    {"gcc -O2", "g++ -O2 -std=c++20"},
+    {"clang -O2 -fPIC -shared", "clang++ -O2 -std=c++20 -fPIC -shared"},
+};
+
+REGISTER(every_project_gives_the_same_verdict_from_its_binaries, COUNT(toolchains) * MAX_PROJECTS,
+         true) {
+    glob_t files;
+    size_t row = (size_t)_i % MAX_PROJECTS;
+    ck_assert_int_eq(glob(format("%s/tests/projects/*.txt", source_directory), 0, NULL, &files), 0);
+    ck_assert_uint_le(files.gl_pathc, MAX_PROJECTS);
+    REQUIRE(row < files.gl_pathc, "there are fewer projects");
+    const char *file = strrchr(files.gl_pathv[row], '/') + 1;
+    const char *project = strndup(file, strlen(file) - strlen(".txt"));
+    char *script = unpack_project(project);
+    REQUIRE(strstr(script, "\nask ") || strstr(script, "\nrefused\n") || strstr(script, "\nsays "),
+            "the project has no script");
+    const char *compiler = toolchains[_i / MAX_PROJECTS][*shell(0, "find old -name '*.cc'") != 0];
+    compiler = format("%s %s -I%s/lib/include", compiler, flags_for(project), source_directory);
+    fprintf(stderr, "%d: %s, %s\n", _i, project, compiler);
+    follow_script_from_binaries(strdup(script_for_binaries(project, script)), compiler);
+}
