@@ -151,7 +151,8 @@ typedef struct {
     uint64_t function;
     uint64_t arguments[2];
     uint64_t stack_top;
-    uint64_t errno_location; /* the address of __errno_location, to preserve errno; or 0 */
+    uint64_t errno_location;   /* the address of __errno_location, to preserve errno; or 0 */
+    uint64_t set_cancel_state; /* that of pthread_setcancelstate, to hold cancellation off; or 0 */
 } hp_call;
 
 hp_stub hp_emit_call_stub(hp_buffer *code, const hp_thread_state *state, const hp_call *call,

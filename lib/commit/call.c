@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     hp_session *session;
+    uint64_t main_thread_only_until;
     HP_VECTOR(rejection) rejections;
 } search;
 
@@ -46,6 +47,8 @@ static bool can_call(void *context, const hp_thread *thread) {
     search *state = context;
     const hp_session *session = state->session;
     rejection found = {.id = thread->id};
+    if (thread->id != session->process.pid && hp_now() < state->main_thread_only_until)
+        return false;
     if (!hp_succeeded(hp_why_thread_cannot_call(session->libc, session->unwinder, thread, &scratch,
                                                 &found.frames, &found.why)))
         return false;
@@ -105,6 +108,10 @@ static hp_error *prepare(hp_session *session) {
 hp_error *hp_borrow_for_call(hp_session *session, uint64_t timeout, hp_thread *thread) {
     search state = {.session = session};
     HP_TRY(prepare(session));
+    /* A cancellation that comes during the call cannot unwind the thread's own stack. Programs
+     * hardly ever cancel their main thread. */
+    if (session->libc->may_cancel)
+        state.main_thread_only_until = hp_now() + hp_min(timeout / 2, 250 * HP_MS);
     hp_error *error = hp_session_borrow_if(session, can_call, &state, hp_now() + timeout, thread);
     if (!error || error->code != HOTPATCH_BUSY || !state.rejections.count)
         return error;
@@ -133,7 +140,8 @@ hp_error *hp_call_and_give_back(hp_session *session, hp_thread *thread, const hp
                                 uint64_t function, int64_t *result) {
     hp_call call = {.function = function,
                     .stack_top = record->header.stack_top,
-                    .errno_location = session->libc ? session->libc->errno_location : 0};
+                    .errno_location = session->libc ? session->libc->errno_location : 0,
+                    .set_cancel_state = session->libc ? session->libc->set_cancel_state : 0};
     uint64_t deadline = hp_now() + hp_max(session->options.timeout_ns, HP_SECOND) + HP_SECOND;
     hp_error *error =
         hp_run_call(&session->process, thread, hp_workspace_of(record), &call, deadline, result);

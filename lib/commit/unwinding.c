@@ -20,19 +20,27 @@ static bool has_frames(const hp_record *record) {
     return record->header.stack_top && hp_size(record->header.frames);
 }
 
+typedef bool instruction_test(const hp_record *record, const hp_instruction *instruction);
+
 /* Decodes the record's copy of a function, so that it works before the patch is loaded too. */
-static bool any_instruction(hp_decoder *decoder, const hp_record *record,
-                            bool (*matches)(const hp_record *, const hp_instruction *)) {
+static bool function_has(hp_decoder *decoder, const hp_record *record, hp_range function,
+                         instruction_test *matches) {
     const hp_sealed *code = &record->sealed.items[0];
-    HP_EACH (function, &record->functions) {
-        hp_range range = hp_intersect(function->range, code->range);
-        hp_instruction one;
-        for (uint64_t at = range.start; at < range.end; at += one.size)
-            if (!hp_decode(decoder, code->copy.bytes + (at - code->range.start), range.end - at, at,
-                           &one) ||
-                matches(record, &one))
-                return true;
-    }
+    hp_range range = hp_intersect(function, code->range);
+    hp_instruction one;
+    for (uint64_t at = range.start; at < range.end; at += one.size)
+        if (!hp_decode(decoder, code->copy.bytes + (at - code->range.start), range.end - at, at,
+                       &one) ||
+            matches(record, &one))
+            return true;
+    return false;
+}
+
+static bool any_instruction(hp_decoder *decoder, const hp_record *record,
+                            instruction_test *matches) {
+    HP_EACH (function, &record->functions)
+        if (function_has(decoder, record, function->range, matches))
+            return true;
     return false;
 }
 
@@ -48,12 +56,48 @@ static bool makes_calls(hp_decoder *decoder, const hp_record *record) {
     return any_instruction(decoder, record, is_call);
 }
 
+/* The executable or a patched module, if it catches exceptions. */
+static const hp_module *catching_module(hp_program *program, const hp_record *record) {
+    HP_EACH (module, &program->modules) {
+        bool is_concerned = module->is_executable;
+        HP_EACH (site, &record->sites)
+            is_concerned = is_concerned || hp_contains(module->range, site->address);
+        if (is_concerned && hp_image_catches_exceptions(module->image))
+            return module;
+    }
+    return NULL;
+}
+
+static hp_error *check_own_tables(hp_program *program, const hp_record *record) {
+    HP_SCRATCH(scratch);
+    const hp_sealed *code = &record->sealed.items[0];
+    hp_range tables = record->header.frames;
+    hp_frames frames = {0};
+    hp_frame_entry entry;
+    if (hp_size(tables))
+        HP_TRY(hp_frames_of_bytes(&scratch, code->copy.bytes + (tables.start - code->range.start),
+                                  tables, &frames));
+    HP_EACH (function, &record->functions) {
+        if (hp_frames_find(&frames, function->range.start, &entry) ||
+            !function_has(program->decoder, record, function->range, is_call))
+            continue;
+        const hp_module *catcher = catching_module(program, record);
+        return catcher
+                   ? hp_refuse("%s uses exceptions, and one that reached %s would end the process: "
+                               "that has no unwind table; compile the patch with "
+                               "-fasynchronous-unwind-tables",
+                               catcher->name, function->name)
+                   : NULL;
+    }
+    return NULL;
+}
+
 hp_error *hp_check_unwinding(hp_session *session, const hp_record *record) {
     hp_program *program = &session->program;
     const char *why = has_frames(record) ? hp_why_exceptions_cannot_pass(program) : NULL;
     if (why && makes_calls(program->decoder, record))
         return hp_refuse("an exception that reached the patch would end the process: %s", why);
-    return NULL;
+    return check_own_tables(program, record);
 }
 
 /* The threads are held. A word that holds something else has been bound or unloaded meanwhile. */

@@ -13,6 +13,7 @@ enum {
 typedef struct {
     uint64_t address;
     Dwarf_Die die;
+    bool is_encoded;
 } defined;
 
 typedef struct {
@@ -36,7 +37,7 @@ static bool is_plain_address(Dwarf_Attribute *location, uint64_t *address) {
     return true;
 }
 
-static bool has_static_address(Dwarf_Die *variable, uint64_t *address) {
+static bool has_static_address(Dwarf_Die *variable, uint64_t *address, bool *is_encoded) {
     Dwarf_Attribute location;
     Dwarf_Attribute indexed;
     Dwarf_Op *steps = NULL;
@@ -45,7 +46,10 @@ static bool has_static_address(Dwarf_Die *variable, uint64_t *address) {
         return false;
     if (dwarf_getlocation(&location, &steps, &count) != 0)
         return is_plain_address(&location, address) && *address != 0;
-    if (count == 0 || count > 2 || (count == 2 && steps[1].atom != DW_OP_plus_uconst))
+    /* For a static that only ever has two values, clang stores one bit. */
+    *is_encoded = count > 2 && steps[1].atom == DW_OP_deref_size;
+    if (count == 0 || (count > 2 && !*is_encoded) ||
+        (count == 2 && steps[1].atom != DW_OP_plus_uconst))
         return false;
     Dwarf_Addr base = steps[0].number;
     if (steps[0].atom != DW_OP_addr &&
@@ -59,10 +63,11 @@ static bool has_static_address(Dwarf_Die *variable, uint64_t *address) {
 static hp_error *add_variable(Dwarf_Die *die, void *context) {
     hp_variables *all = context;
     uint64_t address = 0;
+    bool is_encoded = false;
     if (dwarf_tag(die) != DW_TAG_variable)
         return NULL;
-    if (has_static_address(die, &address)) {
-        HP_PUSH(all->arena, &all->definitions, (defined){address, *die});
+    if (has_static_address(die, &address, &is_encoded)) {
+        HP_PUSH(all->arena, &all->definitions, (defined){address, *die, is_encoded});
     } else if (dwarf_hasattr(die, DW_AT_declaration)) {
         const char *name = hp_die_string(die, DW_AT_linkage_name);
         name = name ? name : hp_die_string(die, DW_AT_name);
@@ -110,7 +115,7 @@ static uint64_t size_of(Dwarf_Die *type) {
     return dwarf_aggregate_size(type, &size) == 0 ? size : 0;
 }
 
-static hp_signedness signedness_of(Dwarf_Word encoding) {
+static hp_domain domain_of(Dwarf_Word encoding) {
     if (encoding == DW_ATE_signed || encoding == DW_ATE_signed_char)
         return HP_SIGNED;
     if (encoding == DW_ATE_unsigned || encoding == DW_ATE_unsigned_char)
@@ -122,7 +127,7 @@ static hp_scalar base_scalar(Dwarf_Die *type, uint64_t offset) {
     const char *name = dwarf_diename(type);
     Dwarf_Word encoding = hp_die_number(type, DW_AT_encoding);
     hp_scalar scalar = {HP_SCALAR_INTEGER, name ? name : "integer", size_of(type), offset,
-                        signedness_of(encoding)};
+                        domain_of(encoding)};
     if (encoding == DW_ATE_complex_float && scalar.size > 1) {
         scalar.size /= 2;
         scalar.offset %= scalar.size;
@@ -141,7 +146,7 @@ static hp_scalar base_scalar(Dwarf_Die *type, uint64_t offset) {
 /* What is known of an address that two members of a union share. */
 static hp_scalar overlay(hp_scalar a, hp_scalar b) {
     if (a.kind == b.kind && a.size == b.size && a.offset == b.offset) {
-        a.signedness = a.signedness == b.signedness ? a.signedness : HP_ANY_BITS;
+        a.domain = a.domain == b.domain ? a.domain : HP_ANY_BITS;
         return a;
     }
     bool are_integers = (a.kind == HP_SCALAR_INTEGER || a.kind == HP_SCALAR_BITS) &&
@@ -213,7 +218,7 @@ static bool find_scalar(Dwarf_Die *holder, uint64_t offset, int depth, size_t *s
     else
         *scalar =
             (hp_scalar){HP_SCALAR_INTEGER, tag == DW_TAG_enumeration_type ? "enum" : "pointer",
-                        size, offset, HP_ANY_BITS};
+                        size, offset, tag == DW_TAG_enumeration_type ? HP_ANY_BITS : HP_ADDRESS};
     return true;
 }
 
@@ -232,6 +237,9 @@ static hp_scalar scalar_in(Dwarf_Die variable, uint64_t offset) {
 hp_scalar hp_scalar_at(const hp_variables *variables, uint64_t address, const hp_symbol *symbol) {
     size_t rank = HP_RANK(&variables->definitions, address);
     const defined *nearest = rank ? &variables->definitions.items[rank - 1] : NULL;
+    if (nearest && nearest->is_encoded)
+        return (hp_scalar){.kind =
+                               address == nearest->address ? HP_SCALAR_ENCODED : HP_SCALAR_UNKNOWN};
     /* An earlier variable of unknown size must not claim this symbol's bytes. */
     if (nearest && (!symbol || nearest->address >= symbol->address))
         return scalar_in(nearest->die, address - nearest->address);

@@ -5,11 +5,12 @@
 
 /* Which numbers an integer's type can hold, besides what its size says. */
 typedef enum {
-    HP_ANY_BITS, /* a pointer, an enumeration, or not known */
+    HP_ANY_BITS, /* an enumeration, or not known */
+    HP_ADDRESS,
     HP_SIGNED,
     HP_UNSIGNED,
     HP_BOOLEAN
-} hp_signedness;
+} hp_domain;
 
 /* The innermost member or element at an address. */
 typedef struct {
@@ -20,11 +21,12 @@ typedef struct {
         HP_SCALAR_OTHER_FLOAT, /* such as _Float16, _Float128 or _Decimal64 */
         HP_SCALAR_BITS,        /* bit-fields, padding, or a union of different integers */
         HP_SCALAR_AMBIGUOUS,   /* a union of a floating-point number and something else */
+        HP_SCALAR_ENCODED,     /* the compiler stores something from which it computes the value */
     } kind;
     const char *name; /* of its type; NULL unless it is one integer or floating-point number */
     uint64_t size;
     uint64_t offset; /* of the address within it */
-    hp_signedness signedness;
+    hp_domain domain;
 } hp_scalar;
 
 typedef struct hp_variables hp_variables;

@@ -31,12 +31,16 @@ static hp_module *needed_module(const hp_program *program, const char *needed) {
 static hp_error *find_permanent_modules(hp_program *program) {
     HP_SCRATCH(scratch);
     hp_module_list found = {0};
-    HP_EACH (module, &program->modules) {
+    hp_module_list from_start = {0};
+    HP_TRY(hp_list_before_linker(program, &from_start));
+    HP_EACH (module, &program->modules)
         module->is_permanent = module->is_executable || module->is_interpreter || module->is_vdso ||
                                module->image->never_unloads;
+    HP_EACH (module, &from_start)
+        (*module)->is_permanent = true;
+    HP_EACH (module, &program->modules)
         if (module->is_permanent)
             HP_PUSH(&scratch, &found, module);
-    }
     for (size_t i = 0; i < found.count; i++) {
         HP_EACH (name, &found.items[i]->image->needed) {
             hp_module *needed = needed_module(program, *name);

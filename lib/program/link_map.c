@@ -74,16 +74,8 @@ static hp_error *list_once(hp_program *program, hp_module *module, bool *is_list
     return NULL;
 }
 
-hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
-    bool *is_listed = NULL;
-    uint64_t next = 0;
-    HP_NEW(program->arena, is_listed, program->modules.count);
-    HP_TRY(find_first_link(program, &next));
-    if (!next && program->process->interpreter)
-        hp_notice(program, "the dynamic linker's list of libraries was not found, so a name that "
-                           "several of them define may be bound to the wrong one");
-    HP_EACH (lost, &program->unreadable)
-        hp_notice(program, "not searched for the patch's names: %s", lost->name);
+static hp_error *list_linked(hp_program *program, uint64_t next, bool *is_listed,
+                             hp_module_list *order) {
     /* Each module has a mapping, so a list with more entries than mappings has a cycle. */
     for (size_t steps = 0; next; steps++) {
         struct link_map link;
@@ -95,6 +87,32 @@ hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
         HP_TRY(list_once(program, hp_module_at(program, (uintptr_t)link.l_ld), is_listed, order));
         next = (uintptr_t)link.l_next;
     }
+    return NULL;
+}
+
+hp_error *hp_list_before_linker(hp_program *program, hp_module_list *modules) {
+    bool *is_listed = NULL;
+    uint64_t first = 0;
+    HP_NEW(program->arena, is_listed, program->modules.count);
+    /* A list that breaks off is still right as far as it goes. */
+    if (hp_succeeded(find_first_link(program, &first)))
+        hp_ignore(list_linked(program, first, is_listed, modules));
+    while (modules->count && !modules->items[modules->count - 1]->is_interpreter)
+        modules->count--;
+    return NULL;
+}
+
+hp_error *hp_search_order(hp_program *program, hp_module_list *order) {
+    bool *is_listed = NULL;
+    uint64_t first = 0;
+    HP_NEW(program->arena, is_listed, program->modules.count);
+    HP_TRY(find_first_link(program, &first));
+    if (!first && program->process->interpreter)
+        hp_notice(program, "the dynamic linker's list of libraries was not found, so a name that "
+                           "several of them define may be bound to the wrong one");
+    HP_EACH (lost, &program->unreadable)
+        hp_notice(program, "not searched for the patch's names: %s", lost->name);
+    HP_TRY(list_linked(program, first, is_listed, order));
     HP_TRY(
         list_once(program, hp_module_at(program, program->process->entry_point), is_listed, order));
     HP_EACH (module, &program->modules)

@@ -86,6 +86,9 @@ uint64_t hp_debugger_interface(const hp_program *program);
 /* The modules in the order in which the dynamic linker searches them. */
 typedef HP_VECTOR(hp_module *) hp_module_list;
 hp_error *hp_search_order(hp_program *program, hp_module_list *order);
+/* The dynamic linker and all that its list has before it. dlopen only appends to that list, so
+ * these were loaded at the start, as those of LD_PRELOAD are. */
+hp_error *hp_list_before_linker(hp_program *program, hp_module_list *modules);
 
 /* If memory runs out these return empty tables, and the arena remembers. */
 hp_symtab *hp_module_symtab(hp_program *program, hp_module *module);

@@ -102,6 +102,14 @@ static hp_error *read_own_allocator(hp_libc *libc, hp_module *executable) {
     return hp_follow_functions(program, executable, &roots, HP_BY_ANY_REFERENCE, &libc->allocator);
 }
 
+static bool is_imported(hp_program *program, const char *name) {
+    HP_EACH (module, &program->modules)
+        HP_EACH (import, hp_module_imports(module))
+            if (strcmp(import->name, name) == 0)
+                return true;
+    return false;
+}
+
 hp_error *hp_libc_read(hp_program *program, hp_libc *libc) {
     hp_module *executable = hp_executable(program);
     *libc = (hp_libc){.program = program};
@@ -118,8 +126,11 @@ hp_error *hp_libc_read(hp_program *program, hp_libc *libc) {
     uint64_t exit_function = hp_runtime_function(program, "exit");
     libc->start_main = hp_runtime_function(program, "__libc_start_main");
     libc->errno_location = hp_runtime_function(program, "__errno_location");
+    libc->set_cancel_state = hp_runtime_function(program, "pthread_setcancelstate");
     /* Not by the interpreter: a program that was started as `ld.so PROGRAM` has none either. */
     libc->is_static = !exit_function || hp_contains(executable->range, exit_function);
+    libc->may_cancel = libc->is_static ? hp_runtime_function(program, "pthread_cancel") != 0
+                                       : is_imported(program, "pthread_cancel");
     libc->is_anonymous = libc->is_static && !libc->start_main;
     if (libc->is_static)
         HP_TRY(read_library(libc, executable));

@@ -8,7 +8,8 @@ typedef struct {
     hp_program *program;
     /* The C library, the dynamic linker, and libraries that allocate or unwind. */
     hp_ranges libraries;
-    uint64_t start_main, errno_location; /* those functions, or 0 */
+    uint64_t start_main, errno_location, set_cancel_state; /* those functions, or 0 */
+    bool may_cancel;                                       /* the program can call pthread_cancel */
     bool is_static;
     bool is_anonymous;      /* static and stripped: nothing tells the library from the program */
     bool has_own_allocator; /* in the executable; a static program has the library's there */

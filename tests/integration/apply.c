@@ -179,6 +179,25 @@ TEST(a_replacement_that_only_calls_itself_is_refused) {
     assert_has(ctl(3, "apply", &target, "loop.o"), "HOTPATCH_WRAP");
 }
 
+static void build_caller(const char *replaced, const char *called) {
+    build_patch(called, format("long %s(long); static long more(long x) { return %s(x) + 1; }"
+                               "HOTPATCH_REPLACE(\"%s\", more);",
+                               called, called, replaced));
+}
+
+TEST(a_replacement_that_calls_itself_through_other_code_is_refused) {
+    victim target = start_shop();
+    build_caller("price", "probe_both");
+    build_caller("price", "discount");
+    build_caller("discount", "price");
+    assert_has(ctl(3, "apply", &target, "probe_both.o"), "would never return");
+    ctl(0, "apply", &target, "discount.o");
+    assert_has(ctl(3, "apply", &target, "price.o"), "would never return");
+    assert_answer(&target, "price 100", 100);
+    ctl(0, "apply", &target, "price.o --replace");
+    assert_answer(&target, "both", 120121);
+}
+
 TEST(endbr64_stays_in_place) {
     build_patch("fix", patch_source("doubled_price.c"));
     victim target = start_victim_with("gcc -O2 -fcf-protection", victim_source("shop.c"), "");

@@ -197,3 +197,28 @@ TEST_EACH(a_process_at_its_limit_on_memory_is_refused, limits) {
     assert_has(ctl(3, "apply", &target, "fix.o"), "RLIMIT_AS");
     assert_answer(&target, "f", 1);
 }
+
+TEST(a_program_that_cancels_threads_has_its_hooks_run_on_the_main_thread) {
+    victim target = start_victim(victim_source("cancelling.c"));
+    build_patch("fix", patch_source("writing_hook.c"));
+    assert_answer(&target, "cancel", 0);
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "hook_thread", target.pid);
+    assert_answer(&target, "join", 2);
+}
+
+TEST(a_hook_leaves_a_pending_cancellation_to_its_thread) {
+    victim target = start_victim(victim_source("cancelling.c"));
+    build_patch("fix", patch_source("writing_hook.c"));
+    assert_answer(&target, "cancel", 0);
+    /* Only the worker is left that can run it. */
+    fputs("in_library\n", target.input);
+    fflush(target.input);
+    AWAIT(access("inside", F_OK) == 0);
+    ctl(0, "apply", &target, "fix.o");
+    shell(0, "rm inside");
+    char answer[8];
+    ck_assert_ptr_nonnull(fgets(answer, sizeof answer, target.output));
+    ck_assert_int_ne(ask(&target, "hook_thread"), target.pid);
+    assert_answer(&target, "join", 2);
+}

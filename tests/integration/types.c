@@ -39,6 +39,7 @@ TEST(set_refuses_a_value_that_the_type_cannot_hold) {
         {"config+2 40000", "which cannot hold"},
         {"total 9223372036854775808", "which cannot hold"},
         {"mask -- -2", "the type unsigned int, which cannot hold"},
+        {"message 5", "the type pointer, which cannot hold"},
         {"is_open 2", "which cannot hold"},
         {"ratio 1e-60", "does not fit in a float"},
         {"ratio 1e60", "does not fit in a float"},
@@ -68,6 +69,14 @@ TEST(set_takes_bits_in_hexadecimal_and_warns_of_a_constant) {
     ctl(0, "set", &target, "-- mask -1");
     assert_answer(&target, "mask", UINT32_MAX);
     assert_has(ctl(0, "set", &target, "limit 20"), "limit is a constant");
+}
+
+TEST(set_refuses_a_static_that_clang_has_shrunk_to_a_bit) {
+    victim target = start_victim_with("clang -O2 -g", victim_source("typed_data.c"), "");
+    assert_has(ctl(3, "set", &target, "workers 8"), "stores one bit");
+    assert_answer(&target, "workers 0", 4);
+    ctl(0, "set", &target, "workers/8 1");
+    assert_answer(&target, "workers 0", 16);
 }
 
 TEST(set_finds_types_in_classes_templates_and_libraries) {
@@ -149,6 +158,7 @@ TEST(go_takes_no_c_and_returns_only_a_single_integer) {
 
 TEST(set_takes_the_type_of_a_go_variable_from_debug_information) {
     victim target = start_go("");
+    assert_has(ctl(3, "set", &target, "runtime.buildVersion 9090"), "cannot be set as a whole");
     ctl(0, "set", &target, "main.rates+8 4");
     assert_has(tell(&target, "abc"), " 0.75 ");
 }

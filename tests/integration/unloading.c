@@ -113,6 +113,15 @@ static const char *const bindings[] = {
     NULL, /* a redirect */
 };
 
+TEST(a_preloaded_library_is_known_to_stay) {
+    start_daemon();
+    build_library("preloaded", "gcc -O2", "long other_price(long x) { return 9; }");
+    build_victim("gcc -O2", victim_source("shop.c"), "");
+    victim target = run_victim("env LD_PRELOAD=./preloaded.so ./victim");
+    assert_lacks(ctl(0, "redirect", &target, "price other_price"), "can unload");
+    assert_answer(&target, "price 1", 9);
+}
+
 TEST_EACH(a_patch_says_when_a_library_that_it_leads_to_has_gone, bindings) {
     victim target = start_with_plugins("");
     const char *verb = bindings[_i] ? "apply" : "redirect";

@@ -14,6 +14,7 @@ __float128 quad = 5;
 long total;
 unsigned mask;
 _Bool is_open;
+const char *message = "hello";
 const int limit = 10;
 
 struct {
@@ -48,4 +49,12 @@ PROBE(sum) {
 
 PROBE(mask) {
     return mask;
+}
+
+static int workers = 4;
+
+PROBE(workers) {
+    if (x)
+        workers = 16;
+    return workers;
 }

@@ -7,6 +7,7 @@
 #define SIG_SETMASK 2
 #define FUTEX_WAIT_PRIVATE 128
 #define ETIMEDOUT 110
+#define PTHREAD_CANCEL_DISABLE 1
 #define RED_ZONE 128
 
     .intel_syntax noprefix
@@ -148,11 +149,21 @@ template hp_template_writer
 9:
 8:
 
+/* Sets the state in edi, and leaves the old one at rsp + 12. */
+.macro set_cancel_state
+    cmp qword ptr [rbx + 40], 0
+    je .Lnone\@
+    lea rsi, [rsp + 12]
+    call [rbx + 40]
+.Lnone\@:
+.endm
+
 /* Calls [rbx] with [rbx + 8] and [rbx + 16] on the stack at [rbx + 24]; the result goes to rbp.
- * If [rbx + 32] is __errno_location, errno is preserved. An hp_save_area is at rbx + 40. */
+ * If [rbx + 32] is __errno_location, errno is preserved. If [rbx + 40] is pthread_setcancelstate,
+ * cancellation is off meanwhile. An hp_save_area is at rbx + 48. */
 template hp_template_call
     mov rsp, [rbx + 24]
-    save_vectors rbx+40
+    save_vectors rbx+48
     sub rsp, 16
     mov rax, [rbx + 32]
     mov [rsp], rax
@@ -162,17 +173,21 @@ template hp_template_call
     mov [rsp], rax
     mov eax, [rax]
     mov [rsp + 8], eax
-2:  mov rdi, [rbx + 8]
+2:  mov edi, PTHREAD_CANCEL_DISABLE
+    set_cancel_state
+    mov rdi, [rbx + 8]
     mov rsi, [rbx + 16]
     xor eax, eax
     call [rbx]
     mov rbp, rax
+    mov edi, [rsp + 12]
+    set_cancel_state
     pop rax
     pop rdx
     test rax, rax
     jz 3f
     mov [rax], edx
-3:  restore_vectors rbx+40
+3:  restore_vectors rbx+48
 9:
 8:
 

@@ -83,7 +83,8 @@ static hp_error *provide_for(hp_link *link, const hp_relocation *relocation) {
     if (is_tls != (symbol->type == STT_TLS) || (is_tls && !binding->is_bound))
         return hp_refuse("the patch's references to %s are damaged", symbol->name);
     if (is_tls && type->use < HP_USES_TLS_INDEX_GOT && binding->tls_module)
-        return hp_refuse("%s is thread-local in a library; compile the patch with -fPIC",
+        return hp_refuse("%s is thread-local in a library; compile the patch with -fPIC, "
+                         "and without a tls_model attribute or -ftls-model",
                          symbol->name);
     if (type->use == HP_USES_TLS_DESCRIPTOR && binding->tls_module && !link->tls_lookup)
         return hp_refuse("%s is thread-local in a library, and the process has no __tls_get_addr",

@@ -8,6 +8,7 @@
 #include "patch/registers/registers.h"
 
 #include "arch/entry.h"
+#include "patch/registers/recursion.h"
 #include "patch/registers/thunk.h"
 #include "program/resolve.h"
 #include "runtime/go.h"
@@ -51,12 +52,13 @@ static hp_error *find_new_effects(const register_planner *planner,
     bool in_patch = redirection->leads_to == HP_TO_PATCH;
     HP_TRY(hp_find_effects(program, &planner->diversions, in_patch ? planner->query->code : NULL,
                            redirection->destination, effects));
-    HP_EACH (callee, &effects->always_calls)
-        if (redirection->site->kind == HP_SITE_ENTRY &&
-            *callee == redirection->function->range.start)
-            return hp_refuse("%s always calls %s, which it replaces, and would never return; "
-                             "HOTPATCH_WRAP lets it call the old code",
-                             redirection->destination_name, redirection->name);
+    if (redirection->site->kind == HP_SITE_ENTRY &&
+        hp_always_reaches(planner->query, &effects->always_calls,
+                          redirection->function->range.start))
+        return hp_refuse(
+            "%s always leads to a call of %s, which it replaces, and would never return; "
+            "HOTPATCH_WRAP lets it call the old code",
+            redirection->destination_name, redirection->name);
     /* A later patch of a function without promises will look for no callers, so this one has to
      * allow for anything there. */
     if (!in_patch && !has_promises(program, redirection->destination))

@@ -120,11 +120,13 @@ static hp_error *check_range(const hp_scalar *type, const hp_edit *edit) {
     bool is_decimal = edit->value.form == HP_TEXT_OPERAND && literal.form == HP_LITERAL_DECIMAL;
     bool is_negative = is_decimal && *edit->value.text == '-' && literal.number;
     bool fits = true;
-    if (type->signedness == HP_BOOLEAN)
+    if (type->domain == HP_BOOLEAN)
         fits = literal.number == 0 || literal.number == 1;
-    else if (type->signedness == HP_SIGNED && is_decimal)
+    else if (type->domain == HP_SIGNED && is_decimal)
         fits = is_negative == (literal.number < 0) && hp_fits_signed(literal.number, type->size);
-    else if (type->signedness == HP_UNSIGNED)
+    else if (type->domain == HP_ADDRESS && is_decimal)
+        fits = literal.number == 0;
+    else if (type->domain == HP_UNSIGNED)
         fits = !is_negative || literal.number == -1;
     return fits ? NULL
                 : hp_refuse("%s has the type %s, which cannot hold %s; to store those bits all the "
@@ -136,6 +138,12 @@ static hp_error *take_integer_type(hp_program *program, const hp_scalar *type,
                                    hp_planned *planned) {
     const hp_edit *edit = planned->edit;
     uint64_t whole = planned->place.has_offset ? 0 : symbol_size(&planned->place);
+    const hp_module *module = hp_module_at(program, planned->place.address);
+    /* The words of a Go string, slice or interface make sense only together. */
+    if (whole > sizeof(uint64_t) && module && module->image->has_go_code)
+        return hp_refuse("%s is a Go value of %" PRIu64 " bytes, such as a string, and cannot be "
+                         "set as a whole; %s+0 is its first word",
+                         edit->place, whole, edit->place);
     /* An address may be meant for the bytes of a character array. */
     bool gets_address = literal_of(&edit->value).form == HP_LITERAL_PLACE;
     if (type->offset || !is_integer_width(type->size) ||
@@ -164,6 +172,10 @@ static hp_error *take_known_type(hp_program *program, const hp_scalar *type, hp_
     case HP_SCALAR_AMBIGUOUS:
         return hp_refuse("%s lies in a union whose members have different types there; write "
                          "%s/float, /double, /32 or /64",
+                         place, place);
+    case HP_SCALAR_ENCODED:
+        return hp_refuse("the compiler saw that %s has only two values, and stores one bit that "
+                         "chooses between them; write %s/8 to set that bit",
                          place, place);
     case HP_SCALAR_BITS:
     case HP_SCALAR_UNKNOWN:
