@@ -10,16 +10,26 @@
 
 #include <inttypes.h>
 
-typedef hp_error *borrower(hp_session *session, uint64_t timeout, hp_thread *thread);
+typedef enum {
+    CALL_RESOLVER,
+    CALL_CONSTRUCTOR,
+    CALL_HOOK
+} call_kind;
 
 /* The libraries are identified again with the thread in hand: the search may have taken long. */
-static hp_error *call_for_load(hp_session *session, const hp_plan *plan, borrower *borrow,
+static hp_error *call_for_load(hp_session *session, const hp_plan *plan, call_kind kind,
                                uint64_t function, int64_t *result) {
     hp_thread thread;
-    HP_TRY(borrow(session, hp_max(session->options.timeout_ns, HP_SECOND), &thread));
+    uint64_t timeout = hp_max(session->options.timeout_ns, HP_SECOND);
+    HP_TRY(kind == CALL_RESOLVER ? hp_borrow_for_resolver(session, timeout, &thread)
+                                 : hp_borrow_for_call(session, timeout, &thread));
     hp_error *error = hp_recheck_libraries(session);
     if (!error)
         error = hp_require_libraries(session);
+    if (!error && kind == CALL_CONSTRUCTOR) {
+        plan->record->header.status.preparation = HP_CONSTRUCTING;
+        error = hp_record_write_status(&session->process, plan->record);
+    }
     if (error) {
         hp_session_give_back(session, &thread);
         return error;
@@ -35,7 +45,7 @@ static hp_error *resolve_ifuncs(hp_session *session, const hp_plan *plan) {
         if (!linked->binding.is_resolver)
             continue;
         hp_error *error =
-            call_for_load(session, plan, hp_borrow_for_resolver, linked->binding.address, &choice);
+            call_for_load(session, plan, CALL_RESOLVER, linked->binding.address, &choice);
         if (error)
             return hp_explain(error, "the IFUNC resolver of %s",
                               plan->request.object->symbols.items[i].name);
@@ -53,7 +63,7 @@ static hp_error *run_constructors(hp_session *session, const hp_plan *plan) {
             int64_t ignored = 0;
             uint64_t function =
                 hp_link_address(&plan->link, (hp_pointer){relocation->symbol, relocation->addend});
-            hp_error *error = call_for_load(session, plan, hp_borrow_for_call, function, &ignored);
+            hp_error *error = call_for_load(session, plan, CALL_CONSTRUCTOR, function, &ignored);
             if (error)
                 return hp_explain(error, "its constructor");
         }
@@ -64,8 +74,8 @@ static hp_error *run_constructors(hp_session *session, const hp_plan *plan) {
 static hp_error *run_load_hooks(hp_session *session, const hp_plan *plan) {
     HP_EACH (hook, &plan->request.load_hooks) {
         int64_t result = 0;
-        hp_error *error = call_for_load(session, plan, hp_borrow_for_call,
-                                        hp_link_address(&plan->link, *hook), &result);
+        hp_error *error =
+            call_for_load(session, plan, CALL_HOOK, hp_link_address(&plan->link, *hook), &result);
         if (error)
             return hp_explain(error, "its load hook");
         if ((int32_t)result != 0)
@@ -92,10 +102,10 @@ hp_error *hp_start_patch(hp_session *session, const hp_plan *plan) {
     hp_status *status = &record->header.status;
     if (!hp_patch_needs_calls(plan))
         return NULL;
-    if (!status->is_prepared) {
+    if (status->preparation != HP_PREPARED) {
         HP_TRY(resolve_ifuncs(session, plan));
         HP_TRY(run_constructors(session, plan));
-        status->is_prepared = true;
+        status->preparation = HP_PREPARED;
         HP_TRY(hp_record_write_status(&session->process, record));
     }
     if (status->has_loaded) {

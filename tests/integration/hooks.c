@@ -222,3 +222,21 @@ TEST(a_hook_leaves_a_pending_cancellation_to_its_thread) {
     ck_assert_int_ne(ask(&target, "hook_thread"), target.pid);
     assert_answer(&target, "join", 2);
 }
+
+TEST(hooks_run_in_the_order_of_the_source) {
+    victim target = start_hooked("gcc -O2", "", "");
+    build_patch("fix", patch_source("ordered_hooks.c"));
+    ctl(0, "apply", &target, "fix.o");
+    ctl(0, "revert", &target, "fix");
+    assert_answer(&target, "log", 1234);
+}
+
+TEST(a_constructor_that_outlasts_the_timeout_never_runs_twice_on_one_object) {
+    victim target = start_hooked("gcc -O2", "", "");
+    build_patch("fix", patch_source("slow_constructor.c"));
+    assert_has(ctl(4, "apply", &target, "fix.o --timeout 1ms"), "goes on by itself");
+    shell(0, "touch go-on");
+    assert_answer(&target, "f", 1);
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "f", 101);
+}

@@ -113,6 +113,16 @@ static const char *const bindings[] = {
     NULL, /* a redirect */
 };
 
+TEST(a_destructor_does_not_call_an_unloaded_library_at_exit) {
+    victim target = start_with_plugins("");
+    build_patch_with("fix", "g++ -O2 -fPIC -fno-exceptions", patch_source("plugin_destructor.cc"));
+    assert_has(ctl(0, "apply", &target, "fix.o"), "will not run");
+    assert_answer(&target, "price 1", 7);
+    ctl(0, "revert", &target, "fix");
+    assert_answer(&target, "close", 0);
+    ck_assert_int_eq(finish(&target, NULL), 0);
+}
+
 TEST(a_preloaded_library_is_known_to_stay) {
     start_daemon();
     build_library("preloaded", "gcc -O2", "long other_price(long x) { return 9; }");

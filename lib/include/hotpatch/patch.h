@@ -67,6 +67,12 @@ struct hotpatch_entry {
 /* A floating-point value is stored as text, so it must be a plain literal such as 2.5. */
 #define HOTPATCH_FLOAT_TEXT_(value)                                                                \
     (__builtin_classify_type(value) == __builtin_classify_type(0.0) ? #value : (const char *)0)
+/* gcc would emit the entries backwards, and hooks run in the order of the table. */
+#if defined(__GNUC__) && __GNUC__ >= 5 && !defined(__clang__)
+#define HOTPATCH_IN_ORDER_ __attribute__((no_reorder))
+#else
+#define HOTPATCH_IN_ORDER_
+#endif
 /* The explicit alignment keeps compilers from padding between entries. */
 #define HOTPATCH_ENTRY_(operation, place, text, pointer, second, number)                           \
     static struct hotpatch_entry HOTPATCH_NAME_(__COUNTER__) __attribute__((                       \
@@ -129,7 +135,7 @@ struct hotpatch_entry {
 
 /* `int hook(void)` runs before the commit, and cancels it by returning nonzero.
  * `void hook(void)` runs after a revert. */
-#define HOTPATCH_ON_LOAD(hook) HOTPATCH_ENTRY_(ON_LOAD, 0, 0, hook, 0, 0)
-#define HOTPATCH_ON_UNLOAD(hook) HOTPATCH_ENTRY_(ON_UNLOAD, 0, 0, hook, 0, 0)
+#define HOTPATCH_ON_LOAD(hook) HOTPATCH_IN_ORDER_ HOTPATCH_ENTRY_(ON_LOAD, 0, 0, hook, 0, 0)
+#define HOTPATCH_ON_UNLOAD(hook) HOTPATCH_IN_ORDER_ HOTPATCH_ENTRY_(ON_UNLOAD, 0, 0, hook, 0, 0)
 
 #endif

@@ -87,7 +87,8 @@ static bool can_reuse(const hp_blueprint *blueprint, hp_placement *placement,
     hp_areas *areas = &placement->areas;
     bool has_no_code =
         !request->object && !hp_size(placement->record->header.pads) && !old->header.stack_top;
-    if (old->is_on || old->is_wanted || old->sealed.count != areas->count ||
+    if (old->is_on || old->is_wanted || old->header.status.preparation == HP_CONSTRUCTING ||
+        old->sealed.count != areas->count ||
         (!has_no_code && memcmp(old->header.hash, request->hash, HP_HASH_SIZE) != 0))
         return false;
     for (size_t i = 0; i < areas->count; i++)

@@ -1,6 +1,7 @@
 #include "patch/link/externs.h"
 
 #include "patch/link/caller.h"
+#include "program/lifetime.h"
 
 #include <string.h>
 
@@ -192,6 +193,48 @@ static hp_error *find_tls_lookup(const binder *with, hp_link *link) {
     return NULL;
 }
 
+static hp_error *find_unloadable(const binder *with, const hp_link *link, const hp_module **found) {
+    HP_EACH (module, &with->program->modules) {
+        bool is_used = false;
+        bool is_permanent = true;
+        HP_EACH (patched, &with->scope->patched)
+            is_used = is_used || *patched == module;
+        for (size_t i = 0; !is_used && i < link->object->symbols.count; i++)
+            is_used = hp_contains(module->range, link->symbols[i].binding.address);
+        if (is_used)
+            HP_TRY(hp_module_is_permanent(with->program, module, &is_permanent));
+        if (!is_permanent)
+            *found = module;
+    }
+    return NULL;
+}
+
+/* Destructors run at exit, when a library that they call may long be gone. So then none is
+ * registered: the call goes to a function without effects, whose result compilers ignore. */
+static hp_error *drop_unsafe_destructors(const binder *with, hp_link *link) {
+    for (size_t i = 0; i < link->object->symbols.count; i++) {
+        const hp_object_symbol *symbol = &link->object->symbols.items[i];
+        const hp_module *unloadable = NULL;
+        hp_match idle = {0};
+        if (!symbol->is_used || !symbol->is_undefined ||
+            (strcmp(symbol->name, "__cxa_atexit") != 0 &&
+             strcmp(symbol->name, "__cxa_thread_atexit") != 0))
+            continue;
+        HP_TRY(find_unloadable(with, link, &unloadable));
+        if (unloadable)
+            HP_TRY(hp_bind_name(with->program, with->scope, "__errno_location", &idle));
+        if (!idle.symbol)
+            continue;
+        link->symbols[i].binding = (hp_binding){0};
+        HP_TRY(bind_to_match(with, symbol, idle, &link->symbols[i].binding));
+        hp_notice(with->program,
+                  "the destructors of the patch's globals will not run, since the process can "
+                  "unload %s; use an unload hook",
+                  unloadable->name);
+    }
+    return NULL;
+}
+
 hp_error *hp_link_object(hp_program *program, const hp_records *records, hp_scope *scope,
                          const hp_object *object, hp_link *link) {
     const binder with = {program, records, scope};
@@ -205,6 +248,7 @@ hp_error *hp_link_object(hp_program *program, const hp_records *records, hp_scop
         else if (symbol->is_used && symbol->is_global && symbol->type == STT_OBJECT)
             HP_TRY(bind_shared_definition(&with, symbol, binding));
     }
+    HP_TRY(drop_unsafe_destructors(&with, link));
     HP_TRY(bind_tls_block(link));
     HP_TRY(find_tls_lookup(&with, link));
     HP_TRY(hp_keep_calling_module(program, &scope->patched, link));

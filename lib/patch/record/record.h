@@ -143,12 +143,18 @@ typedef enum {
     HP_REVERTING,
 } hp_intent;
 
+typedef enum {
+    HP_UNPREPARED,
+    HP_PREPARED,    /* IFUNCs resolved, constructors run */
+    HP_CONSTRUCTING /* a constructor has begun, so the patch's data is in no known state */
+} hp_preparation;
+
 /* The part of the header that changes. It lies within one page, so one write sets all of it. */
 typedef struct {
     uint64_t order; /* higher is newer */
     int64_t applied_at;
     uint32_t intent;
-    uint8_t is_prepared;  /* IFUNCs resolved, constructors run */
+    uint8_t preparation;  /* an hp_preparation */
     uint8_t has_loaded;   /* its load hooks ran, and its unload hooks have not */
     uint8_t is_announced; /* to debuggers */
     uint8_t was_reverted; /* the latest change, finished or not, was a revert */
