@@ -113,3 +113,26 @@ TEST(an_installed_bundle_follows_a_late_module_and_gives_way_in_one) {
     assert_answer(&target, "alone 1", 3);
     ck_assert_str_eq(state_of(target.pid), "reverted");
 }
+
+TEST(a_killed_worker_leaves_all_modules_of_a_bundle_old_or_all_new) {
+    prepare_several();
+    make_diff("fix.diff", FIX_PART " && sed -i 's/+ 100/+ 200/' main.c");
+    build_with(0, "--diff fix.diff " TARGETS "-o fix.hp");
+    start_faulty_daemon();
+    victim target = run_victim("./victim");
+    int outcomes[2] = {0, 0};
+    /* From now on the patches' memory is reused, so that the steps are those of the commit. */
+    ctl(0, "apply", &target, "fix.hp");
+    for (int step = 1;; step += IS_SANITIZED ? 3 : 1) {
+        ctl(0, "revert", &target, "fix");
+        shell(0, "echo kill %d >fault; hotpatchctl apply %d fix.hp || true", step, target.pid);
+        long answer = ask(&target, "whole 1");
+        ck_assert_msg(answer == 102 || answer == 203, "step %d gave %ld", step, answer);
+        if (access("fault", F_OK) == 0)
+            break;
+        json_t *patches = json_at(ctl_json(0, "verify", &target, " "), "processes.0.patches");
+        assert_answer(&target, "whole 1", json_array_size(patches) == 2 ? 203 : 102);
+        outcomes[answer == 203]++;
+    }
+    ck_assert(outcomes[0] > 0 && outcomes[1] > 0);
+}

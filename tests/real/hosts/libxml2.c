@@ -1,5 +1,5 @@
-/* Trees, parsers, readers, writers, schemas and catalogues, each in the middle of its life. Not
- * linted: it needs libxml2's headers. */
+/* Trees, parsers, readers, writers, schemas and catalogues, each in the middle of its life.
+ * Not linted: it needs the headers of libxml2. */
 #include "host.h"
 
 #include <libxml/HTMLparser.h>
