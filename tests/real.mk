@@ -14,6 +14,7 @@ test-real: test-real-series
 	tests/real/redis-check $(REAL)/redis $(FIXES)
 	tests/real/redis-tutorial $(REAL)/redis
 	tests/real/libraries $(REAL)/libraries
+	$(if $(FIXES),,tests/real/rehearse-libpng $(REAL)/libpng)
 
 test-real-series:
 	@.ci/packages test $(SERIES_NEEDS)

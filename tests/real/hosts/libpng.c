@@ -121,7 +121,9 @@ uint32_t work_finish(void *work) {
     png_destroy_read_struct(&self->reader, &self->info, NULL);
     checksum_add(&sum, pixels, sizeof pixels);
     self->image.format = self->variant % 2 ? PNG_FORMAT_RGBA : PNG_FORMAT_RGB;
-    require(png_image_finish_read(&self->image, NULL, pixels, 0, NULL), "the image's rows");
+    /* One of the fixes refuses a conversion that the next one allows again. */
+    sum += (uint32_t)png_image_finish_read(&self->image, NULL, pixels, 0, NULL);
+    png_image_free(&self->image);
     checksum_add(&sum, pixels, sizeof pixels);
     free(self);
     return sum;
