@@ -53,9 +53,9 @@ static json_t *state_of(const status_query *self, const json_t *entry, hotpatch_
         return state("drifted",
                      "something else changed its bytes; `hotpatchctl verify` shows them");
     if (standing == HOTPATCH_HIDDEN)
-        return state("hidden",
-                     "a later patch has undone its fix; build one patch from the diffs of "
-                     "both");
+        return state(
+            "hidden",
+            "a later patch keeps its fix from taking effect; `hotpatchctl verify` names it");
     json_t *note = failures_read(&self->patches, entry, pid);
     json_t *found = state_without_patch(standing, note);
     json_decref(note);

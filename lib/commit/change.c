@@ -5,6 +5,7 @@
 #include "commit/admission.h"
 #include "commit/announce.h"
 #include "commit/commit.h"
+#include "commit/covering.h"
 #include "commit/hooks.h"
 #include "commit/load.h"
 #include "commit/report.h"
@@ -136,8 +137,9 @@ static hp_error *apply_files(hp_session *session, hp_bundle bundle) {
 hp_error *hp_apply(hp_session *session, const hp_bundle *bundle) {
     session->report.name = bundle->items[0].name;
     HP_TRY(begin(session));
-    return bundle->items[0].object ? apply_files(session, *bundle)
-                                   : apply_edits(session, bundle->items);
+    HP_TRY(bundle->items[0].object ? apply_files(session, *bundle)
+                                   : apply_edits(session, bundle->items));
+    return hp_note_covered(session, session->report.name);
 }
 
 hp_error *hp_revert(hp_session *session, const char *name) {

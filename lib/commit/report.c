@@ -1,6 +1,7 @@
 #include "commit/report.h"
 
 #include "commit/admission.h"
+#include "commit/covering.h"
 #include "commit/outline.h"
 #include "patch/record/dependencies.h"
 #include "patch/record/occupants.h"
@@ -193,6 +194,7 @@ hp_error *hp_report_patches(hp_session *session, const hotpatch_patch **patches)
         HP_TRY(hp_report_patch(session, &layers, *record, *tail));
         tail = &(*tail)->next;
     }
+    HP_TRY(hp_note_covered(session, NULL));
     *patches = first;
     return hp_process_check(&session->process);
 }

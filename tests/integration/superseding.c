@@ -120,3 +120,32 @@ TEST(released_patches_stack_as_they_did_but_a_lost_cve_shows) {
     assert_answer(&target, "f 0", 11);
     ctl(0, "verify", &target, " ");
 }
+
+TEST(an_installed_fix_is_exposed_while_a_later_patch_covers_it) {
+    start_isolated_daemon();
+    build_pinned_pair(PINNED_PROGRAM);
+    build_patch("wrapper", SOURCE(static long (*old)(long); static long more(long x) {
+                    return old(x) + 10;
+                } HOTPATCH_WRAP("f", more, old);));
+    build_patch("better", SOURCE(HOTPATCH_CVE("CVE-2099-0001"); HOTPATCH_RETURN("f", 4);));
+    victim target = run_victim("./victim");
+    shell(0, "hotpatchctl install fix.o");
+    assert_lacks(ctl(0, "apply", &target, "wrapper.o"), "no effect");
+    assert_answer(&target, "f 0", 12);
+    assert_lacks(ctl(0, "apply", &target, "better.o"), "fix has no effect");
+    ck_assert_str_eq(state_of(target.pid), "patched");
+
+    const char *note = "fix has no effect at f until other, which covers it, is reverted";
+    assert_has(ctl(0, "redirect", &target, "f g --name other"), note);
+    assert_answer(&target, "f 0", 3);
+    ck_assert_str_eq(state_of(target.pid), "hidden");
+    shell(7, "hotpatchctl status");
+    assert_has(ctl(0, "apply", &target, "fix.o"), note);
+    assert_has(ctl(0, "verify", &target, " "), note);
+    ctl(0, "redirect", &target, "f 'return 5' --name last");
+    assert_has(ctl(0, "redirect", &target, "f g --name other"),
+               "other has no effect at f until last");
+
+    shell(0, "for name in other last; do hotpatchctl revert %d $name; done", target.pid);
+    ck_assert_str_eq(state_of(target.pid), "patched");
+}

@@ -142,7 +142,7 @@ hp_error *hp_request_from_edits(hp_arena *arena, const char *name, const hotpatc
 const char *hp_edit_value(hp_arena *arena, const hp_edit *edit) {
     const char *operand = edit->value.form ? edit->value.text : "";
     if (edit->action == HP_WRAP)
-        return hp_format(arena, "%s (wrapper)", operand);
+        return hp_format(arena, "%s" HP_WRAPPER_SUFFIX, operand);
     if (edit->second.form)
         return hp_format(arena, "%s,%s", operand, edit->second.text);
     for (size_t i = 0; i < HP_COUNT(keywords); i++)

@@ -7,6 +7,9 @@
 #include "elf/symbol_file.h"
 #include "patch/record/record.h"
 
+/* Ends the value that is shown for a wrapper. Records store it, so it never changes. */
+#define HP_WRAPPER_SUFFIX " (wrapper)"
+
 typedef enum {
     HP_SET, /* a new target or value */
     HP_WRAP,
