@@ -168,6 +168,8 @@ hp_error *hp_revert(hp_session *session, const char *name) {
             session->report.hash = hp_hex(session->arena, header->hash, sizeof header->hash, "");
     }
     session->report.name = name ? hp_format(session->arena, "%s", name) : names;
+    if (!*names && name && *others && strpbrk(name, "./"))
+        hp_notice(&session->program, "give the patch's name, and not its file");
     if (!*names && *others)
         hp_notice(&session->program, "the patches that are applied: %s", others);
     if (!*names)

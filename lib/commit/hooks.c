@@ -8,6 +8,10 @@
 #include "commit/watch.h"
 #include "patch/record/dependencies.h"
 
+#include <stdlib.h>
+
+#include <string.h>
+
 #include <inttypes.h>
 
 typedef enum {
@@ -55,11 +59,29 @@ static hp_error *resolve_ifuncs(hp_session *session, const hp_plan *plan) {
     return NULL;
 }
 
+/* Constructors with a priority are in .init_array.PRIORITY, and run before those without. */
+static uint64_t priority_of(const hp_section *section) {
+    static const char prefix[] = ".init_array.";
+    return strncmp(section->name, prefix, sizeof prefix - 1) == 0
+               ? strtoull(section->name + sizeof prefix - 1, NULL, 10)
+               : UINT64_MAX;
+}
+
+static int compare_priorities(const void *left, const void *right) {
+    const hp_section *a = *(const hp_section *const *)left;
+    const hp_section *b = *(const hp_section *const *)right;
+    int order = hp_compare(priority_of(a), priority_of(b));
+    return order ? order : hp_compare((uintptr_t)a, (uintptr_t)b);
+}
+
 static hp_error *run_constructors(hp_session *session, const hp_plan *plan) {
-    HP_EACH (section, &plan->request.object->sections) {
-        if (!section->holds_constructors)
-            continue;
-        HP_EACH (relocation, &section->relocations) {
+    HP_VECTOR(const hp_section *) sections = {0};
+    HP_EACH (section, &plan->request.object->sections)
+        if (section->holds_constructors)
+            HP_PUSH(session->arena, &sections, section);
+    HP_SORT(&sections, compare_priorities);
+    HP_EACH (section, &sections) {
+        HP_EACH (relocation, &(*section)->relocations) {
             int64_t ignored = 0;
             uint64_t function =
                 hp_link_address(&plan->link, (hp_pointer){relocation->symbol, relocation->addend});

@@ -38,7 +38,8 @@ bool hp_path_matches(const char *path, const char *typed) {
 typedef struct {
     const hp_symbol *symbol;
     bool is_found;
-} variable_search;
+    Dwarf_Die die;
+} symbol_search;
 
 /* The address of a static variable, or the offset of a thread-local one. */
 static bool fixed_location(Dwarf_Die *variable, uint64_t *value) {
@@ -59,37 +60,79 @@ static bool fixed_location(Dwarf_Die *variable, uint64_t *value) {
     return count == 1 && operations[0].atom == DW_OP_addr;
 }
 
-static hp_error *match_variable(Dwarf_Die *die, void *context) {
-    variable_search *search = context;
+static bool defines(Dwarf_Die *die, const hp_symbol *symbol) {
     uint64_t location = 0;
-    if (dwarf_tag(die) == DW_TAG_variable && fixed_location(die, &location) &&
-        location == search->symbol->address && hp_die_string(die, DW_AT_name) &&
-        strstr(search->symbol->name, hp_die_string(die, DW_AT_name)))
-        search->is_found = true;
+    if (hp_symbol_is_code(symbol))
+        return dwarf_tag(die) == DW_TAG_subprogram && dwarf_haspc(die, symbol->address) > 0;
+    return dwarf_tag(die) == DW_TAG_variable && fixed_location(die, &location) &&
+           location == symbol->address && hp_die_string(die, DW_AT_name) &&
+           strstr(symbol->name, hp_die_string(die, DW_AT_name));
+}
+
+static hp_error *match_definition(Dwarf_Die *die, void *context) {
+    symbol_search *search = context;
+    if (!search->is_found && defines(die, search->symbol))
+        *search = (symbol_search){search->symbol, true, *die};
     return NULL;
 }
 
-static bool unit_holds(Dwarf_Die *unit, const hp_symbol *symbol) {
-    variable_search search = {symbol, false};
+static bool find_definition(Dwarf_Die *unit, const hp_symbol *symbol, Dwarf_Die *definition) {
+    symbol_search search = {.symbol = symbol};
     bool complete = true;
-    if (hp_symbol_is_code(symbol))
-        return dwarf_haspc(unit, symbol->address) > 0;
-    hp_ignore(hp_walk_dies(unit, match_variable, &search, &complete));
+    if (!hp_symbol_is_code(symbol) || dwarf_haspc(unit, symbol->address) > 0)
+        hp_ignore(hp_walk_dies(unit, match_definition, &search, &complete));
+    *definition = search.die;
     return search.is_found;
+}
+
+/* gcc calls the units of link-time optimisation "<artificial>". Each of their definitions has its
+ * origin in the unit of a source file. */
+static bool find_source_unit(Dwarf_Die *artificial, const hp_symbol *symbol, Dwarf_Die *source) {
+    const int most_origins = 8;
+    Dwarf_Attribute origin;
+    Dwarf_Die die;
+    if (!find_definition(artificial, symbol, &die))
+        return false;
+    for (int i = 0; i < most_origins && dwarf_attr(&die, DW_AT_abstract_origin, &origin); i++)
+        if (!dwarf_formref_die(&origin, &die))
+            return false;
+    return dwarf_diecu(&die, source, NULL, NULL) != NULL;
+}
+
+const char *hp_source_file(const hp_symbol *symbol) {
+    const char *file = symbol->file;
+    return file && *file != '<' && !strstr(file, ".ltrans") && strcmp(file, "ld-temp.o") != 0
+               ? file
+               : NULL;
+}
+
+/* The unit of the symbol's source file, if `top` defines the symbol. */
+static bool source_of(Dwarf_Die *top, const hp_symbol *symbol, Dwarf_Die *source) {
+    const char *name = hp_die_string(top, DW_AT_name);
+    const char *file = hp_source_file(symbol);
+    Dwarf_Die definition;
+    *source = *top;
+    if (name && *name == '<')
+        return find_source_unit(top, symbol, source);
+    if (!name || (file && strcmp(basename(name), file) != 0))
+        return false;
+    return hp_symbol_is_code(symbol) ? dwarf_haspc(top, symbol->address) > 0
+                                     : find_definition(top, symbol, &definition);
 }
 
 hp_error *hp_source_paths(const hp_image *debug, const hp_symbol *symbol, hp_strings *paths) {
     Dwarf *dwarf = debug->has_dwarf ? hp_image_dwarf(debug) : NULL;
     Dwarf_CU *unit = NULL;
     Dwarf_Die top;
+    Dwarf_Die source;
     uint8_t kind = 0;
     while (dwarf && dwarf_get_units(dwarf, unit, &unit, NULL, &kind, &top, NULL) == 0) {
-        const char *name = kind == DW_UT_compile ? hp_die_string(&top, DW_AT_name) : NULL;
-        /* gcc calls the units of link-time optimisation "<artificial>". */
-        if (!name || *name == '<' || (symbol->file && strcmp(basename(name), symbol->file) != 0) ||
-            !unit_holds(&top, symbol))
+        const char *name = kind == DW_UT_compile && source_of(&top, symbol, &source)
+                               ? hp_die_string(&source, DW_AT_name)
+                               : NULL;
+        if (!name || *name == '<')
             continue;
-        const char *folder = hp_die_string(&top, DW_AT_comp_dir);
+        const char *folder = hp_die_string(&source, DW_AT_comp_dir);
         if (folder && *folder && *name != '/')
             name = hp_format(debug->arena, "%s/%s", folder, name);
         HP_PUSH(debug->arena, paths, hp_normal_path(debug->arena, name));

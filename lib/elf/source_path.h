@@ -4,6 +4,8 @@
 
 #include "elf/symtab.h"
 
+/* The symbol's file, or NULL if it has none or link-time optimisation has put its own there. */
+const char *hp_source_file(const hp_symbol *symbol);
 /* Adds the path of each compilation unit that holds the symbol: none if the debug information does
  * not say, several if the linker folded their functions into one. */
 hp_error *hp_source_paths(const hp_image *debug, const hp_symbol *symbol, hp_strings *paths);

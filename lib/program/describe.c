@@ -1,9 +1,10 @@
 /* Spells symbols and addresses for messages, and suggests names for one that was not found. */
 #include "elf/source_path.h"
 #include "program/generated.h"
-#include "program/resolve.h"
+#include "program/interposition.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -27,6 +28,10 @@ static const char *plain_name(hp_arena *arena, const hp_symbol *symbol) {
     return plain ? plain : symbol->name;
 }
 
+static const char *family_name(hp_arena *arena, const hp_symbol *symbol) {
+    return hp_format(arena, "%.*s", (int)hp_family_length(symbol->name), symbol->name);
+}
+
 const char *hp_spell(hp_program *program, hp_match match) {
     const hp_symbol *symbol = match.symbol;
     const char *module = module_spelling(program, match.module);
@@ -46,9 +51,9 @@ const char *hp_spell(hp_program *program, hp_match match) {
             return hp_format(program->arena, "%s:%#" PRIx64, module, symbol->address);
     }
     const char *name = plain_name(program->arena, symbol);
-    bool has_variants = strstr(name, "::~") ||
-                        (name != symbol->name && strstr(symbol->name, "C1E")) ||
-                        (name != symbol->name && strstr(symbol->name, "C2E"));
+    /* The variants of a constructor or destructor demangle alike. */
+    bool has_variants = strstr(name, "::~") || fnmatch("_Z*C[1-5][EIB]*", symbol->name, 0) == 0 ||
+                        fnmatch("_Z*CI[1-5]*", symbol->name, 0) == 0;
     return hp_format(program->arena, "%s:%s%s%s%s%s", module, needs_file ? symbol->file : "",
                      needs_file ? ":" : "", has_variants ? symbol->name : name,
                      needs_version ? "@" : "", needs_version ? symbol->version : "");
@@ -122,21 +127,31 @@ static const char *telling_path(hp_program *program, const hp_matches *all, cons
     return NULL;
 }
 
-/* As hp_spell, but with the file where that can only give an address. */
+/* As hp_spell, but with the file where that gives only an address or a number to tell them by. */
 static const char *spell_candidate(hp_program *program, const hp_matches *all,
                                    const hp_match *own) {
     const hp_symbol *symbol = own->symbol;
     const char *module = module_spelling(program, own->module);
     const char *spelling = hp_spell(program, *own);
-    if (strncmp(spelling + strlen(module), ":0x", 3) != 0)
-        return spelling;
-    const char *path = telling_path(program, all, own);
+    bool is_address = strncmp(spelling + strlen(module), ":0x", 3) == 0;
+    bool is_renamed = hp_symbol_is_renamed(symbol);
+    const char *path = is_address || is_renamed ? telling_path(program, all, own) : NULL;
+    const char *name =
+        is_renamed ? family_name(program->arena, symbol) : plain_name(program->arena, symbol);
     if (path)
-        return hp_format(program->arena, "%s:%s:%s", module, path,
-                         plain_name(program->arena, symbol));
-    return symbol->file
+        return hp_format(program->arena, "%s:%s:%s", module, path, name);
+    return is_address && symbol->file
                ? hp_format(program->arena, "%s:%s:%#" PRIx64, module, symbol->file, symbol->address)
                : spelling;
+}
+
+static const char *which_is_used(hp_program *program, const hp_matches *matches) {
+    for (size_t i = 0; i < matches->count && i < MAX_LISTED; i++) {
+        hp_match used = {0};
+        if (hp_succeeded(hp_find_interposer(program, matches->items[i], &used)) && used.symbol)
+            return hp_format(program->arena, " (the process uses %s)", hp_spell(program, used));
+    }
+    return "";
 }
 
 hp_error *hp_ambiguous(hp_program *program, const char *text, const hp_matches *matches) {
@@ -144,7 +159,8 @@ hp_error *hp_ambiguous(hp_program *program, const char *text, const hp_matches *
     for (size_t i = 0; i < matches->count && i < MAX_LISTED; i++)
         list = hp_format(program->arena, "%s\n%s", list,
                          spell_candidate(program, matches, &matches->items[i]));
-    return hp_refuse("%s is ambiguous; name one of these %zu:%s%s", text, matches->count, list,
+    return hp_refuse("%s is ambiguous%s; name one of these %zu:%s%s", text,
+                     which_is_used(program, matches), matches->count, list,
                      matches->count > MAX_LISTED ? "\n..." : "");
 }
 
@@ -175,12 +191,15 @@ bool hp_is_near_name(const char *typed, const char *known) {
 static size_t remoteness(const char *typed, hp_match match) {
     HP_SCRATCH(scratch);
     const char *known = match.symbol->name;
-    const char *plain = strstr(typed, "::") || strchr(typed, '(')
-                            ? hp_demangle(&scratch, known, HP_NAME_ONLY)
-                            : NULL;
+    const char *plain =
+        strstr(typed, "::") || strchr(typed, '(') || strstr(known, typed)
+            ? hp_demangle(&scratch, family_name(&scratch, match.symbol), HP_NAME_ONLY)
+            : NULL;
     known = plain ? plain : known;
     size_t typed_length = strcspn(typed, "(");
     size_t known_length = plain ? strlen(plain) : (size_t)(hp_symbol_suffix(match.symbol) - known);
+    if (plain && !strchr(typed, '<'))
+        known_length = strcspn(plain, "<");
     size_t allowed = 1 + typed_length / 4;
     size_t distance = SIZE_MAX;
     if (typed_length <= MAX_COMPARED && known_length <= typed_length + allowed &&
@@ -211,9 +230,40 @@ static const char *nearest_names(hp_program *program, const char *typed) {
         }
     }
     const char *list = count ? "\nThe nearest names are:" : "";
-    for (size_t i = 0; i < count; i++)
-        list = hp_format(program->arena, "%s\n%s", list, hp_spell(program, best[i]));
+    for (size_t i = 0; i < count; i++) {
+        hp_matches twins = {0};
+        hp_ignore(hp_match_name(program, best[i].module, best[i].symbol->name, &twins));
+        HP_EACH (twin, &twins)
+            if (twin->symbol == best[i].symbol)
+                list = hp_format(program->arena, "%s\n%s", list,
+                                 spell_candidate(program, &twins, twin));
+    }
     return list;
+}
+
+/* Why a name may be missing, by its form. */
+static const struct {
+    const char *pattern, *hint;
+} hints[] = {
+    {"@(__*[qhsdtxb][ifc][234]|__fix*[sdt]i|__float*[hsdxt]f|__cpu_@(model|features2|indicator_"
+     "init))",
+     "The compiler uses that name, which is in its static library. Link it into the patch: "
+     "cc -r fix.o -lgcc -o linked.o"},
+    {"@(atexit|at_quick_exit|pthread_atfork|__stack_chk_fail_local)",
+     "The C library links that function into each program that uses it. Link it into the patch: "
+     "cc -r fix.o -l:libc_nonshared.a -o linked.o"},
+    {"@(_Z[dn][alw]|__cxa_|__gxx_|operator new|operator delete)*",
+     "That is part of the C++ library, and a patch can use only what the process has."},
+    {"+([[:alnum:]_:])@([[]*]|->*|.[[:alpha:]_]*)",
+     "If that is a member or an element, name it by its offset, as in config+8."},
+};
+
+static const char *hint_for(const char *symbol) {
+    for (size_t i = 0; i < HP_COUNT(hints); i++)
+        if (fnmatch(hints[i].pattern, symbol, FNM_EXTMATCH) == 0)
+            return hints[i].hint;
+    return "A macro, an enumerator and a variable that was optimised away have no symbol. Nor has "
+           "a function that was inlined everywhere: replace its callers.";
 }
 
 hp_error *hp_unknown(hp_program *program, const hp_place_name *name) {
@@ -229,7 +279,7 @@ hp_error *hp_unknown(hp_program *program, const hp_place_name *name) {
                              module->name, module->name);
     }
     if (!*hint)
-        hint = "\nA function that was inlined everywhere has no symbol: replace its callers.";
+        hint = hp_format(program->arena, "\n%s", hint_for(name->symbol));
     if (program->unreadable.count)
         hint = hp_format(program->arena, "%s\nNot searched: %s.", hint,
                          program->unreadable.items[0].name);

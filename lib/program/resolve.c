@@ -3,6 +3,7 @@
 #include "elf/lookup.h"
 #include "elf/source_path.h"
 #include "program/generated.h"
+#include "program/interposition.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -126,17 +127,10 @@ static hp_error *match_demangled(hp_program *program, hp_module *module, const c
     return NULL;
 }
 
-static bool is_copied_to_executable(hp_match match) {
-    HP_EACH (import, hp_module_imports(match.module))
-        if (import->kind == HP_DYNAMIC_COPY && import->slot == match.symbol->address)
-            return true;
-    return false;
-}
-
 /* Of several matches only the highest rank counts. */
 static int rank_of(hp_match match) {
     const hp_module *module = match.module;
-    if (module->is_executable && match.symbol->type == STT_OBJECT && is_copied_to_executable(match))
+    if (hp_is_copied_variable(match))
         return 4;
     if (match.symbol->is_old_version)
         return 1;
@@ -159,20 +153,24 @@ typedef struct {
     const char *other_source;   /* of a symbol that failed only on the folder */
 } query;
 
+static bool has_file_name(hp_match match, const char *file) {
+    return match.symbol->file && strcmp(match.symbol->file, basename(file)) == 0;
+}
+
 static hp_error *is_from_file(hp_program *program, hp_match match, query *wanted, bool *is_from) {
-    const char *own = match.symbol->file;
+    const char *own = hp_source_file(match.symbol);
     const char *file = hp_normal_path(program->arena, wanted->file);
-    bool has_that_name = own && strcmp(own, basename(file)) == 0;
+    bool has_that_name = has_file_name(match, file);
     hp_strings paths = {0};
     *is_from = has_that_name;
-    if (!strchr(file, '/') || (own && !has_that_name))
+    if (has_that_name ? !strchr(file, '/') : own != NULL)
         return NULL;
     HP_TRY(hp_sources_of(program, match, &paths));
     if (has_that_name && !paths.count)
         return hp_refuse("cannot tell whether %s is the one in %s: no debug information says which "
                          "folder its %s is in\nPass --debug-file, or leave the folder out if you "
                          "are sure.",
-                         hp_spell(program, match), wanted->file, own);
+                         hp_spell(program, match), wanted->file, match.symbol->file);
     *is_from = false;
     HP_EACH (path, &paths) {
         if (hp_path_matches(*path, file))
@@ -194,7 +192,10 @@ static hp_error *narrow(hp_program *program, hp_matches *matches, query *wanted)
             HP_TRY(is_from_file(program, *match, wanted, &fits));
         if (!fits)
             continue;
-        int rank = rank_of(*match);
+        /* A bare file name is a symbol's own, before it is one that debug information gives. */
+        bool is_named =
+            wanted->file && !strchr(wanted->file, '/') && has_file_name(*match, wanted->file);
+        int rank = 2 * rank_of(*match) + is_named;
         if (rank > best) {
             best = rank;
             kept = 0;
@@ -240,6 +241,34 @@ static hp_error *collect(hp_program *program, const hp_module_list *modules, que
     return narrow(program, matches, wanted);
 }
 
+/* Link-time optimisation may have renamed the symbol once more: .0.lto_priv.1. */
+static bool is_number_suffix(const char *suffix) {
+    size_t digits = *suffix ? strspn(suffix + 1, "0123456789") : 0;
+    return digits &&
+           (!suffix[1 + digits] || hp_symbol_is_renamed(&(hp_symbol){.name = suffix + 1}));
+}
+
+/* Compilers number a function's static, and a name that would clash: calls.0. They also number the
+ * pieces of a variable that they split up, so debug information must describe it as a whole. */
+static hp_error *collect_numbered(hp_program *program, const hp_module_list *modules, query *wanted,
+                                  hp_matches *matches) {
+    HP_EACH (module, modules) {
+        HP_EACH (symbol, &hp_module_symtab(program, *module)->symbols) {
+            const char *suffix = hp_symbol_suffix(symbol);
+            hp_strings paths = {0};
+            if (!is_number_suffix(suffix))
+                continue;
+            const char *name =
+                hp_format(program->arena, "%.*s", (int)(suffix - symbol->name), symbol->name);
+            if (strcmp(name, wanted->symbol) == 0 || demangles_to(name, wanted->symbol))
+                HP_TRY(hp_sources_of(program, (hp_match){*module, symbol}, &paths));
+            if (paths.count)
+                HP_PUSH(program->arena, matches, (hp_match){*module, symbol});
+        }
+    }
+    return narrow(program, matches, wanted);
+}
+
 hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, hp_need need,
                          hp_match *match) {
     const char *first = name->qualifier_count ? name->qualifiers[0] : NULL;
@@ -255,6 +284,8 @@ hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, hp_need
     hp_matches matches = {0};
     query wanted = {name->symbol, file, name->version, NULL};
     HP_TRY(collect(program, &modules, &wanted, &matches));
+    if (matches.count == 0 && need == HP_REQUIRED)
+        HP_TRY(collect_numbered(program, &modules, &wanted, &matches));
     if (matches.count == 0 && need == HP_REQUIRED && wanted.other_source)
         return hp_refuse("%s has no symbol %s; the one that the process has is from %s\nA function "
                          "that was inlined everywhere has no symbol: replace its callers.",
@@ -264,7 +295,7 @@ hp_error *hp_find_symbol(hp_program *program, const hp_place_name *name, hp_need
     if (matches.count == 0 && need == HP_REQUIRED)
         return hp_unknown(program, name);
     *match = matches.count ? matches.items[0] : (hp_match){0};
-    return NULL;
+    return hp_follow_copy(program, match);
 }
 
 uint64_t hp_import_value(const hp_program *program, const hp_module *module,

@@ -13,6 +13,7 @@ typedef struct {
     hp_program *program;
     hp_copy_search *search;
     hp_earlier_copies earlier;
+    hp_ranges edited; /* the functions in which an instruction changes; merged */
 } checker;
 
 /* Whether the clone comes from a static function of the same name in another source file. */
@@ -90,15 +91,16 @@ static const hp_instance *own_instance(const hp_planned *planned, const hp_insta
     return own;
 }
 
+/* Leaves out the copies in replaced code, and those in `ignored`. */
 static void find_inlined(const checker *self, const hp_module *module, const hp_instance *own,
-                         const hp_instances *named, hp_findings *copies) {
+                         const hp_instances *named, const hp_ranges *ignored, hp_findings *copies) {
     hp_program *program = self->program;
     HP_EACH (instance, named) {
         hp_function host;
         uint64_t address = module->bias + instance->address;
         bool is_same_source =
             !own || (own->line == instance->line && strcmp(own->file, instance->file) == 0);
-        if (instance->is_inlined && is_same_source &&
+        if (instance->is_inlined && is_same_source && !hp_ranges_contain(ignored, address) &&
             !hp_ranges_contain(&self->search->replaced, address) &&
             hp_function_at(program, address, &host))
             hp_add_finding(program->arena, copies,
@@ -141,7 +143,7 @@ static hp_error *find_compilers_copies(const checker *self, const hp_planned *pl
     if (own && (!*hp_symbol_suffix(symbol) || hp_symbol_is_renamed(symbol)))
         self->search->returns[planned - self->checked->sites->items] = own->returns;
     find_clones(self, planned, copies);
-    find_inlined(self, planned->function.module, own, &named, copies);
+    find_inlined(self, planned->function.module, own, &named, &(hp_ranges){0}, copies);
     return NULL;
 }
 
@@ -186,31 +188,63 @@ static hp_error *check_entry(const checker *self, const hp_planned *planned,
     return NULL;
 }
 
-static bool is_entry_in(const hp_planned *planned, const hp_module *module) {
-    return hp_is_entry(planned) && planned->function.module == module;
+/* An instruction is one place in one copy, and its edit may be meant for that alone. So the other
+ * copies get a note, unless the patch edits them too. */
+static void note_unedited_copies(const checker *self, const hp_planned *planned,
+                                 const hp_instances *all) {
+    hp_program *program = self->program;
+    hp_module *module = planned->function.module;
+    const hp_symbol *symbol = planned->function.symbol;
+    hp_symtab *table = hp_module_symtab(program, module);
+    hp_instances named = hp_instances_named(all, hp_source_name(program->arena, symbol));
+    hp_findings copies = {0};
+    for (const hp_symbol *other = NULL; (other = hp_symtab_family(table, symbol->name, other));)
+        if (hp_symbol_is_clone_of(other, symbol) && !belongs_to_namesake(table, other, symbol) &&
+            !hp_ranges_contain(&self->edited, module->bias + other->address))
+            hp_add_finding(program->arena, &copies,
+                           hp_format(program->arena, "the clone %s", other->name));
+    find_inlined(self, module, own_instance(planned, &named), &named, &self->edited, &copies);
+    if (copies.count)
+        hp_notice(program, "%s changes only one copy of %s; these stay as they are:%s",
+                  planned->edit->place, hp_describe(program, planned->function.range.start),
+                  copies.text);
+}
+
+static bool is_instruction(const hp_planned *planned) {
+    return !hp_is_entry(planned) && hp_traits_of(planned)->is_code && planned->function.symbol;
+}
+
+static bool is_code_in(const hp_planned *planned, const hp_module *module) {
+    return (hp_is_entry(planned) || is_instruction(planned)) && planned->function.module == module;
 }
 
 static hp_error *check_module(const checker *self, hp_module *module) {
     hp_program *program = self->program;
     hp_strings names = {0};
-    bool has_entries = false;
+    bool has_code = false;
     HP_EACH (planned, self->checked->sites) {
-        if (!is_entry_in(planned, module))
+        if (!is_code_in(planned, module))
             continue;
-        has_entries = true;
+        has_code = true;
         size_t count = 0;
         const hp_symbol_entry *here = hp_names_of(program, &planned->function, &count);
         for (size_t i = 0; i < count; i++)
             HP_PUSH(program->arena, &names, hp_source_name(program->arena, here[i].symbol));
-        HP_TRY(adopt_clones(self, planned));
+        if (hp_is_entry(planned))
+            HP_TRY(adopt_clones(self, planned));
     }
-    const hp_image *debug = has_entries ? hp_module_dwarf(program, module) : NULL;
+    const hp_image *debug = has_code ? hp_module_dwarf(program, module) : NULL;
     module_debug_info info = {0};
     if (debug)
         HP_TRY(hp_find_instances(debug, &names, &info.instances, &info.is_complete));
-    HP_EACH (planned, self->checked->sites)
-        if (is_entry_in(planned, module))
+    HP_EACH (planned, self->checked->sites) {
+        if (!is_code_in(planned, module))
+            continue;
+        if (hp_is_entry(planned))
             HP_TRY(check_entry(self, planned, &info));
+        else
+            note_unedited_copies(self, planned, &info.instances);
+    }
     return NULL;
 }
 
@@ -234,6 +268,10 @@ hp_error *hp_check_copies(const hp_checked *checked, hp_copy_search *search) {
     HP_TRY(hp_index_earlier_copies(checked, &self.earlier));
     if (checked->request->is_rebuilt)
         return check_rebuilt(&self);
+    HP_EACH (planned, checked->sites)
+        if (is_instruction(planned))
+            HP_PUSH(self.program->arena, &self.edited, planned->function.range);
+    hp_ranges_merge(&self.edited);
     HP_EACH (module, &checked->program->modules)
         HP_TRY(check_module(&self, module));
     return NULL;

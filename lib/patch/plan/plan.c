@@ -1,6 +1,7 @@
 #include "patch/plan/plan.h"
 
 #include "patch/checks/checks.h"
+#include "patch/checks/effect.h"
 #include "patch/entry/entry.h"
 #include "patch/link/externs.h"
 #include "patch/registers/registers.h"
@@ -11,6 +12,7 @@
 #include "patch/sites/zones.h"
 
 #include <sha2.h>
+#include <string.h>
 
 static hp_error *locate_sites(hp_plan *plan, hp_managed_runtimes *runtimes, hp_strings *methods) {
     hp_request *request = &plan->request;
@@ -95,6 +97,15 @@ static void hash_edits(const hp_planned_list *sites, uint8_t digest[HP_HASH_SIZE
     SHA256Final(digest, &hash);
 }
 
+/* A command that is repeated finds its own values at the sites, and not those that it expects. */
+static bool is_applied_already(const hp_plan *plan) {
+    HP_EACH (record, plan->records)
+        if ((*record)->is_on && strcmp((*record)->header.name.text, plan->request.name) == 0 &&
+            memcmp((*record)->header.hash, plan->request.hash, HP_HASH_SIZE) == 0)
+            return true;
+    return false;
+}
+
 hp_error *hp_plan_sites(hp_plan *plan) {
     hp_program *program = plan->program;
     hp_managed_runtimes runtimes = {0};
@@ -107,6 +118,7 @@ hp_error *hp_plan_sites(hp_plan *plan) {
 
     HP_ASSERT(plan->sites.count == 0);
     HP_TRY(hp_check_pin(program, &plan->request));
+    HP_TRY(hp_check_executable_stack(&checked));
     HP_TRY(locate_sites(plan, &runtimes, &methods));
     if (plan->request.object)
         HP_TRY(link_object(plan));
@@ -114,21 +126,25 @@ hp_error *hp_plan_sites(hp_plan *plan) {
         HP_TRY(hp_evaluate_values(&evaluator, planned, &planned->values));
     HP_TRY(hp_merge_aliases(plan->arena, &plan->sites, &also_named));
     HP_TRY(hp_check_languages(&checked));
+    HP_TRY(hp_check_returning_twice(&checked));
     HP_TRY(plan_entries(plan, &copies.replaced));
+    if (!plan->request.object)
+        hash_edits(&plan->sites, plan->request.hash);
 
-    HP_TRY(check_expectations(&evaluator, &plan->sites));
+    if (!is_applied_already(plan))
+        HP_TRY(check_expectations(&evaluator, &plan->sites));
     HP_TRY(hp_check_conflicts(&checked));
     HP_NEW(plan->arena, plan->returns, plan->sites.count);
     copies.returns = plan->returns;
     HP_TRY(hp_check_copies(&checked, &copies));
+    HP_TRY(hp_check_signatures(&checked, &plan->references, plan->returns));
     HP_TRY(hp_check_results(&checked, plan->returns));
     HP_TRY(hp_note_copied_statics(&checked));
+    HP_TRY(hp_note_unused_sites(&checked));
 
     HP_TRY(hp_add_named_zones(program, &plan->request.off_stack, &plan->zones));
     HP_TRY(hp_add_destination_zones(program, &plan->sites, &plan->zones));
     HP_TRY(hp_note_generated_code(program, &methods, &plan->sites, &plan->facts));
-    if (!plan->request.object)
-        hash_edits(&plan->sites, plan->request.hash);
     return hp_arena_check(plan->arena);
 }
 

@@ -180,6 +180,40 @@ static hp_error *add_entry(hp_arena *arena, const hp_entry *entry, hp_request *r
     return NULL;
 }
 
+/* Where a wrapper's pointer to the old code lies in the patch file. */
+typedef struct {
+    uint64_t offset;
+    uint32_t section;
+    const hp_edit *edit;
+} old_pointer;
+
+static int compare_old_pointers(const void *left, const void *right) {
+    const old_pointer *a = left;
+    const old_pointer *b = right;
+    return a->section != b->section ? hp_compare(a->section, b->section)
+                                    : hp_compare(a->offset, b->offset);
+}
+
+static hp_error *check_old_pointers(const hp_request *request) {
+    HP_SCRATCH(scratch);
+    HP_VECTOR(old_pointer) all = {0};
+    HP_EACH (edit, &request->edits) {
+        hp_pointer pointer = edit->second.pointer;
+        const hp_object_symbol *symbol = &request->object->symbols.items[pointer.symbol];
+        if (edit->action == HP_WRAP)
+            HP_PUSH(&scratch, &all,
+                    (old_pointer){symbol->value + (uint64_t)pointer.addend, symbol->section, edit});
+    }
+    HP_SORT(&all, compare_old_pointers);
+    for (size_t i = 1; i < all.count; i++)
+        if (compare_old_pointers(&all.items[i - 1], &all.items[i]) == 0)
+            return hp_refuse("the wrappers of %s and %s share the pointer %s, which can lead to "
+                             "only one of them; give each a pointer and a function of its own",
+                             all.items[i - 1].edit->place, all.items[i].edit->place,
+                             all.items[i].edit->second.text);
+    return NULL;
+}
+
 hp_error *hp_request_from_patch(hp_arena *arena, const char *name, const void *bytes, size_t size,
                                 hp_request *request) {
     *request = (hp_request){.name = name ? name : "patch", .description = ""};
@@ -192,6 +226,7 @@ hp_error *hp_request_from_patch(hp_arena *arena, const char *name, const void *b
                          "from <hotpatch/patch.h>");
     if ((request->is_rebuilt || request->symbols.count) && !request->build_id)
         return hp_refuse("the patch holds addresses of one build, but is pinned to none");
+    HP_TRY(check_old_pointers(request));
     hp_hash(bytes, size, request->hash);
     return hp_check_name(request->name);
 }

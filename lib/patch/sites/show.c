@@ -36,6 +36,20 @@ const char *hp_show_number(hp_program *program, int64_t value, size_t size) {
     return hp_format(program->arena, "%" PRId64, value);
 }
 
+/* A jump into a pad or a thunk says nothing by its address, so it is shown by what it is for. */
+static const char *show_at_site(hp_program *program, const hp_site *site, const uint8_t *bytes,
+                                const hp_instruction *one) {
+    const char *value = site->value.text;
+    if (!value || !*value || !one->relative.size || one->target == site->destination ||
+        memcmp(bytes, site->patched, site->size) != 0 || hp_module_at(program, one->target) ||
+        hp_generated_at(program, one->target))
+        return hp_show_instruction(program, one);
+    if (strncmp(value, "return", 6) == 0 && !site->destination)
+        return value;
+    return hp_instruction_text(program->arena, one,
+                               hp_format(program->arena, "thunk for %s", value));
+}
+
 const char *hp_show_site(hp_program *program, const hp_site *site, const uint8_t *bytes) {
     const size_t word = sizeof(uint64_t);
     if (site->flags & HP_SITE_REAL && site->size <= sizeof(long double))
@@ -58,7 +72,7 @@ const char *hp_show_site(hp_program *program, const hp_site *site, const uint8_t
         if (!hp_decode(program->decoder, code + at, sizeof code - at, site->address + at, &one))
             return hp_format(program->arena, "%s%s(unknown)", text, at ? "; " : "");
         text = hp_format(program->arena, "%s%s%s", text, at ? "; " : "",
-                         hp_show_instruction(program, &one));
+                         show_at_site(program, site, bytes, &one));
     }
     return text;
 }
