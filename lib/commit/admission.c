@@ -72,6 +72,9 @@ static hp_error *list_applied(hp_session *session, const hp_bundle *bundle, appl
         if (!all->count)
             HP_TRY(hp_collect_layers(session, session->arena, &layers));
         HP_TRY(hp_report_patch(session, &layers, one.record, &one.found));
+        hp_debug("the process holds a patch called %s, with %s hash; it is %s", one.found.name,
+                 is_from_same_file(one.record, bundle->items[0].hash) ? "the same" : "another",
+                 one.found.state);
         HP_PUSH(session->arena, all, one);
     }
     return NULL;

@@ -8,11 +8,9 @@
 #include "commit/watch.h"
 #include "patch/record/dependencies.h"
 
-#include <stdlib.h>
-
-#include <string.h>
-
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
 typedef enum {
     CALL_RESOLVER,

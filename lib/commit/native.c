@@ -3,6 +3,7 @@
 #include "commit/backend.h"
 #include "commit/change.h"
 #include "commit/commit.h"
+#include "commit/covering.h"
 #include "commit/outline.h"
 #include "commit/report.h"
 #include "patch/sites/listing.h"
@@ -115,7 +116,7 @@ static hp_error *read_standing(hp_session *session, const char *build_id, const 
     HP_TRY(hp_collect_layers(session, session->arena, &layers));
     HP_TRY(hp_report_patch(session, &layers, record, &patch));
     if (strcmp(patch.state, "applied") == 0)
-        *standing = HOTPATCH_PATCHED;
+        *standing = hp_find_cover(&layers, record) ? HOTPATCH_HIDDEN : HOTPATCH_PATCHED;
     else if (strcmp(patch.state, "hidden") == 0)
         *standing = HOTPATCH_HIDDEN;
     else if (strcmp(patch.state, "drifted") == 0)
