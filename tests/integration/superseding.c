@@ -142,7 +142,7 @@ TEST(an_installed_fix_is_exposed_while_a_later_patch_covers_it) {
     shell(7, "hotpatchctl status");
     assert_has(ctl(0, "apply", &target, "fix.o"), note);
     assert_has(ctl(0, "verify", &target, " "), note);
-    ctl(0, "redirect", &target, "f 'return 5' --name last");
+    ctl(0, "set", &target, "f 'return 5' --name last");
     assert_has(ctl(0, "redirect", &target, "f g --name other"),
                "other has no effect at f until last");
 
