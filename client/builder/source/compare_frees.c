@@ -3,11 +3,19 @@
 
 #include <string.h>
 
-/* An early exit is often reworded by a fix, so there it is enough to test the same things. */
+/* An early exit is often reworded by a fix, so there it is enough to test the same things, unless
+ * the test is plainly reversed or narrowed. */
+static bool implies(const hp_free_condition *condition, const hp_free_condition *old) {
+    if (strcmp(condition->text, old->text) == 0)
+        return condition->is_negated == old->is_negated;
+    if (condition->is_negated && strstr(condition->text, "&&") && !strstr(old->text, "&&"))
+        return false;
+    return (old->is_negated || condition->is_negated) && strstr(condition->names, old->names);
+}
+
 static bool still_depends_on(const hp_free_site *site, const hp_free_condition *old) {
-    HP_EACH (new, &site->conditions)
-        if (old->is_negated || new->is_negated ? strstr(new->names, old->names) != NULL
-                                               : strcmp(new->text, old->text) == 0)
+    HP_EACH (condition, &site->conditions)
+        if (implies(condition, old))
             return true;
     return false;
 }

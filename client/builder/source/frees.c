@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    MAX_NESTING = 1000
+    MAX_NESTING = 1000,
+    MAX_WRAPPER_TOKENS = 80
 };
 
 /* Ranges here are of token indices. */
@@ -14,11 +15,26 @@ typedef struct {
     bool is_negated;
 } open_condition;
 
+/* A condition under which a local variable was assigned. A free through that local depends on it.
+ */
+typedef struct {
+    hp_range statement;
+    open_condition condition;
+} copy_condition;
+
+/* A function of the source that frees one of its parameters, whatever it is called. */
+typedef struct {
+    const char *name;
+    size_t parameter;
+} wrapper;
+
 typedef struct {
     hp_arena *arena;
     const hp_source *source;
     const hp_function_text *function;
+    HP_VECTOR(wrapper) wrappers;
     HP_VECTOR(open_condition) conditions; /* those that hold at the current statement */
+    HP_VECTOR(copy_condition) copies;     /* of the current function */
     hp_free_sites *sites;
     int depth;
     bool has_left; /* the latest statement was a jump or a return */
@@ -120,6 +136,27 @@ static bool is_made_here(const free_search *search, hp_range freed, size_t root)
     return false;
 }
 
+static hp_range argument_at(const hp_source *source, size_t open, size_t position) {
+    size_t start = open + 1;
+    for (; position && start < partner_of(source, open); position--)
+        start = hp_find_token(source, start, ",") + 1;
+    return start < partner_of(source, open) ? (hp_range){start, hp_find_token(source, start, ",")}
+                                            : (hp_range){0};
+}
+
+/* The position of the parameter that the token names, or SIZE_MAX. */
+static size_t parameter_named(const free_search *search, size_t token) {
+    const hp_source *source = search->source;
+    size_t open = search->function->head;
+    while (open < search->function->open && !hp_token_names(source, open, search->function->name))
+        open++;
+    hp_range parameter;
+    for (size_t i = 0; hp_size(parameter = argument_at(source, open + 1, i)); i++)
+        if (hp_token_names(source, parameter.end - 1, hp_word(source, token)))
+            return i;
+    return SIZE_MAX;
+}
+
 /* Only state that outlasts the call can say who owns a pointer: the owner's own, or a global. */
 static bool tests_lasting_state(const free_search *search, hp_range condition, const char *root) {
     const hp_source *source = search->source;
@@ -146,11 +183,20 @@ static hp_error *add_site(const free_search *search, hp_range argument, hp_range
                          .function = hp_format(arena, "%s", search->function->name)};
     const char *pointer = spell(search, freed, root, WITHOUT_NULL_TESTS);
     const char *copy = spell(search, argument, root, WITHOUT_NULL_TESTS);
-    HP_EACH (open, &search->conditions) {
+    HP_VECTOR(open_condition) all = {0};
+    HP_EACH (open, &search->conditions)
+        HP_PUSH(arena, &all, *open);
+    HP_EACH (earlier, &search->copies)
+        if (hp_contains(earlier->statement, freed.start))
+            HP_PUSH(arena, &all, earlier->condition);
+    HP_EACH (open, &all) {
         const char *tested = spell(search, open->tokens, root, WITHOUT_NULL_TESTS);
         bool is_null_test = strcmp(tested, copy) == 0 ||
                             (has_prefix(pointer, tested) && strchr("-.[", pointer[strlen(tested)]));
-        if (!is_null_test && tests_lasting_state(search, open->tokens, root))
+        /* A caller may pass a flag that says whether the object owns the member. */
+        hp_range flag = bare(search->source, open->tokens);
+        bool is_flag = hp_size(flag) == 1 && parameter_named(search, flag.start) != SIZE_MAX;
+        if (!is_null_test && (is_flag || tests_lasting_state(search, open->tokens, root)))
             HP_PUSH(arena, &site.conditions,
                     (hp_free_condition){spell(search, open->tokens, root, ALL_TOKENS),
                                         spell(search, open->tokens, root, NAMES_ONLY),
@@ -169,7 +215,8 @@ static hp_error *note_freed(const free_search *search, hp_range argument) {
     if (!root)
         return NULL;
     const char *type = local_type(search, hp_word(source, root));
-    bool is_local = type && !strstr(spell(search, freed, "", ALL_TOKENS), "->");
+    const char *path = spell(search, freed, "", ALL_TOKENS);
+    bool is_local = type && !strstr(path, "->") && *path != '*';
     return is_local || is_made_here(search, freed, root)
                ? NULL
                : add_site(search, argument, freed, hp_word(source, root), type);
@@ -177,7 +224,8 @@ static hp_error *note_freed(const free_search *search, hp_range argument) {
 
 static bool is_deallocator(const char *name) {
     return (strcasestr(name, "free") && !strcasestr(name, "freeze")) ||
-           strcasestr(name, "dealloc") || strcasestr(name, "destroy");
+           strcasestr(name, "dealloc") || strcasestr(name, "destroy") ||
+           strcmp(name, "fclose") == 0;
 }
 
 /* An allocator's context comes first, and constants last, so the last variable is what is freed. */
@@ -191,24 +239,48 @@ static hp_range freed_argument(const hp_source *source, size_t open) {
     return found;
 }
 
-static hp_error *search_expression(const free_search *search, hp_range range) {
+/* What the call or the `delete` at this token frees. Empty for any other token. */
+static hp_range freed_at(const free_search *search, size_t index) {
     const hp_source *source = search->source;
+    size_t next = index + 1;
+    if (strcmp(hp_word(source, index), "delete") == 0) {
+        next = hp_token_is(source, next, "[") ? hp_skip_token(source, next) : next;
+        return bare(source, (hp_range){next, hp_find_token(source, next, "; ,")});
+    }
+    next += *hp_word(source, next) == ')';
+    if (*hp_word(source, next) != '(' || !hp_token_is_word(source, index))
+        return (hp_range){0};
+    HP_EACH (known, &search->wrappers)
+        if (hp_token_names(source, index, known->name))
+            return bare(source, argument_at(source, next, known->parameter));
+    return is_deallocator(hp_word(source, index)) ? freed_argument(source, next) : (hp_range){0};
+}
+
+static hp_error *search_expression(const free_search *search, hp_range range) {
     for (size_t i = range.start; i < range.end; i++) {
-        size_t next = i + 1;
-        if (hp_token_is(source, i, "delete")) {
-            next = hp_token_is(source, next, "[") ? hp_skip_token(source, next) : next;
-            HP_TRY(note_freed(search,
-                              bare(source, (hp_range){next, hp_find_token(source, next, "; ,")})));
-        } else if (hp_token_is_word(source, i) && is_deallocator(hp_word(source, i))) {
-            next += hp_token_is(source, next, ")");
-            if (hp_token_is(source, next, "("))
-                HP_TRY(note_freed(search, freed_argument(source, next)));
+        hp_range freed = freed_at(search, i);
+        if (hp_size(freed))
+            HP_TRY(note_freed(search, freed));
+    }
+    return NULL;
+}
+
+/* A longer function that frees its parameter mostly does so only when it fails. */
+static hp_error *note_wrapper(free_search *search) {
+    const hp_function_text *function = search->function;
+    for (size_t i = function->open; i < function->close; i++) {
+        hp_range freed = function->close - function->open < MAX_WRAPPER_TOKENS ? freed_at(search, i)
+                                                                               : (hp_range){0};
+        size_t position = hp_size(freed) == 1 ? parameter_named(search, freed.start) : SIZE_MAX;
+        if (position != SIZE_MAX) {
+            HP_PUSH(search->arena, &search->wrappers, (wrapper){function->name, position});
+            break;
         }
     }
     return NULL;
 }
 
-/* Splits the condition in the parentheses at `open` into parts that must all hold. */
+/* Splits the condition into parts that must all hold. */
 static hp_error *assume(free_search *search, open_condition whole) {
     const hp_source *source = search->source;
     hp_range range = whole.tokens;
@@ -283,6 +355,9 @@ static hp_error *search_statement(free_search *search, size_t *at, size_t outer)
         *at = hp_find_token(source, start, ";") + 1;
         search->has_left = hp_token_is(source, start, "return goto break continue throw");
         HP_TRY(search_expression(search, (hp_range){start, *at}));
+        HP_EACH (open, &search->conditions)
+            if (hp_token_is(source, start + 1, "="))
+                HP_PUSH(search->arena, &search->copies, (copy_condition){{start, *at}, *open});
     }
     search->depth--;
     return NULL;
@@ -291,7 +366,13 @@ static hp_error *search_statement(free_search *search, size_t *at, size_t outer)
 hp_error *hp_list_frees(hp_arena *arena, const hp_source *source, hp_free_sites *sites) {
     free_search search = {arena, source, .sites = sites};
     HP_EACH (function, &source->functions) {
+        search.function = function;
+        if (!has_prefix(source->tokens.items[function->open].file, "/usr/include/"))
+            HP_TRY(note_wrapper(&search));
+    }
+    HP_EACH (function, &source->functions) {
         size_t at = function->open;
+        search.copies.count = 0;
         search.function = function;
         if (!has_prefix(source->tokens.items[at].file, "/usr/include/"))
             HP_TRY(search_block(&search, &at));
