@@ -54,6 +54,7 @@ static const struct {
     {"new-member", "gcc -O2"},
     {"ownership", "gcc -O2"},
     {"enums", "gcc -O2"},
+    {"table-pointers", "gcc -O0"},
     {"short", "gcc -Os"},
     {"nested", "gcc -O2"},
     {"protothread", "gcc -O0"},

@@ -53,7 +53,8 @@ static hp_error *check_uses(hp_diff *diff, const hp_unit *unit, const hp_atom *t
     HP_SCRATCH(scratch);
     hp_source source;
     hp_table_type type = {has_prefix(stored_as, "array"),
-                          .holds_records = strstr(stored_as, "record") != NULL};
+                          .holds_objects =
+                              strstr(stored_as, "record") && !has_suffix(unit->source, ".c")};
     if (*obstacle || !mentions(unit, table))
         return NULL;
     if (!unit->text_path) {

@@ -172,21 +172,115 @@ bool hp_may_be_written(const hp_source *source, hp_variable_name variable) {
     return false;
 }
 
-static bool yields_pointer(const hp_source *source, size_t index, const hp_table_type *type) {
-    selection use = selection_at(source, index);
+/* Whether the selection is a pointer into the table, rather than a value from it. */
+static bool yields_pointer(const hp_source *source, selection use, const hp_table_type *type) {
     if (takes_address(source, use.before) || use.subscripts < type->dimensions)
         return true;
     /* C++ may bind a reference to a whole record, or call one of its methods. */
     if (!use.member)
-        return type->holds_records;
-    return !use.ends_in_subscript && hp_is_among(&type->array_members, hp_word(source, use.member));
+        return type->holds_objects;
+    return hp_token_is(source, use.after, "(")
+               ? type->holds_objects
+               : !use.ends_in_subscript &&
+                     hp_is_among(&type->array_members, hp_word(source, use.member));
+}
+
+/* Whether the pointer is only compared, subtracted from another, or lent to the C library. */
+static bool is_used_up(const hp_source *source, size_t before, size_t after) {
+    size_t open = token_at(source, before + 1)->enclosing;
+    return hp_token_is(source, before, "== != < <= > >= - !") ||
+           hp_token_is(source, after, "== != < <= > >= && || ?") ||
+           (hp_token_is(source, open, "(") &&
+            hp_token_is(
+                source, open - 1,
+                "if while memcmp memcpy memmove strcmp strncmp strcasecmp strncasecmp strcpy "
+                "strncpy strlen strspn strcspn printf fprintf snprintf fputs fwrite write") &&
+            hp_token_is(source, before, "( ,"));
+}
+
+/* The clauses of a `for` count as statements. */
+static bool begins_statement(const hp_source *source, size_t index) {
+    size_t open = token_at(source, index)->enclosing;
+    if (hp_token_is(source, open, "("))
+        return hp_token_is(source, open - 1, "for") && hp_token_is(source, index - 1, "( ; ,");
+    return hp_token_is(source, index - 1, "; { } else") ||
+           (hp_token_is(source, index - 1, ")") &&
+            hp_token_is(source, token_at(source, index - 1)->partner - 1, "if for while"));
+}
+
+static size_t first_mention(const hp_source *source, const hp_function_text *function,
+                            const char *name) {
+    size_t first = function->open;
+    while (first < function->close && !hp_token_names(source, first, name))
+        first++;
+    return first;
+}
+
+/* Whether the token is a statement's assignment to a pointer that lives in this call's frame. */
+static bool assigns_to_local(const hp_source *source, size_t sign) {
+    const hp_function_text *function = hp_function_around(source, sign);
+    if (!function || !hp_token_is(source, sign, "=") || !hp_token_is_name(source, sign - 1))
+        return false;
+    size_t first = first_mention(source, function, hp_word(source, sign - 1));
+    bool is_declared =
+        hp_token_is(source, first - 1, "*") &&
+        (hp_token_is_word(source, first - 2) || hp_token_is(source, first - 2, ",")) &&
+        !hp_token_is(source, first - 2, "return else do") &&
+        !is_declared_with(source, first, "static extern __thread thread_local");
+    return is_declared && (first == sign - 1 || begins_statement(source, sign - 1));
+}
+
+/* Like selection_at for a local pointer, whose first *, -> or subscript stands for the table's. */
+static selection selection_through(const hp_source *source, size_t name) {
+    bool has_star = hp_token_is(source, name - 1, "*");
+    size_t member = hp_token_is(source, name + 1, "->") ? name + 2 : 0;
+    size_t before = name - 1;
+    if (has_star && hp_token_is(source, name + 1, ")") && hp_token_is(source, name + 2, ".")) {
+        member = name + 3;
+        before = name - 3;
+    }
+    selection use = selection_at(source, member ? member : name);
+    if (member)
+        return (selection){before, use.after, 1, use.member ? use.member : member,
+                           use.ends_in_subscript};
+    use.subscripts += has_star;
+    use.before -= has_star && use.before == before;
+    return use;
+}
+
+/* Whether a statement of its own moves the pointer or assigns to it. */
+static bool is_stepped(const hp_source *source, size_t name) {
+    size_t before = name - 1 - hp_token_is(source, name - 1, "++ --");
+    return begins_statement(source, before + 1) &&
+           (before < name - 1 || hp_token_is(source, name + 1, "++ -- += -= ="));
+}
+
+/* Whether a pointer into the table may outlast the call that makes this use of it. */
+// NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_ALIAS_DEPTH
+static bool may_escape(const hp_source *source, selection use, const hp_table_type *type,
+                       int depth) {
+    if (!yields_pointer(source, use, type))
+        return false;
+    size_t before = use.before - takes_address(source, use.before);
+    if (is_used_up(source, before, use.after))
+        return false;
+    if (depth == MAX_ALIAS_DEPTH || type->dimensions != 1 || !assigns_to_local(source, before))
+        return true;
+    const hp_function_text *function = hp_function_around(source, before);
+    const char *local = hp_word(source, before - 1);
+    for (size_t i = first_mention(source, function, local) + 1; i < function->close; i++)
+        if (hp_token_names(source, i, local) && !is_unevaluated(source, i) &&
+            !is_stepped(source, i) &&
+            may_escape(source, selection_through(source, i), type, depth + 1))
+            return true;
+    return false;
 }
 
 const hp_token *hp_find_pointer_use(const hp_source *source, hp_variable_name variable,
                                     const hp_table_type *type) {
     for (size_t i = 1; i < source->tokens.count; i++)
         if (is_mention(source, i, variable) && !is_unevaluated(source, i) &&
-            !is_declaration(source, i) && yields_pointer(source, i, type))
+            !is_declaration(source, i) && may_escape(source, selection_at(source, i), type, 0))
             return token_at(source, i);
     return NULL;
 }

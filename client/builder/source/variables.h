@@ -18,11 +18,11 @@ size_t hp_attribute_offset(const hp_source *source, size_t declaration);
 
 typedef struct {
     size_t dimensions;
-    bool holds_records;
+    bool holds_objects;       /* its elements are records in C++ */
     hp_strings array_members; /* the names of all struct members that are arrays; sorted */
 } hp_table_type;
 
-/* The first use that may keep a pointer into the variable, or NULL if all uses only read values. */
+/* The first use that may keep a pointer into the variable beyond its own call, or NULL. */
 const hp_token *hp_find_pointer_use(const hp_source *source, hp_variable_name variable,
                                     const hp_table_type *type);
 
