@@ -33,6 +33,12 @@ static bool declares(const char *line, const char *member) {
            strcspn(line, is_function_pointer ? "=.>" : "=.>(") > before;
 }
 
+static const char *start_of_statement(const char *line, const char *within) {
+    while (within > line && !strchr("{;", within[-1]))
+        within--;
+    return within + strspn(within, " \t");
+}
+
 /* The start of an expression such as a->b[i].c that ends here, or `end` if it is more complex. */
 static const char *start_of_object(const char *line, const char *end) {
     const char *at = end;
@@ -76,19 +82,19 @@ static hp_error *note_line(new_members *found, const hp_added_line *added) {
     hp_arena *arena = found->arena;
     const char *edited = added->text;
     bool is_used = false;
-    bool is_declaration = false;
+    const char *declaration = NULL;
     HP_EACH (name, &found->names) {
         if (declares(added->text, *name) && !strings_have(&found->declared, *name)) {
             HP_PUSH(arena, &found->declared, *name);
-            is_declaration = true;
+            declaration = start_of_statement(added->text, find_word(added->text, *name));
         }
         edited = rewrite(arena, edited, *name, &is_used);
         /* A C++ method names its members without an object. */
         is_used |= !has_suffix(added->path, ".c") && find_word(added->text, *name);
     }
-    if (is_declaration)
+    if (declaration)
         found->declarations = hp_format(arena, "%s %.*s;", found->declarations,
-                                        (int)strcspn(added->text, ";"), added->text);
+                                        (int)strcspn(declaration, ";"), declaration);
     else if (is_used)
         found->uses =
             hp_format(arena, "%s\n  %s:%zu: %s%s%s", found->uses, added->path, (size_t)added->line,
