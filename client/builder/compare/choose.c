@@ -17,7 +17,7 @@ static hp_error *carry(hp_diff *diff, hp_atom *atom, hp_atom *user) {
     return NULL;
 }
 
-/* One copy of an inline function stands for all. */
+/* Of the copies of an inline function in several units, only one goes into the patch. */
 static bool is_chosen_copy(const hp_diff *diff, hp_atom *atom) {
     return !hp_atom_is_global(atom) ||
            hp_referent(diff, &(hp_edge){.symbol = atom->symbols.items[0], .atom = atom}) == atom;
@@ -84,8 +84,8 @@ static hp_error *carry_needs(hp_diff *diff) {
     return NULL;
 }
 
-/* A clone's arguments are a private matter between it and its callers. If they all change, the new
- * callers get the new clone, and any old ones that still run keep the old. */
+/* A clone's arguments may change from build to build. So it is not redirected if all its callers
+ * are replaced: they call the new clone, and old ones that still run call the old. */
 static void choose_entries(hp_diff *diff) {
     HP_EACH (atom, &diff->carried)
         (*atom)->is_redirected = (*atom)->is_changed && !hp_is_clone(*atom);
@@ -139,7 +139,8 @@ static hp_error *check_exports(hp_diff *diff) {
 /* With --immediate an old function may still run and call a new one. Where the way to call that
  * has changed, the old caller must be off every stack. */
 static void keep_old_callers_out(hp_diff *diff) {
-    /* A call through a pointer or the GOT does not show whom it calls. */
+    /* A call through a pointer or the GOT hides its callee, so a new signature affects every
+     * caller. */
     bool has_new_interface = false;
     HP_EACH (atom, &diff->carried)
         has_new_interface |= (*atom)->is_redirected && hp_has_new_signature(*atom);

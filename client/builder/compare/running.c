@@ -52,7 +52,7 @@ static bool is_linked_as(hp_decoder *decoder, const hp_atom *atom, instruction_s
         if (relaxation == HP_RELAXES_TO_NOP &&
             !(has_next && is_same_instruction(one, &linked.next)))
             continue;
-        /* Nothing is known of what the linker does with such a relocation. */
+        /* The comparison ends at an unknown relocation, since the linker may have done anything. */
         if (edge && !hp_relocation_lookup(edge->type))
             return true;
         if (!has_next || (is_branch ? linked.next.flow != one->flow

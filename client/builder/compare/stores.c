@@ -33,7 +33,7 @@ static bool are_same_names(hp_variable_name a, hp_variable_name b) {
            strcmp(a.function ? a.function : "", b.function ? b.function : "") == 0;
 }
 
-/* A variable that the other build has in another form, or several times, is checked elsewhere. */
+/* Whether the other build has an unmatched variable of this name; unmatched.c deals with those. */
 static bool has_other_form(const hp_unit *other, const hp_atom *variable, hp_variable_name name) {
     HP_EACH (atom, &other->atoms) {
         HP_SCRATCH(scratch);

@@ -34,7 +34,7 @@ static hp_error *compile(const builder *run, const char *source, const char *obj
     APPEND(arena, &compiler.arguments, "-O2", "-g", "-I", run->scratch,
            hp_format(arena, "-ffile-prefix-map=%s=include", run->scratch));
     HP_TRY(strings_append(arena, &compiler.arguments, run->command.items, run->command.count));
-    /* Last, since flags that were copied from the target's build may say otherwise. */
+    /* These flags come last, to override any that were copied from the target's build. */
     APPEND(arena, &compiler.arguments, "-fPIC", "-fno-lto", "-fno-common", "-c",
            *source == '-' || *source == '@' ? hp_format(arena, "./%s", source) : source, "-o",
            object);

@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* Far enough apart that no two modules have an address in common. */
+/* The modules lie this far apart, so that no two have an address in common. */
 #define MODULE_SPACING (UINT64_C(1) << 40)
 
 typedef struct {
@@ -127,7 +127,7 @@ static hp_error *check_edit(offline_program *offline, const hp_edit *edit, hp_su
     bool is_code = hp_ranges_contain(&code, range.start);
     if (hp_size(range) && !is_code && hp_is_code_kind(edit->kind))
         return hp_refuse("%s is data, not code", edit->place);
-    /* Data may have changed since the program started. */
+    /* Only code is pinned, since data may have changed since the program started. */
     if (is_code)
         HP_TRY(hp_table_pin(&offline->table, offline->target->pinned_as, image, range));
     HP_PUSH(arena, &summary->items,

@@ -5,7 +5,7 @@
 #include "elf/image.h"
 
 hp_error *hp_image_compilers(const hp_image *image, hp_strings *compilers);
-/* Those that gcc records in debug information, and that bear on the code. */
+/* The flags that gcc records in debug information, and that affect the code. */
 hp_error *hp_image_flags(const hp_image *image, hp_strings *flags);
-/* Flags that even a stripped image betrays. */
+/* The flags that can be deduced even from a stripped image. */
 hp_error *hp_image_traits(const hp_image *image, hp_strings *traits);

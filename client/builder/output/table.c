@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* The build ID vouches for the file. These bytes show whether another tool has been at the site. */
+/* The build ID identifies the file. Pinned bytes show whether another tool has changed the site. */
 enum {
     PINNED_BYTES = 32
 };

@@ -131,7 +131,7 @@ hp_error *compilation_job(hp_arena *arena, const compilation *unit, job *compile
 hp_error *compilation_preprocess(hp_arena *arena, const compilation *unit, const char *output,
                                  job *compiler) {
     HP_TRY(compilation_job(arena, unit, compiler));
-    /* Fixed dates, so that the time of a build is not taken for a change. */
+    /* The dates are fixed, so that the time of a build is not taken for a change. */
     APPEND(arena, &compiler->arguments, "-w", "-D__DATE__=\"??? ?? ????\"",
            "-D__TIME__=\"??:??:??\"", "-D__TIMESTAMP__=\"??? ??? ?? ??:??:?? ????\"", "-E", "-x",
            unit->language, unit->source, "-o", output);

@@ -24,7 +24,7 @@ typedef struct {
 } command_line;
 
 hp_error *command_line_parse(hp_arena *arena, char **argv, command_line *line);
-/* As -x names it, or NULL for a file that is no source. */
+/* The file's language as -x names it, or NULL if it is no source. */
 const char *language_of(const char *path);
 bool is_header(const char *path);
 

@@ -1,4 +1,4 @@
-/* Objects without our mark: another tool, such as nasm or rustc, made them, or one stripped them.
+/* Objects that we did not see compiled, such as those of nasm or rustc, or that were stripped.
  * All that we can tell is whether they change, and which names they use. */
 #pragma once
 

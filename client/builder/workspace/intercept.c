@@ -136,7 +136,7 @@ static hp_error *compile(interception *call, const argument *source, const char 
         if (!call->code)
             HP_TRY(keep_object(call, &unit, object, &text, &log));
     }
-    /* A configure script may judge a flag by the warnings. */
+    /* A cached object's warnings are printed again, since configure may judge a flag by them. */
     repeat(&log);
     if (call->code)
         return NULL;
@@ -264,7 +264,7 @@ static hp_error *act_as_compiler(interception *call, int argc, char **argv) {
     HP_TRY(hp_defer(arena, free, directory));
     common->directory = directory;
     APPEND(arena, &common->flags, argv[0]);
-    /* First, so that the build's own maps take precedence. */
+    /* Our prefix map goes first, so that the build's own maps take precedence. */
     if (prefix_map)
         APPEND(arena, &common->flags, prefix_map);
     HP_EACH (one, &call->line.arguments)

@@ -13,7 +13,7 @@ static hp_error *find_foreign(const workspace *space, build_records *records) {
         if (has_suffix(*file, ".o") || has_suffix(*file, ".a"))
             HP_TRY(foreign_add(arena, hp_format(arena, "%s/%s", space->stage, *file), *file,
                                &records->foreign));
-    /* An assembled object may have no file symbol, and so no mark. */
+    /* An assembled object may have no file symbol for us to mark, so it counts as foreign. */
     HP_EACH (unit, &records->units)
         if (has_prefix(unit->language, "assembler"))
             HP_TRY(foreign_add(arena, hp_format(arena, "%s/%s.o", space->cache, unit->key),
@@ -55,7 +55,7 @@ static uint64_t code_size(const hp_image *image) {
     return hp_size(hp_image_section(image, ".text"));
 }
 
-/* Added to the distance of a file with another name. It exceeds any difference in size. */
+/* A file with another name than the target ranks after all with its name, whatever their sizes. */
 #define OTHER_NAME (UINT64_C(1) << 40)
 
 typedef struct {

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* [TRIPLET-]NAME[-VERSION] */
+/* A compiler's file is called [TRIPLET-]NAME[-VERSION]. */
 static bool is_compiler(const char *file) {
     static const char *const names[] = {"gcc", "g++", "cc", "c++", "clang", "clang++"};
     size_t length = strlen(file);

@@ -1,7 +1,7 @@
 /* How a compiler that the user's build starts becomes hotpatch-build. */
 #pragma once
 
-/* hotpatch-build AS_COMPILER PROGRAM ARGV... */
+/* The compiler's command line becomes: hotpatch-build AS_COMPILER PROGRAM ARGV... */
 #define AS_COMPILER "--as-compiler"
 #define ENV_BUILDER "HOTPATCH_BUILD_PROGRAM"
 #define ENV_RECORDS "HOTPATCH_BUILD_RECORDS"
