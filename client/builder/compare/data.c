@@ -4,14 +4,21 @@
 
 #include <string.h>
 
-const hp_layout *hp_variable_layout(hp_arena *arena, const hp_atom *variable) {
-    const char *name =
-        variable->static_local ? variable->static_local->name : hp_atom_label(arena, variable);
+static const hp_layout *layout_named(hp_arena *arena, const hp_unit *unit, const char *name) {
     const char *wanted = hp_format(arena, "the variable %s", name);
-    HP_EACH (layout, &variable->unit->declarations.layouts)
+    HP_EACH (layout, &unit->declarations.layouts)
         if (layout->kind == HP_VARIABLE && strcmp(layout->name, wanted) == 0)
             return layout;
     return NULL;
+}
+
+const hp_layout *hp_variable_layout(hp_arena *arena, const hp_atom *variable) {
+    const hp_layout *layout = layout_named(arena, variable->unit, hp_atom_label(arena, variable));
+    if (variable->static_local)
+        return layout_named(arena, variable->unit, variable->static_local->name);
+    /* gcc describes a namespace's variable outside that namespace. */
+    return layout ? layout
+                  : layout_named(arena, variable->unit, hp_source_name(arena, variable).name);
 }
 
 static bool is_called(const hp_atom *variable, const char *name) {

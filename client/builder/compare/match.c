@@ -43,8 +43,10 @@ static const char *key_of(hp_arena *arena, const hp_atom *atom) {
         return atom->kind == HP_ATOM_CODE
                    ? name
                    : hp_format(arena, "%.*s", hp_unnumbered(name, '_'), name);
-    if (atom->static_local)
-        return atom->static_local->name;
+    if (atom->static_local) {
+        hp_variable_name local = hp_source_name(arena, atom);
+        return hp_format(arena, "%s in %s", local.name, local.function ? local.function : "");
+    }
     /* clang's suffixes number the fields of a struct that it has split, so they are stable. */
     if ((atom->unit->is_from_clang && *name != '.') || !name[hp_unnumbered(name, '.')])
         return name;

@@ -10,7 +10,8 @@ enum {
 typedef struct {
     bool loops; /* a loop spans the address that was asked about; for address 0, any loop */
     bool can_leave;
-    hp_instruction there; /* the instruction at that address; of size 0 if it cannot be decoded */
+    bool jumps_indirectly; /* through a register: a switch, or a tail call */
+    hp_instruction there;  /* the instruction at that address; of size 0 if it cannot be decoded */
 } control_flow;
 
 static control_flow control_flow_of(const hp_diff *diff, const hp_symbol *function,
@@ -29,6 +30,7 @@ static control_flow control_flow_of(const hp_diff *diff, const hp_symbol *functi
             found.there = one;
         found.loops |= jumps && stays && one.target <= at &&
                        (!address || (one.target <= address && address <= at));
+        found.jumps_indirectly |= one.flow == HP_FLOW_INDIRECT_JUMP;
         found.can_leave |= one.flow == HP_FLOW_RETURN || (one.flow == HP_FLOW_JUMP && !stays) ||
                            (one.flow == HP_FLOW_INDIRECT_JUMP && one.pc_relative);
     }
@@ -127,6 +129,14 @@ static bool is_resolver(const hp_atom *function) {
     return false;
 }
 
+static bool has_jump_table(const hp_atom *function) {
+    HP_EACH (edge, &function->edges)
+        if (edge->atom && edge->atom->kind == HP_ATOM_DATA && edge->atom->edges.count &&
+            edge->atom->edges.items[0].is_label)
+            return true;
+    return false;
+}
+
 hp_error *hp_find_run_once(hp_diff *diff) {
     chains all = {0};
     HP_EACH (each, &diff->carried) {
@@ -137,6 +147,8 @@ hp_error *hp_find_run_once(hp_diff *diff) {
         if (!running)
             continue;
         control_flow found = control_flow_of(diff, running, 0);
+        found.can_leave |=
+            found.jumps_indirectly && !has_jump_table(function->twin ? function->twin : function);
         if (strcmp(function->name, "main") == 0 || (found.loops && !found.can_leave))
             function->why_inactive =
                 "never returns while the process runs: a running call keeps the old code, and "

@@ -11,8 +11,11 @@ hp_variable_name hp_source_name(hp_arena *arena, const hp_atom *variable) {
     if (variable->static_local) {
         const char *name = variable->static_local->name;
         size_t length = strcspn(name, " ");
+        const char *function = name + length + strlen(" in ");
+        if (!*function && !has_prefix(variable->name, "_Z"))
+            function = hp_format(arena, "%.*s", (int)strcspn(variable->name, "."), variable->name);
         return (hp_variable_name){hp_format(arena, "%.*s", (int)length, name),
-                                  name + length + strlen(" in ")};
+                                  *function ? function : NULL};
     }
     const char *name = hp_format(arena, "%.*s", hp_unnumbered(variable->name, '.'), variable->name);
     const char *plain = hp_demangle(arena, name, true);

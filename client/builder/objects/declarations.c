@@ -243,6 +243,9 @@ static hp_error *add_function(const reader *from, Dwarf_Die *die, scope *inner) 
     Dwarf_Addr base = 0;
     Dwarf_Addr start = 0;
     Dwarf_Addr end = 0;
+    /* clang puts the statics of a function that it has inlined everywhere in a nameless entry. */
+    if (!name)
+        inner->function = "";
     if (!name || dwarf_hasattr(die, DW_AT_declaration))
         return NULL;
     const char *parent = is_inlined ? NULL : inner->function;

@@ -49,7 +49,7 @@ typedef struct {
 } hp_definition;
 
 typedef struct {
-    const char *name; /* "count in next_id" */
+    const char *name; /* "count in next_id", or "count in " if the function is not named */
     uint32_t section;
     uint64_t offset, line;
     const char *file;

@@ -282,7 +282,7 @@ const char *hp_atom_label(hp_arena *arena, const hp_atom *atom) {
         true);
     if (plain)
         return plain;
-    if (atom->static_local)
+    if (atom->static_local && !has_suffix(atom->static_local->name, " in "))
         return atom->static_local->name;
     return *atom->name ? atom->name : atom->section->name;
 }
