@@ -276,13 +276,12 @@ static void refuse_ambiguous(hp_diff *diff, const build_side *old) {
             const hp_numbered *lambda = find_lambda(old, user->scope, *name);
             if (lambda && lambda->is_ambiguous && atom->is_running &&
                 (hp_atom_is_writable(atom) || hp_atom_is_pointed_to(atom)))
-                hp_add_refusal(
-                    diff,
-                    hp_format(diff->arena,
-                              "the process may hold %s, and the diff changes how many lambdas "
-                              "there are in that place, so it cannot be told from the others; "
-                              "put an unchanged line between the old and the new ones",
-                              *name));
+                hp_add_refusal(diff,
+                               hp_format(diff->arena,
+                                         "the process may hold %s, and the diff changes the number "
+                                         "or order of the lambdas in that place, so it cannot be "
+                                         "told from the others; put an unchanged line between them",
+                                         *name));
         }
     }
 }

@@ -1,6 +1,7 @@
 /* Checks the functions and variables that only one build has, and that therefore have no twin. */
 #include "client/builder/compare/diff.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static bool is_shared_by_units(const hp_atom *atom) {
@@ -122,6 +123,32 @@ static void check_lost_definition(hp_diff *diff, const hp_atom *old) {
         refuse_definition(diff, old, "loses");
 }
 
+/* C++ numbers the local classes of one name within a function, by a suffix such as _0. If that
+ * suffix comes or goes, the other symbols may now belong to other classes. */
+static void check_local_class(hp_diff *diff, const hp_atom *lone, const hp_unit *other) {
+    hp_arena *arena = diff->arena;
+    const char *suffix = strrchr(lone->name, '_');
+    if (!has_prefix(lone->name, "_ZTVZ") || !isdigit((unsigned char)suffix[1]))
+        return;
+    const char *label = hp_atom_label(arena, lone);
+    HP_EACH (atom, &other->atoms)
+        if (has_prefix((*atom)->name, "_ZTVZ") && strcmp(hp_atom_label(arena, *atom), label) == 0)
+            hp_add_refusal(diff,
+                           hp_format(arena,
+                                     "there is more than one %s, and the diff changes how many, so "
+                                     "they cannot be told apart; give each class a name of its own",
+                                     label));
+}
+
+static void check_local_classes(hp_diff *diff, const hp_unit_pair *pair) {
+    HP_EACH (atom, &pair->before.atoms)
+        if ((*atom)->is_running && !(*atom)->twin)
+            check_local_class(diff, *atom, &pair->after);
+    HP_EACH (atom, &pair->after.atoms)
+        if (!(*atom)->is_running && !pair->after.is_unchanged)
+            check_local_class(diff, *atom, &pair->before);
+}
+
 hp_error *hp_check_unmatched(hp_diff *diff) {
     HP_EACH (old, &diff->old_atoms) {
         if (!(*old)->is_running || (*old)->twin)
@@ -138,5 +165,7 @@ hp_error *hp_check_unmatched(hp_diff *diff) {
         check_guard(diff, *new);
         check_new_definition(diff, *new);
     }
+    HP_EACH (pair, &diff->pairs)
+        check_local_classes(diff, *pair);
     return check_lost_state(diff);
 }

@@ -55,9 +55,15 @@ static hp_error *list_edited_lines(hp_arena *arena, const char *file, const char
     return NULL;
 }
 
+const char *hp_skip_lines(const char *text, uint64_t count) {
+    for (; count; count--)
+        text = hp_next_line(text);
+    return text;
+}
+
 hp_error *hp_list_edits(hp_arena *arena, const char *path, const char *old_text,
                         const char *new_text, const hp_addresses *origins, hp_edits *edits) {
-    hp_hunk hunk = {basename(path), .first = 1};
+    hp_hunk hunk = {basename(path), .first = 1, .old_text = old_text, .new_text = new_text};
     uint64_t old_end = 1;
     for (const char *line = old_text; *line; line = hp_next_line(line))
         old_end++;
@@ -74,7 +80,9 @@ hp_error *hp_list_edits(hp_arena *arena, const char *path, const char *old_text,
         hunk.removed = origin - hunk.first;
         if (hunk.removed || hunk.added)
             HP_PUSH(arena, &edits->hunks, hunk);
-        hunk = (hp_hunk){hunk.file, .first = origin + 1};
+        hunk = (hp_hunk){hunk.file, .first = origin + 1,
+                         .old_text = hp_skip_lines(hunk.old_text, hunk.removed + 1),
+                         .new_text = hp_next_line(new_text)};
     }
     return list_edited_lines(arena, basename(path), old_text, origins, edits);
 }

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     const char *file; /* without its directory */
     uint64_t first, removed, added;
+    const char *old_text, *new_text; /* from its first line on */
 } hp_hunk;
 
 typedef struct {
@@ -33,6 +34,8 @@ typedef struct {
 
 /* `origins` holds, for each line of the new text, its number in the old, or 0 if it is new. */
 void hp_keep_line_numbers(const char *new_text, const hp_addresses *origins, hp_buffer *numbered);
+const char *hp_skip_lines(const char *text, uint64_t count);
+/* The edits point into both texts. */
 hp_error *hp_list_edits(hp_arena *arena, const char *path, const char *old_text,
                         const char *new_text, const hp_addresses *origins, hp_edits *edits);
 /* Compares two outputs of the preprocessor. False if the #line directives have altered more than

@@ -98,6 +98,29 @@ static size_t match_unchanged_line(const hp_edits *edits, const hp_numbered_list
     return old.count;
 }
 
+/* How many characters the lines of an old and a new one have in common at their start. */
+static size_t likeness(const hp_hunk *hunk, const hp_numbered *old, const hp_numbered *new) {
+    const char *a = hp_skip_lines(hunk->old_text, old->line - hunk->first);
+    const char *b = hp_skip_lines(hunk->new_text, new->line - hunk->first);
+    size_t count = 0;
+    a += strspn(a, " \t");
+    b += strspn(b, " \t");
+    while (a[count] && a[count] != '\n' && a[count] == b[count])
+        count++;
+    return count;
+}
+
+/* A hunk may also reorder them. That shows as a line that looks more like another's. */
+static void doubt_order(const hp_hunk *hunk, const hp_numbered_list *old) {
+    bool is_doubtful = false;
+    HP_EACH (one, old)
+        HP_EACH (other, old)
+            is_doubtful |= one->match && other->match &&
+                           likeness(hunk, one, other->match) > likeness(hunk, one, one->match);
+    HP_EACH (one, old)
+        one->is_ambiguous |= is_doubtful;
+}
+
 void hp_match_places(const hp_edits *edits, hp_numbered_list *old, hp_numbered_list *new) {
     HP_SORT(old, compare_places);
     HP_SORT(new, compare_places);
@@ -115,6 +138,7 @@ void hp_match_places(const hp_edits *edits, hp_numbered_list *old, hp_numbered_l
         hp_numbered_list removed = on_lines(old, one, hp_span(hunk->first, hunk->removed));
         hp_numbered_list added = on_lines(new, one, hp_span(hunk->first, hunk->added));
         match_in_order(&removed, &added);
+        doubt_order(hunk, &removed);
         i += removed.count - 1;
     }
 }
