@@ -55,6 +55,8 @@ static const struct {
     {"ownership", "gcc -O2"},
     {"enums", "gcc -O2"},
     {"table-pointers", "gcc -O0"},
+    {"hook-alone", "gcc -O0"},
+    {"inlined-statics", "clang++ -O2"},
     {"short", "gcc -Os"},
     {"nested", "gcc -O2"},
     {"protothread", "gcc -O0"},

@@ -59,10 +59,13 @@ TEST_ROWS(a_patched_random_program_answers_like_the_rebuilt_one, setting("SEEDS"
     unpack_text(random_program(&run.state, seed % 2));
     build_target(format("%s && %s", headers, command));
     shell(0, "cp -r new rebuilt && cd rebuilt && %s && %s", headers, command);
-    shell(0,
-          ": seed %zu; hotpatch-build -q --source old --diff fix.diff --target %s -o fix.hp -- sh "
-          "-c '%s'",
-          seed, strstr(compiler, "-shared") ? "libpart.so" : "victim", command);
+    char *said = shell(0,
+                       "hotpatch-build -q --source old --diff fix.diff --target %s -o fix.hp -- sh "
+                       "-c '%s' || true",
+                       strstr(compiler, "-shared") ? "libpart.so" : "victim", command);
+    REQUIRE(!strstr(compiler, "-Os") || !strstr(said, "is too short for a jump"),
+            "a probe has no room for a jump");
+    ck_assert_msg(access("fix.hp", F_OK) == 0, "%s: %.2000s", run.description, said);
 
     start_daemon();
     run.subject = run_victim("./victim");

@@ -137,10 +137,9 @@ hp_error *hp_summarise(hp_diff *diff) {
         }
     }
     HP_SORT(&diff->edited, hp_compare_texts);
-    if (!has_entry)
+    if (!has_entry && !diff->hooks.count)
         return hp_refuse("the diff changes no code of the target: every function that it has "
-                         "compiles to what is running%s",
-                         diff->hooks.count ? ", and a hook alone is no patch" : "");
+                         "compiles to what is running");
     if (support)
         HP_PUSH(diff->arena, &diff->summary->items,
                 (hp_summary_item){"adds", hp_format(diff->arena, "%zu more", support),

@@ -143,7 +143,8 @@ static hp_error *add_constructor(hp_emitter *out, const hp_atom *function) {
 }
 
 /* A patch is placed near its sites, and knows by them whether its module is still loaded. So one
- * that only exports gets a site that changes nothing: a word of the build ID's note. */
+ * that only exports or runs a hook gets a site that changes nothing: a word of the build ID's note.
+ */
 static hp_error *add_anchor(hp_emitter *out) {
     const hp_image *target = out->diff->before->target;
     uint64_t note = hp_image_section(target, ".note.gnu.build-id").start;
