@@ -55,6 +55,7 @@ static const struct {
     {"ownership", "gcc -O2"},
     {"enums", "gcc -O2"},
     {"table-pointers", "gcc -O0"},
+    {"retyped", "clang -O2"},
     {"hook-alone", "gcc -O0"},
     {"inlined-statics", "clang++ -O2"},
     {"short", "gcc -Os"},

@@ -203,12 +203,31 @@ bool hp_has_fixed_address(Dwarf_Die *variable, Dwarf_Addr *address) {
             dwarf_formaddr(&indexed, address) == 0);
 }
 
+/* Unlike a fixed address, this holds for a thread's variable too, and one that clang has split. */
+static bool outlasts_calls(Dwarf_Die *variable) {
+    Dwarf_Attribute location;
+    Dwarf_Op *operations = NULL;
+    size_t count = 0;
+    if (!dwarf_attr(variable, DW_AT_location, &location) ||
+        dwarf_getlocation(&location, &operations, &count) != 0 || !count)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t atom = operations[i].atom;
+        bool is_address = atom == DW_OP_addr || atom == DW_OP_addrx ||
+                          atom == DW_OP_form_tls_address || atom == DW_OP_GNU_push_tls_address;
+        /* Any other operation makes it the value of a local pointer. */
+        if (is_address && (i + 1 == count || operations[i + 1].atom == DW_OP_piece))
+            return true;
+    }
+    return false;
+}
+
 static hp_error *add_variable(const reader *from, Dwarf_Die *die, const scope *within) {
     hp_arena *arena = from->arena;
     const char *own = hp_die_string(die, DW_AT_name);
     Dwarf_Addr address = 0;
     Dwarf_Die type;
-    if (!own || !hp_has_fixed_address(die, &address))
+    if (!own || !outlasts_calls(die))
         return NULL;
     const char *name = within->function ? hp_format(arena, "%s in %s", own, within->function)
                                         : hp_format(arena, "%s%s", within->prefix, own);
@@ -219,11 +238,12 @@ static hp_error *add_variable(const reader *from, Dwarf_Die *die, const scope *w
     if (has_unnamed_record(die, &type))
         HP_TRY(add_members(arena, &type, "", 0, 0, &layout));
     HP_PUSH(arena, &from->found->layouts, layout);
+    if (!within->function || !hp_has_fixed_address(die, &address))
+        return NULL;
     uint32_t section = section_at(from, &address);
-    if (within->function)
-        HP_PUSH(arena, &from->found->static_locals,
-                (hp_static_local){name, section, address, hp_die_number(die, DW_AT_decl_line),
-                                  file_of(arena, die), .entry = dwarf_dieoffset(die)});
+    HP_PUSH(arena, &from->found->static_locals,
+            (hp_static_local){name, section, address, hp_die_number(die, DW_AT_decl_line),
+                              file_of(arena, die), .entry = dwarf_dieoffset(die)});
     return NULL;
 }
 
