@@ -3,9 +3,20 @@
 
 #include <string.h>
 
+static bool has_only_labels_of(const char *labels, const char *others) {
+    for (size_t length = 0; *labels; labels += length) {
+        length = strcspn(labels, ":") + (strchr(labels, ':') != NULL);
+        if (!memmem(others, strlen(others), labels, length))
+            return false;
+    }
+    return true;
+}
+
 /* An early exit is often reworded by a fix, so there it is enough to test the same things, unless
  * the test is plainly reversed or narrowed. */
 static bool implies(const hp_free_condition *condition, const hp_free_condition *old) {
+    if (condition->is_case || old->is_case)
+        return condition->is_case && has_only_labels_of(condition->text, old->text);
     if (strcmp(condition->text, old->text) == 0)
         return condition->is_negated == old->is_negated;
     if (condition->is_negated && strstr(condition->text, "&&") && !strstr(old->text, "&&"))
@@ -21,7 +32,11 @@ static bool still_depends_on(const hp_free_site *site, const hp_free_condition *
 }
 
 static bool frees_the_same(const hp_free_site *old, const hp_free_site *new) {
-    return strcmp(old->function, new->function) == 0 || strcmp(old->owner, new->owner) == 0;
+    bool is_in_same_function = strcmp(old->function, new->function) == 0;
+    if (new->kind == HP_CLEARS_UP)
+        return is_in_same_function && old->kind == HP_CLEARS_UP;
+    return (old->kind == HP_FREES || old->kind == new->kind) &&
+           (is_in_same_function || strcmp(old->owner, new->owner) == 0);
 }
 
 /* Whether the old site would have freed whatever the new one does. */
@@ -46,14 +61,15 @@ static size_t first_with_path(const hp_free_sites *sites, const char *path) {
 
 /* How the site goes beyond the old code, or NULL if it does not. */
 static const char *excess_of(const hp_free_sites *all_old, const hp_free_site *new) {
-    const char *how = ", which the old code did not";
+    const char *how = new->kind == HP_CLEARS_UP ? NULL : ", which the old code did not";
     for (size_t i = first_with_path(all_old, new->path);
          i < all_old->count && strcmp(all_old->items[i].path, new->path) == 0; i++) {
         if (!frees_the_same(&all_old->items[i], new))
             continue;
-        if (covers(&all_old->items[i], new))
+        if (new->kind == HP_RESIZES || covers(&all_old->items[i], new))
             return NULL;
-        how = " on a weaker condition than the old code";
+        if (new->kind != HP_CLEARS_UP || covers(new, &all_old->items[i]))
+            how = " on a weaker condition than the old code";
     }
     return how;
 }

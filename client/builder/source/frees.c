@@ -6,6 +6,7 @@
 
 enum {
     MAX_NESTING = 1000,
+    MAX_COPIES = 4,
     MAX_WRAPPER_TOKENS = 80
 };
 
@@ -13,6 +14,7 @@ enum {
 typedef struct {
     hp_range tokens;
     bool is_negated;
+    hp_range subject; /* what the switch tests, if the tokens are case labels */
 } open_condition;
 
 /* A condition under which a local variable was assigned. A free through that local depends on it.
@@ -22,11 +24,17 @@ typedef struct {
     open_condition condition;
 } copy_condition;
 
-/* A function of the source that frees one of its parameters, whatever it is called. */
+/* A function of the source that frees one of its parameters or its parts, whatever it is called. */
 typedef struct {
     const char *name;
     size_t parameter;
+    hp_free_kind kind;
 } wrapper;
+
+typedef struct {
+    hp_range argument; /* empty if the token frees nothing */
+    hp_free_kind kind;
+} freeing_call;
 
 typedef struct {
     hp_arena *arena;
@@ -36,6 +44,7 @@ typedef struct {
     HP_VECTOR(open_condition) conditions; /* those that hold at the current statement */
     HP_VECTOR(copy_condition) copies;     /* of the current function */
     hp_free_sites *sites;
+    hp_range subject; /* of the innermost switch */
     int depth;
     bool has_left; /* the latest statement was a jump or a return */
 } free_search;
@@ -128,6 +137,7 @@ static bool is_made_here(const free_search *search, hp_range freed, size_t root)
     for (size_t i = search->function->open; i < freed.start; i++) {
         size_t end = i + hp_size(freed);
         if (hp_token_names(source, i, name) && hp_token_is(source, end, "=") &&
+            hp_find_token(source, end, ";") < freed.start &&
             strcmp(spell(search, (hp_range){i, end}, name, ALL_TOKENS), path) == 0 &&
             *spell(search, (hp_range){end + 1, hp_find_token(source, end, ";")}, name,
                    WITHOUT_NULL_TESTS))
@@ -173,16 +183,16 @@ static bool tests_lasting_state(const free_search *search, hp_range condition, c
     return false;
 }
 
-/* `argument` is what the call names: the member, or a local copy of it. */
-static hp_error *add_site(const free_search *search, hp_range argument, hp_range freed,
+/* The call names the member `freed`, or a local copy of it. */
+static hp_error *add_site(const free_search *search, freeing_call call, hp_range freed,
                           const char *root, const char *type) {
     hp_arena *arena = search->arena;
-    hp_free_site site = {spell(search, freed, type ? root : "", ALL_TOKENS),
-                         hp_format(arena, "%s", type ? type : ""),
-                         spell(search, freed, "", ALL_TOKENS),
-                         .function = hp_format(arena, "%s", search->function->name)};
+    hp_free_site site = {
+        spell(search, freed, type ? root : "", ALL_TOKENS),
+        hp_format(arena, "%s", type ? type : ""), spell(search, freed, "", ALL_TOKENS),
+        .function = hp_format(arena, "%s", search->function->name), .kind = call.kind};
     const char *pointer = spell(search, freed, root, WITHOUT_NULL_TESTS);
-    const char *copy = spell(search, argument, root, WITHOUT_NULL_TESTS);
+    const char *copy = spell(search, call.argument, root, WITHOUT_NULL_TESTS);
     HP_VECTOR(open_condition) all = {0};
     HP_EACH (open, &search->conditions)
         HP_PUSH(arena, &all, *open);
@@ -196,21 +206,32 @@ static hp_error *add_site(const free_search *search, hp_range argument, hp_range
         /* A caller may pass a flag that says whether the object owns the member. */
         hp_range flag = bare(search->source, open->tokens);
         bool is_flag = hp_size(flag) == 1 && parameter_named(search, flag.start) != SIZE_MAX;
-        if (!is_null_test && (is_flag || tests_lasting_state(search, open->tokens, root)))
+        bool is_case = hp_size(open->subject);
+        if (is_case ? tests_lasting_state(search, open->subject, root)
+                    : !is_null_test && (is_flag || tests_lasting_state(search, open->tokens, root)))
             HP_PUSH(arena, &site.conditions,
                     (hp_free_condition){spell(search, open->tokens, root, ALL_TOKENS),
                                         spell(search, open->tokens, root, NAMES_ONLY),
-                                        open->is_negated});
+                                        open->is_negated, is_case});
     }
     HP_PUSH(arena, search->sites, site);
     return NULL;
 }
 
-static hp_error *note_freed(const free_search *search, hp_range argument) {
+static hp_error *note_freed(const free_search *search, freeing_call call) {
     const hp_source *source = search->source;
-    hp_range freed = argument;
-    if (hp_size(freed) == 1 && local_type(search, hp_word(source, freed.start)))
-        freed = value_of(search, hp_word(source, freed.start), freed.start);
+    hp_range freed = call.argument;
+    for (int i = 0; i < MAX_COPIES && hp_size(freed) == 1; i++) {
+        const char *name = hp_word(source, freed.start);
+        const char *type = local_type(search, name);
+        if (!type)
+            break;
+        hp_range value = value_of(search, name, freed.start);
+        if (!hp_size(value) && call.kind != HP_RESIZES &&
+            parameter_named(search, freed.start) != SIZE_MAX)
+            return add_site(search, (freeing_call){call.argument, HP_CLEARS_UP}, freed, name, type);
+        freed = value;
+    }
     size_t root = root_of(source, freed);
     if (!root)
         return NULL;
@@ -219,13 +240,17 @@ static hp_error *note_freed(const free_search *search, hp_range argument) {
     bool is_local = type && !strstr(path, "->") && *path != '*';
     return is_local || is_made_here(search, freed, root)
                ? NULL
-               : add_site(search, argument, freed, hp_word(source, root), type);
+               : add_site(search, call, freed, hp_word(source, root), type);
 }
 
 static bool is_deallocator(const char *name) {
+    static const char *const parts[] = {"dealloc", "destroy", "dispose",
+                                        "delete",  "unref",   "decref"};
+    for (size_t i = 0; i < HP_COUNT(parts); i++)
+        if (strcasestr(name, parts[i]))
+            return true;
     return (strcasestr(name, "free") && !strcasestr(name, "freeze")) ||
-           strcasestr(name, "dealloc") || strcasestr(name, "destroy") ||
-           strcmp(name, "fclose") == 0;
+           (strcasestr(name, "release") && !strcasestr(name, "lock") && !strcasestr(name, "mutex"));
 }
 
 /* An allocator's context comes first, and constants last, so the last variable is what is freed. */
@@ -239,44 +264,63 @@ static hp_range freed_argument(const hp_source *source, size_t open) {
     return found;
 }
 
-/* What the call or the `delete` at this token frees. Empty for any other token. */
-static hp_range freed_at(const free_search *search, size_t index) {
+/* What the call or the `delete` at this token frees. */
+static freeing_call call_at(const free_search *search, size_t index) {
     const hp_source *source = search->source;
+    const char *name = hp_word(source, index);
     size_t next = index + 1;
-    if (strcmp(hp_word(source, index), "delete") == 0) {
+    if (strcmp(name, "delete") == 0) {
         next = hp_token_is(source, next, "[") ? hp_skip_token(source, next) : next;
-        return bare(source, (hp_range){next, hp_find_token(source, next, "; ,")});
+        return (freeing_call){bare(source, (hp_range){next, hp_find_token(source, next, "; ,")}),
+                              HP_FREES};
     }
     next += *hp_word(source, next) == ')';
     if (*hp_word(source, next) != '(' || !hp_token_is_word(source, index))
-        return (hp_range){0};
+        return (freeing_call){0};
     HP_EACH (known, &search->wrappers)
         if (hp_token_names(source, index, known->name))
-            return bare(source, argument_at(source, next, known->parameter));
-    return is_deallocator(hp_word(source, index)) ? freed_argument(source, next) : (hp_range){0};
+            return (freeing_call){bare(source, argument_at(source, next, known->parameter)),
+                                  known->kind};
+    if (is_word_of(name, "realloc reallocarray mremap munmap close fclose closedir dlclose"))
+        return (freeing_call){bare(source, argument_at(source, next, 0)),
+                              has_prefix(name, "realloc") || has_prefix(name, "mremap") ? HP_RESIZES
+                                                                                        : HP_FREES};
+    return (freeing_call){is_deallocator(name) ? freed_argument(source, next) : (hp_range){0},
+                          HP_FREES};
 }
 
-static hp_error *search_expression(const free_search *search, hp_range range) {
+static hp_error *search_expression(free_search *search, hp_range range) {
+    size_t known = search->conditions.count;
+    size_t question = hp_find_token(search->source, range.start, "? ;");
     for (size_t i = range.start; i < range.end; i++) {
-        hp_range freed = freed_at(search, i);
-        if (hp_size(freed))
-            HP_TRY(note_freed(search, freed));
+        freeing_call call = call_at(search, i);
+        if (hp_size(call.argument))
+            HP_TRY(note_freed(search, call));
+        if (i == question)
+            HP_PUSH(search->arena, &search->conditions,
+                    (open_condition){.tokens = {range.start, i}});
     }
+    search->conditions.count = known;
     return NULL;
 }
 
 /* A longer function that frees its parameter mostly does so only when it fails. */
 static hp_error *note_wrapper(free_search *search) {
     const hp_function_text *function = search->function;
-    for (size_t i = function->open; i < function->close; i++) {
-        hp_range freed = function->close - function->open < MAX_WRAPPER_TOKENS ? freed_at(search, i)
-                                                                               : (hp_range){0};
-        size_t position = hp_size(freed) == 1 ? parameter_named(search, freed.start) : SIZE_MAX;
-        if (position != SIZE_MAX) {
-            HP_PUSH(search->arena, &search->wrappers, (wrapper){function->name, position});
-            break;
-        }
+    wrapper found = {function->name, SIZE_MAX, HP_CLEARS_UP};
+    if (function->close - function->open >= MAX_WRAPPER_TOKENS)
+        return NULL;
+    for (size_t i = function->open; i < function->close && found.kind == HP_CLEARS_UP; i++) {
+        freeing_call call = call_at(search, i);
+        size_t root = root_of(search->source, call.argument);
+        size_t position = root ? parameter_named(search, root) : SIZE_MAX;
+        if (position != SIZE_MAX)
+            found = (wrapper){function->name, position,
+                              root + 1 == call.argument.end ? call.kind : HP_CLEARS_UP};
     }
+    /* A function that is named as a deallocator is taken at its word. */
+    if (found.parameter != SIZE_MAX && (found.kind != HP_CLEARS_UP || !is_deallocator(found.name)))
+        HP_PUSH(search->arena, &search->wrappers, found);
     return NULL;
 }
 
@@ -290,7 +334,8 @@ static hp_error *assume(free_search *search, open_condition whole) {
     for (size_t i = range.start; i < range.end;) {
         size_t end =
             is_indivisible ? range.end : hp_find_token(source, i, whole.is_negated ? "||" : "&&");
-        HP_PUSH(search->arena, &search->conditions, (open_condition){{i, end}, whole.is_negated});
+        HP_PUSH(search->arena, &search->conditions,
+                (open_condition){{i, end}, .is_negated = whole.is_negated});
         i = end + 1;
     }
     return NULL;
@@ -344,13 +389,22 @@ static hp_error *search_statement(free_search *search, size_t *at, size_t outer)
                hp_token_is(source, start + 1, "(")) {
         HP_TRY(search_if(search, at));
     } else if (may_nest && hp_token_is(source, start, "for while switch catch do try")) {
+        hp_range outer_subject = search->subject;
         *at = hp_token_is(source, start, "do try") ? start + 1 : hp_skip_token(source, start + 1);
+        if (hp_token_is(source, start, "switch"))
+            search->subject = (hp_range){start + 1, *at};
         HP_TRY(search_statement(search, at, search->conditions.count));
+        search->subject = outer_subject;
         search->has_left = false;
     } else if (hp_token_is(source, start, "case") || hp_token_is(source, start + 1, ":")) {
         /* A label may be reached past the early exits before it. */
         search->conditions.count = outer;
-        *at = hp_find_token(source, start, ":") + 1;
+        do
+            *at = hp_find_token(source, *at, ":") + 1;
+        while (hp_token_is(source, *at, "case default"));
+        if (hp_token_is(source, start, "case default"))
+            HP_PUSH(search->arena, &search->conditions,
+                    (open_condition){{start, *at}, .subject = search->subject});
     } else {
         *at = hp_find_token(source, start, ";") + 1;
         search->has_left = hp_token_is(source, start, "return goto break continue throw");

@@ -8,13 +8,21 @@ typedef struct {
     const char *text;  /* without parentheses, and with $ for the owning object */
     const char *names; /* only the identifiers of that */
     bool is_negated;   /* the free is reached if it is false: in an else, or after an early exit */
+    bool is_case;      /* the text is the labels of a switch, as in "case1:case2:" */
 } hp_free_condition;
+
+typedef enum {
+    HP_FREES,
+    HP_RESIZES,  /* fixes often reword the checks around this, so only a new one counts */
+    HP_CLEARS_UP /* frees a parameter or an object's parts, so only a dropped condition counts */
+} hp_free_kind;
 
 typedef struct {
     const char *path;  /* "$->name", or a global */
     const char *owner; /* the type of $, or "" */
     const char *shown; /* as the source has it: "user->name" */
     const char *function;
+    hp_free_kind kind;
     HP_VECTOR(hp_free_condition) conditions;
 } hp_free_site;
 
