@@ -47,7 +47,7 @@ static const char *flags_for(const char *project) {
         return "-ffunction-sections -fuse-ld=lld -Wl,--icf=all";
     if (strcmp(project, "next-symbol") == 0)
         return "-fPIC -shared";
-    return strcmp(project, "whole-program") == 0 ? "-flto" : "";
+    return strstr(project, "whole-program") ? "-flto -fuse-ld=gold" : "";
 }
 
 static const char *script_for_binaries(const char *project, char *script) {

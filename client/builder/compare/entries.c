@@ -38,7 +38,8 @@ bool hp_is_too_short(const hp_diff *diff, const hp_atom *function) {
     if (!running || !bytes || !hp_decode(diff->decoder, bytes, available, running->address, &first))
         return false;
     hp_entry_room room = {hp_entry_address(&first), .is_decoded = true,
-                          .end = next_function(rebuild, running->address + running->size),
+                          .end =
+                              next_function(rebuild, running->address + hp_max(running->size, 1)),
                           .must_keep = UINT64_MAX, .would_keep = UINT64_MAX};
     return room.end < hp_entry_bytes(room.address).end &&
            !has_padding_within(rebuild, hp_trampoline_reach(&room));

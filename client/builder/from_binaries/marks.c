@@ -3,7 +3,6 @@
 #include "client/builder/from_binaries/update.h"
 
 #include "client/builder/support/files.h"
-#include "patch/request/relation.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -53,21 +52,26 @@ static hp_error *mark_code(hp_update *update, const hp_atom *whole, hp_strings *
     return NULL;
 }
 
-hp_error *hp_mark_update(hp_update *update, const char **marks) {
-    hp_strings sets[HP_MARK_SETS] = {{0}};
+hp_error *hp_mark_replaced_functions(hp_update *update, hp_strings sets[HP_MARK_SETS]) {
     HP_EACH (atom, &update->diff.carried) {
         const hp_piece *piece = hp_piece_of(*atom);
         bool is_complete = true;
-        if ((*atom)->is_part)
-            continue;
-        HP_TRY(mark_code(update, *atom, &sets[HP_MARKS_OF_FIXES]));
-        if (!piece->debug)
+        if ((*atom)->is_part || !piece->debug)
             continue;
         Dwarf_Die die = piece->debug->die;
         HP_TRY(mark_function(&die, &(mark_list){update->arena, &sets[HP_MARKS_OF_EDITED]}));
         HP_TRY(hp_walk_dies(&die, mark_function,
                             &(mark_list){update->arena, &sets[HP_MARKS_OF_COPIED]}, &is_complete));
     }
+    return NULL;
+}
+
+hp_error *hp_mark_update(hp_update *update, const char **marks) {
+    hp_strings sets[HP_MARK_SETS] = {{0}};
+    HP_EACH (atom, &update->diff.carried)
+        if (!(*atom)->is_part)
+            HP_TRY(mark_code(update, *atom, &sets[HP_MARKS_OF_FIXES]));
+    HP_TRY(hp_mark_replaced_functions(update, sets));
     *marks = hp_join_marks(update->arena, sets);
     return hp_arena_check(update->arena);
 }

@@ -3,6 +3,7 @@
 
 #include "client/builder/compare/diff.h"
 #include "client/builder/linked/linked.h"
+#include "patch/request/relation.h"
 
 /* A linked file with all its symbols, and the image that has its DWARF. */
 typedef struct {
@@ -45,6 +46,8 @@ hp_error *hp_compare_binaries(hp_update *update, hp_binary old, hp_binary new);
 hp_error *hp_choose_safe_groups(hp_update *update);
 /* The marks of the patch that has been chosen. */
 hp_error *hp_mark_update(hp_update *update, const char **marks);
+/* Adds only those that say which source functions it holds. */
+hp_error *hp_mark_replaced_functions(hp_update *update, hp_strings sets[HP_MARK_SETS]);
 
 /* The steps, each in its own file. */
 

@@ -22,6 +22,8 @@ static bool acts_indirectly(const trial *self, const fix *one) {
 
 /* The second build's unit, if the patch has anything of it. */
 static const compilation *carried_unit(const trial_module *module, size_t index) {
+    if (module->update && !module->why_no_code)
+        return module->changes.units.items[index].after;
     if (module->why_no_code || index >= module->diff.pairs.count)
         return NULL;
     HP_EACH (atom, &module->diff.pairs.items[index]->after.atoms)
@@ -78,7 +80,7 @@ static hp_error *compile(trial *self, hp_arena *arena, const compilation *unit, 
         /* An object names its source, so all are compiled under one name. */
         HP_TRY(file_copy(scratch_path(&self->run, hp_format(arena, "%s.i", stem)), text));
         HP_TRY(compilation_job(arena, unit, &compiler));
-        APPEND(arena, &compiler.arguments, "-w", "-g0", "-c", "-x",
+        APPEND(arena, &compiler.arguments, "-w", "-g0", "-fno-lto", "-c", "-x",
                strstr(unit->language, "++") ? "c++-cpp-output" : "cpp-output", text, "-o", draft);
         HP_TRY(run_compiler(self, unit, &compiler));
         if (compiler.code)
@@ -123,7 +125,7 @@ static hp_error *attribute_directly(trial *self, fix *one, bool has_indirect_fix
             const compilation *unit = module->changes.units.items[i].after;
             if (!fix_reaches(self, one, unit) || !carried_unit(module, i))
                 continue;
-            *is_in = !has_indirect_fixes && is_sole_cause(self, one, unit);
+            *is_in = !has_indirect_fixes && !module->update && is_sole_cause(self, one, unit);
             if (!*is_in)
                 HP_TRY(alters(self, one, unit, is_in));
         }

@@ -90,31 +90,43 @@ static hp_error *drop_stamps(changes *all) {
     return NULL;
 }
 
-/* With -flto the linker makes the code, so no mark shows whether a unit is in the target. */
-static hp_error *check_link_time_optimisation(const changes *all) {
-    HP_EACH (unit, &all->after.units)
-        if (strstr(unit->obstacle, "-flto") && !records_unit(&all->before, unit->key))
-            return hp_refuse("%s %s, " ADVICE, unit_name(all->space, unit), unit->obstacle);
+static hp_error *check_obstacles(changes *all) {
+    HP_EACH (unit, &all->units) {
+        const compilation *after = unit->after;
+        if (after && (compilation_is_optimised_at_link(after) || is_assembly(after->language)))
+            all->needs_linked_files = true;
+        else if (after && *after->obstacle)
+            return hp_refuse("%s changes, and %s, " ADVICE, unit->name, after->obstacle);
+    }
     return NULL;
 }
 
-static hp_error *check_obstacles(const changes *all) {
-    HP_EACH (unit, &all->units)
-        if (unit->after && *unit->after->obstacle)
-            return hp_refuse("%s changes, and %s, " ADVICE, unit->name, unit->after->obstacle);
-    return NULL;
-}
-
-static hp_error *check_foreign_objects(const changes *all) {
+/* An object of the target that has changed, and has no mark; or NULL. */
+static const foreign_object *changed_foreign_object(const changes *all) {
     const build_records *before = &all->before;
     HP_EACH (object, &all->after.foreign)
         if (hp_rebuild_find(&all->after.rebuild, NULL, object->global) &&
             !(before->foreign.count && bsearch(object, before->foreign.items, before->foreign.count,
                                                sizeof *object, hp_compare_texts)))
-            return hp_refuse(
-                "%s changes, and is not made from C or C++ or has been stripped, " ADVICE,
-                object->path);
+            return object;
     return NULL;
+}
+
+/* No mark shows whether such a unit is in the target: with -flto the linker makes the code, and
+ * assembly need not have a file symbol. */
+static hp_error *add_unmarked_units(changes *all) {
+    const foreign_object *foreign = changed_foreign_object(all);
+    size_t known = all->units.count;
+    HP_EACH (unit, &all->after.units)
+        if ((compilation_is_optimised_at_link(unit) || (foreign && is_assembly(unit->language))) &&
+            !records_unit(&all->before, unit->key) && !records_link_unit(&all->after, unit))
+            HP_PUSH(all->space->run->arena, &all->units,
+                    (changed_unit){unit_name(all->space, unit), NULL, unit});
+    return foreign && all->units.count == known
+               ? hp_refuse(
+                     "%s changes, and is not made from C or C++ or has been stripped, " ADVICE,
+                     foreign->path)
+               : NULL;
 }
 
 static hp_error *check_link_flags(const changes *all, const hp_strings *these,
@@ -197,14 +209,13 @@ hp_error *changes_alter_unit(const changes *all, const compilation *unit, bool *
 }
 
 hp_error *changes_find(changes *all) {
-    HP_TRY(check_link_time_optimisation(all));
-    HP_TRY(check_foreign_objects(all));
     HP_TRY(check_link_flags(all, &all->after.link_flags, &all->before.link_flags, "with"));
     HP_TRY(check_link_flags(all, &all->before.link_flags, &all->after.link_flags, "without"));
     HP_TRY(changes_check_stale_objects(all));
     HP_TRY(pair_units(all));
     HP_TRY(drop_stamps(all));
+    HP_TRY(add_unmarked_units(all));
     HP_TRY(check_obstacles(all));
     HP_TRY(list_interface(all, &all->interface));
-    return all->units.count ? add_revived_units(all) : NULL;
+    return all->units.count && !all->needs_linked_files ? add_revived_units(all) : NULL;
 }

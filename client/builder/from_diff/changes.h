@@ -20,6 +20,7 @@ typedef struct {
     hp_strings touched;   /* the files that the diffs change */
     hp_strings interface; /* as in hp_diff */
     changed_units units;
+    bool needs_linked_files;   /* some of those cannot be compared as objects */
     const unit_inputs *inputs; /* of the second build */
 } changes;
 

@@ -161,7 +161,8 @@ static bool is_in_a_target(const trial *self, const compilation *unit) {
     HP_EACH (module, &self->modules)
         if (records_link_unit(&module->changes.after, unit))
             return true;
-    return false;
+    /* Only the linker knows what becomes of such a unit. */
+    return compilation_is_optimised_at_link(unit) || is_assembly(unit->language);
 }
 
 static const char *name_targets(trial *self) {

@@ -119,8 +119,11 @@ hp_error *marks_add(trial *self, trial_module *module) {
         fixed_file whole = whole_change(self, *path);
         HP_TRY(mark_lines(self, &whole, NULL, &sets[HP_MARKS_OF_CHANGES]));
     }
-    HP_EACH (pair, &module->diff.pairs)
-        HP_TRY(mark_functions(&self->arena, &module->diff, &(*pair)->after, sets));
+    if (module->update)
+        HP_TRY(hp_mark_replaced_functions(module->update, sets));
+    else
+        HP_EACH (pair, &module->diff.pairs)
+            HP_TRY(mark_functions(&self->arena, &module->diff, &(*pair)->after, sets));
     module->run.metadata.marks = hp_join_marks(&self->arena, sets);
     return NULL;
 }

@@ -46,11 +46,21 @@ static hp_error *find_reach(const changes *all, hp_strings *names) {
     return NULL;
 }
 
+/* The link-time optimiser names its outputs after their sources, and drops our marks. */
+static bool is_optimised_at_link(const changes *all, const char *file) {
+    HP_EACH (unit, &all->after.units)
+        if (compilation_is_optimised_at_link(unit) &&
+            strcmp(basename(unit->source), basename(file)) == 0)
+            return true;
+    return false;
+}
+
 hp_error *changes_check_stale_objects(const changes *all) {
     hp_strings reach = {0};
     HP_EACH (file, &all->space->files) {
         bool is_reached = hp_is_among(&all->touched, *file);
-        if (!language_of(*file) || !hp_is_among(&all->after.rebuild.files, basename(*file)))
+        if (!language_of(*file) || !hp_is_among(&all->after.rebuild.files, basename(*file)) ||
+            is_optimised_at_link(all, *file))
             continue;
         if (!reach.count)
             HP_TRY(find_reach(all, &reach));

@@ -61,6 +61,8 @@ static hp_error *build_baseline(const trial *self) {
     builder *run = base->run;
     workspace *space = trial_space(self, run);
     build_records records;
+    HP_EACH (file, &self->touched)
+        space->adds_debug_information |= is_assembly(language_of(*file));
     HP_TRY(workspace_copy(space, "before"));
     HP_TRY(workspace_build(space, "the source as it is"));
     HP_TRY(records_read(space, "before", &records));
@@ -135,7 +137,8 @@ static hp_error *compare(trial *self, trial_module *module) {
                     all->units.count == 1 ? "" : "s");
     module->diff = new_diff(self, all, &module->run.summary);
     HP_TRY(exports_list(self, module));
-    hp_error *error = changes_compare(all, &module->diff);
+    hp_error *error = all->needs_linked_files ? compare_linked_files(self, module)
+                                              : changes_compare(all, &module->diff);
     if (!means_no_code(&module->diff, error))
         return error ? error
                      : hp_emit_code(&module->diff, module->run.metadata.module, &module->patch);
@@ -172,7 +175,7 @@ static hp_error *judge_alone(trial *self, const trial_module *module, fix *one) 
             return NULL;
         HP_PUSH(&self->arena, &own.units, *unit);
     }
-    if (!own.units.count)
+    if (!own.units.count || own.needs_linked_files)
         return NULL;
     hp_diff diff = new_diff(self, &own, &quiet.summary);
     trial_space(self, &quiet);

@@ -1,6 +1,7 @@
 /* One try at a set of fixes: a build with all of them, and its comparison with each target. */
 #pragma once
 
+#include "client/builder/from_binaries/update.h"
 #include "client/builder/from_diff/changes.h"
 #include "client/builder/output/emit.h"
 #include "client/builder/series/fixes.h"
@@ -17,6 +18,7 @@ typedef struct {
     builder run; /* the target's own, with the trial's arena */
     changes changes;
     hp_diff diff;
+    hp_update *update;       /* if the linked files were compared, or NULL */
     hp_emitter patch;        /* all of it except what it says about itself */
     const char *why_no_code; /* NULL if there is a patch for it */
 } trial_module;
@@ -62,6 +64,9 @@ hp_error *coverage_check(trial *self);
 hp_error *stage_keep_line_numbers(trial *self);
 /* Gives the file, and each copy that the build has made of it, this text. */
 hp_error *stage_replace(const trial *self, const char *file, const hp_buffer *text);
+
+/* Fills the module's diff from its two linked files, in place of their objects. */
+hp_error *compare_linked_files(trial *self, trial_module *module);
 
 /* Lists the new names that the module must export to the other targets. */
 hp_error *exports_list(const trial *self, trial_module *module);

@@ -76,7 +76,7 @@ hp_error *hp_recover(hp_arena *arena, hp_decoder *decoder, hp_rebuild *file, con
     *linked = (hp_linked){arena, decoder, .file = file};
     if (!gelf_getehdr(file->image->elf, &header) || header.e_type != ET_DYN)
         return hp_refuse("it is not position-independent, so the addresses in its code cannot be "
-                         "told from numbers; make the patch from a diff");
+                         "told from numbers; only a diff to C or C++ without -flto can patch it");
     HP_TRY(hp_read_regions(linked));
     HP_TRY(hp_read_debug_index(arena, debug, &linked->debug));
     HP_TRY(hp_find_named_pieces(linked));

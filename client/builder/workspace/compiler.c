@@ -137,3 +137,15 @@ hp_error *compilation_preprocess(hp_arena *arena, const compilation *unit, const
            unit->language, unit->source, "-o", output);
     return NULL;
 }
+
+bool is_assembly(const char *language) {
+    return language && has_prefix(language, "assembler");
+}
+
+bool compilation_is_optimised_at_link(const compilation *unit) {
+    bool has_lto = false;
+    HP_EACH (flag, &unit->flags)
+        has_lto = strcmp(*flag, "-flto") == 0 || has_prefix(*flag, "-flto=") ||
+                  (has_lto && strcmp(*flag, "-fno-lto") != 0);
+    return has_lto && !is_assembly(unit->language);
+}

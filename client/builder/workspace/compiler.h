@@ -26,6 +26,8 @@ typedef struct {
 hp_error *command_line_parse(hp_arena *arena, char **argv, command_line *line);
 /* The file's language as -x names it, or NULL if it is no source. */
 const char *language_of(const char *path);
+/* The language may be NULL. */
+bool is_assembly(const char *language);
 bool is_header(const char *path);
 
 typedef struct {
@@ -43,3 +45,4 @@ hp_error *compilation_job(hp_arena *arena, const compilation *unit, job *compile
 hp_error *compilation_preprocess(hp_arena *arena, const compilation *unit, const char *output,
                                  job *compiler);
 bool compilation_is_by_clang(const compilation *unit);
+bool compilation_is_optimised_at_link(const compilation *unit);

@@ -18,6 +18,7 @@ typedef struct {
     const char *records, *cache;
     command_line line;
     compilation common;
+    bool adds_debug_information;
     int code;
 } interception;
 
@@ -26,13 +27,9 @@ static const char *temporary(const interception *call, const char *suffix) {
 }
 
 static const char *find_obstacle(const compilation *unit, const hp_buffer *text) {
-    bool has_lto = false;
-    HP_EACH (flag, &unit->flags)
-        has_lto = strcmp(*flag, "-flto") == 0 || has_prefix(*flag, "-flto=") ||
-                  (has_lto && strcmp(*flag, "-fno-lto") != 0);
     if (has_prefix(unit->language, "assembler"))
         return "is not made from C or C++";
-    if (has_lto)
+    if (compilation_is_optimised_at_link(unit))
         return "is compiled with link-time optimisation (-flto)";
     return text->size && memmem(text->bytes, text->size, ".incbin", 7)
                ? "embeds a file with .incbin"
@@ -152,7 +149,7 @@ static hp_error *compile(interception *call, const argument *source, const char 
 static bool strips(const char *option) {
     return strcmp(option, "-s") == 0 || strcmp(option, "--strip-all") == 0 ||
            strcmp(option, "-strip-all") == 0 || strcmp(option, "-x") == 0 ||
-           strcmp(option, "--discard-all") == 0;
+           strcmp(option, "--discard-all") == 0 || strcmp(option, "--strip-debug") == 0;
 }
 
 /* Adds a flag for the linker, without any option that strips. Symbols do not affect loaded code. */
@@ -221,6 +218,8 @@ static hp_error *compile_and_link(interception *call) {
         if (call->code)
             return NULL;
     }
+    if (call->adds_debug_information)
+        APPEND(arena, &linker.arguments, "-g");
     HP_TRY(job_run(&linker));
     call->code = linker.code;
     return call->code ? NULL : keep_linked(call);
@@ -270,6 +269,10 @@ static hp_error *act_as_compiler(interception *call, int argc, char **argv) {
     HP_EACH (one, &call->line.arguments)
         if (one->role == ARGUMENT_FLAG)
             APPEND(arena, &common->flags, one->text);
+    /* Such a build is compared by its linked files, which need DWARF. That alters no code. */
+    call->adds_debug_information = getenv(ENV_DEBUG) || compilation_is_optimised_at_link(common);
+    if (call->adds_debug_information)
+        APPEND(arena, &common->flags, "-g");
     for (char **setting = environ; *setting; setting++)
         APPEND(arena, &common->environment, *setting);
     return call->line.links ? compile_and_link(call) : compile_only(call);

@@ -188,6 +188,8 @@ hp_error *workspace_build(workspace *space, const char *what) {
         hp_format(arena, "LD_PRELOAD=%s/preload.so %s", run->scratch, preloaded ? preloaded : ""),
         hp_format(arena, ENV_BUILDER "=%s", self), hp_format(arena, ENV_RECORDS "=%s", records),
         hp_format(arena, ENV_CACHE "=%s", space->cache), "CCACHE_DISABLE=1");
+    if (space->adds_debug_information)
+        APPEND(arena, &build.settings, ENV_DEBUG "=1");
     if (!space->has_view)
         APPEND(arena, &build.settings,
                hp_format(arena, ENV_PREFIX_MAP "=-ffile-prefix-map=%s=%s", space->stage,

@@ -14,8 +14,9 @@ typedef struct {
      * was, and so are the paths that CMake, Meson and configure have stored in the tree. */
     overlay view;
     bool has_view;
-    const char *staged; /* the name of the copy on the stage, or NULL */
-    hp_strings files;   /* of the tree, relative */
+    bool adds_debug_information; /* to every compilation */
+    const char *staged;          /* the name of the copy on the stage, or NULL */
+    hp_strings files;            /* of the tree, relative */
 } workspace;
 
 hp_error *workspace_open(builder *run, workspace *space);
