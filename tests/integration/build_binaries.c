@@ -14,6 +14,7 @@ static const struct {
     {"updates/short-jumps", "gcc -O2"},
     {"updates/uncertain", "gcc -O2"},
     {"updates/line-names", "gcc -O2"},
+    {"updates/ownership", "gcc -O2"},
     {"statics", "gcc -O2 -fPIC -shared -Wl,-z,pack-relative-relocs"},
     {"tables", "gcc -O2"},
     {"strings", "clang -O2 -fuse-ld=lld"},

@@ -5,6 +5,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum {
+    MAX_TEST_SIZE = 16 /* in bytes, from reading a member to the branch that depends on it */
+};
+
 /* A call that frees a pointer from this offset in some object. */
 typedef struct {
     const hp_atom *function;
@@ -15,7 +19,8 @@ typedef struct {
 typedef struct {
     freeing *items;
     size_t count, capacity;
-    size_t branches; /* in all the code that was searched */
+    hp_addresses members; /* the offsets at which the searched code reaches into any object */
+    hp_addresses tested;  /* those of them that it reads just before a branch */
 } freeings;
 
 static const char *freeing_callee(const hp_atom *code, const hp_instruction *call) {
@@ -36,6 +41,8 @@ static hp_error *list_in_code(hp_update *update, hp_arena *arena, const hp_atom 
                               const hp_atom *code, freeings *found) {
     hp_register_set loaded = 0;
     int64_t offset = 0;
+    int64_t read = 0;
+    uint64_t read_until = 0;
     hp_instruction one;
     for (uint64_t at = code->range.start;
          at < code->range.end &&
@@ -45,7 +52,13 @@ static hp_error *list_in_code(hp_update *update, hp_arena *arena, const hp_atom 
         const char *callee = leaves && loaded ? freeing_callee(code, &one) : NULL;
         if (callee)
             HP_PUSH(arena, found, (freeing){function, callee, offset});
-        found->branches += one.flow == HP_FLOW_BRANCH;
+        if (one.has_base && !one.uses_stack) {
+            HP_PUSH(arena, &found->members, (uint64_t)one.displacement.value);
+            read = one.takes_address ? 0 : one.displacement.value;
+            read_until = at + MAX_TEST_SIZE;
+        }
+        if (one.flow == HP_FLOW_BRANCH && read > 0 && at <= read_until)
+            HP_PUSH(arena, &found->tested, (uint64_t)read);
         loaded = leaves ? 0 : loaded & ~one.writes;
         if (one.has_base && !one.uses_stack && !one.takes_address && one.displacement.value >= 0 &&
             one.access_size == sizeof(void *) && one.overwrites & hp_first_two_arguments()) {
@@ -67,6 +80,15 @@ static hp_error *list_freeings(hp_update *update, hp_arena *arena, const hp_atom
     return NULL;
 }
 
+/* A flag that said who owns a pointer is of no more use once the pointer is always owned. */
+static bool has_lost_a_test(const freeings *old, freeings *new) {
+    HP_SORT(&new->members, hp_compare_starts);
+    HP_EACH (offset, &old->tested)
+        if (HP_RANK(&new->members, *offset) == HP_RANK(&new->members, *offset - 1))
+            return true;
+    return false;
+}
+
 /* Within a group the compiler may have moved a call from one function to another. */
 static hp_error *check_group(hp_update *update, const hp_change_group *group) {
     HP_SCRATCH(scratch);
@@ -80,11 +102,11 @@ static hp_error *check_group(hp_update *update, const hp_change_group *group) {
         if ((*piece)->atom.is_carried)
             HP_TRY(list_freeings(update, &scratch, &(*piece)->atom, &new));
     }
-    if (new.count &&new.count >= old.count &&new.branches < old.branches)
+    if (new.count >= hp_max(old.count, 1) && has_lost_a_test(&old, &new))
         APPEND(arena, &update->diff.summary->warnings,
                hp_format(arena,
-                         "%s frees what an object points to after fewer checks than before; one "
-                         "that was made before the patch may not own it",
+                         "%s frees what an object points to, and no longer tests one of its "
+                         "members; an object that was made before the patch may not own it",
                          hp_atom_label(arena, new.items[0].function)));
     HP_EACH (one, &new) {
         bool is_known = false;
