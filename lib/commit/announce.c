@@ -15,6 +15,7 @@
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -30,15 +31,28 @@ typedef struct {
 
 static_assert(sizeof(announcement) == sizeof((hp_control){0}.debugger_storage), "stored format");
 
-/* Each file's name begins with the ID of its process. */
+static uint64_t own_pid_namespace(void) {
+    struct stat status = {0};
+    stat("/proc/self/ns/pid", &status);
+    return status.st_ino;
+}
+
+/* A file is called PID-ADDRESS-NAMESPACE.hotpatch, or by release 0.1.0 PID-ADDRESS.hotpatch. The
+ * IDs of another PID namespace mean nothing here. */
+static bool is_of_a_dead_process(const char *name, uint64_t namespace) {
+    char *end = NULL;
+    long pid = strtol(name, &end, 10);
+    const char *third = *end == '-' ? strchr(end + 1, '-') : NULL;
+    return pid > 0 && *end == '-' && (!third || strtoull(third + 1, NULL, 10) == namespace) &&
+           kill((pid_t)pid, 0) != 0 && errno == ESRCH;
+}
+
 static void remove_files_of_the_dead(const char *directory) {
+    uint64_t namespace = own_pid_namespace();
     DIR *listing = opendir(directory);
-    for (const struct dirent *entry = NULL; listing && (entry = readdir(listing));) {
-        char *end = NULL;
-        long pid = strtol(entry->d_name, &end, 10);
-        if (pid > 0 && *end == '-' && kill((pid_t)pid, 0) != 0 && errno == ESRCH)
+    for (const struct dirent *entry = NULL; listing && (entry = readdir(listing));)
+        if (is_of_a_dead_process(entry->d_name, namespace))
             unlinkat(dirfd(listing), entry->d_name, 0);
-    }
     if (listing)
         closedir(listing);
 }
@@ -119,8 +133,8 @@ hp_error *hp_announce_to_debuggers(hp_session *session, hp_record *record) {
                            RT_CONSISTENT,
                            entry.interpreter,
                            .name = own + offsetof(announcement, path)};
-    const char *path = hp_format(session->arena, "%s/%d-%" PRIx64 ".hotpatch", directory,
-                                 session->process.pid, own);
+    const char *path = hp_format(session->arena, "%s/%d-%" PRIx64 "-%" PRIu64 ".hotpatch",
+                                 directory, session->process.pid, own, own_pid_namespace());
     hp_error *error = memccpy(entry.path, path, 0, sizeof entry.path)
                           ? write_file(session, record, path)
                           : hp_refuse("%s is too long", path);

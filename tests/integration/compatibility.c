@@ -1,5 +1,6 @@
-/* This code against release 0.1.0. tests/compatibility/0.1.0 holds that release's headers, which
- * must never be edited. The long tests need its programs too: see `make test-compatibility`. */
+/* This code against release 0.1.0. tests/compatibility/0.1.0 holds that release's headers and
+ * Varlink interface, which must never be edited. The long tests need its programs too: see `make
+ * test-compatibility`. */
 #include "tests/integration/pinned.h"
 
 #include <signal.h>

@@ -102,12 +102,14 @@ TEST(a_generated_go_client_drives_the_daemon) {
     start_daemon();
     build_pinned_pair(PINNED_PROGRAM);
     victim target = run_victim("./victim");
+    /* The client has the bindings of release 0.1.0. Today's must compile too. */
     shell(0,
-          "mkdir -p go/src/iohotpatch && cp %s/proto/io.hotpatch.varlink go/src/iohotpatch && "
-          "varlink-go-interface-generator go/src/iohotpatch/io.hotpatch.varlink && "
-          "GO111MODULE=off GOFLAGS= GOPATH=$PWD/go:/usr/share/gocode go build "
-          "-o client %s/tests/varlink/client.go",
-          source_directory, source_directory);
+          "top=%s; generate() { mkdir -p go/src/$1 && cp $top/$2/io.hotpatch.varlink go/src/$1 && "
+          "varlink-go-interface-generator go/src/$1/io.hotpatch.varlink; }; "
+          "export GO111MODULE=off GOFLAGS= GOPATH=$PWD/go:/usr/share/gocode; "
+          "generate today proto && go build today && generate iohotpatch tests/compatibility/0.1.0 "
+          "&& go build -o client $top/tests/varlink/client.go",
+          source_directory);
     static const struct {
         const char *line;
         long answer;

@@ -24,6 +24,18 @@ TEST(gdb_shows_the_patchs_function_names) {
     assert_answer(&target, "release", 8);
 }
 
+TEST(symbol_files_are_removed_only_for_processes_that_are_known_to_be_dead) {
+    victim target = start_victim("OPAQUE long f(long x) { return 1; }");
+    build_patch("fix", "static long fixed(long x) { return 2; } HOTPATCH_REPLACE(\"f\", fixed);");
+    const char *folder = format("%s/hotpatch-symbols-%d", getenv("XDG_RUNTIME_DIR"), geteuid());
+    shell(0,
+          "cd %s && touch 99999998-a-$(stat -Lc %%i /proc/self/ns/pid).hotpatch "
+          "99999998-b.hotpatch 99999998-c-1.hotpatch",
+          folder);
+    ctl(0, "apply", &target, "fix.o");
+    ck_assert_str_eq(shell(0, "cd %s && echo 99999998-*", folder), "99999998-c-1.hotpatch\n");
+}
+
 TEST(shadow_fields_outlive_the_patch_that_attached_them) {
     victim target = start_victim("static char objects[1000];\n"
                                  "OPAQUE long visit(char *object) { return 0; }\n"
