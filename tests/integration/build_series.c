@@ -105,7 +105,8 @@ TEST(a_changed_file_that_the_build_did_not_use_is_named) {
     assert_has(build_with(3, "--diff CVE-2099-0001.diff " OUTPUT),
                "changes configure, which the build did not use, and its code depends on HAS_LIMIT");
 
-    make_diff("CVE-2099-0002.diff", "sed -i 's/-DCONFIGURED/& -Dx=y/' configure && " FIX_FIRST);
+    make_diff("CVE-2099-0002.diff",
+              "echo 'if test x$CC = xgcc; then CFLAGS=-fwrapv; fi' >>configure && " FIX_FIRST);
     const char *said = build_with(0, "--diff CVE-2099-0002.diff " OUTPUT);
     assert_has(said, "warning: the diff changes configure, which the build did not use");
     assert_has(said, "Stays open: CVE-2099-0002");

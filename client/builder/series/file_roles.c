@@ -10,12 +10,20 @@ static bool ends_with_word(const char *start, const char *end, const char *word)
     return (size_t)(end - start) >= length && strncasecmp(end - length, word, length) == 0;
 }
 
+/* As in `if test "$x" = yes`, of which configure scripts are full. */
+static bool is_shell_command(const char *text, const char *at) {
+    bool starts_word = at == text || strchr(" \t\n;([&|", at[-1]);
+    return starts_word && has_prefix(at, "test ") &&
+           (strchr("\"'$-!", at[5]) ||
+            (isalpha((unsigned char)at[5]) && at[6] && strchr("\"$", at[6])));
+}
+
 bool mentions_tests(const char *text) {
     /* With these before it, "test" is part of another word, as in "latest" and "bytestream". */
-    static const char *const others[] = {"la", "at",  "con", "pro",  "grea", "fas",  "shor",
+    static const char *const others[] = {"la", "at",  "con", "conf", "pro",  "grea", "fas", "shor",
                                          "by", "sta", "wri", "upda", "crea", "dele", "rou"};
     for (const char *at = text; (at = strcasestr(at, "test")); at++) {
-        bool is_other = false;
+        bool is_other = is_shell_command(text, at);
         for (size_t i = 0; i < HP_COUNT(others); i++)
             is_other = is_other || ends_with_word(text, at, others[i]);
         if (!is_other)
