@@ -167,8 +167,11 @@ static hp_error *compare_with_twin(hp_diff *diff, hp_atom *new, bool *parts) {
     bool is_data = new->kind == HP_ATOM_DATA;
     new->keeps_old_value = !same &&is_data &&hp_may_keep_old_value(diff, new);
     new->is_changed = !same && !new->keeps_old_value;
-    *parts =
-        must_part(new) || has_lost_its_share(new) || (hp_is_coroutine_body(new) && new->is_changed);
+    bool is_known_by_address = false;
+    if (new->is_changed && must_part(new))
+        HP_TRY(hp_is_known_by_address(new, &is_known_by_address));
+    *parts = (must_part(new) && !is_known_by_address) || has_lost_its_share(new) ||
+             (hp_is_coroutine_body(new) && new->is_changed);
     if (*parts && hp_atom_is_global(new))
         hp_add_refusal(diff,
                        hp_format(diff->arena,

@@ -79,6 +79,18 @@ static hp_error *check_uses(hp_diff *diff, const hp_unit *unit, const hp_atom *t
     return NULL;
 }
 
+hp_error *hp_is_known_by_address(const hp_atom *string, bool *is_known) {
+    HP_SCRATCH(scratch);
+    const hp_unit *units[] = {string->unit, string->twin->unit};
+    *is_known = false;
+    for (size_t i = 0; i < HP_COUNT(units) && units[i]->text_path; i++) {
+        hp_source source;
+        HP_TRY(hp_source_read(&scratch, units[i]->text_path, &source));
+        *is_known |= hp_is_address_compared(&source, hp_source_name(&scratch, string));
+    }
+    return NULL;
+}
+
 hp_error *hp_ask_for_users(hp_diff *diff, const hp_atom *global, const char **obstacle) {
     const hp_symbol *linked = hp_rebuild_find(diff->before, NULL, global->name);
     if (!linked || linked->is_exported || global->symbols.count > 1 ||

@@ -134,6 +134,8 @@ hp_error *hp_advise_shadow_field(hp_diff *diff, const char *record, const hp_str
  * can bring a new one. */
 bool hp_may_keep_old_value(const hp_diff *diff, const hp_atom *new);
 hp_error *hp_may_replace_table(hp_diff *diff, hp_atom *new, bool *may);
+/* Whether the code tells the string by its address, so that a copy cannot stand in for it. */
+hp_error *hp_is_known_by_address(const hp_atom *string, bool *is_known);
 /* A global can be left behind only if all its users are compared. Sets `obstacle` if they cannot
  * be. */
 hp_error *hp_ask_for_users(hp_diff *diff, const hp_atom *global, const char **obstacle);

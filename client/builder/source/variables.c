@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define ASSIGNMENTS "= += -= *= /= %= &= |= ^= <<= >>= ++ --"
+#define COMPARISONS "== != < <= > >="
 
 enum {
     MAX_ALIAS_DEPTH = 4
@@ -188,8 +189,8 @@ static bool yields_pointer(const hp_source *source, selection use, const hp_tabl
 /* Whether the pointer is only compared, subtracted from another, or lent to the C library. */
 static bool is_used_up(const hp_source *source, size_t before, size_t after) {
     size_t open = token_at(source, before + 1)->enclosing;
-    return hp_token_is(source, before, "== != < <= > >= - !") ||
-           hp_token_is(source, after, "== != < <= > >= && || ?") ||
+    return hp_token_is(source, before, COMPARISONS " - !") ||
+           hp_token_is(source, after, COMPARISONS " && || ?") ||
            (hp_token_is(source, open, "(") &&
             hp_token_is(
                 source, open - 1,
@@ -283,6 +284,23 @@ const hp_token *hp_find_pointer_use(const hp_source *source, hp_variable_name va
             !is_declaration(source, i) && may_escape(source, selection_at(source, i), type, 0))
             return token_at(source, i);
     return NULL;
+}
+
+bool hp_is_address_compared(const hp_source *source, hp_variable_name array) {
+    for (size_t i = 1; i < source->tokens.count; i++) {
+        if (!is_mention(source, i, array) || is_unevaluated(source, i))
+            continue;
+        selection use = selection_at(source, i);
+        bool has_ampersand = takes_address(source, use.before);
+        size_t before = use.before - has_ampersand;
+        if (hp_token_is(source, before, ")")) /* a cast */
+            before = token_at(source, before)->partner - 1;
+        if ((has_ampersand || !use.subscripts) && !hp_token_is(source, before, "*") &&
+            (hp_token_is(source, before, COMPARISONS " -") ||
+             hp_token_is(source, use.after, COMPARISONS)))
+            return true;
+    }
+    return false;
 }
 
 typedef struct {

@@ -28,3 +28,5 @@ const hp_token *hp_find_pointer_use(const hp_source *source, hp_variable_name va
 
 /* Whether the function has a `goto *` whose address may have been stored by an earlier call. */
 bool hp_jumps_to_stored_label(const hp_source *source, const hp_function_text *function);
+/* Whether a pointer is compared with the array's address, or has that subtracted from it. */
+bool hp_is_address_compared(const hp_source *source, hp_variable_name array);
