@@ -3,21 +3,19 @@
 #include "base/clock.h"
 #include "base/debug.h"
 #include "commit/commit.h"
+#include "commit/parking.h"
 #include "commit/report.h"
 #include "commit/watch.h"
 #include "commit/write.h"
 #include "trace/hold.h"
 #include "trace/seccomp.h"
 
-#include <linux/futex.h>
-#include <stdlib.h>
-#include <sys/syscall.h>
-
 #define DEFAULT_MAX_PAUSE (100 * HP_MS)
 #define PAUSE_PER_THREAD (200 * HP_US)
 #define RELEASE_TIMEOUT (500 * HP_MS)
 #define LONGEST_REST HP_SECOND
 #define MAX_OVERTIME 3U /* attempts after the timeout */
+#define CROWD 8U        /* threads in the way */
 
 /* What the caller wants from the stop. */
 typedef struct {
@@ -35,7 +33,9 @@ typedef struct {
     hp_ranges stale_stubs;
     hp_watch watch;
     uint64_t blocker_wait; /* how long threads may take to leave the zones during this stop */
-    size_t written;        /* moves made so far */
+    hp_thread_ids
+        *crowd;     /* the threads that were in the way when an earlier attempt put gates in */
+    size_t written; /* moves made so far */
     bool is_parking, is_done;
 } attempt;
 
@@ -64,64 +64,83 @@ static hp_error *complete_zones(attempt *self) {
     return NULL;
 }
 
-static hp_error *set_hold(attempt *self, uint32_t hold) {
-    HP_EACH (record, &self->session->records)
-        if (hp_ranges_contain(&self->transition.zones.parking, (*record)->header.parking.start))
-            HP_TRY(hp_write_verified(&self->session->process, HP_CONTROL_FIELD(*record, hold),
-                                     &hold, sizeof hold));
+static bool may_park(const attempt *self) {
+    return !self->is_parking && self->transition.can_park && self->transition.wants_gates;
+}
+
+static hp_error *start_parking(attempt *self) {
+    hp_debug("gates are in, and make new calls wait until running ones have returned");
+    self->is_parking = true;
+    return hp_set_parking(self->session, &self->transition, true);
+}
+
+/* To let a crowd run on and stop it again takes long, and all threads wait meanwhile. So it is let
+ * go once the gates are in, and the next attempt parks it before stopping it. */
+static hp_error *remember_crowd(attempt *self) {
+    HP_EACH (entry, &self->world.threads)
+        if (entry->is_blocked)
+            HP_PUSH(self->session->arena, self->crowd, entry->thread.id);
+    hp_debug("gates are in; %zu threads are to be parked at them", self->crowd->count);
     return NULL;
 }
 
-static bool handles_sigsys(const hp_process *process) {
-    char *status = NULL;
-    return !hp_succeeded(
-               hp_read_text(process->arena, process->directory, "status", &status, NULL)) ||
-           strtoull(hp_status_field(status, "SigCgt"), NULL, 16) >> (SIGSYS - 1) & 1;
-}
-
-/* Why the futex call in a gate could be fatal to some thread, or NULL. */
-static const char *parking_danger(attempt *self) {
-    const hp_syscall wait = {SYS_futex, {0, FUTEX_WAIT_PRIVATE, 1}};
-    const hp_process *process = &self->session->process;
-    bool is_dispatch_unknown = false;
-    HP_EACH (entry, &self->world.threads) {
-        if (entry->thread.phase != HP_THREAD_HELD)
-            continue;
-        hp_dispatch dispatch = hp_thread_dispatch(&entry->thread);
-        is_dispatch_unknown = is_dispatch_unknown || dispatch == HP_DISPATCH_UNKNOWN;
-        if (dispatch == HP_DISPATCH_ON)
-            return "a thread uses syscall user dispatch";
-        if (process->has_seccomp && entry->is_blocked &&
-            !hp_succeeded(hp_seccomp_allows(process, &entry->thread, &wait, 1)))
-            return "a seccomp filter forbids futex";
-    }
-    /* A program that dispatches system calls has to handle SIGSYS. */
-    return is_dispatch_unknown && handles_sigsys(process)
-               ? "the process handles SIGSYS, and may use syscall user dispatch"
-               : NULL;
-}
-
-/* A thread that is nearly always in the function is never caught outside it. So gates go in first,
- * still leading to the old code, and make each new call wait. */
-static hp_error *start_parking(attempt *self) {
+/* Sets `is_put_off` if this attempt should end here. */
+static hp_error *park_held_threads(attempt *self, bool *is_put_off) {
     hp_transition *transition = &self->transition;
-    if (self->is_parking || !transition->can_park || !transition->wants_gates ||
-        self->world.in_interiors)
+    if (!may_park(self) || self->world.in_interiors)
         return NULL;
-    const char *danger = parking_danger(self);
+    const char *danger = hp_parking_danger(&self->session->process, &self->world);
     if (danger) {
         hp_debug("gates cannot make calls wait: %s", danger);
         transition->can_park = false;
         return NULL;
     }
-    while (self->written < transition->moves.count &&
-           transition->moves.items[self->written].phase <= HP_GATE)
-        self->written++;
+    self->written = hp_count_gate_moves(transition);
     HP_TRY(hp_watch_check(self->session, &self->watch));
     HP_TRY(hp_write_stopped(self->session, &self->world, transition, 0, self->written));
-    self->is_parking = true;
-    hp_debug("gates are in, and make new calls wait until running ones have returned");
-    return set_hold(self, 1);
+    *is_put_off = self->world.blocked >= CROWD && !self->crowd->count &&
+                  hp_now() + 8 * (hp_now() - self->world.started) < self->session->deadline;
+    return *is_put_off ? remember_crowd(self) : start_parking(self);
+}
+
+static bool can_park_crowd(const attempt *self) {
+    return self->crowd->count && may_park(self) && !hp_count_gate_moves(&self->transition) &&
+           hp_can_park_without_stop(&self->session->process, &self->world);
+}
+
+static hp_error *park_crowd(attempt *self, uint64_t longest_wait) {
+    hp_world *world = &self->world;
+    hp_world_begin_hold(world);
+    HP_TRY(start_parking(self));
+    hp_await_parking(&self->session->process, world->zones, self->crowd, hp_now() + longest_wait);
+    return NULL;
+}
+
+/* A write across two pages is made by a held thread, and any one of them may be unfit for that. */
+static bool needs_held_threads(const hp_transition *transition) {
+    HP_EACH (move, &transition->moves)
+        if (hp_straddles_pages(&move->write))
+            return true;
+    return false;
+}
+
+static uint64_t release_deadline(const hp_session *session) {
+    return hp_max(session->deadline, hp_now() + RELEASE_TIMEOUT);
+}
+
+static hp_error *await_blockers(attempt *self, uint64_t give_up, uint64_t deadline) {
+    hp_world *world = &self->world;
+    for (uint64_t moment = 10 * HP_US; world->blocked && !world->late.id; moment += moment / 4) {
+        bool is_put_off = false;
+        uint64_t now = hp_now();
+        if (now >= give_up)
+            break;
+        HP_TRY(park_held_threads(self, &is_put_off));
+        if (is_put_off)
+            break;
+        HP_TRY(hp_world_nudge(world, hp_min(hp_min(moment, HP_MS), give_up - now), deadline));
+    }
+    return NULL;
 }
 
 static hp_error *reach_safe_point(attempt *self) {
@@ -130,25 +149,24 @@ static hp_error *reach_safe_point(attempt *self) {
     if (!max_pause)
         max_pause = DEFAULT_MAX_PAUSE + PAUSE_PER_THREAD * world->threads.count;
     hp_hold_renew(max_pause);
+    if (!needs_held_threads(&self->transition))
+        HP_TRY(hp_world_guard_sleepers(world, release_deadline(self->session) - hp_now()));
+    if (world->late.id)
+        return NULL;
+    hp_hold_renew(max_pause);
+    bool parks_crowd = can_park_crowd(self);
     /* The last quarter is for writing and releasing. */
     uint64_t deadline = hp_now() + max_pause / 4 * 3;
-    HP_TRY(hp_world_stop_idle(world, deadline));
-    if (world->late.id || (world->blocked && !self->transition.wants_gates))
-        return NULL;
-    HP_TRY(hp_world_stop_all(world, deadline));
     /* The default pause grows with the number of threads, but the wait for blockers does not. */
     uint64_t wait = self->session->options.max_pause_ns
                         ? self->blocker_wait
                         : hp_min(self->blocker_wait, DEFAULT_MAX_PAUSE / 8 * 5);
-    uint64_t give_up = hp_min(hp_now() + wait, deadline - max_pause / 8);
-    for (uint64_t moment = 10 * HP_US; world->blocked && !world->late.id; moment += moment / 4) {
-        uint64_t now = hp_now();
-        if (now >= give_up)
-            break;
-        HP_TRY(start_parking(self));
-        HP_TRY(hp_world_nudge(world, hp_min(hp_min(moment, HP_MS), give_up - now), deadline));
-    }
-    return NULL;
+    HP_TRY(parks_crowd ? park_crowd(self, hp_min(wait, max_pause / 8))
+                       : hp_world_stop_idle(world, deadline));
+    if (world->late.id || (world->blocked && !self->transition.wants_gates))
+        return NULL;
+    HP_TRY(hp_world_stop_all(world, deadline));
+    return await_blockers(self, hp_min(hp_now() + wait, deadline - max_pause / 8), deadline);
 }
 
 static hp_error *hold_and_write(attempt *self) {
@@ -185,8 +203,8 @@ static hp_error *make_attempt(attempt *self, hp_arena *arena) {
 
     hp_error *error = hold_and_write(self);
     if (self->is_parking)
-        error = hp_first_error(error, set_hold(self, 0));
-    hp_world_release(&self->world, hp_max(session->deadline, hp_now() + RELEASE_TIMEOUT));
+        error = hp_first_error(error, hp_set_parking(session, &self->transition, false));
+    hp_world_release(&self->world, release_deadline(session));
     hp_session_note_pause(session, self->world.pause, self->world.window);
     if (error || !self->is_done)
         return error;
@@ -195,16 +213,17 @@ static hp_error *make_attempt(attempt *self, hp_arena *arena) {
     if (self->transition.purpose != HP_CHANGING)
         return NULL;
     session->report.threads_stopped = true;
-    session->report.threads = (uint32_t)self->world.held;
+    session->report.threads = (uint32_t)(self->world.held + self->world.guarded.count);
     return hp_report_changes(session, &self->transition, true);
 }
 
-/* Lets the process run at least four times as long as it was held. Waits longer while the blocking
- * thread sleeps on in the same place, since another stop would find it there again. */
+/* Lets the process run four times as long as it was held, and as long as the attempt took. Waits
+ * longer while the blocking thread sleeps on in the same place, since another stop would find it
+ * there again. */
 static hp_error *wait_before_retry(hp_session *session, const hp_world *world,
                                    const char *obstacle) {
     const hp_process *process = &session->process;
-    uint64_t earliest = hp_now() + hp_max(4 * world->window, HP_MS);
+    uint64_t earliest = hp_now() + hp_max(hp_max(4 * world->pause, world->window), HP_MS);
     uint64_t latest = hp_now() + LONGEST_REST;
     uint64_t sleeps = 0;
     bool has_moved = false;
@@ -231,6 +250,7 @@ static bool was_starved(const hp_session *session, const hp_world *world) {
 
 static hp_error *attempt_until_done(hp_session *session, const goal *wanted) {
     hp_purpose purpose = wanted->purpose;
+    hp_thread_ids crowd = {0};
     HP_TRY(hp_seccomp_check_readable(&session->process));
     HP_TRY(hp_session_load_unwinder(session));
     for (unsigned round = 0, overtime = 0;; round++) {
@@ -238,6 +258,7 @@ static hp_error *attempt_until_done(hp_session *session, const goal *wanted) {
         attempt self = {session,
                         wanted,
                         {.purpose = purpose, .wants_gates = round > 0},
+                        .crowd = &crowd,
                         .blocker_wait = (200 * HP_US) << hp_min(2 * (uint64_t)round, 20)};
         session->report.attempts += purpose == HP_CHANGING;
         HP_TRY(make_attempt(&self, &scratch));

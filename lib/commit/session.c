@@ -149,5 +149,5 @@ hp_error *hp_session_borrow(hp_session *session, uint64_t deadline, hp_thread *t
 void hp_session_give_back(hp_session *session, hp_thread *thread) {
     hp_thread_release(&session->process, thread, hp_now() + HP_SECOND);
     uint64_t held = hp_now() - session->borrowed_at;
-    hp_session_note_pause(session, thread->was_running ? held : 0, held);
+    hp_session_note_pause(session, held, held);
 }

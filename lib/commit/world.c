@@ -20,13 +20,23 @@ static int compare_ids(const void *a, const void *b) {
     return ((const hp_world_thread *)a)->thread.id - ((const hp_world_thread *)b)->thread.id;
 }
 
-/* Adds the threads that are not on the list yet. Before the stop, it also finds out which of them
- * run, and moves us off their processors. */
-static hp_error *add_new_threads(hp_world *world) {
+static int compare_plain_ids(const void *a, const void *b) {
+    return *(const pid_t *)a - *(const pid_t *)b;
+}
+
+static bool is_guarded(const hp_world *world, pid_t id) {
+    return world->guarded.count &&
+           bsearch(&id, world->guarded.items, world->guarded.count, sizeof id, compare_plain_ids);
+}
+
+/* Before the stop, this also finds out which threads run, and moves us off their processors. */
+hp_error *hp_world_add_new_threads(hp_world *world, size_t known_alive) {
     HP_SCRATCH(scratch);
     hp_process *process = world->program->process;
     hp_thread_ids ids = {0};
-    HP_TRY(hp_list_threads(process, &scratch, &ids));
+    /* New threads come after the known ones. The list of kernel workers is made anew. */
+    HP_TRY(hp_list_newer_threads(process, world->kernel_workers.count ? 0 : known_alive, &scratch,
+                                 &ids));
     size_t known = world->threads.count;
     world->kernel_workers.count = 0;
     HP_EACH (id, &ids) {
@@ -34,7 +44,7 @@ static hp_error *add_new_threads(hp_world *world) {
         hp_world_thread *old =
             known ? bsearch(&entry, world->threads.items, known, sizeof entry, compare_ids) : NULL;
         /* The ID of a thread that is gone may have been used again. */
-        if ((old && old->thread.phase != HP_THREAD_GONE) ||
+        if ((old && old->thread.phase != HP_THREAD_GONE) || is_guarded(world, *id) ||
             (*id == process->pid && process->main_thread_gone))
             continue;
         hp_task task = hp_read_task(process, *id);
@@ -46,20 +56,22 @@ static hp_error *add_new_threads(hp_world *world) {
             continue;
         }
         entry.thread.was_running = world->started || task.processor >= 0;
-        if (!world->started)
+        entry.is_asleep = task.state == 'S';
+        if (!world->started && !world->sentries)
             hp_avoid_processor(process, task.processor);
         if (old)
             *old = entry;
         else
             HP_PUSH(world->arena, &world->threads, entry);
     }
-    HP_SORT(&world->threads, compare_ids);
+    if (world->threads.count > known)
+        HP_SORT(&world->threads, compare_ids);
     return NULL;
 }
 
 hp_error *hp_world_list_threads(hp_world *world) {
     HP_TRY(hp_reaper_start(world->arena, world->program->process));
-    return add_new_threads(world);
+    return hp_world_add_new_threads(world, 0);
 }
 
 static void check(hp_world *world, hp_world_thread *entry) {
@@ -114,10 +126,10 @@ static hp_error *stop_threads(hp_world *world, selection which, uint64_t deadlin
     HP_EACH (entry, &world->threads) {
         if (entry->is_checked || (entry->thread.was_running && which == IDLE_THREADS))
             continue;
-        if (entry->thread.was_running && !world->running_stopped)
-            world->running_stopped = hp_now();
+        if (entry->thread.was_running)
+            world->holds_running_threads = true;
         HP_TRY(hp_thread_interrupt(process, &entry->thread));
-        if (!world->running_stopped)
+        if (!world->holds_running_threads)
             pace(world, &tempo);
     }
     HP_EACH (entry, &world->threads) {
@@ -136,33 +148,48 @@ static hp_error *stop_threads(hp_world *world, selection which, uint64_t deadlin
     return NULL;
 }
 
+void hp_world_begin_hold(hp_world *world) {
+    world->started = hp_now();
+    world->holds_running_threads = true;
+    HP_EACH (entry, &world->threads)
+        entry->thread.was_running = true;
+}
+
 hp_error *hp_world_stop_idle(hp_world *world, uint64_t deadline) {
     return stop_threads(world, IDLE_THREADS, deadline);
 }
 
-/* Held threads create no others, so it is enough to compare counts. Kernel workers come and go
- * meanwhile. One that was listed before the count and is still there after it was counted. */
+/* Held and guarded threads create no others, so it is enough to compare counts. Kernel workers come
+ * and go meanwhile. One that was listed before the count and is still there after it was counted.
+ */
 static bool holds_every_thread(const hp_world *world) {
     const hp_process *process = world->program->process;
     size_t count = hp_count_threads(process);
     size_t workers = 0;
     HP_EACH (id, &world->kernel_workers)
         workers += hp_read_task(process, *id).is_kernel_worker;
-    return world->held && world->held + workers == count;
+    size_t checked = world->held + world->guarded.count;
+    return checked && checked + workers == count;
 }
 
 hp_error *hp_world_stop_all(hp_world *world, uint64_t deadline) {
     const hp_process *process = world->program->process;
-    for (;;) {
+    for (size_t listed = 0;;) {
         HP_TRY(stop_threads(world, ALL_THREADS, deadline));
         HP_TRY(hp_process_check(process));
-        if (world->late.id || holds_every_thread(world))
+        bool is_complete = !world->late.id && holds_every_thread(world);
+        /* If the reaper has collected a guarded thread, a new one may have made up the count. */
+        bool is_miscounted = world->guarded.count && process->collected != world->collected_before;
+        if (world->late.id || (is_complete && !is_miscounted))
             return NULL;
-        if (hp_now() > deadline) {
+        if (hp_now() > deadline || is_miscounted) {
             world->late = (hp_thread){.id = process->pid};
             return NULL;
         }
-        HP_TRY(add_new_threads(world));
+        /* If the short list showed nothing new, the whole one is read. */
+        bool was_fruitless = listed == world->threads.count;
+        listed = world->threads.count;
+        HP_TRY(hp_world_add_new_threads(world, was_fruitless ? 0 : world->guarded.count));
     }
 }
 
@@ -197,27 +224,21 @@ static bool may_yet_stop(const hp_process *process, const hp_thread *thread) {
            (thread->id != process->pid || hp_succeeded(hp_process_check(process)));
 }
 
-void hp_world_release(hp_world *world, uint64_t deadline) {
-    hp_process *process = world->program->process;
-    if (!world->started)
-        return;
-    for (int running = 1; running >= 0; running--) {
-        pacing tempo = {0, hp_now()};
-        HP_EACH (entry, &world->threads) {
-            if (entry->thread.was_running != running || entry->thread.phase == HP_THREAD_FREE)
-                continue;
-            hp_hold_renew(0);
-            hp_thread_detach(process, &entry->thread, 0);
-            if (!running)
-                pace(world, &tempo);
-        }
-        if (running && world->running_stopped)
-            world->pause = hp_now() - world->running_stopped;
+static void release_held(hp_world *world, bool running) {
+    pacing tempo = {0, hp_now()};
+    HP_EACH (entry, &world->threads) {
+        if (entry->thread.was_running != running || entry->thread.phase == HP_THREAD_FREE)
+            continue;
+        hp_hold_renew(0);
+        hp_thread_detach(world->program->process, &entry->thread, 0);
+        if (!running)
+            pace(world, &tempo);
     }
-    world->window = hp_now() - world->started;
-    if (!world->running_stopped)
-        world->pause = world->window;
-    /* Poll the late threads, so that each is detached as soon as it stops. */
+}
+
+/* Polls the late threads, so that each is detached as soon as it stops. */
+static void release_late(hp_world *world, uint64_t deadline) {
+    hp_process *process = world->program->process;
     for (bool waiting = true; waiting;) {
         waiting = false;
         HP_EACH (entry, &world->threads) {
@@ -229,9 +250,25 @@ void hp_world_release(hp_world *world, uint64_t deadline) {
         if (waiting)
             hp_sleep(200 * HP_US);
     }
+}
+
+void hp_world_release(hp_world *world, uint64_t deadline) {
+    if (!world->started && !world->sentries)
+        return;
+    release_held(world, true);
+    if (world->sentries)
+        hp_sentries_thaw(world->sentries);
+    release_held(world, false);
+    uint64_t held_for = world->started ? hp_now() - world->started : 0;
+    world->window = hp_now() - (world->first_stop ? world->first_stop : world->started);
+    release_late(world, deadline);
+    world->pause = hp_max(held_for, world->sentries ? hp_sentries_end(world->sentries) : 0);
     hp_hold_end();
     hp_debug("held %zu of %zu threads for %.3f ms; %zu were in the way", world->held,
-             world->threads.count, (double)world->window / (double)HP_MS, world->blocked);
+             hp_world_size(world), (double)held_for / (double)HP_MS, world->blocked);
+    if (world->sentries)
+        hp_debug("guarded %zu sleeping threads; no thread was held for more than %.3f ms",
+                 world->guarded.count, (double)world->pause / (double)HP_MS);
     if (world->kernel_workers.count)
         hp_debug("left %zu kernel workers (io_uring, vhost) running", world->kernel_workers.count);
 }
@@ -243,7 +280,7 @@ hp_error *hp_world_obstacle(const hp_world *world) {
         return hp_thread_would_not_stop(program->process, &world->late);
     if (!world->blocker)
         return hp_fail(HOTPATCH_BUSY, "its %zu threads could not all be stopped within --max-pause",
-                       world->threads.count);
+                       hp_world_size(world));
     hp_function function;
     uint64_t start = verdict->obstacle;
     if (hp_function_at(program, verdict->in_function, &function))

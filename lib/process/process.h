@@ -51,6 +51,7 @@ typedef struct hp_process {
     /* State of trace/. */
     void (*end_tracing)(struct hp_process *); /* set at the first attach */
     _Atomic uint64_t wait_steps; /* odd while we attach to a thread or wait for it to stop */
+    _Atomic uint64_t collected;  /* dead threads, by the reaper */
     struct hp_resumed_calls *resumed_calls;
     bool took_child_signal;
     bool kernel_shows_filters; /* ptrace would give out a seccomp filter, if a thread had one */

@@ -23,9 +23,15 @@ static void close_listing(void *listing) {
 }
 
 hp_error *hp_list_threads(const hp_process *process, hp_arena *arena, hp_thread_ids *ids) {
+    return hp_list_newer_threads(process, 0, arena, ids);
+}
+
+hp_error *hp_list_newer_threads(const hp_process *process, size_t skipped, hp_arena *arena,
+                                hp_thread_ids *ids) {
     HP_SCRATCH(scratch);
+    const off_t dots = 2;
     int fd = openat(process->tasks, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    DIR *listing = fd < 0 || lseek(fd, dots + (off_t)skipped, SEEK_SET) < 0 ? NULL : fdopendir(fd);
     if (!listing) {
         hp_error *error = hp_fail_errno("cannot list the process's threads");
         if (fd >= 0)
@@ -130,6 +136,20 @@ uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id) {
     const char *last = strrchr(read_task_file(process, id, "syscall", text, sizeof text), ' ');
     const char *field = last ? memrchr(text, ' ', (size_t)(last - text)) : NULL;
     return field ? strtoull(field, NULL, 16) : 0;
+}
+
+uint64_t hp_thread_sleeping_pc(const hp_process *process, pid_t id) {
+    char text[256];
+    const char *last = strrchr(read_task_file(process, id, "syscall", text, sizeof text), ' ');
+    return last ? strtoull(last, NULL, 16) : 0;
+}
+
+bool hp_thread_has_seccomp(const hp_process *process, pid_t id) {
+    HP_SCRATCH(scratch);
+    char *status = NULL;
+    const char *path = hp_format(&scratch, "%d/status", id);
+    return !hp_succeeded(hp_read_text(&scratch, process->tasks, path, &status, NULL)) ||
+           strtol(hp_status_field(status, "Seccomp"), NULL, 10) != 0;
 }
 
 uint64_t hp_thread_sleep_count(const hp_process *process, pid_t id) {

@@ -8,6 +8,9 @@ typedef HP_VECTOR(pid_t) hp_thread_ids;
 /* Both include kernel workers. The count leaves out a main thread that has exited. */
 hp_error *hp_list_threads(const hp_process *process, hp_arena *arena, hp_thread_ids *ids);
 size_t hp_count_threads(const hp_process *process);
+/* Leaves out the oldest threads, which is much faster when there are thousands. */
+hp_error *hp_list_newer_threads(const hp_process *process, size_t skipped, hp_arena *arena,
+                                hp_thread_ids *ids);
 
 /* A child that runs in the process's memory without being one of its threads (CLONE_VM), or 0. The
  * child of a vfork is not reported: its parent cannot be stopped meanwhile anyway. */
@@ -27,8 +30,11 @@ hp_task hp_read_task(const hp_process *process, pid_t id);
 char hp_thread_run_state(const hp_process *process, pid_t id);
 /* The system call that the thread sleeps in, or -1. */
 long hp_thread_sleeping_call(const hp_process *process, pid_t id);
-/* The thread's stack pointer, or 0 while it runs. */
+/* The thread's stack pointer and program counter, or 0 while it runs. */
 uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id);
+uint64_t hp_thread_sleeping_pc(const hp_process *process, pid_t id);
+/* True also if that cannot be read. */
+bool hp_thread_has_seccomp(const hp_process *process, pid_t id);
 /* How often the thread has gone to sleep. */
 uint64_t hp_thread_sleep_count(const hp_process *process, pid_t id);
 const char *hp_thread_name(const hp_process *process, pid_t id);

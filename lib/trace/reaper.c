@@ -1,28 +1,33 @@
 #include "trace/reaper.h"
 
+#include "trace/own_thread.h"
 #include "trace/thread.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/wait.h>
 
 enum {
     INTERVAL_MS = 10
 };
 
 typedef struct {
-    const hp_process *process;
+    hp_process *process;
     pthread_t thread;
     int dismissal; /* an eventfd */
 } reaper;
 
-static void collect_dead_threads(const hp_process *process) {
+static void collect_dead_threads(hp_process *process) {
     HP_SCRATCH(scratch);
     hp_thread_ids ids = {0};
     hp_ignore(hp_list_threads(process, &scratch, &ids));
     HP_EACH (id, &ids) {
         siginfo_t info = {0};
+        if (waitid(P_PID, (id_t)*id, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 ||
+            !info.si_pid || info.si_code == CLD_TRAPPED)
+            continue;
+        /* It is counted first, so that whoever misses the thread also sees why. */
+        process->collected++;
         hp_thread_peek(process, *id, &info);
     }
 }
@@ -46,7 +51,7 @@ static void dismiss(void *context) {
     pthread_join(self->thread, NULL);
 }
 
-hp_error *hp_reaper_start(hp_arena *arena, const hp_process *process) {
+hp_error *hp_reaper_start(hp_arena *arena, hp_process *process) {
     reaper *self = NULL;
     HP_NEW(arena, self, 1);
     self->process = process;
@@ -54,13 +59,6 @@ hp_error *hp_reaper_start(hp_arena *arena, const hp_process *process) {
     if (self->dismissal < 0)
         return hp_fail_errno("cannot start a thread");
     HP_TRY(hp_defer_close(arena, self->dismissal));
-    /* The new thread blocks every signal, so that it takes none from the host program's threads. */
-    sigset_t all;
-    sigset_t own;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &own);
-    int failure = pthread_create(&self->thread, NULL, collect_while_tracer_waits, self);
-    pthread_sigmask(SIG_SETMASK, &own, NULL);
-    errno = failure;
-    return failure ? hp_fail_errno("cannot start a thread") : hp_defer(arena, dismiss, self);
+    HP_TRY(hp_start_own_thread(collect_while_tracer_waits, self, &self->thread));
+    return hp_defer(arena, dismiss, self);
 }

@@ -7,4 +7,4 @@
 #include "process/process.h"
 
 /* Starts a second thread of ours, which collects dead tracees until the arena is cleared. */
-hp_error *hp_reaper_start(hp_arena *arena, const hp_process *process);
+hp_error *hp_reaper_start(hp_arena *arena, hp_process *process);

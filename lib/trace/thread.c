@@ -132,13 +132,21 @@ hp_error *hp_thread_set_registers(hp_thread *thread, const hp_registers *registe
     return NULL;
 }
 
-static hp_error *note_stop(hp_process *process, hp_thread *thread, int status) {
-    int signal = status & 0xff;
-    bool is_event = status >> 8 == PTRACE_EVENT_STOP;
+bool hp_is_syscall_stop(const siginfo_t *info) {
+    return info->si_code == CLD_TRAPPED && info->si_status == (SIGTRAP | 0x80);
+}
+
+static void classify_stop(hp_thread *thread, const siginfo_t *info) {
+    int signal = info->si_status & 0xff;
+    bool is_event = info->si_status >> 8 == PTRACE_EVENT_STOP;
     thread->has_no_filter = false;
-    thread->is_at_syscall = signal == (SIGTRAP | 0x80);
+    thread->is_at_syscall = hp_is_syscall_stop(info);
     thread->is_job_stopped = is_event && signal != SIGTRAP;
     thread->signal = is_event || thread->is_at_syscall ? 0 : signal;
+}
+
+static hp_error *note_stop(hp_process *process, hp_thread *thread, const siginfo_t *info) {
+    classify_stop(thread, info);
     struct iovec vector = {&thread->registers, sizeof thread->registers};
     hp_error *error = request(thread, PTRACE_GETREGSET, NT_PRSTATUS, (uintptr_t)&vector, "read");
     if (error && error->errnum == ESRCH)
@@ -170,7 +178,7 @@ static hp_error *peek(hp_process *process, hp_thread *thread) {
     if (!is_ours && errno != ECHILD)
         return hp_fail_errno("cannot wait for thread %d", thread->id);
     if (info.si_pid && info.si_code == CLD_TRAPPED)
-        return note_stop(process, thread, info.si_status);
+        return note_stop(process, thread, &info);
     if (info.si_pid)
         thread->exit_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0)
                                                          : W_EXITCODE(0, info.si_status);
@@ -246,6 +254,22 @@ void hp_thread_detach(hp_process *process, hp_thread *thread, uint64_t deadline)
         if (thread->phase == HP_THREAD_HELD)
             hp_ignore(end_stop(thread, PTRACE_DETACH, HP_THREAD_FREE));
     }
+}
+
+bool hp_thread_dismiss(const hp_process *process, pid_t id) {
+    siginfo_t info = {0};
+    hp_thread thread = {.id = id, .phase = HP_THREAD_HELD};
+    struct iovec vector = {&thread.registers, sizeof thread.registers};
+    if (!hp_thread_peek(process, id, &info))
+        return true;
+    if (info.si_code != CLD_TRAPPED)
+        return info.si_pid;
+    classify_stop(&thread, &info);
+    if (thread.is_at_syscall &&
+        hp_succeeded(request(&thread, PTRACE_GETREGSET, NT_PRSTATUS, (uintptr_t)&vector, "read")))
+        hp_ignore(hp_hide_ignored_signal(process, &thread));
+    hp_ignore(end_stop(&thread, PTRACE_DETACH, HP_THREAD_FREE));
+    return thread.phase == HP_THREAD_FREE;
 }
 
 void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline) {

@@ -23,6 +23,7 @@ typedef struct {
     bool is_job_stopped; /* by SIGSTOP or the like */
     bool is_at_syscall;  /* held at a system call's entry or exit */
     bool has_no_filter;  /* known, during this stop, to have no seccomp filter */
+    bool was_restarted;  /* by us, because its call would not have survived a stop */
     int signal;          /* to be delivered when it goes on, or 0 */
     int exit_status;     /* as wait() gives it, once the thread is gone; 0 if unknown */
     hp_registers registers;
@@ -41,6 +42,10 @@ void hp_thread_release(hp_process *process, hp_thread *thread, uint64_t deadline
 /* Fills in `info` if the thread has stopped or died, and collects a dead one. Does not wait. False
  * if we are neither its tracer nor its parent. */
 bool hp_thread_peek(const hp_process *process, pid_t id, siginfo_t *info);
+bool hp_is_syscall_stop(const siginfo_t *info);
+/* Detaches a thread that has stopped, except at a call's entry, or collects one that has died.
+ * False if we still trace it. Several threads of ours may call this at once. */
+bool hp_thread_dismiss(const hp_process *process, pid_t id);
 
 hp_error *hp_thread_set_registers(hp_thread *thread, const hp_registers *registers);
 hp_error *hp_thread_get_signal_mask(const hp_thread *thread, uint64_t *mask);

@@ -75,6 +75,7 @@ static bool is_stop_signal(int signal) {
 static hp_error *restart(hp_thread *thread) {
     hp_registers registers = thread->registers;
     hp_restart_syscall(&registers, hp_syscall_number(&registers));
+    thread->was_restarted = true;
     return hp_thread_set_registers(thread, &registers);
 }
 
@@ -99,4 +100,16 @@ hp_error *hp_hide_stop(hp_process *process, hp_thread *thread) {
     default:
         return NULL;
     }
+}
+
+hp_error *hp_hide_ignored_signal(const hp_process *process, hp_thread *thread) {
+    long call = hp_syscall_number(&thread->registers);
+    hp_syscall_fate fate = hp_fate_of_syscall(&thread->registers);
+    if (fate == HP_SYSCALL_RETURNS && call == SYS_recvmmsg)
+        clear_pending_socket_error(process, thread);
+    /* If the first stop did not make the call a restart_syscall, a filter forbids that. */
+    bool must_restart = fate == HP_SYSCALL_RESUMES
+                            ? call != SYS_restart_syscall
+                            : fate == HP_SYSCALL_GIVES_EINTR && hp_syscall_can_repeat(call);
+    return must_restart ? restart(thread) : NULL;
 }

@@ -29,7 +29,9 @@ typedef struct {
 PRINTF(1) outcome timed(const char *command, ...);
 double reported_ms(const outcome *run, const char *field);
 
-/* Starts the program of stall.c, which must have been built. */
+/* Starts ./victim, which must have been built, and must answer on the board of stall.h. */
+victim start_with_board(const char *arguments);
+/* The same for the program of stall.c. */
 victim start_stalling(long threads, long depth, long mappings);
 void stop(victim *target);
 /* The longest time that the victim's busy thread has stood still since the last call. */

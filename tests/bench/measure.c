@@ -90,12 +90,16 @@ double reported_ms(const outcome *run, const char *field) {
            1e3;
 }
 
-victim start_stalling(long threads, long depth, long mappings) {
+victim start_with_board(const char *arguments) {
     unlink("board");
     write_file("board", &(stall_board){0}, sizeof(stall_board));
     board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED,
                  open("board", O_RDWR | O_CLOEXEC), 0);
-    return run_victim(format("./victim %ld %ld %ld", threads, depth, mappings));
+    return run_victim(format("./victim %s", arguments));
+}
+
+victim start_stalling(long threads, long depth, long mappings) {
+    return start_with_board(format("%ld %ld %ld", threads, depth, mappings));
 }
 
 void stop(victim *target) {

@@ -4,6 +4,7 @@
  *   kill N      SIGKILL at the Nth ptrace call or write
  *   fail N      that one fails
  *   end N       the target is killed just before it
+ *   await N     the attach to thread N waits until the file ./go exists
  *   corrupt N   the first write that covers the address N changes a bit there
  *   bytewise 0  live code is stored byte by byte, without an atomic word or a spinlock jump */
 #include "arch/sequence.h"
@@ -25,8 +26,8 @@ size_t __real_hp_plan_stores(const hp_write *write, hp_store *stores);
 size_t __wrap_hp_plan_stores(const hp_write *write, hp_store *stores);
 
 static char fault[64];
-static unsigned long long parameter;
-static pid_t traced;
+static _Atomic unsigned long long parameter;
+static _Atomic pid_t traced;
 
 static bool is_fault(const char *word) {
     static bool is_read;
@@ -53,6 +54,10 @@ static bool must_fail(void) {
 
 long __wrap_ptrace(enum __ptrace_request request, pid_t pid, void *address, void *data) {
     traced = pid;
+    if (request == PTRACE_SEIZE && is_fault("await") && parameter == (unsigned long long)pid &&
+        unlink("fault") == 0)
+        while (access("go", F_OK) != 0)
+            usleep(1000);
     return must_fail() ? -1 : __real_ptrace(request, pid, address, data);
 }
 

@@ -176,12 +176,6 @@ LONG_TEST_ROWS(every_step_fails_in_turn, STEP_ROWS) {
     inject_at_steps(_i, "fail", 1);
 }
 
-static void kill_workers(pid_t daemon) {
-    char *children = read_file(format("/proc/%d/task/%d/children", daemon, daemon), NULL);
-    for (long pid = 0; (pid = strtol(children, &children, 10)) > 0;)
-        kill((pid_t)pid, SIGKILL);
-}
-
 enum {
     KILL_CLIENT = 1,
     KILL_WORKERS = 2,
@@ -201,11 +195,10 @@ static void kill_at_random(int kills, uint64_t seed) {
         hurry(&target);
         child client = start_command(&target, plan->command);
         usleep((useconds_t)(next_random(&seed) % span));
-        /* A stopped daemon reaps no worker, so the IDs that we read cannot be reused. */
         if (whom & (KILL_DAEMON | KILL_WORKERS))
             kill(daemon.pid, SIGSTOP);
         if (whom & KILL_WORKERS)
-            kill_workers(daemon.pid);
+            kill_workers(&daemon);
         kill(daemon.pid, whom & KILL_DAEMON ? SIGKILL : SIGCONT);
         if (whom & KILL_CLIENT)
             kill(client.pid, SIGKILL);

@@ -32,6 +32,12 @@ child start_faulty_daemon(void) {
     return start_daemon_as(format("%s/tests/hotpatchd-faulty", build_directory));
 }
 
+void kill_workers(const child *daemon) {
+    char *children = read_file(format("/proc/%d/task/%d/children", daemon->pid, daemon->pid), NULL);
+    for (long pid = 0; (pid = strtol(children, &children, 10)) > 0;)
+        kill((pid_t)pid, SIGKILL);
+}
+
 void stop_daemon(child *daemon, int signal) {
     kill(daemon->pid, signal);
     ck_assert_int_eq(finish(daemon, NULL), signal == SIGTERM ? 0 : 128 + signal);

@@ -12,6 +12,8 @@ child start_daemon(void);
 child start_faulty_daemon(void);
 child start_daemon_as(const char *command);
 void stop_daemon(child *daemon, int signal);
+/* Stop the daemon first: then it reaps no worker, and their IDs cannot be reused. */
+void kill_workers(const child *daemon);
 
 /* Builds ./victim from the source and the harness. `compiler` includes its flags. */
 void build_victim(const char *compiler, const char *source, const char *more_inputs);

@@ -111,7 +111,7 @@ typedef struct {
     bool threads_stopped;
     uint32_t threads;
     uint32_t attempts;
-    uint64_t pause_ns;  /* the longest that running threads were held */
+    uint64_t pause_ns;  /* the longest that a thread which wanted to run was held */
     uint64_t window_ns; /* from the first thread stopped to the last resumed */
     hotpatch_site *sites;
     bool by_runtime; /* a JVM made the change itself, in `window_ns`; its own pause is not known */

@@ -1,0 +1,70 @@
+#include "commit/parking.h"
+
+#include "base/clock.h"
+#include "trace/hold.h"
+#include "trace/seccomp.h"
+
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+
+size_t hp_count_gate_moves(const hp_transition *transition) {
+    size_t count = 0;
+    while (count < transition->moves.count && transition->moves.items[count].phase <= HP_GATE)
+        count++;
+    return count;
+}
+
+hp_error *hp_set_parking(hp_session *session, const hp_transition *transition, bool is_on) {
+    uint32_t hold = is_on;
+    HP_EACH (record, &session->records)
+        if (hp_ranges_contain(&transition->zones.parking, (*record)->header.parking.start))
+            HP_TRY(hp_write_verified(&session->process, HP_CONTROL_FIELD(*record, hold), &hold,
+                                     sizeof hold));
+    return NULL;
+}
+
+/* A program that dispatches system calls has to handle SIGSYS. */
+static bool handles_sigsys(const hp_process *process) {
+    char *status = NULL;
+    return !hp_succeeded(
+               hp_read_text(process->arena, process->directory, "status", &status, NULL)) ||
+           strtoull(hp_status_field(status, "SigCgt"), NULL, 16) >> (SIGSYS - 1) & 1;
+}
+
+const char *hp_parking_danger(const hp_process *process, hp_world *world) {
+    const hp_syscall wait = {SYS_futex, {0, FUTEX_WAIT_PRIVATE, 1}};
+    bool is_dispatch_unknown = false;
+    HP_EACH (entry, &world->threads) {
+        if (entry->thread.phase != HP_THREAD_HELD)
+            continue;
+        hp_dispatch dispatch = hp_thread_dispatch(&entry->thread);
+        is_dispatch_unknown = is_dispatch_unknown || dispatch == HP_DISPATCH_UNKNOWN;
+        if (dispatch == HP_DISPATCH_ON)
+            return "a thread uses syscall user dispatch";
+        if (process->has_seccomp && entry->is_blocked &&
+            !hp_succeeded(hp_seccomp_allows(process, &entry->thread, &wait, 1)))
+            return "a seccomp filter forbids futex";
+    }
+    return is_dispatch_unknown && handles_sigsys(process)
+               ? "the process handles SIGSYS, and may use syscall user dispatch"
+               : NULL;
+}
+
+bool hp_can_park_without_stop(const hp_process *process, const hp_world *world) {
+    HP_EACH (entry, &world->threads)
+        if (hp_thread_has_seccomp(process, entry->thread.id))
+            return false;
+    return !handles_sigsys(process);
+}
+
+void hp_await_parking(const hp_process *process, const hp_zones *zones, const hp_thread_ids *ids,
+                      uint64_t deadline) {
+    HP_EACH (id, ids) {
+        while (hp_now() < deadline &&
+               !hp_ranges_contain(&zones->parking, hp_thread_sleeping_pc(process, *id))) {
+            hp_hold_renew(0);
+            hp_sleep(20 * HP_US);
+        }
+    }
+}

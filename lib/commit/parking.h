@@ -1,0 +1,20 @@
+/* A thread that is nearly always in a function is never caught outside it. So gates go in first,
+ * still leading to the old code, and park each new call until the running ones have returned. */
+#pragma once
+
+#include "commit/transition.h"
+#include "commit/world.h"
+
+/* The number of moves that put the gates in. They come first. */
+size_t hp_count_gate_moves(const hp_transition *transition);
+/* Has the gates park their threads, or stop doing so. A parked thread notices only once it has been
+ * stopped, or after 100 ms. */
+hp_error *hp_set_parking(hp_session *session, const hp_transition *transition, bool is_on);
+
+/* Why the futex call in a gate could be fatal to a held thread, or NULL. */
+const char *hp_parking_danger(const hp_process *process, hp_world *world);
+/* Whether /proc shows that no listed thread can have such a reason, so that none must be held. */
+bool hp_can_park_without_stop(const hp_process *process, const hp_world *world);
+/* Waits until each of these threads is parked, or until the deadline. */
+void hp_await_parking(const hp_process *process, const hp_zones *zones, const hp_thread_ids *ids,
+                      uint64_t deadline);
