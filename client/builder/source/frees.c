@@ -417,18 +417,23 @@ static hp_error *search_statement(free_search *search, size_t *at, size_t outer)
     return NULL;
 }
 
+static bool is_own_code(const hp_source *source, const hp_function_text *function) {
+    const char *file = source->tokens.items[function->open].file;
+    return !has_prefix(file, "/usr/include/") && !has_suffix(file, "hotpatch/shadow.h");
+}
+
 hp_error *hp_list_frees(hp_arena *arena, const hp_source *source, hp_free_sites *sites) {
     free_search search = {arena, source, .sites = sites};
     HP_EACH (function, &source->functions) {
         search.function = function;
-        if (!has_prefix(source->tokens.items[function->open].file, "/usr/include/"))
+        if (is_own_code(source, function))
             HP_TRY(note_wrapper(&search));
     }
     HP_EACH (function, &source->functions) {
         size_t at = function->open;
         search.copies.count = 0;
         search.function = function;
-        if (!has_prefix(source->tokens.items[at].file, "/usr/include/"))
+        if (is_own_code(source, function))
             HP_TRY(search_block(&search, &at));
     }
     return NULL;
