@@ -3,7 +3,7 @@ REAL := $(abspath $(BUILD))/real
 REDIS_NEEDS := dpkg-dev tcl procps libhiredis-dev libjemalloc-dev liblua5.1-0-dev liblzf-dev libssl-dev \
 	lua-bitop-dev lua-cjson-dev
 SERIES ?= nginx expat libpng libxml2
-SERIES_NEEDS := dpkg-dev jq python3 libtool libpcre2-dev libssl-dev
+SERIES_NEEDS := dpkg-dev jq python3 libtool libpcre2-dev libssl-dev openssl curl
 
 .PHONY: test-real test-real-series test-toolchains
 test-real test-real-series: export PATH := $(abspath $(BUILD))/bin:$(PATH)
@@ -13,6 +13,7 @@ test-real: test-real-series
 	tests/real/redis-build $(REAL)/redis $(FIXES)
 	tests/real/redis-check $(REAL)/redis $(FIXES)
 	tests/real/redis-tutorial $(REAL)/redis
+	tests/real/nginx-tutorial $(REAL)/nginx
 	tests/real/libraries $(REAL)/libraries
 	$(if $(FIXES),,tests/real/rehearse-libpng $(REAL)/libpng)
 
