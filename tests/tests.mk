@@ -106,7 +106,7 @@ $(BUILD)/tests/bench: $(call objects,tests/support tests/bench) $(PROTO_OBJECTS)
 # It leaves its plot in build/stall.svg.
 .PHONY: bench
 bench:
-	@.ci/packages test gnuplot-nox
+	@.ci/packages test gnuplot-nox mariadb-server-core libmariadb-dev
 	@$(QUIET_MAKE) all $(BUILD)/tests/bench $(BUILD)/tests/harness.o
 	@$(BUILD)/tests/bench $(ONLY)
 

@@ -78,3 +78,20 @@ TEST(the_slowest_call_of_a_function_that_64_threads_are_in) {
     puts("\nThe slowest call of a function that sleeps for 0.5 ms, in ms\nthreads | " COLUMNS);
     print_row("64", &all, 0);
 }
+
+TEST(the_slowest_query_of_mariadb_with_1000_connections) {
+    figures all = {0};
+    start_daemon();
+    build_victim("gcc -O2", victim_source("mariadb-load.c"), "-lmariadb");
+    build_fresh_patches(patch_source("mariadb-answer.c"));
+    write_file("server.log", "", 0);
+    victim server = spawn("mkdir -p data/bench && exec mariadbd --no-defaults --user=$(id -un) "
+                          "--datadir=$PWD/data --tmpdir=$PWD --socket=$PWD/mariadb.socket "
+                          "--skip-networking --skip-grant-tables --max-connections=1100 "
+                          "--innodb-log-file-size=16M >server.log 2>&1");
+    AWAIT(strstr(read_file("server.log", NULL), "ready for connections"));
+    start_with_board("1000");
+    measure(&server, 1000, &all);
+    puts("\nThe slowest query of MariaDB, at 2,000 a second, in ms\nconnections | " COLUMNS);
+    print_row("1000", &all, 0);
+}
