@@ -43,7 +43,7 @@ test:
 soak:
 	@$(QUIET_MAKE) test ONLY='ten_thousand_random_kills ten_thousand_cycles every_step_fails_in_turn \
 		every_change_meets_fully_optimised_java a_restless_pool_is_patched_three_thousand_times \
-		a_crowd_survives_a_fault_at_every_step'
+		a_crowd_survives_a_fault_at_every_step ten_thousand_live_rewrites'
 
 FUZZ_SECONDS ?= 600
 FUZZERS ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))

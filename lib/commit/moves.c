@@ -113,8 +113,8 @@ static hp_error *drifted(planner *plan, const hp_layers *stack, const uint8_t *f
 
 /* No thread may rest between the instructions that a jump replaces, or on a jump in padding that is
  * about to be removed. */
-static hp_error *guard_interior(planner *plan, const hp_site *site, const uint8_t *now,
-                                const uint8_t *final) {
+static hp_error *add_interior_zone(planner *plan, const hp_site *site, const uint8_t *now,
+                                   const uint8_t *final) {
     bool was_original = memcmp(now, site->original, site->size) == 0;
     bool is_original = memcmp(final, site->original, site->size) == 0;
     hp_range zone = hp_span(site->address, site->size);
@@ -146,9 +146,9 @@ static hp_error *plan_writes(planner *plan, const hp_layers *stack, const uint8_
     change.may_be_stale = is_programs_variable(plan, stack);
     if (before != after || memcmp(now, final, subject->site->size) != 0)
         HP_PUSH(transition->arena, &transition->changes, change);
-    if (subject->site->flags & HP_SITE_GUARDED)
+    if (subject->site->flags & HP_SITE_REPROTECTED)
         transition->why_stop = "the runtime decides when its code is writable";
-    HP_TRY(guard_interior(plan, subject->site, now, final));
+    HP_TRY(add_interior_zone(plan, subject->site, now, final));
     if (subject->site->kind == HP_SITE_HOP) {
         transition->can_park = false;
         change.phase = after ? HP_HOP : HP_UNHOP;

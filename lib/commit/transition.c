@@ -70,7 +70,7 @@ static hp_error *check_uncovered(const hp_layers *layers) {
 }
 
 /* Any running thread can unload a library. So threads are stopped to write to one that can be
- * unloaded, whether for a site or for its mark. */
+ * unloaded, whether for a site or for its cookie. */
 static void heed_libraries(hp_session *session, const hp_record *record,
                            hp_transition *transition) {
     HP_EACH (dependency, &record->dependencies) {
@@ -84,7 +84,7 @@ static void heed_libraries(hp_session *session, const hp_record *record,
             hp_notice(&session->program,
                       "nothing is written where %s was: it has been unloaded or replaced",
                       dependency->path.text);
-        else if (!dependency->is_lost && (holds_site || dependency->is_unmarked))
+        else if (!dependency->is_lost && (holds_site || dependency->lacks_cookie))
             transition->why_stop = hp_format(session->arena, "%s could be unloaded meanwhile",
                                              basename(dependency->path.text));
     }

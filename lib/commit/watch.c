@@ -32,7 +32,7 @@ static hp_error *identify_libraries(hp_session *session) {
         return hp_module_changed(lost->path.text);
     HP_EACH (record, &session->records)
         if ((*record)->is_wanted && !(*record)->is_on)
-            HP_TRY(hp_mark_dependencies(&session->process, *record));
+            HP_TRY(hp_write_cookies(&session->process, *record));
     return NULL;
 }
 

@@ -16,8 +16,8 @@ typedef HP_VECTOR(hp_watched) hp_watch;
 /* Call it while the threads run. Checks the generated code, and copies it. */
 hp_error *hp_watch_begin(hp_session *session, hp_arena *arena, hp_watch *watch);
 /* Call it just before any write to a site, with all threads held unless the transition has no
- * why_stop. Identifies the libraries again, marks those that have no mark yet, and compares the
- * generated code with its copies. */
+ * why_stop. Identifies the libraries again, gives a cookie to those that have none, and compares
+ * the generated code with its copies. */
 hp_error *hp_watch_check(hp_session *session, const hp_watch *watch);
 
 /* Flags the libraries that have gone since the records were read. */

@@ -245,6 +245,8 @@ static const char *nearest_names(hp_program *program, const char *typed) {
 static const struct {
     const char *pattern, *hint;
 } hints[] = {
+    {"@(return|return *|trap|nop|always|never)",
+     "That is a value for `set`; `redirect` takes a function."},
     {"@(__*[qhsdtxb][ifc][234]|__fix*[sdt]i|__float*[hsdxt]f|__cpu_@(model|features2|indicator_"
      "init))",
      "The compiler uses that name, which is in its static library. Link it into the patch: "

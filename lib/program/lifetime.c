@@ -10,9 +10,9 @@
 #include <sys/sysmacros.h>
 #include <zlib.h>
 
-/* A mark's top 16 bits are "HP", which tells it from whatever a linker left there. */
-#define MARK_TAG (UINT64_C(0x4850) << 48)
-#define MARK_RANDOM_BITS ((UINT64_C(1) << 48) - 1)
+/* A cookie's top 16 bits are "HP", which tells it from whatever a linker left there. */
+#define COOKIE_TAG (UINT64_C(0x4850) << 48)
+#define COOKIE_RANDOM_BITS ((UINT64_C(1) << 48) - 1)
 
 /* The module that a DT_NEEDED entry stands for. NULL if none or several have that name. */
 static hp_module *needed_module(const hp_program *program, const char *needed) {
@@ -111,20 +111,20 @@ bool hp_has_build_id_of_image(const hp_process *process, const hp_module *module
            memcmp(mapped, stored, size) == 0;
 }
 
-/* Gives the value that is in the mark's place now, and a checksum of the entries before it. */
-static hp_error *read_mark(const hp_program *program, const hp_module *module, hp_mark *mark,
-                           uint32_t *checksum) {
+/* Gives the value that is in the cookie's place now, and a checksum of the entries before it. */
+static hp_error *read_cookie(const hp_program *program, const hp_module *module, hp_cookie *cookie,
+                             uint32_t *checksum) {
     HP_SCRATCH(scratch);
     const Elf64_Phdr *segment = hp_image_segment(module->image, PT_DYNAMIC);
     hp_dynamic_entries entries;
     HP_TRY(hp_read_dynamic_section(program, module, &scratch, &entries));
-    *mark = (hp_mark){0};
+    *cookie = (hp_cookie){0};
     *checksum = 0;
     if (!entries.count)
         return NULL;
     size_t size = (entries.count - 1) * sizeof(Elf64_Dyn);
-    *mark = (hp_mark){module->bias + segment->p_vaddr + size + offsetof(Elf64_Dyn, d_un),
-                      entries.items[entries.count - 1].d_un.d_val};
+    *cookie = (hp_cookie){module->bias + segment->p_vaddr + size + offsetof(Elf64_Dyn, d_un),
+                          entries.items[entries.count - 1].d_un.d_val};
     *checksum = (uint32_t)crc32_z(0, (const uint8_t *)entries.items, size);
     return NULL;
 }
@@ -134,33 +134,33 @@ hp_error *hp_module_changed(const char *path) {
                    path);
 }
 
-hp_error *hp_guard_module(hp_program *program, hp_module *module) {
-    hp_module_guard *guard = NULL;
+hp_error *hp_note_identity(hp_program *program, hp_module *module) {
+    hp_module_identity *identity = NULL;
     bool is_certain = false;
-    if (module->guard)
+    if (module->identity)
         return NULL;
-    HP_NEW(program->arena, guard, 1);
-    guard->file = hp_open_mapped_file(program->process, &module->code, &is_certain);
-    if (guard->file >= 0)
-        HP_TRY(hp_defer_close(program->arena, guard->file));
-    if (guard->file < 0 || !has_same_contents(guard->file, &module->stamp))
+    HP_NEW(program->arena, identity, 1);
+    identity->file = hp_open_mapped_file(program->process, &module->code, &is_certain);
+    if (identity->file >= 0)
+        HP_TRY(hp_defer_close(program->arena, identity->file));
+    if (identity->file < 0 || !has_same_contents(identity->file, &module->stamp))
         return hp_module_changed(module->path);
-    HP_TRY(read_mark(program, module, &guard->mark, &guard->dynamic_checksum));
-    if (guard->mark.address && (guard->mark.value & ~MARK_RANDOM_BITS) != MARK_TAG) {
+    HP_TRY(read_cookie(program, module, &identity->cookie, &identity->dynamic_checksum));
+    if (identity->cookie.address && (identity->cookie.value & ~COOKIE_RANDOM_BITS) != COOKIE_TAG) {
         uint64_t random = 0;
         if (getrandom(&random, sizeof random, 0) != sizeof random)
             return hp_fail_errno("cannot get a random number");
-        guard->mark.value = MARK_TAG | (random & MARK_RANDOM_BITS);
+        identity->cookie.value = COOKIE_TAG | (random & COOKIE_RANDOM_BITS);
     }
-    module->guard = guard;
+    module->identity = identity;
     return NULL;
 }
 
-bool hp_is_marked(const hp_process *process, hp_mark mark) {
+bool hp_has_cookie(const hp_process *process, hp_cookie cookie) {
     uint64_t found = 0;
-    return mark.address &&
-           hp_read_some(process, mark.address, &found, sizeof found) == sizeof found &&
-           found == mark.value;
+    return cookie.address &&
+           hp_read_some(process, cookie.address, &found, sizeof found) == sizeof found &&
+           found == cookie.value;
 }
 
 /* We keep the file open, so its inode number cannot have gone to another file. */
@@ -177,13 +177,13 @@ static bool is_mapped_as_before(const hp_module *module, const hp_mappings *mapp
 
 bool hp_module_is_unchanged(const hp_program *program, const hp_module *module,
                             const hp_mappings *mappings) {
-    const hp_module_guard *guard = module->guard;
-    hp_mark mark = {0};
+    const hp_module_identity *identity = module->identity;
+    hp_cookie cookie = {0};
     uint32_t checksum = 0;
     /* glibc relocates the dynamic section, so its checksum also shows a load that is half done. */
-    return guard && is_mapped_as_before(module, mappings) &&
-           has_same_contents(guard->file, &module->stamp) &&
+    return identity && is_mapped_as_before(module, mappings) &&
+           has_same_contents(identity->file, &module->stamp) &&
            hp_has_build_id_of_image(program->process, module) &&
-           hp_succeeded(read_mark(program, module, &mark, &checksum)) &&
-           mark.address == guard->mark.address && checksum == guard->dynamic_checksum;
+           hp_succeeded(read_cookie(program, module, &cookie, &checksum)) &&
+           cookie.address == identity->cookie.address && checksum == identity->dynamic_checksum;
 }

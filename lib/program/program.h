@@ -13,7 +13,7 @@ typedef struct {
     int64_t modified_ns, changed_ns;
 } hp_file_stamp;
 
-typedef struct hp_module_guard hp_module_guard;
+typedef struct hp_module_identity hp_module_identity;
 
 typedef struct {
     hp_range range;
@@ -26,7 +26,7 @@ typedef struct {
     hp_file_stamp stamp; /* of its file, when `image` was opened */
     /* These two belong to lifetime.c. */
     bool is_permanent;
-    hp_module_guard *guard;
+    hp_module_identity *identity;
 
     /* Caches, which the hp_module_ functions below fill on first use. */
     bool has_debug, has_symtab, has_frames, has_imports, has_mini_debug_info;

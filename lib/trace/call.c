@@ -78,7 +78,7 @@ static void give_up_restart_block(function_call *self) {
     self->run.saved = self->without_restart_block;
 }
 
-static hp_error *guard_restart_block(hp_stub_run *run) {
+static hp_error *protect_restart_block(hp_stub_run *run) {
     function_call *self = (function_call *)run;
     hp_syscall call = hp_current_syscall(&run->thread->registers);
     self->is_in_syscall = !self->is_in_syscall;
@@ -169,7 +169,7 @@ hp_error *hp_run_call(hp_process *process, hp_thread *thread, hp_workspace works
         long original = hp_original_syscall(process, thread);
         if (original >= 0)
             hp_restart_syscall(&self.without_restart_block.registers, original);
-        run->at_syscall = guard_restart_block;
+        run->at_syscall = protect_restart_block;
     }
     /* The stub restores the thread only if we die. The restart block may be overwritten by then.
      */

@@ -40,6 +40,7 @@ TEST(new_code_must_suit_the_callers_of_the_old) {
     victim target = start();
     assert_has(ctl(3, "set", &target, "die return"), "never returns");
     assert_has(ctl(0, "redirect", &target, "die one_more --dry-run"), "never returns");
+    assert_has(ctl(3, "redirect", &target, "narrow 'return 1'"), "a value for `set`");
     assert_has(ctl(3, "set", &target, "is_large 'return -1'"), "which cannot hold -1");
     assert_has(ctl(3, "set", &target, "narrow 'return 5000000000'"), "returns int, which cannot");
     assert_has(ctl(3, "set", &target, "narrow 'return 3000000000'"), "returns int, which cannot");

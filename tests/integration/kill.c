@@ -346,7 +346,7 @@ static void cycle(int cycles) {
 }
 
 TEST(cycles_leave_no_growth) {
-    cycle(ROUNDS(500));
+    cycle(ROUNDS(200));
 }
 
 LONG_TEST(ten_thousand_cycles) {

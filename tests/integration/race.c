@@ -4,6 +4,11 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+/* Enough for a wrong sequence to lose the race, as a test below shows. */
+enum {
+    QUICK_REWRITES = 2000
+};
+
 typedef struct {
     int atomic_words, spinlock_jumps, stops;
     bool is_harmed;
@@ -60,18 +65,26 @@ static tally rewrite(victim *target, int rewrites) {
     return counts;
 }
 
-TEST(threads_see_only_the_old_or_the_new_result) {
+static void race(int rewrites) {
     REQUIRE(has_two_processors(), "a race needs two processors");
     victim target = start_victim(victim_source("race.c"));
-    tally counts = rewrite(&target, ROUNDS(10000));
+    tally counts = rewrite(&target, rewrites);
     ck_assert_msg(!counts.is_harmed, "%s", shell(0, "tail -n 3 daemon.log"));
     ck_assert_str_eq(tell(&target, "seen"), "1 2");
-    ck_assert_int_ge(counts.atomic_words + counts.spinlock_jumps + counts.stops, ROUNDS(10000));
-    ck_assert_int_gt(counts.atomic_words, ROUNDS(2000));
-    ck_assert_int_gt(counts.spinlock_jumps, ROUNDS(2000));
+    ck_assert_int_ge(counts.atomic_words + counts.spinlock_jumps + counts.stops, rewrites);
+    ck_assert_int_gt(counts.atomic_words, rewrites / 5);
+    ck_assert_int_gt(counts.spinlock_jumps, rewrites / 5);
     /* Only an entry on the last byte of a word has no sequence. */
-    ck_assert_int_lt(counts.stops, ROUNDS(1000));
+    ck_assert_int_lt(counts.stops, rewrites / 10);
     assert_pristine(target.pid);
+}
+
+TEST(threads_see_only_the_old_or_the_new_result) {
+    race(IS_SANITIZED ? QUICK_REWRITES / 4 : QUICK_REWRITES);
+}
+
+LONG_TEST(ten_thousand_live_rewrites) {
+    race(10000);
 }
 
 TEST(the_race_is_lost_with_byte_by_byte_stores) {
@@ -79,7 +92,7 @@ TEST(the_race_is_lost_with_byte_by_byte_stores) {
     start_faulty_daemon();
     write_file("fault", "bytewise 0", 10);
     victim target = start_victim(victim_source("race.c"));
-    ck_assert(rewrite(&target, 10000).is_harmed);
+    ck_assert(rewrite(&target, QUICK_REWRITES).is_harmed);
     int end = finish(&target, NULL);
     ck_assert_msg(end > 128, "the victim ended with %d, not by a signal", end);
 }

@@ -108,8 +108,8 @@ TEST(a_record_of_version_3_opens) {
     ck_assert_str_eq(library->path.text, "/opt/plugin.so");
     ck_assert_uint_eq(library->roles, HP_HOLDS_SITE | HP_HOLDS_IMPORT);
     ck_assert(hp_contains(library->range, record.sites.items[0].address) &&
-              hp_contains(library->range, library->mark.address));
-    ck_assert_uint_eq(library->mark.value >> 48, 'H' << 8 | 'P');
+              hp_contains(library->range, library->cookie.address));
+    ck_assert_uint_eq(library->cookie.value >> 48, 'H' << 8 | 'P');
 }
 
 TEST(a_ledger_of_version_1_opens) {

@@ -35,38 +35,38 @@ static bool was_ever_applied(const hp_record *record) {
     return record->is_on || record->header.status.intent || record->header.status.was_reverted;
 }
 
-static bool is_mark_of_applied_patch(const hp_records *records, uint64_t value) {
+static bool is_cookie_of_applied_patch(const hp_records *records, uint64_t value) {
     HP_EACH (record, records)
         HP_EACH (dependency, &(*record)->dependencies)
-            if (dependency->mark.value == value && was_ever_applied(*record))
+            if (dependency->cookie.value == value && was_ever_applied(*record))
                 return true;
     return false;
 }
 
-/* An apply that timed out leaves a record whose mark was never written. Taking that mark over lets
- * the next try reuse the record's memory. */
-static void take_over_unwritten_mark(const hp_records *others, const hp_dependency *dependency,
-                                     hp_mark *mark) {
+/* An apply that timed out leaves a record whose cookie was never written. Taking that cookie over
+ * lets the next try reuse the record's memory. */
+static void take_over_unwritten_cookie(const hp_records *others, const hp_dependency *dependency,
+                                       hp_cookie *cookie) {
     HP_EACH (record, others)
         HP_EACH (earlier, &(*record)->dependencies)
-            if (earlier->mark.address == mark->address &&
+            if (earlier->cookie.address == cookie->address &&
                 earlier->file_checksum == dependency->file_checksum && !was_ever_applied(*record) &&
-                !is_mark_of_applied_patch(others, earlier->mark.value))
-                mark->value = earlier->mark.value;
+                !is_cookie_of_applied_patch(others, earlier->cookie.value))
+                cookie->value = earlier->cookie.value;
 }
 
 static hp_error *describe_dependency(hp_program *program, const hp_records *others,
                                      hp_module *module, hp_dependency *dependency) {
-    bool is_first_look = !module->guard;
-    HP_TRY(hp_guard_module(program, module));
+    bool is_first_look = !module->identity;
+    HP_TRY(hp_note_identity(program, module));
     dependency->range = module->range;
     dependency->inode = module->code.inode;
     dependency->file_checksum = crc32_z(0, (const uint8_t *)&module->stamp, sizeof module->stamp);
     dependency->path.text = module->path;
-    dependency->is_unmarked = !hp_is_marked(program->process, module->guard->mark);
-    if (dependency->is_unmarked && is_first_look)
-        take_over_unwritten_mark(others, dependency, &module->guard->mark);
-    dependency->mark = module->guard->mark;
+    dependency->lacks_cookie = !hp_has_cookie(program->process, module->identity->cookie);
+    if (dependency->lacks_cookie && is_first_look)
+        take_over_unwritten_cookie(others, dependency, &module->identity->cookie);
+    dependency->cookie = module->identity->cookie;
     return NULL;
 }
 
@@ -98,8 +98,8 @@ bool hp_has_same_dependencies(const hp_record *older, const hp_record *newer) {
     for (size_t i = 0; i < older->dependencies.count; i++) {
         const hp_dependency *a = &older->dependencies.items[i];
         const hp_dependency *b = &newer->dependencies.items[i];
-        if (a->range.start != b->range.start || a->mark.value != b->mark.value ||
-            (!a->mark.address && a->file_checksum != b->file_checksum))
+        if (a->range.start != b->range.start || a->cookie.value != b->cookie.value ||
+            (!a->cookie.address && a->file_checksum != b->file_checksum))
             return false;
     }
     return true;
@@ -125,23 +125,23 @@ static bool has_same_inode(const hp_process *process, const hp_dependency *depen
 
 void hp_find_lost_dependencies(const hp_process *process, hp_record *record) {
     HP_EACH (dependency, &record->dependencies)
-        if (dependency->mark.address ? !hp_is_marked(process, dependency->mark)
-                                     : !has_same_inode(process, dependency))
+        if (dependency->cookie.address ? !hp_has_cookie(process, dependency->cookie)
+                                       : !has_same_inode(process, dependency))
             lose(record, dependency);
 }
 
 /* `now` is a copy of the process, which gets its own mappings when they are first needed. */
 static hp_error *is_still_loaded(const hp_program *program, hp_process *now,
                                  hp_dependency *dependency, bool *is_loaded) {
-    *is_loaded = hp_is_marked(now, dependency->mark);
+    *is_loaded = hp_has_cookie(now, dependency->cookie);
     if (*is_loaded)
-        dependency->is_unmarked = false;
-    if (dependency->mark.address && !dependency->is_unmarked)
+        dependency->lacks_cookie = false;
+    if (dependency->cookie.address && !dependency->lacks_cookie)
         return *is_loaded ? NULL : hp_process_check(now);
     if (!now->mappings.count)
         HP_TRY(hp_reload_mappings(now));
     const hp_module *module = hp_module_at(program, dependency->range.start);
-    *is_loaded = dependency->is_unmarked
+    *is_loaded = dependency->lacks_cookie
                      ? module && hp_module_is_unchanged(program, module, &now->mappings)
                      : has_same_inode(now, dependency);
     return NULL;
@@ -167,15 +167,15 @@ hp_error *hp_recheck_dependencies(const hp_program *program, hp_record *record,
     return NULL;
 }
 
-hp_error *hp_mark_dependencies(const hp_process *process, hp_record *record) {
+hp_error *hp_write_cookies(const hp_process *process, hp_record *record) {
     HP_EACH (dependency, &record->dependencies) {
-        const hp_mark *mark = &dependency->mark;
-        if (!dependency->is_unmarked || dependency->is_lost || !mark->address)
+        const hp_cookie *cookie = &dependency->cookie;
+        if (!dependency->lacks_cookie || dependency->is_lost || !cookie->address)
             continue;
-        HP_TRY(hp_write_verified(process, mark->address, &mark->value, sizeof mark->value));
-        dependency->is_unmarked = false;
-        hp_debug("marked %s at %#" PRIx64 ", to notice if it is unloaded", dependency->path.text,
-                 mark->address);
+        HP_TRY(hp_write_verified(process, cookie->address, &cookie->value, sizeof cookie->value));
+        dependency->lacks_cookie = false;
+        hp_debug("gave %s a cookie at %#" PRIx64 ", to notice if it is unloaded",
+                 dependency->path.text, cookie->address);
     }
     return NULL;
 }

@@ -20,6 +20,6 @@ void hp_find_lost_dependencies(const hp_process *process, hp_record *record);
 hp_error *hp_recheck_dependencies(const hp_program *program, hp_record *record,
                                   const hp_dependency **newly_lost);
 /* Call it after hp_recheck_dependencies, in the same stop. */
-hp_error *hp_mark_dependencies(const hp_process *process, hp_record *record);
+hp_error *hp_write_cookies(const hp_process *process, hp_record *record);
 /* The first lost library that has one of these roles, or NULL. */
 const hp_dependency *hp_lost_dependency(const hp_record *record, unsigned roles);

@@ -59,7 +59,7 @@ hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *
     HP_EACH (dependency, &record->dependencies) {
         hp_dependency stored = *dependency;
         stored.path.offset = store_text(&heap, dependency->path.text);
-        stored.is_unmarked = stored.is_lost = false;
+        stored.lacks_cookie = stored.is_lost = false;
         hp_put(body, &stored, sizeof stored);
     }
     hp_put(body, heap.bytes, heap.size);
@@ -130,7 +130,7 @@ hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8
         fact->value.text = heap_at(&from, fact->value.offset, 0);
     HP_EACH (dependency, &record->dependencies) {
         dependency->path.text = heap_at(&from, dependency->path.offset, 0);
-        dependency->is_unmarked = dependency->is_lost = false;
+        dependency->lacks_cookie = dependency->is_lost = false;
     }
     if (!from.is_sound || header->status.intent > HP_REVERTING || record->sealed.count == 0 ||
         !hp_covers(record->sealed.items[0].range, header->frames))

@@ -38,9 +38,9 @@ enum {
     HP_SITE_IN_PADDING = 4, /* reached through a hop */
     HP_SITE_EXPECTED = 8,   /* the user named the value that it must hold */
     HP_SITE_EVICTED = 16,   /* a runtime has put other code there; never stored */
-    HP_SITE_GUARDED = 32,   /* in generated code whose runtime may be changing its protection */
-    HP_SITE_UNLOADED = 64,  /* its library has been unloaded; never stored */
-    HP_SITE_REAL = 128,     /* it holds a floating-point number; from version 3 on */
+    HP_SITE_REPROTECTED = 32, /* in generated code whose runtime may be changing its protection */
+    HP_SITE_UNLOADED = 64,    /* its library has been unloaded; never stored */
+    HP_SITE_REAL = 128,       /* it holds a floating-point number; from version 3 on */
 };
 
 /* A pointer in our memory. In the stored record, an offset into its strings. */
@@ -126,14 +126,14 @@ enum {
 /* A library that the patch relies on, and that the process can unload. From version 3 on. */
 typedef struct {
     hp_range range;
-    hp_mark mark;
+    hp_cookie cookie;
     uint64_t inode;         /* identifies a module that cannot be marked */
     uint64_t file_checksum; /* of its hp_file_stamp */
     hp_stored_text path;
     uint8_t roles; /* HP_HOLDS_... */
     /* These two are never stored. */
-    uint8_t is_unmarked; /* this request planned the patch, and has yet to write the mark */
-    uint8_t is_lost;     /* unloaded or replaced */
+    uint8_t lacks_cookie; /* this request planned the patch, and has yet to write the mark */
+    uint8_t is_lost;      /* unloaded or replaced */
     uint8_t reserved[5];
 } hp_dependency;
 

@@ -31,7 +31,7 @@ static hp_error *note_site(hp_program *program, hp_planned *planned, hp_fact_lis
     /* The runtime may make this page writable at any time. If we changed its protection and then
      * restored it, the runtime's own write could fault. */
     if (!(hp_mapping_at(program->process, site->address)->protection & PROT_WRITE))
-        site->flags |= HP_SITE_GUARDED;
+        site->flags |= HP_SITE_REPROTECTED;
     /* Generated code may call other generated code on a misaligned stack, which C cannot run on. */
     bool is_direct_call = planned->gate && traits->holder != HP_IN_IMMEDIATE;
     planned->preservation.realigns =
