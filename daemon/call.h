@@ -27,6 +27,8 @@ typedef struct {
      */
     bool (*is_cancelled)(void *context);
     void (*tally)(void *context, size_t done, size_t total);
+    /* Tells the caller of a long step that begins, and takes over the text. */
+    void (*announce)(void *context, json_t *step);
 } call;
 
 /* Who may call a method. */
@@ -54,6 +56,7 @@ typedef enum {
     CALL_ALL_IS_REFUSED,
     CALL_ALL_WITH_BUILD, /* those that run the build which the call's patch is pinned to */
     CALL_ALL_WITH_PATCH, /* those that hold the named patch, or any patch */
+    CALL_ALL_STALE,      /* those with a replaced file; the method applies each selector itself */
 } call_all_meaning;
 
 /* A row of the table in server/methods.c. Parameters are declared in the interface file alone. */
@@ -72,6 +75,7 @@ typedef struct {
     bool merges_after_error;
     bool reports_missing_debug_info;
     bool writes_symbol_files;
+    bool takes_debug_directories;
 } call_method;
 
 /* An error of org.varlink.service, with one parameter. */

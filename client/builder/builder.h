@@ -15,6 +15,8 @@
 
 #include "client/builder/output/table.h"
 
+#include <jansson.h>
+
 /* What became of one fix. */
 typedef struct {
     const char *name;
@@ -65,8 +67,13 @@ hp_error *build_from_diff(builder *run);
 hp_error *build_from_binaries(builder *run);
 /* Sets `target` and the module's name from `target_path`. */
 hp_error *builder_open_target(builder *run);
+/* The same for a `target` that is open already, and was loaded from `path`. */
+hp_error *builder_accept_target(builder *run, const char *path);
+/* Takes the three arguments after AS_COMPARER. */
+_Noreturn void serve_as_comparer(char **arguments);
 
 HP_PRINTF(2) void report_progress(const builder *run, const char *format, ...);
+json_t *report_as_json(const builder *run, const hp_error *error);
 void report_result(const builder *run, const hp_error *error);
 
 const char *scratch_path(const builder *run, const char *name);

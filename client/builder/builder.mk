@@ -1,4 +1,4 @@
-BUILDER_OBJECTS := $(call objects,client/builder) $(BUILD)/obj/proto/text.c.o
+BUILDER_OBJECTS := $(call objects,client/builder) $(PROTO_OBJECTS)
 BUILDER_PRELOAD := $(BUILD)/obj/client/builder/preload.so
 EMBED_IN_BUILDER = $(CC) -DPRELOAD=\"$(BUILDER_PRELOAD)\"
 

@@ -5,6 +5,7 @@
 #include "client/builder/workspace/intercept.h"
 #include "client/builder/workspace/preload/preload.h"
 #include "patch/request/bundle.h"
+#include "proto/comparer.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -36,10 +37,10 @@ static hp_error *make_scratch(builder *run) {
 
 /* The target's name within the patch: its soname or file name, in characters that a place may hold.
  */
-static const char *module_name(const builder *run) {
-    char *real = realpath(run->target_path, NULL);
+static const char *module_name(const builder *run, const char *path) {
+    char *real = realpath(path, NULL);
     const char *file = run->target->soname ? run->target->soname : real;
-    char *name = (char *)hp_format(run->arena, "%s", basename(file ? file : run->target_path));
+    char *name = (char *)hp_format(run->arena, "%s", basename(file ? file : path));
     free(real);
     for (char *at = name; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("._-", *at))
@@ -47,16 +48,20 @@ static const char *module_name(const builder *run) {
     return *name ? name : "target";
 }
 
-hp_error *builder_open_target(builder *run) {
-    HP_TRY(file_open_image(run->arena, run->target_path, &run->target));
+hp_error *builder_accept_target(builder *run, const char *path) {
     if (!hp_image_segment(run->target, PT_LOAD))
         return hp_refuse("%s is not an executable or a shared library", run->target_path);
     if (!*run->target->build_id)
         return hp_refuse("%s has no build ID, so no patch can be pinned to it; link it with "
                          "-Wl,--build-id, or bind a patch by name with cc -O2 -fPIC -c",
                          run->target_path);
-    run->metadata.module = module_name(run);
+    run->metadata.module = module_name(run, path);
     return NULL;
+}
+
+hp_error *builder_open_target(builder *run) {
+    HP_TRY(file_open_image(run->arena, run->target_path, &run->target));
+    return builder_accept_target(run, run->target_path);
 }
 
 static hp_error *open_modules(builder *run) {
@@ -142,6 +147,8 @@ static hp_error *build(builder *run) {
 int main(int argc, char **argv) {
     if (argc > 3 && strcmp(argv[1], AS_COMPILER) == 0)
         return intercept(argv[2], argc - 3, argv + 3);
+    if (argc == 5 && strcmp(argv[1], AS_COMPARER) == 0)
+        serve_as_comparer(argv + 2);
     hp_arena arena = {0};
     builder run = {.arena = &arena};
     bool is_answered = false;

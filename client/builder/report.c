@@ -137,18 +137,22 @@ static void report_rehearsal(const builder *run) {
     json_decref(reply);
 }
 
+json_t *report_as_json(const builder *run, const hp_error *error) {
+    json_t *reply =
+        error ? json_pack("{so si}", "error", proto_string(error->message), "code", error->code)
+              : result_as_json(run);
+    json_object_update_new(reply, json_pack("{so so}", "warnings", texts(&run->summary.warnings),
+                                            "fixes", verdicts_as_json(run)));
+    return reply;
+}
+
 void report_result(const builder *run, const hp_error *error) {
     if (run->rehearsal.patch && !error) {
         report_rehearsal(run);
         return;
     }
     if (run->as_json) {
-        json_t *reply =
-            error ? json_pack("{so si}", "error", proto_string(error->message), "code", error->code)
-                  : result_as_json(run);
-        json_object_update_new(reply,
-                               json_pack("{so so}", "warnings", texts(&run->summary.warnings),
-                                         "fixes", verdicts_as_json(run)));
+        json_t *reply = report_as_json(run, error);
         json_dumpf(reply, stdout, JSON_INDENT(2));
         putchar('\n');
         json_decref(reply);

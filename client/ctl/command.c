@@ -22,14 +22,16 @@ enum {
     INSPECT = 64,
     INSTALL = 128,
     UNINSTALL = 256,
-    STATUS = 512
+    STATUS = 512,
+    STALE = 1024,
+    UPGRADE = 2048
 };
 enum {
     PATCHING = APPLY | EDIT,
-    CHANGING = PATCHING | REVERT,
+    CHANGING = PATCHING | REVERT | UPGRADE,
     STORING = INSTALL | UNINSTALL,
-    TARGETED = CHANGING | LIST | SYMBOLS | SITES,
-    ANY = 1023
+    TARGETED = CHANGING | LIST | SYMBOLS | SITES | STALE,
+    ANY = 4095
 };
 
 static const struct {
@@ -48,6 +50,8 @@ static const struct {
     {"install", "Install", "applied to", INSTALL},
     {"uninstall", "Uninstall", "reverted in", UNINSTALL},
     {"status", "Status", NULL, STATUS},
+    {"stale", "Stale", NULL, STALE},
+    {"upgrade", "Upgrade", "applied to", UPGRADE},
 };
 
 typedef enum {
@@ -70,7 +74,7 @@ static const struct {
     {"verbose", "options", "verbose", FLAG, ANY},
     {"max-pause", "options", "maxPauseSeconds", DURATION, CHANGING | STORING},
     {"allow-copies", "options", "allowCopies", FLAG, PATCHING | INSTALL},
-    {"allow-hiding", "options", "allowHiding", FLAG, APPLY | INSTALL},
+    {"allow-hiding", "options", "allowHiding", FLAG, APPLY | INSTALL | UPGRADE},
     {"allow-folded", "options", "allowFolded", FLAG, PATCHING | INSTALL},
     {"keep-drifted", "options", "keepDrifted", FLAG, CHANGING | UNINSTALL},
     {"ignore-seccomp", "options", "ignoreSeccomp", FLAG, CHANGING | STORING | LIST},
@@ -82,7 +86,10 @@ static const struct {
     {"unit", "", "unit", TEXT, TARGETED},
     {"exe", "local", "exe", TEXT, TARGETED},
     {"all", "", "all", FLAG, TARGETED},
-    {"prometheus", "local", "prometheus", FLAG, STATUS},
+    {"prometheus", "local", "prometheus", FLAG, STATUS | STALE},
+    {"brief", "", "withoutVersions", FLAG, STALE},
+    {"partial", "", "partial", FLAG, UPGRADE},
+    {"allow-warnings", "", "allowWarnings", FLAG, UPGRADE},
     {"expect", "local", "expect", TEXTS, EDIT},
     {"debug-file", "local", "debug-file", TEXTS, CHANGING | SYMBOLS | SITES},
     {"socket", "local", "socket", TEXT, ANY},
@@ -247,6 +254,10 @@ static bool has_right_count(const command_parser *state) {
     case INSTALL:
     case UNINSTALL:
         return count == 1;
+    case STALE:
+        return count <= 1;
+    case UPGRADE:
+        return count == 1;
     case STATUS:
         return count == 0;
     default:
@@ -342,8 +353,10 @@ static int parse(command_parser *state, int argc, char **argv) {
     const char *name = json_string_value(json_object_get(parsed->parameters, "name"));
     parsed->subject = name ? name : parsed->subject;
     parsed->socket = json_string_value(json_object_get(state->local, "socket"));
-    return code ? code
-                : files_open_debug_files(parsed, json_object_get(state->local, "debug-file"));
+    /* Those of `upgrade` may have to be unpacked, which is no part of parsing. */
+    return code || state->group == UPGRADE
+               ? code
+               : files_open_debug_files(parsed, json_object_get(state->local, "debug-file"));
 }
 
 int command_parse(int argc, char **argv, command *parsed) {

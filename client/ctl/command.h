@@ -15,6 +15,7 @@ typedef struct {
     bool wants_json;
     int debug_files[PROTO_MAX_DESCRIPTORS];
     size_t debug_file_count;
+    char *unpacked;  /* a temporary directory with what the debug packages hold, or NULL */
     json_t *failure; /* an error reply, if the command cannot even be sent */
 } command;
 

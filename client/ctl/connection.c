@@ -128,9 +128,10 @@ static json_t *exchange(connection *link, const command *request, json_t *parame
     }
     sigprocmask(SIG_BLOCK, &interrupt, &open_mask);
     bool shows_progress = request->done && !request->wants_json && isatty(STDERR_FILENO);
-    json_t *message =
-        json_pack("{s:s+,s:O,s:b}", "method", PROTO_INTERFACE ".", request->method, "parameters",
-                  parameters, "more", shows_progress || (request->done && is_verbose(parameters)));
+    bool shows_steps = !request->wants_json && strcmp(request->method, "Upgrade") == 0;
+    json_t *message = json_pack(
+        "{s:s+,s:O,s:b}", "method", PROTO_INTERFACE ".", request->method, "parameters", parameters,
+        "more", shows_progress || shows_steps || (request->done && is_verbose(parameters)));
     /* If it cannot be sent, the daemon may still have said why. */
     if (!proto_send(link->fd, message, request->debug_files, request->debug_file_count,
                     PROTO_NO_TIMEOUT))
@@ -139,6 +140,8 @@ static json_t *exchange(connection *link, const command *request, json_t *parame
     json_t *reply = await_reply(link, &open_mask);
     for (bool has_said_why = false; json_is_true(json_object_get(reply, "continues"));) {
         const json_t *news = json_object_get(reply, "parameters");
+        if (shows_steps && json_object_get(news, "step"))
+            output_remark("", text_of(news, "step"));
         if (shows_progress && json_object_get(news, "progress"))
             targets_show_progress(json_object_get(news, "progress"));
         if (shows_progress && json_object_get(news, "waiting") && !has_said_why) {

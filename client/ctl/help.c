@@ -29,7 +29,8 @@ static const char target_options[] =
     "  --exe PATH           every process that runs that program\n"
     "  --all                apply: every process that runs the build which the patch is pinned "
     "to;\n"
-    "                       revert, list, verify: every process that holds a patch\n"
+    "                       revert, list, verify: every process that holds a patch;\n"
+    "                       stale, upgrade: every process that runs a replaced file\n"
     "\nA place is [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], [MODULE:]0xADDRESS,\n"
     "jit:NAME[+OFFSET] or java:CLASS.METHOD[SIGNATURE].\n";
 
@@ -62,6 +63,14 @@ static const char install_details[] =
     "it\n"
     "was reverted or has failed. It takes none of --replace, --debug-file and --keep-drifted.\n";
 
+static const char upgrade_details[] =
+    "\n  --partial            take the changes that are safe, and leave the rest to a restart\n"
+    "  --allow-warnings     accept an update of which the comparison warns\n"
+    "\nBoth builds need debug information: in the files, under /usr/lib/debug, from the servers "
+    "in\n"
+    "DEBUGINFOD_URLS, or from --debug-file, which here also takes a debug package or a directory.\n"
+    "It takes none of --replace, --name, --off-stack, --allow-copies and --allow-folded.\n";
+
 static const struct {
     const char *synopsis, *summary, *details;
     bool changes;
@@ -84,6 +93,12 @@ static const struct {
     {"status", "list the installed patches, and who is still exposed",
      "\n  --prometheus         print metrics for node_exporter's textfile collector\n",
      .changes = false},
+    {"stale [PID]", "list the processes that run a replaced file",
+     "\n  --prometheus         print metrics for node_exporter's textfile collector\n"
+     "  --brief              print one line if anything is stale, and else nothing\n",
+     .changes = false},
+    {"upgrade PID", "patch a process to the files that have replaced its own", upgrade_details,
+     .changes = true},
 };
 
 enum {

@@ -1,7 +1,10 @@
 /* hotpatchctl: arguments in, tables out. */
+#include "client/ctl/debug_packages.h"
 #include "client/ctl/debuginfod.h"
 #include "client/ctl/help.h"
 #include "client/ctl/output.h"
+
+#include <string.h>
 
 static int run(command *request) {
     connection link;
@@ -25,6 +28,8 @@ int main(int argc, char **argv) {
     if (help_answer(argc, argv))
         return EXIT_DONE;
     int code = command_parse(argc, argv, &request);
+    if (!code && strcmp(request.verb, "upgrade") == 0)
+        code = debug_packages_open(&request, json_object_get(request.local, "debug-file"));
     if (code)
         output_reply(&request, request.failure, code);
     else
@@ -34,6 +39,7 @@ int main(int argc, char **argv) {
         perror("hotpatchctl: cannot write the output");
         code = EXIT_FAILED;
     }
+    debug_packages_remove(&request);
     command_clear(&request);
     return code;
 }

@@ -3,6 +3,7 @@
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
 #include "client/ctl/targets.h"
+#include "client/ctl/updates.h"
 #include "proto/text.h"
 
 #include <stdarg.h>
@@ -292,7 +293,9 @@ void output_reply(const command *request, const json_t *reply, int exit_code) {
     }
     const json_t *result = json_object_get(reply, "parameters");
     const json_t *notices = json_object_get(result, "notices");
-    if (json_object_get(result, "results"))
+    if (updates_concern(request, result))
+        updates_print(request, result);
+    else if (json_object_get(result, "results"))
         print_results(request, result);
     else if (json_object_get(result, "exposed"))
         (json_object_get(request->local, "prometheus") ? status_print_metrics

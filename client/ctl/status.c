@@ -77,7 +77,7 @@ void status_print(const json_t *result) {
     }
 }
 
-static void print_label(const char *before, const char *name, const char *value) {
+void status_print_label(const char *before, const char *name, const char *value) {
     char *plain = proto_escape(value, NULL);
     printf("%s%s=\"", before, name);
     for (const char *at = plain; at && *at; at++)
@@ -88,7 +88,7 @@ static void print_label(const char *before, const char *name, const char *value)
 
 static void begin_sample(const char *metric, const json_t *patch) {
     fputs(metric, stdout);
-    print_label("{", "patch", text_of(patch, "name"));
+    status_print_label("{", "patch", text_of(patch, "name"));
 }
 
 static void print_info(const char *metric, const json_t *patch) {
@@ -96,10 +96,10 @@ static void print_info(const char *metric, const json_t *patch) {
         const json_t *module = output_module(patch, i);
         json_t *cves = output_joined(json_object_get(module, "cves"));
         begin_sample(metric, patch);
-        print_label(",", "module", text_of(module, "module"));
-        print_label(",", "build_id", text_of(module, "buildId"));
-        print_label(",", "hash", text_of(patch, "hash"));
-        print_label(",", "cves", json_string_value(cves));
+        status_print_label(",", "module", text_of(module, "module"));
+        status_print_label(",", "build_id", text_of(module, "buildId"));
+        status_print_label(",", "hash", text_of(patch, "hash"));
+        status_print_label(",", "cves", json_string_value(cves));
         puts("} 1");
         json_decref(cves);
     }
@@ -121,7 +121,7 @@ static void print_open(const char *metric, const json_t *patch) {
     const json_t *open = json_object_get(patch, "openFixes");
     for (size_t i = 0; i < json_array_size(open); i++) {
         begin_sample(metric, patch);
-        print_label(",", "fix", json_string_value(json_array_get(open, i)));
+        status_print_label(",", "fix", json_string_value(json_array_get(open, i)));
         puts("} 1");
     }
 }

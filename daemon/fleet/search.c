@@ -9,12 +9,14 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 typedef struct {
     const search_job *job;
     const json_t *pids;
     atomic_size_t *position; /* in `pids`; shared with the child, which advances it */
     json_t *findings;
+    pid_t service; /* the one hotpatchd to look at, or 0 */
     bool has_stalled;
 } search;
 
@@ -42,7 +44,7 @@ static int look_at_rest(void *context, int fd) {
     for (; has_more(self); ++*self->position) {
         pid_t pid = current_pid(self);
         /* To stop another worker would prolong the pause of the target that it holds. */
-        if (hp_runs_our_executable(pid)) {
+        if (pid != self->service && hp_runs_our_executable(pid)) {
             verbose_log("passed over %d: it is a hotpatchd", pid);
             continue;
         }
@@ -105,13 +107,14 @@ static bool look_at_all(search *self) {
     return true;
 }
 
-json_t *search_run(const search_job *job, const json_t *pids) {
+static json_t *run(const search_job *job, const json_t *pids, pid_t service) {
     json_t *everyone = pids ? NULL : all_pids();
     search self = {.job = job,
                    .pids = pids ? pids : everyone,
                    .position = mmap(NULL, sizeof *self.position, PROT_READ | PROT_WRITE,
                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0),
-                   .findings = json_array()};
+                   .findings = json_array(),
+                   .service = service};
     if (self.position == MAP_FAILED || !self.pids || !look_at_all(&self)) {
         json_decref(self.findings);
         self.findings = NULL;
@@ -120,4 +123,12 @@ json_t *search_run(const search_job *job, const json_t *pids) {
         munmap(self.position, sizeof *self.position);
     json_decref(everyone);
     return self.findings;
+}
+
+json_t *search_run(const search_job *job, const json_t *pids) {
+    return run(job, pids, 0);
+}
+
+json_t *search_with_service(const search_job *job, const json_t *pids) {
+    return run(job, pids, job->request->is_private ? 0 : getppid());
 }

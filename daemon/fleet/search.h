@@ -21,3 +21,5 @@ typedef struct {
  * the findings, each with its `pid` added, or NULL if it cannot search. A process whose look hung
  * or crashed gets a finding with `stalled`. */
 json_t *search_run(const search_job *job, const json_t *pids);
+/* The same, but it also looks at the daemon that this worker belongs to, unless that is private. */
+json_t *search_with_service(const search_job *job, const json_t *pids);

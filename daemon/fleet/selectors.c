@@ -101,16 +101,21 @@ static json_t *look_inside(const selection *self, hotpatch_view *view, pid_t pid
                : exposure_choose(pid, view, EXPOSURE_SAME_BUILD);
 }
 
+const char *selectors_mismatch(const call *request, pid_t pid) {
+    const char *unit = call_string(request->parameters, "unit");
+    const char *exe = call_string(request->parameters, "exe");
+    if (unit && !is_in_unit(pid, unit))
+        return "it is not in the unit";
+    if (exe && !hp_runs_executable(pid, exe))
+        return request->options.owner ? SELECTORS_NOT_YOURS : "it does not run that program";
+    return NULL;
+}
+
 static json_t *look(void *context, pid_t pid) {
     const selection *self = context;
     const hotpatch_owner *owner = self->request->options.owner;
-    if (self->unit && !is_in_unit(pid, self->unit))
-        return exposure_pass_over(pid, NULL, "it is not in the unit");
-    /* A restricted caller must not learn what others' processes run, so gets one reason for both.
-     */
-    const char *mismatch =
-        owner ? "it is not yours, or runs another program" : "it does not run that program";
-    if (self->exe && !hp_runs_executable(pid, self->exe))
+    const char *mismatch = selectors_mismatch(self->request, pid);
+    if (mismatch)
         return exposure_pass_over(pid, NULL, mismatch);
     hotpatch_view *view = NULL;
     hotpatch_error *error = hotpatch_view_open(pid, owner, &view);
@@ -123,7 +128,7 @@ static json_t *look(void *context, pid_t pid) {
     else if (view)
         finding = look_inside(self, view, pid);
     else if (owner)
-        exposure_pass_over(pid, NULL, mismatch);
+        exposure_pass_over(pid, NULL, SELECTORS_NOT_YOURS);
     else
         exposure_pass_over(pid, NULL, error ? hotpatch_error_message(error) : EXPOSURE_NO_VIEW);
     hotpatch_error_free(error);

@@ -5,6 +5,7 @@
 #include "daemon/fleet/selectors.h"
 #include "daemon/options.h"
 #include "daemon/outcome.h"
+#include "daemon/upgrade/upgrade.h"
 #include "daemon/verbose.h"
 #include "process/host.h"
 #include "proto/text.h"
@@ -210,6 +211,11 @@ static const call_method methods[] = {
     {PROTO_INTERFACE ".Install", install_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE},
     {PROTO_INTERFACE ".Uninstall", uninstall_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE},
     {PROTO_INTERFACE ".Status", status_answer, CALL_FOR_OWNER, .effect = CALL_READS},
+    {PROTO_INTERFACE ".Stale", stale_answer, CALL_FOR_MEMBERS, CALL_READS, CALL_OPTIONAL_TARGET,
+     CALL_ALL_STALE, .takes_debug_directories = true},
+    {PROTO_INTERFACE ".Upgrade", upgrade_answer, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET,
+     CALL_NEEDS_TARGET, CALL_ALL_STALE, .writes_symbol_files = true,
+     .takes_debug_directories = true},
 };
 
 const call_method *methods_find(const char *name) {

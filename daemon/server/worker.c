@@ -57,6 +57,12 @@ static void on_tally(void *context, size_t done, size_t total) {
                           TALLY_INTERVAL_MS);
 }
 
+static void on_step(void *context, json_t *step) {
+    worker *self = context;
+    verbose_log("%s", json_string_value(step));
+    replies_send_progress(&self->replies, json_pack("{s:o}", "step", step), 0);
+}
+
 static void begin_decisions(worker *self, const call *request) {
     if (call_flag(json_object_get(request->parameters, "options"), "verbose")) {
         verbose_turn_on();
@@ -84,7 +90,7 @@ static json_t *run_method(worker *self, const call_method *method, call *request
     json_t *reply = NULL;
     if (error)
         reply = call_library_error(error);
-    else if (!request->pid && selectors_count(request->parameters))
+    else if (!request->pid && selectors_count(request->parameters) && method->all != CALL_ALL_STALE)
         reply = selectors_answer(method, request);
     else
         reply = method->answer(request);
@@ -117,7 +123,8 @@ static json_t *admit(const worker *self, const call_method *method, const call *
                          "that is the daemon itself; restart it instead, which no patch minds");
     for (size_t i = 0; i < self->inbox->descriptor_count; i++) {
         struct stat file;
-        if (fstat(self->inbox->descriptors[i], &file) != 0 || !S_ISREG(file.st_mode))
+        if (fstat(self->inbox->descriptors[i], &file) != 0 ||
+            !(S_ISREG(file.st_mode) || (method->takes_debug_directories && S_ISDIR(file.st_mode))))
             return turn_away(request, EXIT_REFUSED, "a debug file must be a regular file");
     }
     return NULL;
@@ -132,7 +139,8 @@ static json_t *answer_call(worker *self, const call_method *method, json_t *para
                     .store = self->settings->store,
                     .is_private = self->settings->is_private,
                     .is_cancelled = is_cancelled,
-                    .tally = on_tally};
+                    .tally = on_tally,
+                    .announce = on_step};
     access_decide(self->replies.fd, self->caller, &rights);
     json_t *refusal = admit(self, method, &request, &rights);
     if (refusal)

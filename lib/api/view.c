@@ -1,4 +1,6 @@
 /* The functions of <hotpatch/view.h>. */
+#include "api/view.h"
+
 #include "api/backends.h"
 #include "base/clock.h"
 #include "commit/outline.h"
@@ -164,5 +166,32 @@ hotpatch_error *hotpatch_view_holds(hotpatch_view *view, const char *name, bool 
     const char *found = NULL;
     HP_TRY(find_held(&view->session, (hp_held_patch){.name = name}, &found));
     *holds = found != NULL;
+    return NULL;
+}
+
+const hp_process *hp_view_process(const hotpatch_view *view) {
+    return &view->session.process;
+}
+
+const hp_loaded_list *hp_view_modules(const hotpatch_view *view) {
+    return &view->loaded;
+}
+
+hp_error *hp_view_patches(hotpatch_view *view, const char *build_id,
+                          const hotpatch_patch **patches) {
+    hp_session *session = &view->session;
+    hotpatch_patch *newest = NULL;
+    HP_TRY(hp_records_read(&session->process, &session->records));
+    HP_EACH (record, &session->records) {
+        const char *own = hp_fact_text(*record, HP_FACT_BUILD_ID);
+        hotpatch_patch *patch = NULL;
+        if (!(*record)->is_on || !own || strcmp(own, build_id) != 0)
+            continue;
+        HP_NEW(session->arena, patch, 1);
+        HP_TRY(hp_outline_record(session->arena, *record, patch));
+        patch->next = newest;
+        newest = patch;
+    }
+    *patches = newest;
     return NULL;
 }

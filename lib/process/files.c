@@ -29,12 +29,16 @@ static int reopen_if_regular(int path_fd, uint64_t inode) {
     return fd;
 }
 
+static int locate_beneath(int directory, const char *path) {
+    return hp_openat2(directory, path, O_PATH | O_CLOEXEC,
+                      HP_RESOLVE_IN_ROOT | HP_RESOLVE_NO_MAGICLINKS);
+}
+
 static int locate_in_root(const hp_process *process, const char *path) {
     int root = openat(process->directory, "root", O_PATH | O_CLOEXEC);
     if (root < 0)
         return -1;
-    int fd =
-        hp_openat2(root, path, O_PATH | O_CLOEXEC, HP_RESOLVE_IN_ROOT | HP_RESOLVE_NO_MAGICLINKS);
+    int fd = locate_beneath(root, path);
     close(root);
     return fd;
 }
@@ -45,17 +49,14 @@ int hp_open_directory_in_root(const hp_process *process, const char *path) {
     return locate_in_root(process, name);
 }
 
-typedef enum {
-    IN_ROOT,
-    ON_HOST
-} path_origin;
-
-static int open_as_owner(const hp_process *process, const char *path, path_origin origin) {
+/* With AT_FDCWD the path is the host's. */
+int hp_open_beneath(const hp_process *process, int directory, const char *path) {
     const hotpatch_owner *owner = process->owner;
     int group = owner ? setfsgid(owner->group) : 0;
     int user = owner ? setfsuid(owner->user) : 0;
-    int fd = reopen_if_regular(
-        origin == IN_ROOT ? locate_in_root(process, path) : open(path, O_PATH | O_CLOEXEC), 0);
+    int fd = reopen_if_regular(directory == AT_FDCWD ? open(path, O_PATH | O_CLOEXEC)
+                                                     : locate_beneath(directory, path),
+                               0);
     if (owner) {
         setfsuid((uid_t)user);
         setfsgid((gid_t)group);
@@ -63,12 +64,32 @@ static int open_as_owner(const hp_process *process, const char *path, path_origi
     return fd;
 }
 
+/* `top` is a directory within /proc/PID. */
+static int open_from(const hp_process *process, const char *top, const char *path) {
+    int directory = openat(process->directory, top, O_PATH | O_CLOEXEC);
+    if (directory < 0)
+        return -1;
+    int fd = hp_open_beneath(process, directory, path);
+    close(directory);
+    return fd;
+}
+
 int hp_open_in_root(const hp_process *process, const char *path) {
-    return open_as_owner(process, path, IN_ROOT);
+    return open_from(process, "root", path);
 }
 
 int hp_open_on_host(const hp_process *process, const char *path) {
-    return open_as_owner(process, path, ON_HOST);
+    return hp_open_beneath(process, AT_FDCWD, path);
+}
+
+int hp_open_as_shown(const hp_process *process, const char *path) {
+    char root[PATH_MAX];
+    const char *inside = hp_path_in_root(process, path);
+    const char *top = "root";
+    ssize_t length = readlinkat(process->directory, "root", root, sizeof root);
+    for (ssize_t i = 0; inside == path && length > 1 && i < length; i++)
+        top = root[i] == '/' ? hp_format(process->arena, "%s/..", top) : top;
+    return open_from(process, top, inside);
 }
 
 const char *hp_path_in_root(const hp_process *process, const char *path) {

@@ -3,6 +3,7 @@
 #include "arch/arch.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <link.h>
 #include <linux/kcmp.h>
 #include <stdlib.h>
@@ -110,6 +111,25 @@ hp_error *hp_list_loaded(const hp_process *process, hp_loaded_list *list) {
             HP_PUSH(process->arena, list, module);
     }
     return hp_arena_check(process->arena);
+}
+
+const char *hp_loaded_soname(const hp_process *process, const hp_loaded *module) {
+    HP_SCRATCH(scratch);
+    const Elf64_Dyn *entries = read_table(process, &scratch, module->dynamic);
+    size_t count = entries ? hp_size(module->dynamic) / sizeof *entries : 0;
+    uint64_t strings = 0;
+    uint64_t offset = 0;
+    char name[NAME_MAX + 1] = "";
+    for (size_t i = 0; i < count && entries[i].d_tag != DT_NULL; i++) {
+        strings = entries[i].d_tag == DT_STRTAB ? entries[i].d_un.d_ptr : strings;
+        offset = entries[i].d_tag == DT_SONAME ? entries[i].d_un.d_val : offset;
+    }
+    /* glibc relocates the entry, and musl does not. */
+    if (!hp_contains(module->range, strings))
+        strings += module->range.start;
+    if (offset)
+        (void)hp_read_some(process, strings + offset, name, NAME_MAX);
+    return *name ? hp_format(process->arena, "%s", name) : NULL;
 }
 
 /* The dynamic linker's last step with a module is to make its RELRO segment read-only. */

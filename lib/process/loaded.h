@@ -14,6 +14,8 @@ typedef struct {
 typedef HP_VECTOR(hp_loaded) hp_loaded_list;
 
 hp_error *hp_list_loaded(const hp_process *process, hp_loaded_list *list);
+/* NULL if it has none. */
+const char *hp_loaded_soname(const hp_process *process, const hp_loaded *module);
 /* Whether the dynamic linker is done with the program and with this module. Before that it would
  * overwrite patched slots, and the patch would be bound to slots that are not filled yet. */
 bool hp_is_linked(const hp_process *process, const hp_loaded_list *list, const hp_loaded *module);

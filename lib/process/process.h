@@ -116,6 +116,10 @@ bool hp_find_room(const hp_mappings *mappings, const hp_ranges *taken, hp_range 
  * rights, and one in the target's root cannot lead out of it. */
 int hp_open_in_root(const hp_process *process, const char *path);
 int hp_open_on_host(const hp_process *process, const char *path);
+int hp_open_beneath(const hp_process *process, int directory, const char *path);
+/* For a path as /proc shows it. It may lie outside the target's root, if the target has entered a
+ * chroot since it mapped the file. */
+int hp_open_as_shown(const hp_process *process, const char *path);
 /* A mapping's path as the target sees it. For a target in a chroot, /proc shows it from our root.
  */
 const char *hp_path_in_root(const hp_process *process, const char *path);

@@ -17,3 +17,7 @@ hp_error *debug_sources_add_root(debug_sources *sources, const char *root);
 /* Completes a binary whose `file` has been read from `location`. Refuses if it has no symbols or no
  * DWARF. */
 hp_error *debug_sources_complete(debug_sources *sources, const char *location, hp_binary *binary);
+
+/* Makes the patch from the open `target` to `new`. If their code is the same, the patch changes
+ * nothing, and only tells that the process is as good as the new build. */
+hp_error *build_from_open_files(builder *run, debug_sources *debug, hp_image *new);

@@ -41,10 +41,8 @@ static bool have_same_contents(const hp_rebuild *old, const hp_rebuild *new) {
     return same;
 }
 
-static hp_error *read_files(module *one) {
-    hp_image *image = NULL;
+static hp_error *read_files(module *one, hp_image *image) {
     const hp_image *target = one->run.target;
-    HP_TRY(file_open_image(one->run.arena, one->paths.new, &image));
     if (!hp_image_segment(image, PT_LOAD))
         return hp_refuse("%s is not an executable or a shared library", one->paths.new_label);
     HP_TRY(hp_rebuild_read(one->run.target, &one->old));
@@ -60,6 +58,7 @@ static hp_error *read_files(module *one) {
 
 static hp_error *add_module(builder *run, module_paths paths, modules *all) {
     module *one = NULL;
+    hp_image *new = NULL;
     HP_NEW(run->arena, one, 1);
     *one = (module){*run, .paths = paths};
     one->run.target_path = paths.old;
@@ -68,7 +67,8 @@ static hp_error *add_module(builder *run, module_paths paths, modules *all) {
     HP_EACH (other, all)
         if (strcmp((*other)->run.target->build_id, one->run.target->build_id) == 0)
             return NULL;
-    HP_TRY(read_files(one));
+    HP_TRY(file_open_image(run->arena, paths.new, &new));
+    HP_TRY(read_files(one, new));
     HP_PUSH(run->arena, all, one);
     return NULL;
 }
@@ -182,7 +182,8 @@ static hp_error *check_verdicts(builder *run, hp_strings *open) {
 
 static hp_error *emit(builder *run, module *one, const hp_strings *open) {
     one->run.metadata.open_fixes = *open;
-    HP_TRY(hp_choose_safe_groups(&one->update));
+    if (one->has_code)
+        HP_TRY(hp_choose_safe_groups(&one->update));
     HP_TRY(hp_mark_update(&one->update, &one->run.metadata.marks));
     HP_TRY(hp_emit_patch(&one->update.diff, &one->run.metadata, &one->run.patch));
     HP_EACH (warning, &one->run.summary.warnings)
@@ -207,5 +208,26 @@ hp_error *build_from_binaries(builder *run) {
     HP_EACH (one, &all)
         if ((*one)->has_code)
             HP_TRY(emit(run, *one, &open));
+    return NULL;
+}
+
+hp_error *build_from_open_files(builder *run, debug_sources *debug, hp_image *new) {
+    module *one = NULL;
+    hp_strings open = {0};
+    HP_NEW(run->arena, one, 1);
+    *one = (module){*run, .paths = {"", "", run->target_path, run->new_path}};
+    HP_TRY(read_files(one, new));
+    if (one->differs)
+        HP_TRY(judge(run, debug, &(modules){&one, 1, 0}, one));
+    if (run->verdicts.count) {
+        HP_TRY(check_verdicts(run, &open));
+    } else {
+        hp_rebuild_is_target(&one->old);
+        one->update =
+            (hp_update){run->arena, .diff = {run->arena, .before = &one->old, .after = &one->new,
+                                             .summary = &one->run.summary}};
+    }
+    HP_TRY(emit(run, one, &open));
+    run->patch = one->run.patch;
     return NULL;
 }

@@ -72,6 +72,8 @@ hp_error *hp_mark_update(hp_update *update, const char **marks) {
         if (!(*atom)->is_part)
             HP_TRY(mark_code(update, *atom, &sets[HP_MARKS_OF_FIXES]));
     HP_TRY(hp_mark_replaced_functions(update, sets));
+    if (*update->diff.after->image->build_id)
+        HP_PUSH(update->arena, &sets[HP_MARKS_OF_UPDATE], update->diff.after->image->build_id);
     *marks = hp_join_marks(update->arena, sets);
     return hp_arena_check(update->arena);
 }

@@ -45,6 +45,21 @@ static bool is_retired(const hp_checked *checked, const hp_planned *subject,
     return true;
 }
 
+/* A patch from comparing two builds has code of that module alone. */
+static bool is_rebuilt_from_other_module(const hp_checked *checked, const hp_record *record) {
+    bool is_rebuilt = false;
+    HP_EACH (fact, &record->facts) {
+        is_rebuilt = is_rebuilt || fact->kind == HP_FACT_REBUILT;
+        if (fact->kind != HP_FACT_BUILD_ID)
+            continue;
+        HP_EACH (planned, checked->sites)
+            if (hp_is_entry(planned) && planned->function.module &&
+                strcmp(planned->function.module->image->build_id, fact->value.text) == 0)
+                return false;
+    }
+    return is_rebuilt;
+}
+
 static hp_error *index_record(const hp_checked *checked, const hp_record *record,
                               hp_earlier_copies *index) {
     hp_arena *arena = checked->program->arena;
@@ -56,7 +71,8 @@ static hp_error *index_record(const hp_checked *checked, const hp_record *record
         const char *key = fact->identity ? address_key(arena, fact->identity) : fact->value.text;
         HP_PUSH(arena, index, (hp_earlier_copy){key, record, fact});
     }
-    if (!is_known && record->functions.count && !is_retired(checked, NULL, record, UINT64_MAX))
+    if (!is_known && record->functions.count && !is_rebuilt_from_other_module(checked, record) &&
+        !is_retired(checked, NULL, record, UINT64_MAX))
         hp_notice(
             checked->program,
             "copies inlined in the patch %s could not be checked: it has no debug information",

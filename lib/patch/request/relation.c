@@ -69,6 +69,16 @@ bool hp_marks_contain(const char *outer, const char *inner) {
     return false;
 }
 
+bool hp_marks_lead_to(const char *marks, const char *build_id) {
+    const char *mark = start_of(marks, HP_MARKS_OF_UPDATE);
+    return length_of(mark) == strlen(build_id) + 1 && !strncmp(mark, build_id, strlen(build_id));
+}
+
+bool hp_is_upgrade(const hotpatch_patch *patch) {
+    return strncmp(patch->name, HP_UPGRADE_PREFIX, strlen(HP_UPGRADE_PREFIX)) == 0 &&
+           length_of(start_of(patch->marks, HP_MARKS_OF_UPDATE));
+}
+
 static bool copies_what_is_edited(const hotpatch_patch *copier, const hotpatch_patch *editor) {
     return compare_sets(start_of(copier->marks, HP_MARKS_OF_COPIED),
                         start_of(editor->marks, HP_MARKS_OF_EDITED))
@@ -105,6 +115,25 @@ static const char *shared_entry(const hotpatch_patch *one, const hotpatch_patch 
     return NULL;
 }
 
+static bool has_every_entry(const hotpatch_patch *outer, const hotpatch_patch *inner) {
+    HP_SCRATCH(scratch);
+    hp_strings entries = {0};
+    bool has_all = hp_succeeded(list_entries(&scratch, outer, &entries));
+    for (const hotpatch_site *site = inner->sites; site && has_all; site = site->next) {
+        const char *entry = entry_of(site);
+        has_all = !entry || (entries.count && bsearch(&entry, entries.items, entries.count,
+                                                      sizeof entry, compare_texts));
+    }
+    return has_all;
+}
+
+/* Each upgrade starts from the build that is mapped, so the latest has all that still applies. One
+ * that is partial must not give the old code back to a function that the earlier has fixed. */
+static bool is_next_upgrade(const hotpatch_patch *newer, const hotpatch_patch *older) {
+    return hp_is_upgrade(newer) && hp_is_upgrade(older) && strcmp(newer->name, older->name) == 0 &&
+           (!newer->open_fixes || has_every_entry(newer, older));
+}
+
 static bool has_text(const hotpatch_text *list, const char *text) {
     while (list && strcmp(list->text, text) != 0)
         list = list->next;
@@ -123,7 +152,7 @@ hp_relation hp_relate(const hotpatch_patch *newer, const hotpatch_patch *older) 
     if (!newer->is_rebuilt || !older->is_rebuilt || !newer->build_id || !older->build_id ||
         strcmp(newer->build_id, older->build_id) != 0)
         return HP_INDEPENDENT;
-    if (hp_marks_contain(newer->marks, older->marks))
+    if (is_next_upgrade(newer, older) || hp_marks_contain(newer->marks, older->marks))
         return HP_SUPERSEDES;
     if (hp_marks_contain(older->marks, newer->marks))
         return HP_IS_CONTAINED;

@@ -11,14 +11,22 @@ typedef enum {
     HP_MARKS_OF_CHANGES, /* one for each line that all of them together change */
     HP_MARKS_OF_EDITED,  /* the source functions that they edit */
     HP_MARKS_OF_COPIED,  /* the source functions whose code the patch has, inlined or not */
+    HP_MARKS_OF_UPDATE,  /* if it was made from a newer build, the whole ID of that build */
     HP_MARK_SETS
 } hp_mark_set;
+
+/* `upgrade` names the patch for a module with this and the module's name. */
+#define HP_UPGRADE_PREFIX "upgrade-"
 
 /* Sorts the sets, and joins them into the text that patch files and records hold. */
 const char *hp_join_marks(hp_arena *arena, hp_strings sets[HP_MARK_SETS]);
 /* Whether a patch with the marks `outer` has all the fixes of one with `inner`. Either may be NULL.
  */
 bool hp_marks_contain(const char *outer, const char *inner);
+/* Whether a patch with these marks was made from the newer build with this ID. */
+bool hp_marks_lead_to(const char *marks, const char *build_id);
+/* Whether `upgrade` has made the patch. */
+bool hp_is_upgrade(const hotpatch_patch *patch);
 
 typedef enum {
     HP_INDEPENDENT,

@@ -1,0 +1,338 @@
+/* `stale` and `upgrade`, on processes whose files are replaced as a package manager does it. */
+#include "tests/integration/isolated.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#define LIBRARY "libtax.so.1"
+#define ALICE "setpriv --reuid 60001 --regid 60001 --groups 60000 "
+#define BOB "setpriv --reuid 60002 --regid 60002 --groups 60000 "
+
+static void build_version(int version) {
+    build_library(format("tax-%d", version),
+                  format("gcc -O2 -g -Wl,-soname," LIBRARY " -DVERSION=%d", version),
+                  victim_source("updated.c"));
+}
+
+static void put_version(int version, const char *path) {
+    build_version(version);
+    shell(0, "install -m 755 tax-%d.so new && mv new %s", version, path);
+}
+
+static void build_program(int version) {
+    build_victim(format("gcc -O2 -g -DPROGRAM -DVERSION=%d", version), victim_source("updated.c"),
+                 "lib/" LIBRARY " -Wl,-rpath,'$ORIGIN/lib'");
+}
+
+static void prepare(void) {
+    shell(0, "mkdir -m 755 lib");
+    put_version(1, "lib/" LIBRARY);
+    build_program(1);
+}
+
+static victim start_shop(void) {
+    start_isolated_daemon();
+    prepare();
+    return run_victim("./victim");
+}
+
+static json_t *json_of(int code, const char *arguments) {
+    return json_object_get(json_loads(shell(code, "hotpatchctl %s --json", arguments), 0, NULL),
+                           "parameters");
+}
+
+TEST(upgrade_makes_each_patch_once_and_revert_undoes_it) {
+    REQUIRE_ROOT();
+    victim first = start_shop();
+    victim second = run_victim("./victim");
+    assert_has(shell(0, "hotpatchctl stale"), "no process that you may see runs a file that has");
+    ck_assert_str_eq(shell(0, "hotpatchctl stale --brief"), "");
+    put_version(2, "lib/" LIBRARY);
+    victim fresh = run_victim("./victim");
+    ck_assert_uint_eq(count_of(shell(7, "hotpatchctl stale"), LIBRARY "  stale"), 2);
+    assert_has(shell(7, "hotpatchctl stale --brief"), "2 processes still run replaced code");
+    assert_has(shell(7, "hotpatchctl stale --prometheus --exe victim"),
+               LIBRARY "\",package=\"\",unit=\"\",state=\"stale\"} 2\n");
+    assert_has(ctl(0, "stale", &fresh, "%s", ""), "runs no file that has been replaced");
+
+    assert_has(shell(0, "hotpatchctl upgrade --all --dry-run"), "would be upgraded");
+    assert_pristine(first.pid);
+    const char *said = shell(0, "hotpatchctl upgrade --all");
+    ck_assert_uint_eq(count_of(said, "comparing the two builds"), 1);
+    ck_assert_uint_eq(count_of(said, LIBRARY "  upgraded"), 2);
+    assert_answer(&first, "tax 5", 110);
+    assert_answer(&second, "tax 5", 110);
+    assert_pristine(fresh.pid);
+    ck_assert_str_eq(text_at(json_of(0, "stale"), "processes.1.state"), "upgraded");
+    said = shell(0, "hotpatchctl upgrade --all");
+    assert_has(said, "already upgraded");
+    assert_lacks(said, "comparing");
+
+    ctl(0, "revert", &first, "upgrade-" LIBRARY);
+    assert_answer(&first, "tax 5", 105);
+    assert_original_code(first.pid);
+    assert_has(shell(7, "hotpatchctl stale --prometheus"),
+               "hotpatch_stale_processes{state=\"stale\"} 1\n");
+}
+
+TEST(a_process_follows_each_later_update_and_a_downgrade) {
+    REQUIRE_ROOT();
+    static const struct {
+        int version, tax, patches;
+    } steps[] = {{2, 110, 1}, {3, 115, 1}, {4, 105, 1}, {2, 110, 1}, {1, 105, 0}};
+    victim target = start_shop();
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        put_version(steps[i].version, "lib/" LIBRARY);
+        ctl(7, "stale", &target, "%s", "");
+        ctl(0, "upgrade", &target, "%s", "");
+        assert_answer(&target, "tax 5", steps[i].tax);
+        ctl(0, "stale", &target, "%s", "");
+        json_t *listed = ctl_json(0, "list", &target, "%s", "");
+        ck_assert_int_eq((int)json_array_size(json_at(listed, "processes.0.patches")),
+                         steps[i].patches);
+    }
+}
+
+TEST(an_unsafe_update_needs_a_restart_or_goes_in_partly) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    put_version(2, "lib/" LIBRARY);
+    ctl(0, "upgrade", &target, "%s", "");
+    put_version(6, "lib/" LIBRARY);
+    assert_has(ctl(3, "upgrade", &target, "--partial"), "lacks a fix that the process has");
+    assert_answer(&target, "fee", 10);
+    put_version(5, "lib/" LIBRARY);
+    const char *said = ctl(3, "upgrade", &target, "%s", "");
+    assert_has(said, "restart needed  the layout of struct till changes");
+    assert_has(said, "--partial takes what is safe: 1 of 2");
+    assert_answer(&target, "tax 5", 110);
+    assert_has(ctl(0, "upgrade", &target, "--partial"), "partly upgraded  restart for till_reset");
+    assert_answer(&target, "tax 5", 115);
+    assert_has(ctl(7, "stale", &target, "%s", ""), "partly upgraded  restart for till_reset");
+}
+
+TEST(a_warning_refuses_an_upgrade_until_it_is_accepted) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    put_version(7, "lib/" LIBRARY);
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), "warning: till_reset now gives free");
+    assert_pristine(target.pid);
+    assert_has(ctl(0, "upgrade", &target, "--allow-warnings"), "warning: till_reset");
+    assert_answer(&target, "tax 5", 110);
+}
+
+TEST(a_user_upgrades_a_program_without_root_or_a_service) {
+    const char *user = geteuid() == 0 ? ALICE : "";
+    prepare();
+    shell(0, "cp %s/bin/* .", build_directory);
+    victim target = run_victim(format("%s ./victim", user));
+    shell(0, "rm victim");
+    build_program(2);
+    shell(0, "%s env -u HOTPATCH_SOCKET ./hotpatchctl upgrade %d", user, target.pid);
+    assert_answer(&target, "own", 2);
+    put_version(2, "lib/" LIBRARY);
+    assert_has(shell(5, "%s env -u HOTPATCH_SOCKET ./hotpatchctl upgrade %d", user, target.pid),
+               "only root can read a library that has been replaced");
+}
+
+TEST(each_module_of_a_process_has_its_own_verdict) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    shell(0, "rm victim");
+    build_program(2);
+    put_version(5, "lib/" LIBRARY);
+    ctl(3, "upgrade", &target, "%s", "");
+    assert_answer(&target, "own", 2);
+    assert_answer(&target, "tax 5", 105);
+    ck_assert_str_eq(text_at(json_of(7, "stale"), "processes.0.state"), "partly upgraded");
+    put_version(2, "lib/" LIBRARY);
+    assert_lacks(ctl(0, "upgrade", &target, "%s", ""), "note:");
+    assert_answer(&target, "tax 5", 110);
+}
+
+TEST(the_new_file_is_found_by_soname_outside_a_chroot_and_in_a_container) {
+    REQUIRE_ROOT();
+    start_isolated_daemon();
+    prepare();
+    shell(0, "mkdir jail box && cp lib/* box && mv lib/" LIBRARY " lib/" LIBRARY ".0 && "
+             "ln -s " LIBRARY ".0 lib/" LIBRARY);
+    victim jailed = run_victim("./victim");
+    victim boxed =
+        run_victim("unshare -mpf --kill-child sh -c 'mount --bind box lib && exec ./victim'");
+    assert_answer(&jailed, "confine", 0);
+    put_version(2, "lib/" LIBRARY ".1");
+    shell(0, "ln -sf " LIBRARY ".1 lib/" LIBRARY " && rm lib/" LIBRARY ".0");
+    put_version(3, "box/" LIBRARY);
+    assert_has(shell(7, "hotpatchctl stale"), "victim (container)");
+    shell(0, "hotpatchctl upgrade --all");
+    assert_answer(&jailed, "tax 5", 110);
+    assert_answer(&boxed, "tax 5", 115);
+}
+
+static void set_build_id(int version, const char *path) {
+    shell(0,
+          "objcopy --dump-section .note.gnu.build-id=note tax-%d.so /dev/null && "
+          "objcopy --update-section .note.gnu.build-id=note %s",
+          version, path);
+}
+
+TEST(a_patch_from_one_users_file_reaches_no_other_users_process) {
+    REQUIRE_ROOT();
+    isolate_test();
+    shell(0, "echo hotpatch:x:60000: >group && cp %s/bin/hotpatchctl .", build_directory);
+    start_daemon_as("unshare -m sh -c 'mount --bind group /etc/group && exec hotpatchd \"$@\"' -");
+    prepare();
+    shell(0, "cp -a lib hers && chown -R 60001:60001 hers");
+    victim alices = run_victim(ALICE "env LD_LIBRARY_PATH=hers ./victim");
+    victim borrower = run_victim("env LD_LIBRARY_PATH=hers ./victim");
+    victim bobs = run_victim(BOB "./victim");
+    /* Her update has the build IDs of the system's, and other code. */
+    put_version(2, "lib/" LIBRARY);
+    put_version(3, "hers/" LIBRARY);
+    set_build_id(2, "hers/" LIBRARY);
+    shell(0, "chown 60001:60001 hers/" LIBRARY);
+    ck_assert_uint_eq(count_of(shell(7, BOB "./hotpatchctl stale"), LIBRARY), 1);
+    shell(5, BOB "./hotpatchctl upgrade %d", alices.pid);
+    assert_has(shell(3, "hotpatchctl upgrade --all"),
+               "belongs to user 60001, and the process does");
+    assert_answer(&alices, "tax 5", 115);
+    assert_answer(&bobs, "tax 5", 110);
+    assert_pristine(borrower.pid);
+
+    put_version(3, "lib/" LIBRARY);
+    chmod("lib/" LIBRARY, 0757);
+    assert_has(shell(3, BOB "./hotpatchctl upgrade --all"), "can be written by other users");
+    chmod("lib/" LIBRARY, 0755);
+    shell(0, BOB "./hotpatchctl upgrade --all");
+    assert_answer(&bobs, "tax 5", 115);
+}
+
+/* Keeps the debug file in a package, and in the cache of debuginfod's client. */
+static void put_stripped(int version) {
+    build_version(version);
+    shell(0,
+          "v=%d; id=$(readelf -n tax-$v.so | sed -n 's/.*Build ID: //p'); "
+          "file=dbg-$v/usr/lib/debug/.build-id/$(echo $id | sed 's|..|&/|').debug; "
+          "mkdir -p $(dirname $file) cache/$id && mkdir -m 755 dbg-$v/DEBIAN && "
+          "objcopy --only-keep-debug tax-$v.so $file && cp $file cache/$id/debuginfo && "
+          "printf 'Package: dbg\\nVersion: 1\\nArchitecture: all\\n' >dbg-$v/DEBIAN/control && "
+          "dpkg-deb -Znone --build dbg-$v && strip -o new tax-$v.so && chmod 755 new && "
+          "mv new lib/" LIBRARY,
+          version);
+}
+
+TEST(stripped_files_are_upgraded_only_with_their_debug_information) {
+    REQUIRE_ROOT();
+    static const char *const ways[] = {
+        "hotpatchctl --debug-file dbg-1.deb --debug-file dbg-2.deb",
+        "hotpatchctl --debug-file tax-1.so --debug-file dbg-2/usr/lib/debug",
+        "DEBUGINFOD_URLS=file:///none DEBUGINFOD_CACHE_PATH=$PWD/cache hotpatchctl"};
+    start_isolated_daemon();
+    prepare();
+    put_stripped(1);
+    victim target = run_victim("./victim");
+    put_stripped(2);
+    assert_has(ctl(3, "upgrade", &target, "--debug-file dbg-2.deb"),
+               "the old " LIBRARY " (build ID");
+    shell(0, "mkdir scratch");
+    for (size_t i = 0; i < COUNT(ways); i++) {
+        shell(0, "TMPDIR=$PWD/scratch %s upgrade %d", ways[i], target.pid);
+        assert_answer(&target, "tax 5", 110);
+        ctl(0, "revert", &target, "--all-patches");
+    }
+    shell(0, "rmdir scratch");
+}
+
+TEST(stale_gives_the_versions_that_dpkg_knows) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    put_version(2, "lib/" LIBRARY);
+    shell(0,
+          "mkdir -p dpkg/info log && mount --bind dpkg /var/lib/dpkg && mount --bind log /var/log");
+    shell(
+        0,
+        "printf 'Package: %%s\\nArchitecture: amd64\\nVersion: %%s\\n\\n' other 9 libtax1 1:2.0-1 "
+        ">dpkg/status && echo $PWD/lib/" LIBRARY " >dpkg/info/libtax1:amd64.list");
+    shell(0, "export TZ=X-5:30; { date -d -1hour '+%%F %%T upgrade libtax1:amd64 1:0.9-1 1:1.0-1'; "
+             "date '+%%F %%T upgrade libtax1:amd64 1:1.0-1 1:2.0-1'; } >log/dpkg.log");
+    assert_has(ctl(7, "stale", &target, "%s", ""), "libtax1 1:1.0-1 -> 1:2.0-1  stale");
+}
+
+TEST(the_apt_hook_prints_one_line_and_patches_nothing) {
+    REQUIRE_ROOT();
+    REQUIRE(access("/usr/bin/apt-config", X_OK) == 0, "it needs apt");
+    victim target = start_shop();
+    const char *hook =
+        shell(0,
+              "apt-config -c %s/debian/apt/90hotpatch dump --no-empty --format %%v%%n "
+              "DPkg::Post-Invoke | grep hotpatchctl | tail -n1",
+              source_directory);
+    write_file("hook", hook, strlen(hook));
+    ck_assert_str_eq(shell(0, "sh hook"), "");
+    put_version(2, "lib/" LIBRARY);
+    ck_assert_str_eq(shell(0, "sh hook"), "hotpatch: 1 process still runs replaced code; see "
+                                          "`hotpatchctl stale` and `hotpatchctl upgrade --all`\n");
+    assert_pristine(target.pid);
+}
+
+TEST(a_new_file_that_is_no_library_is_stale_and_refused) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    shell(0, "rm lib/" LIBRARY);
+    ctl(0, "stale", &target, "%s", "");
+    shell(0, "echo text >lib/" LIBRARY);
+    ctl(7, "stale", &target, "%s", "");
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), "the new file is no program or library");
+    assert_has(shell(1, "hotpatchctl upgrade 4194303"), "no such process");
+    assert_has(shell(1, "hotpatchctl stale --unit none"), "no process that you may see runs in");
+    assert_answer(&target, "tax 5", 105);
+}
+
+/* Its standard output is a socket that nobody reads, and is full. */
+TEST(the_comparison_runs_without_privileges_and_under_limits) {
+    int ends[2];
+    build_version(1);
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+    while (write(ends[0], ends, sizeof ends) > 0)
+        continue;
+    pid_t pid = fork();
+    if (pid == 0) {
+        dup2(ends[0], STDOUT_FILENO);
+        execlp("sh", "sh", "-c",
+               "exec hotpatch-build --as-comparer whole x 0 3<tax-1.so 4<tax-1.so", NULL);
+        _exit(1);
+    }
+    AWAIT(count_of(proc_file(pid, "status"), "NoNewPrivs:\t1\nSeccomp:\t2"));
+    const char *status = proc_file(pid, "status");
+    const char *limits = shell(0, "tr -s ' ' </proc/%d/limits", pid);
+    kill(pid, SIGKILL);
+    assert_has(status, "CapPrm:\t0000000000000000");
+    assert_has(status, format("Uid:\t%u\t", geteuid() ? geteuid() : 65534));
+    assert_has(limits, "cpu time 120 121");
+    assert_has(limits, IS_SANITIZED ? "address space" : "address space 4294967296 4294967296");
+}
+
+TEST(a_comparison_that_dies_or_is_cancelled_changes_nothing) {
+    REQUIRE_ROOT();
+    isolate_test();
+    shell(0, "cp %s/bin/hotpatchd .", build_directory);
+    start_daemon_as("./hotpatchd");
+    prepare();
+    victim target = run_victim("./victim");
+    put_version(2, "lib/" LIBRARY);
+    assert_has(ctl(1, "upgrade", &target, "%s", ""), "cannot run");
+    shell(0, "printf '#!/bin/sh\\nulimit -c 0; kill -XCPU $$' >hotpatch-build && chmod +x "
+             "hotpatch-build");
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), "passed its limit of 120 s");
+    shell(0, "printf '#!/bin/sh\\necho $$ >%%s/pid; exec /bin/sleep 600' $PWD >hotpatch-build && : "
+             ">pid");
+    child client = spawn("exec hotpatchctl upgrade %d 2>&1", target.pid);
+    char *said = NULL;
+    AWAIT(*read_file("pid", NULL));
+    kill(client.pid, SIGINT);
+    ck_assert_int_eq(finish(&client, &said), 1);
+    assert_has(said, "cancelled; no process has been changed");
+    ck_assert_int_ne(kill((pid_t)strtol(read_file("pid", NULL), NULL, 10), 0), 0);
+    assert_pristine(target.pid);
+}

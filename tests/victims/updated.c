@@ -1,0 +1,62 @@
+/* A library in several versions, and with PROGRAM the program that uses it.
+ *
+ *   1  the original                      5  3, and a change of a struct
+ *   2  fixes tax                         6  1, and a change of a struct and of fee
+ *   3  fixes tax again                   7  2, and a free that gives a warning
+ *   4  1, with other lines alone */
+#include "harness.h"
+
+long tax(long net);
+long fee(void);
+
+#ifndef VERSION
+#define VERSION 1
+#endif
+
+#ifdef PROGRAM
+PROBE(tax) {
+    return tax(x);
+}
+
+PROBE(fee) {
+    return fee();
+}
+
+OPAQUE long own(void) {
+    return VERSION;
+}
+
+PROBE(own) {
+    return own();
+}
+
+PROBE(confine) {
+    return chroot("jail");
+}
+#else
+struct till {
+#if VERSION == 5 || VERSION == 6
+    long refunds;
+#endif
+    long total;
+    char *name;
+};
+
+OPAQUE long tax(long net) {
+    return net * (VERSION == 2 || VERSION == 7 ? 2 : VERSION == 3 || VERSION == 5 ? 3 : 1) + 100;
+}
+
+#if VERSION == 4
+#line 900
+#endif
+OPAQUE long fee(void) {
+    return VERSION == 6 ? 60 : 10;
+}
+
+OPAQUE void till_reset(struct till *till) {
+    if (VERSION == 7)
+        free(till->name);
+    till->name = NULL;
+    till->total = 0;
+}
+#endif
