@@ -55,6 +55,7 @@ typedef enum {
 typedef enum {
     CALL_ALL_IS_REFUSED,
     CALL_ALL_WITH_BUILD, /* those that run the build which the call's patch is pinned to */
+    CALL_ALL_JVMS,       /* for Java edits; native ones are refused */
     CALL_ALL_WITH_PATCH, /* those that hold the named patch, or any patch */
     CALL_ALL_STALE,      /* those with a replaced file; the method applies each selector itself */
 } call_all_meaning;

@@ -19,12 +19,13 @@ json_t *encode_sites(const hotpatch_site *sites) {
     json_t *list = json_array();
     for (const hotpatch_site *site = sites; site; site = site->next)
         json_array_append_new(
-            list, json_pack("{s:o,s:s,s:o*,s:o*,s:s*,s:o*,s:o*,s:s*,s:s*}", "place",
+            list, json_pack("{s:o,s:s,s:o*,s:o*,s:s*,s:o*,s:o*,s:s*,s:s*,s:o*}", "place",
                             proto_string(site->place), "kind", site->kind, "address",
                             site->address ? address_of(site->address) : NULL, "value",
                             proto_string(site->value), "sequence", site->sequence, "before",
                             proto_string(site->before), "after", proto_string(site->after),
-                            "beforeBytes", site->before_bytes, "afterBytes", site->after_bytes));
+                            "beforeBytes", site->before_bytes, "afterBytes", site->after_bytes,
+                            "loader", proto_string(site->loader)));
     return list;
 }
 

@@ -2,6 +2,7 @@
 
 #include "daemon/call.h"
 #include "daemon/verbose.h"
+#include "proto/text.h"
 
 #include <stdlib.h>
 
@@ -10,7 +11,17 @@ static bool is_duration(const json_t *seconds) {
     return json_number_value(seconds) >= 0 && json_number_value(seconds) <= day;
 }
 
+static bool is_file(const char *encoded) {
+    size_t size = 0;
+    void *bytes = proto_decode_bytes(encoded, &size);
+    bool is_decoded = bytes && size;
+    free(bytes);
+    return is_decoded;
+}
+
 const char *options_out_of_range(const json_t *given) {
+    if (call_string(given, "classes") && !is_file(call_string(given, "classes")))
+        return "classes";
     if (!is_duration(json_object_get(given, "timeoutSeconds")))
         return "timeoutSeconds";
     if (!is_duration(json_object_get(given, "maxPauseSeconds")))
@@ -43,6 +54,12 @@ bool options_read(const json_t *given, hotpatch_options *options) {
     options->allow_hiding = call_flag(given, "allowHiding");
     options->keep_drifted = call_flag(given, "keepDrifted");
     options->ignore_seccomp = call_flag(given, "ignoreSeccomp");
+    options->drop_instrumentation = call_flag(given, "dropInstrumentation");
+    options->loader = call_string(given, "loader");
+    options->classes =
+        call_string(given, "classes")
+            ? proto_decode_bytes(call_string(given, "classes"), &options->classes_size)
+            : NULL;
     options->explain = verbose_is_on() ? verbose_explain : NULL;
     options->off_stack = names;
     options->off_stack_count = json_array_size(off_stack);
@@ -51,7 +68,9 @@ bool options_read(const json_t *given, hotpatch_options *options) {
 
 void options_clear(hotpatch_options *options) {
     free((void *)options->off_stack);
+    free((void *)options->classes);
     options->off_stack = NULL;
+    options->classes = NULL;
 }
 
 uint64_t options_timeout_ms(const hotpatch_options *options) {

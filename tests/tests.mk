@@ -1,5 +1,5 @@
 TEST_OBJECTS := $(call objects,tests/support tests/unit tests/integration)
-TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,run hotpatchd-faulty harness.o java/Shop.class)
+TEST_PROGRAMS := $(addprefix $(BUILD)/tests/,run hotpatchd-faulty harness.o java/Shop.class java/bad.jar)
 C_FILES = $(shell find lib proto daemon client examples tests -name '*.[ch]')
 CXX_FILES = $(wildcard tests/victims/*.cc tests/patches/*.cc)
 # A victim or patch that clang cannot parse by itself says so in a comment: "Not linted: REASON".
@@ -30,7 +30,10 @@ $(BUILD)/tests/harness.o: tests/victims/harness.c tests/victims/harness.h $(call
 
 $(BUILD)/tests/java/Shop.class: $(wildcard tests/victims/*.java)
 	javac --release 11 -Xlint:all $(if $(WERROR),-Werror) -Xlint:-auxiliaryclass -d $(@D) $^
-	mkdir -p $(@D)/plugin && mv $(@D)/Plugin.class $(@D)/plugin
+
+$(BUILD)/tests/java/bad.jar: $(wildcard tests/victims/java/*)
+	@mkdir -p $(@D)
+	tests/victims/java/build $(@D)
 
 test-programs: all $(TEST_PROGRAMS)
 

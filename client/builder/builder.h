@@ -10,6 +10,7 @@
  *     workspace/  runs the user's build in a copy of the tree, and records each compiler's run
  *     series/     finds the diffs in a series, a folder or a debdiff, and applies them
  *     from_diff/  a patch from diffs
+ *     from_jars/  a Java patch from two jars
  *     from_c/     a patch from C files that were written as one */
 #pragma once
 
@@ -62,6 +63,10 @@ typedef struct builder {
 hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered);
 hp_error *rehearse(builder *run);
 hp_error *build_from_c(builder *run);
+/* Whether the file is a jar or a class file. */
+bool is_java_build(const char *path);
+/* It writes the output too. `target` stays NULL. */
+hp_error *build_from_jars(builder *run);
 hp_error *build_from_diff(builder *run);
 /* Opens its targets itself, since they may be in a package. */
 hp_error *build_from_binaries(builder *run);

@@ -133,6 +133,8 @@ static hp_error *build(builder *run) {
     if (!run->new_path)
         HP_TRY(open_modules(run));
     HP_TRY(check_output(run));
+    if (run->new_path && (is_java_build(run->target_path) || is_java_build(run->new_path)))
+        return build_from_jars(run);
     HP_TRY(run->new_path      ? build_from_binaries(run)
            : run->diffs.count ? build_from_diff(run)
                               : build_from_c(run));

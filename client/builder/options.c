@@ -18,7 +18,7 @@ static const char help[] =
     "\n"
     "  --target ELF        the executable or library that is running; /proc/PID/exe will do.\n"
     "                      With --diff it may be repeated, which gives a bundle\n"
-    "  --new NEW           the target's next build; or with a .deb as the target, the next .deb\n"
+    "  --new NEW           the target's next build: a program, a library, a .deb or a jar\n"
     "  -o, --output OUT    the patch file\n"
     "  --source DIR        the target's source without the diff; it is copied, never changed\n"
     "  --diff FILE         anything that patch(1) takes, - for standard input, a quilt series, a\n"

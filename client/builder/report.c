@@ -42,10 +42,10 @@ static json_t *module_as_json(const builder *run) {
                               json_pack("{ss so so}", "action", item->action, "name",
                                         proto_string(item->name), "why", proto_string(item->why)));
     return json_pack("{so ss so* so* so so sI so}", "module", proto_string(run->metadata.module),
-                     "build_id", run->target->build_id, "name", proto_string(run->metadata.name),
-                     "description", proto_string(run->metadata.description), "cves",
-                     texts(&run->metadata.cves), "contents", items, "bound",
-                     (json_int_t)run->summary.bound, "open_fixes",
+                     "build_id", run->target ? run->target->build_id : HOTPATCH_JAVA_BUILD, "name",
+                     proto_string(run->metadata.name), "description",
+                     proto_string(run->metadata.description), "cves", texts(&run->metadata.cves),
+                     "contents", items, "bound", (json_int_t)run->summary.bound, "open_fixes",
                      texts(&run->metadata.open_fixes));
 }
 
@@ -102,7 +102,7 @@ static void print_summary(const builder *run) {
     size_t width = 0;
     print_text(stdout, "Wrote ", run->output, "");
     print_text(stdout, " for ", metadata->module, "");
-    printf(", build ID %s\n", run->target->build_id);
+    printf("%s%s\n", run->target ? ", build ID " : "", run->target ? run->target->build_id : "");
     if (metadata->description)
         print_text(stdout, "  ", metadata->description, "\n");
     HP_EACH (cve, &metadata->cves)

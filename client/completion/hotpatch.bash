@@ -30,20 +30,20 @@ _hotpatchctl() {
     done
     [[ $cur != = ]] || cur=
     case ${typed[-1]} in
-    --exe | --debug-file | --socket) _hotpatch_files -f; return ;;
+    --exe | --debug-file | --socket | --with) _hotpatch_files -f; return ;;
     --unit)
         _hotpatch_offer < <(systemctl list-units --plain --no-legend --state=active \
             --type=service,scope,slice 2>/dev/null | cut -d' ' -f1)
         return ;;
-    --timeout | --max-pause | --name | --expect | --to | --off-stack | --reader) return ;;
+    --timeout | --max-pause | --name | --expect | --to | --off-stack | --reader | --loader) return ;;
     esac
     for ((i = 1; i < ${#typed[@]}; i++)); do
         case ${typed[i]} in
         --all) target=(--all) ;;
         --unit | --exe) target=("${typed[@]:i++:2}") ;;
         --socket) socket=("${typed[@]:i++:2}") ;;
-        --timeout | --max-pause | --name | --expect | --to | --off-stack | --reader | --debug-file)
-            ((i++)) ;;
+        --timeout | --max-pause | --name | --expect | --to | --off-stack | --reader | --debug-file | \
+            --loader | --with) ((i++)) ;;
         -*) ;;
         *) words+=("${typed[i]}") ;;
         esac

@@ -12,9 +12,9 @@ _hotpatch_patch_names() {
 
 _hotpatchctl() {
   local -a plain target socket found
-  local valued='--(timeout|max-pause|name|expect|to|off-stack|reader)' i
+  local valued='--(timeout|max-pause|name|expect|to|off-stack|reader|loader)' i
   case $words[CURRENT-1] in
-    (--exe|--debug-file|--socket) _files; return ;;
+    (--exe|--debug-file|--socket|--with) _files; return ;;
     (--unit)
       found=(${${(f)"$(systemctl list-units --plain --no-legend --state=active \
         --type=service,scope,slice 2>/dev/null)"}%% *})
@@ -28,7 +28,7 @@ _hotpatchctl() {
       (--unit=*|--exe=*) target=(${(Q)words[i]}) ;;
       (--socket=*) socket=(${(Q)words[i]}) ;;
       (--socket) socket=(${(Q)words[i,i+1]}); ((i++)) ;;
-      (${~valued}|--debug-file) ((i++)) ;;
+      (${~valued}|--debug-file|--with) ((i++)) ;;
       (-*) ;;
       (*) plain+=($words[i]) ;;
     esac

@@ -80,6 +80,10 @@ static const struct {
     {"ignore-seccomp", "options", "ignoreSeccomp", FLAG, CHANGING | STORING | LIST},
     {"off-stack", "options", "offStack", TEXTS, PATCHING | INSTALL},
     {"reader", "options", "offStack", TEXTS, PATCHING | INSTALL},
+    {"loader", "options", "loader", TEXT, PATCHING | INSTALL},
+    {"drop-instrumentation", "options", "dropInstrumentation", FLAG, PATCHING | INSTALL},
+    {"with", "local", "with", TEXT, EDIT},
+    {"install", "local", "install", FLAG, EDIT},
     {"name", "", "name", TEXT, PATCHING | INSTALL | INSPECT},
     {"all-patches", "", "allPatches", FLAG, REVERT},
     {"to", "", "to", TEXT, SITES},
@@ -224,6 +228,25 @@ static int take_pid(command_parser *state) {
     return EXIT_DONE;
 }
 
+/* The call becomes Install. A PID only says which build the edits are for. */
+static int turn_into_install(command *parsed) {
+    json_t *parameters = parsed->parameters;
+    if (!parsed->pid && !json_object_get(parameters, "all"))
+        return command_reject(parsed, EXIT_USAGE,
+                              "--install covers all processes: give --all for Java, or for native "
+                              "code the PID of one that runs the build");
+    if (parsed->pid)
+        json_object_set_new(parameters, "pinTo", json_integer(parsed->pid));
+    json_object_set_new(parameters, "redirect",
+                        json_boolean(strcmp(parsed->verb, "redirect") == 0));
+    json_object_del(parameters, "pid");
+    json_object_del(parameters, "all");
+    parsed->pid = 0;
+    parsed->verb = "install";
+    parsed->method = "Install";
+    return EXIT_DONE;
+}
+
 static int take_edits(command_parser *state) {
     const json_t *expected = json_object_get(state->local, "expect");
     size_t count = state->word_count / 2;
@@ -237,7 +260,15 @@ static int take_edits(command_parser *state) {
                              proto_string(state->words[2 * i + 1]), "expect",
                              json_array_get(expected, json_array_size(expected) > 1 ? i : 0)));
     state->parsed->subject = state->words[0];
-    return EXIT_DONE;
+    const char *classes = json_string_value(json_object_get(state->local, "with"));
+    if (classes && strcmp(state->parsed->verb, "redirect") != 0)
+        return command_reject(state->parsed, EXIT_USAGE, "only redirect takes --with");
+    int code =
+        classes ? files_take_classes(state->parsed, classes,
+                                     get_or_add(state->parsed->parameters, "options", json_object))
+                : EXIT_DONE;
+    return code || !json_object_get(state->local, "install") ? code
+                                                             : turn_into_install(state->parsed);
 }
 
 static bool has_right_count(const command_parser *state) {

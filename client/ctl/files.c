@@ -16,7 +16,7 @@ static json_t *stem_of(const char *path) {
     return string;
 }
 
-int files_take_patch(command *parsed, const char *path) {
+static int take_file(command *parsed, const char *path, json_t *object, const char *key) {
     FILE *file = fopen(path, "rbe");
     char *bytes = file ? malloc(PROTO_MAX_PATCH + 1) : NULL;
     size_t size = bytes ? fread(bytes, 1, PROTO_MAX_PATCH + 1, file) : 0;
@@ -24,13 +24,25 @@ int files_take_patch(command *parsed, const char *path) {
     if (!bytes || ferror(file))
         code = command_reject(parsed, EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
     else if (size > PROTO_MAX_PATCH)
-        code = command_reject(parsed, EXIT_REFUSED,
-                              "%s is larger than 32 MiB, the limit for a patch", path);
+        code = command_reject(
+            parsed, EXIT_REFUSED, "%s is larger than 32 MiB, the limit for a patch%s", path,
+            strncmp(bytes, "PK", 2) == 0
+                ? "; make one of it with hotpatch-build --target OLD.jar --new NEW.jar"
+                : "");
     else
-        json_object_set_new(parsed->parameters, "patch", proto_encode_bytes(bytes, size));
+        json_object_set_new(object, key, proto_encode_bytes(bytes, size));
     if (file)
         fclose(file);
     free(bytes);
+    return code;
+}
+
+int files_take_classes(command *parsed, const char *path, json_t *options) {
+    return take_file(parsed, path, options, "classes");
+}
+
+int files_take_patch(command *parsed, const char *path) {
+    int code = take_file(parsed, path, parsed->parameters, "patch");
     if (!json_object_get(parsed->parameters, "name"))
         json_object_set_new(parsed->parameters, "name", stem_of(path));
     return code;

@@ -17,6 +17,10 @@ static const char change_options[] =
     "  --allow-copies       accept that inlined copies and clones keep the old code\n"
     "  --allow-folded       accept that functions which share the code change too\n"
     "  --allow-hiding       accept that the patch undoes the fix of an earlier one\n"
+    "  --install            set, redirect: keep it applied, in new processes too\n"
+    "  --loader TEXT        Java: only class loaders whose description holds this text\n"
+    "  --with FILE          Java redirect: the class file or jar that has the destination\n"
+    "  --drop-instrumentation  Java: accept that another agent's work on a method is lost\n"
     "  --keep-drifted       revert around sites that something else has changed\n"
     "  --ignore-seccomp     go on although the process's seccomp filter cannot be read\n";
 
@@ -29,6 +33,7 @@ static const char target_options[] =
     "  --exe PATH           every process that runs that program\n"
     "  --all                apply: every process that runs the build which the patch is pinned "
     "to;\n"
+    "                       set, redirect: every JVM;\n"
     "                       revert, list, verify: every process that holds a patch;\n"
     "                       stale, upgrade: every process that runs a replaced file\n"
     "\nA place is [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], [MODULE:]0xADDRESS,\n"
@@ -56,6 +61,7 @@ static const char set_details[] =
     "  variable             NUMBER or PLACE; /8 /16 /32 /64 /float /double /relative give the "
     "type\n"
     "  .../pair             FIRST,SECOND, with --reader FUNCTION\n"
+    "  java:CLASS.METHOD    return, \"return VALUE\" or \"throw CLASS\"\n"
     "--expect OLD, once for all sites or once for each, makes it a compare-and-swap.\n";
 
 static const char install_details[] =

@@ -52,7 +52,7 @@ json_t *output_joined(const json_t *texts) {
 
 static void print_runtime_change(const command *request, const json_t *change) {
     static const table_column columns[] = {
-        {"PLACE", "place"}, {"KIND", "kind"}, {"NOW", "after"}, {0}};
+        {"PLACE", "place"}, {"KIND", "kind"}, {"NOW", "after"}, {"LOADER", "loader"}, {0}};
     if (json_object_get(change, "dryRun") == json_true())
         output_line("dry run: %s would be %s %d (%s), by the JVM", text_of(change, "name"),
                     request->done, request->pid, text_of(change, "command"));
@@ -120,6 +120,26 @@ static json_t *patch_row(const json_t *process, const json_t *patch) {
                      output_joined(json_object_get(patch, "cves")));
 }
 
+/* A Java patch has a site for each loader's copy of a method. */
+static void print_copies(const json_t *patch) {
+    static const table_column columns[] = {
+        {"PLACE", "place"}, {"NOW", "value"}, {"LOADER", "loader"}, {0}};
+    const json_t *sites = json_object_get(patch, "sites");
+    if (*text_of(json_array_get(sites, 0), "loader"))
+        table_print("  ", columns, sites);
+}
+
+static void print_all_copies(const json_t *patches) {
+    for (size_t i = 0; i < json_array_size(patches); i++) {
+        const json_t *patch = json_array_get(patches, i);
+        if (!*text_of(json_array_get(json_object_get(patch, "sites"), 0), "loader"))
+            continue;
+        putchar('\n');
+        output_line("%s:", text_of(patch, "name"));
+        print_copies(patch);
+    }
+}
+
 static void print_list(const command *request, const json_t *processes) {
     static const table_column columns[] = {{"PID", "pid"},
                                            {"COMMAND", "command"},
@@ -138,6 +158,8 @@ static void print_list(const command *request, const json_t *processes) {
             json_array_append_new(rows, patch_row(process, json_array_get(patches, j)));
     }
     table_print("", columns, rows);
+    if (request->pid)
+        print_all_copies(json_object_get(json_array_get(processes, 0), "patches"));
     if (!json_array_size(rows) && request->pid)
         output_line("%d (%s) has no patches", request->pid,
                     text_of(json_array_get(processes, 0), "command"));
@@ -145,6 +167,15 @@ static void print_list(const command *request, const json_t *processes) {
         output_line(json_array_size(processes) ? "none of these processes has patches"
                                                : "no process that you may see has patches");
     json_decref(rows);
+}
+
+/* A Java class has no address. */
+static json_t *differences_of(const json_t *patch) {
+    json_t *rows = json_deep_copy(json_object_get(patch, "differences"));
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        if (strcmp(text_of(json_array_get(rows, i), "address"), "0x0") == 0)
+            json_object_del(json_array_get(rows, i), "address");
+    return rows;
 }
 
 static void print_verification(const command *request, const json_t *processes) {
@@ -164,7 +195,10 @@ static void print_verification(const command *request, const json_t *processes) 
                         text_of(patch, "name"), sites, sites == 1 ? "" : "s");
         else
             output_line("%s: %s", text_of(patch, "name"), text_of(patch, "state"));
-        table_print("  ", columns, json_object_get(patch, "differences"));
+        json_t *differences = differences_of(patch);
+        print_copies(patch);
+        table_print("  ", columns, differences);
+        json_decref(differences);
     }
 }
 
@@ -175,6 +209,10 @@ const json_t *output_module(const json_t *patch, size_t index) {
     return index || !*text_of(patch, "buildId") ? NULL : patch;
 }
 
+bool output_is_for_jvms(const json_t *patch) {
+    return strcmp(text_of(patch, "buildId"), "java") == 0;
+}
+
 static void print_labelled(const char *label, const json_t *texts) {
     for (size_t i = 0; i < json_array_size(texts); i++)
         output_line("%-12s %s", i ? "" : label, json_string_value(json_array_get(texts, i)));
@@ -182,14 +220,16 @@ static void print_labelled(const char *label, const json_t *texts) {
 
 static void print_contents(const json_t *patch) {
     static const table_column columns[] = {
-        {"PLACE", "place"}, {"KIND", "kind"}, {"VALUE", "value"}, {0}};
+        {"PLACE", "place"}, {"KIND", "kind"}, {"VALUE", "value"}, {"FOR", "loader"}, {0}};
     output_line("name:        %s", text_of(patch, "name"));
     if (*text_of(patch, "description"))
         output_line("description: %s", text_of(patch, "description"));
     print_labelled("fixes:", json_object_get(patch, "cves"));
     print_labelled("contains:", json_object_get(patch, "fixes"));
     print_labelled("stays open:", json_object_get(patch, "openFixes"));
-    for (size_t i = 0; output_module(patch, i); i++)
+    if (output_is_for_jvms(patch))
+        output_line("for:         every JVM");
+    for (size_t i = 0; !output_is_for_jvms(patch) && output_module(patch, i); i++)
         output_line("%-12s %s, build %s",
                     i ? "" : "pinned to:", text_of(output_module(patch, i), "module"),
                     text_of(output_module(patch, i), "buildId"));
@@ -211,6 +251,12 @@ static void print_java_methods(const json_t *symbols) {
     for (size_t i = 0; i < json_array_size(rows); i++) {
         json_t *row = json_array_get(rows, i);
         bool is_current = json_object_get(row, "current") == json_true();
+        if (!json_object_get(row, "tier")) {
+            bool is_class = strcmp(text_of(row, "kind"), "java-class") == 0;
+            json_object_set_new(row, "tier", json_string(is_class ? "loaded" : "interpreted"));
+            json_object_del(row, "size");
+            continue;
+        }
         json_object_set_new(row, "current", json_string(is_current ? "yes" : "no"));
         json_object_set_new(row, "inlinedBy", output_joined(json_object_get(row, "inlinedBy")));
     }
@@ -234,7 +280,7 @@ static void print_result(const command *request, const json_t *result) {
     else if (processes)
         (strcmp(request->verb, "verify") == 0 ? print_verification : print_list)(request,
                                                                                  processes);
-    else if (json_object_get(json_array_get(symbols, 0), "tier"))
+    else if (strncmp(text_of(json_array_get(symbols, 0), "kind"), "java", 4) == 0)
         print_java_methods(symbols);
     else if (json_array_size(rows))
         table_print("", symbols ? symbol_columns : site_columns, rows);

@@ -22,3 +22,5 @@ static inline json_int_t number_of(const json_t *object, const char *key) {
 }
 /* The objects with the `module` and `buildId` that a patch is pinned to, and then NULL. */
 const json_t *output_module(const json_t *patch, size_t index);
+/* Whether the patch is a Java patch, which is pinned to classes and not to a build. */
+bool output_is_for_jvms(const json_t *patch);

@@ -51,13 +51,16 @@ static void print_patch(const json_t *patch) {
         output_line("  fixes %s", json_string_value(cves));
     if (json_string_length(open))
         output_line("  leaves open %s", json_string_value(open));
-    for (size_t i = 0; output_module(patch, i); i++)
+    if (output_is_for_jvms(patch))
+        output_line("  for every JVM");
+    for (size_t i = 0; !output_is_for_jvms(patch) && output_module(patch, i); i++)
         output_line("  for %s, build %s", text_of(output_module(patch, i), "module"),
                     text_of(output_module(patch, i), "buildId"));
     if (json_array_size(rows))
         output_line("  %zu patched, %zu exposed", count_in(patch, "patched"), count_exposed(patch));
     else
-        output_line("  no process runs that build");
+        output_line(output_is_for_jvms(patch) ? "  no JVM that it is for is running"
+                                              : "  no process runs that build");
     for (size_t i = 0; i < json_array_size(rows); i++)
         json_object_set_new(json_array_get(rows, i), "detail", detail_of(json_array_get(rows, i)));
     table_print("  ", columns, rows);

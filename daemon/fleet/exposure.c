@@ -8,6 +8,8 @@
 #include "proto/text.h"
 #include "proto/varlink.h"
 
+#include <string.h>
+
 #define LONGEST_NAP (50 * HP_MS)
 
 /* A patch that has been superseded stands as the one does that took its place. */
@@ -46,6 +48,11 @@ const json_t *exposure_module(const json_t *pin, size_t index) {
     return index ? NULL : pin;
 }
 
+bool exposure_is_for_jvms(const json_t *pin) {
+    const char *build_id = call_string(pin, "buildId");
+    return build_id && strcmp(build_id, HOTPATCH_JAVA_BUILD) == 0;
+}
+
 json_t *exposure_await(pid_t pid, const json_t *pin, const hotpatch_options *options,
                        exposure *found) {
     uint64_t deadline = hp_now() + options_timeout_ms(options) * HP_MS;
@@ -57,7 +64,9 @@ json_t *exposure_await(pid_t pid, const json_t *pin, const hotpatch_options *opt
         if (error || found->standing != HOTPATCH_STARTING)
             return error ? call_library_error(error) : NULL;
         if (hp_now() >= deadline)
-            return call_error(EXIT_BUSY, "the dynamic linker is still at work in it");
+            return call_error(EXIT_BUSY, exposure_is_for_jvms(pin)
+                                             ? "the JVM is still starting"
+                                             : "the dynamic linker is still at work in it");
         hotpatch_view_free(found->view);
         hp_sleep(nap);
     }

@@ -29,3 +29,5 @@ json_t *exposure_choose(pid_t pid, const hotpatch_view *view, const char *why);
 json_t *exposure_pass_over(pid_t pid, const hotpatch_view *view, const char *why);
 /* Opens a view for a search_look. If there is none, it logs why the process is passed over. */
 hotpatch_view *exposure_open(pid_t pid);
+/* Whether the patch is a Java patch, which any JVM can be given. `pin` may be NULL. */
+bool exposure_is_for_jvms(const json_t *pin);

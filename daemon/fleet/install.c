@@ -1,5 +1,6 @@
 #include "daemon/fleet/install.h"
 
+#include "daemon/edits.h"
 #include "daemon/encode.h"
 #include "daemon/fleet/batch.h"
 #include "daemon/fleet/rollout.h"
@@ -54,10 +55,10 @@ static json_t *make_entry(store_change *self, store_patch patch) {
     if (error)
         return call_library_error(error);
     const hotpatch_patch *contents = self->contents;
-    if (contents->sites && strcmp(contents->sites->kind, "class") == 0)
+    if (!contents->build_id && contents->sites && strcmp(contents->sites->kind, "class") == 0)
         return call_error(EXIT_REFUSED,
-                          "a Java patch is tied to no build, and cannot be installed; "
-                          "give it to running JVMs with apply --unit or --exe");
+                          "these classes do not say which version they were made against; make a "
+                          "patch with hotpatch-build --target OLD.jar --new NEW.jar");
     if (!contents->build_id)
         return call_error(EXIT_REFUSED,
                           "it is pinned to no build, so nothing tells which processes it is for; "
@@ -70,6 +71,8 @@ static json_t *make_entry(store_change *self, store_patch patch) {
     /* These two are about this call, not about the patch. */
     json_object_del(options, "dryRun");
     json_object_del(options, "verbose");
+    /* These are in the patch by now. */
+    json_object_del(options, "classes");
     self->entry = entry_describe(facts);
     json_decref(facts);
     json_object_set_new(self->entry, "options", options);
@@ -167,13 +170,25 @@ static json_t *install(store_change *self, store_patch patch, json_t *superseded
     return reply;
 }
 
+static json_t *read_patch(const call *request, store_patch *patch) {
+    const json_t *given = request->parameters;
+    if (call_string(given, "patch")) {
+        patch->bytes = proto_decode_bytes(call_string(given, "patch"), &patch->size);
+        return patch->bytes ? NULL : call_invalid_parameter("patch");
+    }
+    hotpatch_error *error =
+        edits_pack(request, call_flag(given, "redirect") ? EDITS_REDIRECT : EDITS_SET,
+                   (pid_t)call_number(given, "pinTo"), &patch->bytes, &patch->size);
+    return error ? call_library_error(error) : NULL;
+}
+
 json_t *install_answer(call *request) {
     store_change self = {request, .patches.directory = -1,
                          .name = call_string(request->parameters, "name")};
     store_patch patch = {0};
-    patch.bytes = proto_decode_bytes(call_string(request->parameters, "patch"), &patch.size);
-    if (!patch.bytes)
-        return call_invalid_parameter("patch");
+    json_t *failure = read_patch(request, &patch);
+    if (failure)
+        return failure;
     json_t *superseded = json_array();
     json_t *reply = store_change_end(&self, install(&self, patch, superseded));
     json_decref(superseded);

@@ -153,6 +153,7 @@ static json_t *open_handle(rollout_try *self, call *request) {
     options.progress = on_progress;
     options.context = self;
     options.symbol_directory = symbol_directory();
+    options.keeps_waiting = true;
     call_drop_handle(request);
     hotpatch_error *error = hotpatch_new(&options, &request->handle);
     return error ? call_library_error(error) : NULL;

@@ -1,6 +1,7 @@
 #include "daemon/fleet/selectors.h"
 
 #include "base/clock.h"
+#include "daemon/edits.h"
 #include "daemon/encode.h"
 #include "daemon/fleet/batch.h"
 #include "daemon/fleet/exposure.h"
@@ -176,10 +177,28 @@ static json_t *find_pin(selection *self) {
     return error ? outcome_of_failure(request, error) : NULL;
 }
 
+/* Only Java edits can be packed without a process. That refuses malformed ones once, too. */
+static json_t *choose_jvms(selection *self) {
+    const call *request = self->request;
+    void *patch = NULL;
+    size_t size = 0;
+    hotpatch_error *error =
+        edits_pack(request, strcmp(request->method, "Set") == 0 ? EDITS_SET : EDITS_REDIRECT, 0,
+                   &patch, &size);
+    free(patch);
+    if (error)
+        return outcome_of_failure(request, error);
+    self->pin = json_pack("{s:s,s:s,s:s}", "module", HOTPATCH_JAVA_BUILD, "buildId",
+                          HOTPATCH_JAVA_BUILD, "hash", "");
+    return NULL;
+}
+
 static json_t *prepare(selection *self) {
     if (self->exe && *self->exe != '/')
         return call_invalid_parameter("exe");
     json_t *failure = self->method->all == CALL_ALL_WITH_BUILD ? find_pin(self) : NULL;
+    if (self->method->all == CALL_ALL_JVMS && call_flag(self->request->parameters, "all"))
+        failure = choose_jvms(self);
     if (failure || self->unit || self->exe || self->pin || self->method->all == CALL_ALL_WITH_PATCH)
         return failure;
     return call_error(EXIT_REFUSED,
@@ -193,6 +212,8 @@ static json_t *fail_if_none(const selection *self, const json_t *results) {
     for (size_t i = 0; i < json_array_size(results); i++)
         if (strcmp(call_string(json_array_get(results, i), "outcome"), "skipped") != 0)
             return NULL;
+    if (exposure_is_for_jvms(self->pin) && !self->unit && !self->exe)
+        return call_error(EXIT_FAILED, "no process that you may see is a JVM that it is for");
     if (self->pin && (json_array_size(results) || (!self->unit && !self->exe)))
         return call_error(self->unit ? EXIT_REFUSED : EXIT_FAILED,
                           "no process %s%s runs %s with build ID %s",

@@ -49,6 +49,8 @@ static json_t *state_of(const status_query *self, const json_t *entry, hotpatch_
         return json_null();
     if (standing == HOTPATCH_PATCHED)
         return state("patched", NULL);
+    if (standing == HOTPATCH_DRIFTED && exposure_is_for_jvms(entry))
+        return state("drifted", "a copy of a class is not patched; `hotpatchctl verify` says why");
     if (standing == HOTPATCH_DRIFTED)
         return state("drifted",
                      "something else changed its bytes; `hotpatchctl verify` shows them");

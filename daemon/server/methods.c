@@ -1,5 +1,6 @@
 #include "daemon/server/methods.h"
 
+#include "daemon/edits.h"
 #include "daemon/encode.h"
 #include "daemon/fleet/install.h"
 #include "daemon/fleet/selectors.h"
@@ -40,29 +41,22 @@ static json_t *inspect(call *request) {
     return reply;
 }
 
-static json_t *edit(call *request, __typeof__(hotpatch_set) *make_edits) {
-    const json_t *given = json_object_get(request->parameters, "edits");
-    size_t count = json_array_size(given);
-    hotpatch_edit *edits = calloc(count + 1, sizeof *edits);
-    if (!edits)
-        return NULL;
-    for (size_t i = 0; i < count; i++) {
-        const json_t *one = json_array_get(given, i);
-        edits[i] = (hotpatch_edit){call_string(one, "site"), call_string(one, "value"),
-                                   call_string(one, "expect")};
-    }
-    hotpatch_error *error = make_edits(request->handle, request->pid,
-                                       call_string(request->parameters, "name"), edits, count);
-    free(edits);
-    return outcome_of_change(request, error);
-}
-
 static json_t *redirect(call *request) {
-    return edit(request, hotpatch_redirect);
+    return outcome_of_change(request, edits_apply(request, EDITS_REDIRECT));
 }
 
 static json_t *set(call *request) {
-    return edit(request, hotpatch_set);
+    return outcome_of_change(request, edits_apply(request, EDITS_SET));
+}
+
+static const char *check_install(const json_t *parameters) {
+    json_int_t pid = call_number(parameters, "pinTo");
+    if (pid < 0 || pid > INT_MAX)
+        return "pinTo";
+    return !call_string(parameters, "patch") ==
+                   !json_array_size(json_object_get(parameters, "edits"))
+               ? "patch"
+               : NULL;
 }
 
 static const char *check_revert(const json_t *parameters) {
@@ -131,7 +125,8 @@ static json_t *verify(call *request) {
         return outcome_of_failure(request, error);
     bool is_intact = true;
     for (const hotpatch_patch *patch = patches; patch; patch = patch->next)
-        is_intact = is_intact && strcmp(patch->state, "applied") == 0;
+        is_intact = is_intact &&
+                    (strcmp(patch->state, "applied") == 0 || strcmp(patch->state, "waiting") == 0);
     if (is_intact)
         return outcome_with(request, "processes", as_processes(request, patches));
     json_t *reply = proto_error(EXIT_DRIFT, "its bytes are not what the records say");
@@ -193,9 +188,9 @@ static const call_method methods[] = {
     {PROTO_INTERFACE ".Apply", apply, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET, CALL_NEEDS_TARGET,
      CALL_ALL_WITH_BUILD, .reports_missing_debug_info = true, .writes_symbol_files = true},
     {PROTO_INTERFACE ".Redirect", redirect, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET,
-     CALL_NEEDS_TARGET, CALL_ALL_IS_REFUSED, .reports_missing_debug_info = true},
+     CALL_NEEDS_TARGET, CALL_ALL_JVMS, .reports_missing_debug_info = true},
     {PROTO_INTERFACE ".Set", set, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET, CALL_NEEDS_TARGET,
-     CALL_ALL_IS_REFUSED, .reports_missing_debug_info = true},
+     CALL_ALL_JVMS, .reports_missing_debug_info = true},
     {PROTO_INTERFACE ".Revert", revert, CALL_FOR_MEMBERS, CALL_CHANGES_TARGET, CALL_NEEDS_TARGET,
      CALL_ALL_WITH_PATCH, .check = check_revert, .reports_missing_debug_info = true},
     {PROTO_INTERFACE ".List", list, CALL_FOR_MEMBERS, CALL_READS, CALL_OPTIONAL_TARGET,
@@ -208,7 +203,8 @@ static const call_method methods[] = {
      CALL_ALL_IS_REFUSED, .check = check_sites, .merged_list = "sites",
      .reports_missing_debug_info = true},
     {PROTO_INTERFACE ".Inspect", inspect, CALL_FOR_MEMBERS, .effect = CALL_READS},
-    {PROTO_INTERFACE ".Install", install_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE},
+    {PROTO_INTERFACE ".Install", install_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE,
+     .check = check_install},
     {PROTO_INTERFACE ".Uninstall", uninstall_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE},
     {PROTO_INTERFACE ".Status", status_answer, CALL_FOR_OWNER, .effect = CALL_READS},
     {PROTO_INTERFACE ".Stale", stale_answer, CALL_FOR_MEMBERS, CALL_READS, CALL_OPTIONAL_TARGET,

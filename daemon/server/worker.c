@@ -82,6 +82,7 @@ static json_t *run_method(worker *self, const call_method *method, call *request
     options->debug_files = self->inbox->descriptors;
     options->debug_file_count = self->inbox->descriptor_count;
     options->symbol_directory = method->writes_symbol_files ? symbol_directory() : NULL;
+    options->keeps_waiting = call_flag(request->parameters, "all");
     options->progress = on_progress;
     options->context = self;
     alarm(options_deadline(options));

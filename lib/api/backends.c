@@ -52,6 +52,16 @@ hp_error *hp_backends_apply(hp_session *session, const hp_backend *backend,
     return backend->apply(session, patch);
 }
 
+hp_error *hp_backends_advise(hp_session *session, const hp_patch_input *input, hp_error *error) {
+    for (size_t i = 1;
+         error && error->code == HOTPATCH_REFUSED && input->edit_count && i < BACKENDS; i++) {
+        const char *advice = hp_backends[i]->suggest(session, input->edits[0].site);
+        if (advice)
+            return hp_first_error(hp_refuse("%s\n%s", error->message, advice), error);
+    }
+    return error;
+}
+
 static hp_error *revert_one(hp_session *session, const hp_held_patches *held, const char *name) {
     size_t owner = 0;
     for (size_t i = 0; i < BACKENDS; i++)

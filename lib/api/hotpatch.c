@@ -1,6 +1,7 @@
 /* The functions of <hotpatch/hotpatch.h>. Each opens a session, calls a back end, and leaves the
  * results in the handle. */
 #include "api/backends.h"
+#include "api/edit_file.h"
 #include "base/clock.h"
 #include "base/debug.h"
 #include "base/patch_id.h"
@@ -60,31 +61,78 @@ static hp_error *end(hotpatch *handle, hp_error *error) {
     return hp_first_error(error, hp_arena_check(&handle->arena));
 }
 
-static hp_error *apply(hp_session *session, pid_t pid, const hp_patch_input *input) {
-    const hp_backend *backend = hp_backend_for_patch(input);
+static hp_error *parse(hp_session *session, hp_patch_input *input, const hp_backend **backend,
+                       hp_parsed_patch *patch) {
+    const hotpatch_options *options = &session->options;
+    if (options->classes_size && input->origin == HP_FROM_REDIRECT) {
+        input->classes = options->classes;
+        input->classes_size = options->classes_size;
+    }
+    HP_TRY(hp_edit_file_open(session->arena, input));
+    *backend = hp_backend_for_patch(input);
+    if (*backend == hp_backends[0] &&
+        (input->classes_size || options->loader || options->drop_instrumentation))
+        return hp_refuse("--loader, --with and --drop-instrumentation are for Java patches");
+    return (*backend)->parse(session->arena, input, patch);
+}
+
+static hp_error *apply(hp_session *session, pid_t pid, hp_patch_input input) {
+    const hp_backend *backend = NULL;
     hp_parsed_patch patch;
-    HP_TRY(backend->parse(session->arena, input, &patch));
-    HP_TRY(hp_check_name(patch.name));
-    HP_TRY(hp_session_open_locked(session, pid));
-    return hp_backends_apply(session, backend, &patch);
+    hp_error *error = parse(session, &input, &backend, &patch);
+    error = error ? error : hp_check_name(patch.name);
+    error = error ? error : hp_session_open_locked(session, pid);
+    error = error ? error : hp_backends_apply(session, backend, &patch);
+    return hp_backends_advise(session, &input, error);
+}
+
+static hp_error *pack(hp_session *session, pid_t pid, hp_patch_input input, const void **file,
+                      size_t *size) {
+    const hp_backend *backend = NULL;
+    hp_parsed_patch patch;
+    hp_buffer bytes;
+    hp_error *error = parse(session, &input, &backend, &patch);
+    error = error ? error : hp_check_name(patch.name);
+    error = error ? error : backend->pin(session, pid, &patch, &input);
+    if (error)
+        return hp_backends_advise(session, &input, error);
+    input.name = patch.name;
+    HP_TRY(hp_edit_file_write(session->arena, &input, &bytes));
+    *file = bytes.bytes;
+    *size = bytes.size;
+    return NULL;
 }
 
 hotpatch_error *hotpatch_apply(hotpatch *handle, pid_t pid, const char *name, const void *patch,
                                size_t size) {
     const hp_patch_input input = {HP_FROM_FILE, name, .file = patch, .file_size = size};
-    return end(handle, apply(begin(handle), pid, &input));
+    return end(handle, apply(begin(handle), pid, input));
 }
 
 hotpatch_error *hotpatch_redirect(hotpatch *handle, pid_t pid, const char *name,
                                   const hotpatch_edit *edits, size_t count) {
     const hp_patch_input input = {HP_FROM_REDIRECT, name, .edits = edits, .edit_count = count};
-    return end(handle, apply(begin(handle), pid, &input));
+    return end(handle, apply(begin(handle), pid, input));
 }
 
 hotpatch_error *hotpatch_set(hotpatch *handle, pid_t pid, const char *name,
                              const hotpatch_edit *edits, size_t count) {
     const hp_patch_input input = {HP_FROM_SET, name, .edits = edits, .edit_count = count};
-    return end(handle, apply(begin(handle), pid, &input));
+    return end(handle, apply(begin(handle), pid, input));
+}
+
+hotpatch_error *hotpatch_pack_redirect(hotpatch *handle, pid_t pid, const char *name,
+                                       const hotpatch_edit *edits, size_t count, const void **patch,
+                                       size_t *size) {
+    const hp_patch_input input = {HP_FROM_REDIRECT, name, .edits = edits, .edit_count = count};
+    return end(handle, pack(begin(handle), pid, input, patch, size));
+}
+
+hotpatch_error *hotpatch_pack_set(hotpatch *handle, pid_t pid, const char *name,
+                                  const hotpatch_edit *edits, size_t count, const void **patch,
+                                  size_t *size) {
+    const hp_patch_input input = {HP_FROM_SET, name, .edits = edits, .edit_count = count};
+    return end(handle, pack(begin(handle), pid, input, patch, size));
 }
 
 hotpatch_error *hotpatch_revert(hotpatch *handle, pid_t pid, const char *name) {
@@ -121,6 +169,11 @@ hotpatch_error *hotpatch_symbols(hotpatch *handle, pid_t pid, const char *patter
     *symbols = NULL;
     if (!error)
         error = hp_backend_for_pattern(pattern)->symbols(&handle->session, pattern, symbols);
+    for (size_t i = 1; !error && !*symbols && pattern && hp_backends[i]; i++) {
+        const char *advice = hp_backends[i]->suggest(&handle->session, pattern);
+        if (advice)
+            hp_notice(&handle->session.program, "%s", advice);
+    }
     return end(handle, error);
 }
 
@@ -138,14 +191,14 @@ hotpatch_error *hotpatch_sites_to(hotpatch *handle, pid_t pid, const char *symbo
                error ? error : hp_list_referring_sites(&handle->session.program, symbol, sites));
 }
 
-static hp_error *inspect(hp_arena *arena, const hp_patch_input *input,
+static hp_error *inspect(hp_session *session, hp_patch_input input,
                          const hotpatch_patch **contents) {
-    const hp_backend *backend = hp_backend_for_patch(input);
+    const hp_backend *backend = NULL;
     hp_parsed_patch patch;
     hotpatch_patch *found = NULL;
-    HP_NEW(arena, found, 1);
-    HP_TRY(backend->parse(arena, input, &patch));
-    HP_TRY(backend->inspect(arena, &patch, found));
+    HP_NEW(session->arena, found, 1);
+    HP_TRY(parse(session, &input, &backend, &patch));
+    HP_TRY(backend->inspect(session->arena, &patch, found));
     *contents = found;
     return NULL;
 }
@@ -153,7 +206,7 @@ static hp_error *inspect(hp_arena *arena, const hp_patch_input *input,
 hotpatch_error *hotpatch_inspect(hotpatch *handle, const char *name, const void *patch, size_t size,
                                  const hotpatch_patch **contents) {
     const hp_patch_input input = {HP_FROM_FILE, name, .file = patch, .file_size = size};
-    return end(handle, inspect(begin(handle)->arena, &input, contents));
+    return end(handle, inspect(begin(handle), input, contents));
 }
 
 const hotpatch_report *hotpatch_last_report(const hotpatch *handle) {

@@ -102,7 +102,7 @@ static const hp_loaded *module_with_build_id(const hotpatch_view *view, const ch
 
 hotpatch_error *hotpatch_view_standing(hotpatch_view *view, const char *build_id, const char *hash,
                                        hotpatch_standing *standing) {
-    bool is_pinned = build_id && *build_id;
+    bool is_pinned = build_id && *build_id && strcmp(build_id, HOTPATCH_JAVA_BUILD) != 0;
     const hp_loaded *module = is_pinned ? module_with_build_id(view, build_id) : NULL;
     hotpatch_standing found = HOTPATCH_UNRELATED;
     hp_error *error = NULL;

@@ -21,6 +21,10 @@ typedef struct {
     size_t file_size;
     const hotpatch_edit *edits;
     size_t edit_count;
+    const void *classes; /* that a Java redirect brings along */
+    size_t classes_size;
+    /* Edits that were read from a file have that `file` too, and are pinned. */
+    const char *module, *build_id;
 } hp_patch_input;
 
 typedef struct {
@@ -48,6 +52,14 @@ typedef struct {
     bool (*recognises_pattern)(const char *pattern);
     hp_error *(*parse)(hp_arena *arena, const hp_patch_input *input, hp_parsed_patch *patch);
     hp_error *(*inspect)(hp_arena *arena, const hp_parsed_patch *patch, hotpatch_patch *contents);
+
+    /* Sets the `module` and `build_id` of edits that are to be written to a file. `pid` may be 0.
+     */
+    hp_error *(*pin)(hp_session *session, pid_t pid, const hp_parsed_patch *patch,
+                     hp_patch_input *input);
+    /* Advice for a place that the default back end has not found, or NULL. That one leaves it NULL.
+     */
+    const char *(*suggest)(hp_session *session, const char *place);
 
     /* These fill in the session's report. The caller holds the process's lock. */
     hp_error *(*apply)(hp_session *session, const hp_parsed_patch *patch);

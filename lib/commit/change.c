@@ -99,6 +99,23 @@ static hp_error *commit_without_loading(hp_session *session) {
     return finish(session);
 }
 
+/* Installed edits are known by the hash of their file. They take the place of the same edits that
+ * were applied by hand. */
+static hp_error *admit_stored(hp_session *session, const hp_request *stored, hp_bundle *lacking) {
+    hp_request *planned = lacking->items;
+    hp_record *twin = NULL;
+    HP_EACH (record, &session->records)
+        if ((*record)->is_on && memcmp((*record)->header.hash, planned->hash, HP_HASH_SIZE) == 0 &&
+            strcmp((*record)->header.name.text, planned->name) == 0)
+            twin = *record;
+    if (twin) {
+        HP_TRY(hp_admit(session, &(hp_bundle){planned, 1, 0}));
+        twin->is_wanted = false;
+    }
+    memcpy(planned->hash, stored->hash, HP_HASH_SIZE);
+    return twin ? NULL : hp_admit(session, lacking);
+}
+
 /* The hash of edits is of their sites and values, so they are resolved before all else. */
 static hp_error *apply_edits(hp_session *session, const hp_request *request) {
     hp_plan plan = new_plan(session, request);
@@ -106,8 +123,10 @@ static hp_error *apply_edits(hp_session *session, const hp_request *request) {
     HP_EACH (record, &session->records)
         (*record)->is_wanted = (*record)->is_on && !session->options.replace;
     HP_TRY(hp_plan_sites(&plan));
+    hp_error *error =
+        request->build_id ? admit_stored(session, request, &lacking) : hp_admit(session, &lacking);
     session->report.hash = hp_hex(session->arena, plan.request.hash, HP_HASH_SIZE, "");
-    HP_TRY(hp_admit(session, &lacking));
+    HP_TRY(error);
     if (!lacking.count) {
         session->program.notices.count = 0;
         return commit_without_loading(session);

@@ -8,6 +8,7 @@
 #include "commit/report.h"
 #include "patch/sites/listing.h"
 #include "process/loaded.h"
+#include "program/resolve.h"
 
 #include <string.h>
 
@@ -21,8 +22,47 @@ static hp_error *parse(hp_arena *arena, const hp_patch_input *input, hp_parsed_p
         HP_TRY(hp_request_from_edits(arena, input->name, input->edits, input->edit_count,
                                      input->origin == HP_FROM_REDIRECT, bundle->items));
     }
+    if (input->build_id) {
+        bundle->items[0].module = input->module;
+        bundle->items[0].build_id = input->build_id;
+        hp_hash(input->file, input->file_size, bundle->items[0].hash);
+    }
     *patch = (hp_parsed_patch){bundle->items[0].name, bundle};
     return NULL;
+}
+
+static hp_error *pin_site(hp_program *program, const char *site, hp_patch_input *input) {
+    hp_place place;
+    HP_TRY(hp_resolve(program, site, &place));
+    if (!place.module || place.is_generated || strncasecmp(site, "0x", 2) == 0 ||
+        !*place.module->image->build_id)
+        return hp_refuse("%s cannot be found again in another process; name a symbol of a module "
+                         "that has a build ID",
+                         site);
+    if (input->build_id && strcmp(input->build_id, place.module->image->build_id) != 0)
+        return hp_refuse("the sites lie in both %s and %s; install those of each by themselves",
+                         input->module, place.module->name);
+    input->module = place.module->name;
+    input->build_id = place.module->image->build_id;
+    return NULL;
+}
+
+/* The edits are tried as a dry run too, so that none is stored that cannot work. */
+static hp_error *pin(hp_session *session, pid_t pid, const hp_parsed_patch *patch,
+                     hp_patch_input *input) {
+    const hp_bundle *bundle = patch->contents;
+    if (!pid)
+        return hp_refuse("native edits are pinned to no build, so nothing tells which processes "
+                         "they are for; give a PID with --install, or use --unit or --exe without");
+    HP_TRY(hp_session_open_locked(session, pid));
+    HP_TRY(hp_session_load_modules(session));
+    HP_EACH (edit, &bundle->items[0].edits)
+        HP_TRY(pin_site(&session->program, edit->place, input));
+    HP_EACH (record, &session->records)
+        if ((*record)->is_on && strcmp((*record)->header.name.text, patch->name) == 0)
+            return NULL;
+    session->options.dry_run = true;
+    return hp_apply(session, bundle);
 }
 
 static hp_error *inspect(hp_arena *arena, const hp_parsed_patch *patch, hotpatch_patch *contents) {
@@ -131,6 +171,7 @@ const hp_backend hp_native_backend = {
     .pins_to_builds = true,
     .parse = parse,
     .inspect = inspect,
+    .pin = pin,
     .apply = apply,
     .revert = hp_revert,
     .list = list,

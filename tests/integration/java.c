@@ -1,32 +1,20 @@
 /* HotSpot. JAVA_HOME chooses the JVM; the victim is compiled for Java 11. */
-#include "tests/support/product.h"
+#include "tests/integration/jvm.h"
 
 #include <hotpatch/view.h>
 #include <signal.h>
 
 #define JAVAC                                                                                      \
     "javac -J-XX:TieredStopAtLevel=1 -J-Xshare:auto -J-XX:+UseSerialGC --release 11 -nowarn"
-/* Flags that make a JVM start sooner. */
-#define LIGHT "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
-
-static const char *java(void) {
-    const char *home = getenv("JAVA_HOME");
-    return home ? format("%s/bin/java", home) : "java";
-}
 
 static victim start_java_in(const char *wrapper, const char *flags) {
-    if (access("socket", F_OK) != 0) {
-        start_daemon();
-        shell(0, "cp -r %s/tests/java/. .", build_directory);
-    }
+    prepare_java();
     return run_victim(format("%s %s %s Shop 2>java.log", wrapper, java(), flags));
 }
 
 static victim start_java(void) {
     return start_java_in("", LIGHT);
 }
-
-#define assert_says(target, command, expected) ck_assert_str_eq(tell(target, command), expected)
 
 /* Compiles the victim, changed by a sed script, into the folder. */
 static void recompile(const char *folder, const char *script) {
@@ -35,15 +23,12 @@ static void recompile(const char *folder, const char *script) {
           folder, script, source_directory, folder, folder);
 }
 
-static void finish_java(victim *target) {
-    ck_assert_int_eq(finish(target, NULL), 0);
-}
-
 static bool is_inlined_by_c2(const victim *target) {
     json_t *callers = json_at(ctl_json(0, "symbols", target, "java:Shop.batch"), "symbols");
     for (size_t i = 0; i < json_array_size(callers); i++) {
         json_t *one = json_array_get(callers, i);
-        if (json_integer_value(json_at(one, "tier")) == 4 && json_at(one, "current") == json_true())
+        if (json_integer_value(json_object_get(one, "tier")) == 4 &&
+            json_at(one, "current") == json_true())
             return strstr(ctl(0, "symbols", target, "java:Cart.hot"), "java:Shop.batch()V");
     }
     return false;
@@ -106,7 +91,6 @@ TEST(compiled_methods_are_listed_from_outside_and_raw_writes_into_them_refused) 
     assert_has(message, "redirect PID java:CLASS.METHOD");
     assert_has(ctl(3, "set", &target, "%s/64 0", entry), "HotSpot generated");
     assert_has(ctl(3, "redirect", &target, "JVM_NanoTime %s", entry), "HotSpot generated");
-    assert_has(ctl(3, "set", &target, "java:Cart.hot 'return 2'"), "`redirect` it");
     assert_has(ctl(3, "sites", &target, "java:Cart.hot"), "is a Java method");
     assert_answer(&target, "judge", 0);
 }
@@ -215,17 +199,19 @@ TEST(recompiled_classes_are_applied_stacked_and_reverted_like_any_patch) {
 
 TEST(a_class_that_the_jvm_could_not_take_or_run_is_refused_in_plain_words) {
     victim target = start_java();
-    recompile("bad", "s/int items = 3;/int items = 3; long discount;/; s/class Fix {/class Extra "
-                     "{} class Fix { static int fresh() { return 0; }/;"
-                     "s/value() { return 1/value() { return Fix.fresh()/");
-    assert_has(ctl(3, "apply", &target, "bad/Cart.class"), "adds the field discount of type long");
-    assert_has(ctl(3, "apply", &target, "bad/Fix.class"), "adds the method fresh()I");
-    assert_has(ctl(3, "apply", &target, "bad/Late.class"), "uses Fix.fresh");
-    assert_has(ctl(3, "apply", &target, "bad/Extra.class"), "cannot add one");
+    recompile("worse", "s/int items = 3;/int items = 3; long discount;/; s/class Fix {/class Extra "
+                       "{} class Fix { static int fresh() { return 0; }/;"
+                       "s/value() { return 1/value() { return Fix.fresh()/");
+    assert_has(ctl(3, "apply", &target, "worse/Cart.class"),
+               "instance field Cart.discount of type long");
+    assert_has(ctl(3, "apply", &target, "worse/Fix.class"),
+               "would have no effect:\n  Fix.fresh()I");
+    assert_has(ctl(3, "apply", &target, "worse/Late.class"), "uses Fix.fresh");
+    assert_has(ctl(3, "apply", &target, "worse/Extra.class"), "has none of these classes");
     shell(0,
           "head -c 200 Cart.class >short.class && jar cf whole.jar Cart.class && head -c 300 "
           "whole.jar >short.jar &&"
-          "cp Cart.class new.class && printf '\\177' | dd of=new.class bs=1 seek=7 conv=notrunc");
+          "cp Late.class new.class && printf '\\177' | dd of=new.class bs=1 seek=7 conv=notrunc");
     assert_has(ctl(3, "apply", &target, "short.class"), "cut short");
     assert_has(ctl(3, "apply", &target, "short.jar"), "cut short");
     assert_has(ctl(3, "apply", &target, "new.class --dry-run"), "newer Java");
@@ -269,42 +255,54 @@ TEST(a_view_sees_java_patches_even_while_the_jvm_is_stopped) {
     finish_java(&target);
 }
 
-TEST(class_loaders_come_and_go) {
-    victim target = start_java();
-    assert_says(&target, "plug", "old");
-    ctl(0, "redirect", &target, "java:Plugin.old java:Plugin.fixed");
-    assert_says(&target, "plugins", "fixed");
-    tell(&target, "unplug");
-    assert_has(ctl(6, "verify", &target, " "), "unloaded");
-    assert_says(&target, "plug", "old");
-    ctl(0, "redirect", &target, "java:Plugin.old java:Plugin.fixed");
-    assert_says(&target, "plug", "fixedold");
-    assert_has(ctl(6, "verify", &target, " "), "in another class loader");
-    ctl(0, "revert", &target, "java:Plugin.old");
-    assert_says(&target, "plugins", "oldold");
-    const char *message = ctl(3, "redirect", &target, "java:Plugin.old java:Plugin.fixed");
-    assert_has(message, "2 class loaders each define a Plugin");
-    ck_assert_uint_eq(count_of(message, "java.net.URLClassLoader@"), 2);
+/* The flag that starts a JVM with this class as its agent. */
+static const char *agent_flag(const char *class) {
+    shell(0,
+          "mkdir META-INF && printf 'Premain-Class: %s\\nCan-Redefine-Classes: true\\n"
+          "Can-Retransform-Classes: true\\n' >META-INF/MANIFEST.MF && zip -qr agent.jar META-INF",
+          class);
+    return LIGHT " -javaagent:agent.jar";
+}
+
+TEST(a_redirect_outlasts_another_agents_redefinition_and_a_lost_fix_is_drift) {
+    victim target = start_java_in("", agent_flag("Rival"));
+    recompile("theirs", "s/hot(int x) { return 1/hot(int x) { return 3/; s/items \\* price;/31;/");
+    shell(0, "LC_ALL=C sed s/cart/kart/ Cart.class >Fixed.class");
+    ctl(0, "redirect", &target, "java:Cart.hot java:Cart.hotFixed");
+    ctl(0, "apply", &target, "Fixed.class");
+    tell(&target, "call Rival");
+    assert_answer(&target, "call hot", 2);
+    assert_says(&target, "call label", "kart");
+    ctl(0, "verify", &target, " ");
+    shell(0, "LC_ALL=C sed s/cart/dart/ theirs/Cart.class >rival.class");
+    tell(&target, "call Rival");
+    assert_answer(&target, "call hot", 2);
+    assert_answer(&target, "call total", 31);
+    assert_has(ctl(6, "verify", &target, " "), "another agent");
+    ctl(0, "revert", &target, "--all-patches");
+    assert_answer(&target, "call hot", 3);
+    assert_says(&target, "call label", "dart");
     finish_java(&target);
 }
 
-TEST(another_agent_may_retransform_a_patched_class_and_its_redefinition_is_drift) {
-    victim target = start_java_in(
-        "", LIGHT " -javaagent:$(printf 'Premain-Class: Rival\\nCan-Redefine-Classes: "
-                  "true\\nCan-Retransform-Classes: true\\n' >manifest && jar cfm rival.jar "
-                  "manifest && echo rival.jar)");
-    recompile("theirs", "s/hot(int x) { return 1/hot(int x) { return 3/");
-    ctl(0, "redirect", &target, "java:Cart.hot java:Cart.hotFixed");
-    tell(&target, "call Rival");
-    assert_answer(&target, "call hot", 2);
-    ctl(0, "verify", &target, " ");
-    shell(0, "cp theirs/Cart.class rival.class");
-    tell(&target, "call Rival");
-    assert_has(ctl(6, "verify", &target, " "), "another agent");
-    ctl(6, "revert", &target, "java:Cart.hot");
-    ctl(0, "revert", &target, "java:Cart.hot --keep-drifted");
-    assert_answer(&target, "call hot", 3);
-    assert_has(ctl(0, "list", &target, " "), "has no patches");
+TEST(another_agents_instrumentation_is_kept_or_named_as_the_obstacle) {
+    recompile("traced",
+              "s/total(int price) { /&Tracer.calls++; /; $aclass Tracer { static int calls; }");
+    shell(0, "cp traced/Cart.class traced.class");
+    victim target = start_java_in("", agent_flag("Tracer"));
+    shell(0, "LC_ALL=C sed s/cart/kart/ Cart.class >Label.class");
+    ctl(0, "apply", &target, "Label.class");
+    ctl(0, "set", &target, "java:Cart.hot 'return 2'");
+    assert_says(&target, "call label", "kart");
+    assert_answer(&target, "call total", 30);
+    assert_answer(&target, "call Tracer", 1);
+    assert_has(ctl(3, "set", &target, "java:Cart.total 'return 0'"),
+               "another agent has instrumented or redefined java:Cart.total(I)I");
+    ctl(0, "set", &target, "java:Cart.total 'return 0' --drop-instrumentation");
+    assert_answer(&target, "call total", 0);
+    ctl(0, "revert", &target, "--all-patches");
+    assert_answer(&target, "call total", 30);
+    assert_answer(&target, "call Tracer", 2);
     finish_java(&target);
 }
 

@@ -1,5 +1,5 @@
 /* What a release has stored opens in every later one. The samples are never regenerated. */
-#include "java/ledger.h"
+#include "java/patch/format.h"
 #include "patch/request/bundle.h"
 #include "patch/request/relation.h"
 #include "tests/support/product.h"
@@ -117,13 +117,13 @@ TEST(a_ledger_of_version_1_opens) {
     hp_ledger ledger = {0};
     hp_class class;
     ck_assert_ptr_null(hp_ledger_decode(&arena, sample("ledger-1.bin"), &ledger));
-    ck_assert_uint_eq(ledger.count, 2);
-    const hp_java_edit *redirect = ledger.items[0].edits.items;
+    ck_assert_uint_eq(ledger.patches.count, 2);
+    const hp_java_edit *redirect = ledger.patches.items[0].edits.items;
     ck_assert_str_eq(hp_java_place(&arena, &redirect->from), "java:Cart.total(I)I");
-    ck_assert_str_eq(hp_java_place(&arena, &redirect->forwarding.to), "java:Fix.flat(I)I");
-    ck_assert(redirect->forwarding.use == HP_JAVA_INVOKE_STATIC &&
-              redirect->forwarding.drops_receiver);
-    ck_assert_str_eq(ledger.items[1].name, "Late");
-    ck_assert_ptr_null(hp_class_read(&arena, ledger.items[1].edits.items[0].class_file, &class));
+    ck_assert_str_eq(hp_java_place(&arena, &redirect->to.member), "java:Fix.flat(I)I");
+    ck_assert(redirect->to.use == HP_JAVA_INVOKE_STATIC && redirect->drops_receiver);
+    ck_assert_str_eq(ledger.patches.items[1].name, "Late");
+    ck_assert_ptr_null(
+        hp_class_read(&arena, ledger.patches.items[1].edits.items[0].class_file, &class));
     ck_assert_str_eq(class.name, "Late");
 }

@@ -1,6 +1,6 @@
 /* What runtimes publish, and Java's names and files. */
-#include "java/class_file.h"
-#include "java/jar.h"
+#include "java/classfile/code.h"
+#include "java/fix/jar.h"
 #include "program/generated.h"
 #include "tests/support/support.h"
 
@@ -77,17 +77,20 @@ TEST(a_java_method_is_the_same_however_it_is_spelled) {
 TEST(a_class_file_is_read_as_javap_reads_it_and_refused_when_cut_short) {
     HP_SCRATCH(arena);
     hp_class class;
-    hp_java_references references = {0};
+    size_t references = 0;
     const char *path = format("%s/tests/java/Shop.class", build_directory);
     hp_bytes file = {0};
     file.bytes = (const uint8_t *)read_file(path, &file.size);
     ck_assert_ptr_null(hp_class_read(&arena, file, &class));
-    HP_EACH (method, &class.methods)
-        ck_assert_ptr_null(hp_class_references(&class, method, &references));
+    HP_EACH (method, &class.methods) {
+        hp_bytecodes code;
+        ck_assert_ptr_null(hp_bytecodes_read(&class, method, &code));
+        HP_EACH (one, &code.instructions)
+            references += hp_bytecode_reference(&code, one, &(hp_java_reference){0});
+    }
     const char *listing = shell(0, "javap -p -c %s", path);
-    ck_assert_uint_eq(references.count, count_of(listing, "// Field ") +
-                                            count_of(listing, "// Method ") +
-                                            count_of(listing, "// InterfaceMethod "));
+    ck_assert_uint_eq(references, count_of(listing, "// Field ") + count_of(listing, "// Method ") +
+                                      count_of(listing, "// InterfaceMethod "));
     for (size_t size = 0; size < file.size; size += 7) {
         HP_SCRATCH(scratch);
         ck_assert(!hp_succeeded(hp_class_read(
@@ -95,16 +98,11 @@ TEST(a_class_file_is_read_as_javap_reads_it_and_refused_when_cut_short) {
     }
 }
 
-static hp_error *read_jar(hp_arena *arena, hp_bytes file, hp_jar_entries *entries) {
-    *entries = (hp_jar_entries){0};
-    return hp_jar_read_classes(arena, file, entries);
-}
-
 static const char *const jar_options[] = {"cfM", "cfM0"}; /* deflated, and stored */
 
 TEST_EACH(a_damaged_jar_is_refused_and_never_gives_other_bytes, jar_options) {
     HP_SCRATCH(arena);
-    hp_jar_entries entries;
+    hp_jar read;
     size_t size = 0;
     size_t class_size = 0;
     shell(0,
@@ -113,18 +111,19 @@ TEST_EACH(a_damaged_jar_is_refused_and_never_gives_other_bytes, jar_options) {
           build_directory, jar_options[_i]);
     const char *class = read_file("Late.class", &class_size);
     uint8_t *jar = (uint8_t *)read_file("late.jar", &size);
-    ck_assert_ptr_null(read_jar(&arena, (hp_bytes){jar, size}, &entries));
-    ck_assert(entries.count == 1 && strcmp(entries.items[0].path, "Late.class") == 0);
+    ck_assert_ptr_null(hp_jar_read(&arena, (hp_bytes){jar, size}, &read));
+    ck_assert(read.classes.count == 1 && strcmp(read.classes.items[0].path, "Late.class") == 0);
     size_t refusals = 0;
     for (size_t at = 1; at < size; at++) {
-        ck_assert(!hp_succeeded(read_jar(&arena, (hp_bytes){jar, at}, &entries)));
+        ck_assert(!hp_succeeded(hp_jar_read(&arena, (hp_bytes){jar, at}, &read)));
         jar[at] ^= 0x10;
-        bool is_read = hp_succeeded(read_jar(&arena, (hp_bytes){jar, size}, &entries));
+        bool is_read = hp_succeeded(hp_jar_read(&arena, (hp_bytes){jar, size}, &read));
         jar[at] ^= 0x10;
         refusals += !is_read;
-        if (is_read && entries.count && strcmp(entries.items[0].path, "Late.class") == 0) {
-            ck_assert_uint_eq(entries.items[0].contents.size, class_size);
-            ck_assert_mem_eq(entries.items[0].contents.bytes, class, class_size);
+        if (is_read && read.classes.count &&
+            strcmp(read.classes.items[0].path, "Late.class") == 0) {
+            ck_assert_uint_eq(read.classes.items[0].contents.size, class_size);
+            ck_assert_mem_eq(read.classes.items[0].contents.bytes, class, class_size);
         }
     }
     ck_assert_uint_gt(refusals, class_size / 2);

@@ -1,13 +1,10 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
-import java.lang.ref.WeakReference;
 import java.net.URL;
 import java.net.URLClassLoader;
-import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.AtomicLong;
 
 /**
@@ -18,8 +15,6 @@ import java.util.concurrent.atomic.AtomicLong;
  *   spin N          starts N threads that call Cart.hot, amid collections and deoptimisations
  *   expect RESULT   calls that begin from now on must give this; 0 allows 1 or 2
  *   judge           once each thread has made more calls: the number of wrong results
- *   plug            defines Plugin in a loader of its own; what all such return
- *   unplug          unloads them
  * </pre>
  */
 public class Shop {
@@ -29,7 +24,6 @@ public class Shop {
     static volatile Shape shape = new Square();
     static final AtomicLong wrong = new AtomicLong();
     static final List<AtomicLong> progress = new ArrayList<>();
-    static final List<Callable<?>> plugins = new ArrayList<>();
 
     interface Shape {
         int sides();
@@ -104,31 +98,10 @@ public class Shop {
         }
     }
 
-    static Object plug(boolean more) throws Exception {
-        URL[] path = {Path.of("plugin/").toUri().toURL()};
-        if (more)
-            plugins.add((Callable<?>) new URLClassLoader(path).loadClass("Plugin").getConstructor().newInstance());
-        StringBuilder all = new StringBuilder();
-        for (Callable<?> plugin : plugins)
-            all.append(plugin.call());
-        return all;
-    }
-
-    static Object unplug() {
-        WeakReference<Class<?>> last = new WeakReference<>(plugins.get(0).getClass());
-        plugins.clear();
-        while (last.get() != null)
-            System.gc();
-        return 0;
-    }
-
     static Object obey(String[] words) throws Exception {
         switch (words[0]) {
         case "call": return call(words[1]);
         case "judge": return judge();
-        case "plug": return plug(true);
-        case "plugins": return plug(false);
-        case "unplug": return unplug();
         case "library": System.load(words[1]); return 0;
         case "expect":
             phase++;

@@ -21,6 +21,8 @@ extern "C" {
 #define HOTPATCH_API __attribute__((visibility("default"), warn_unused_result))
 #define HOTPATCH_MAX_PATCH_SIZE (32U << 20)
 #define HOTPATCH_MAX_SITES 20000U
+/* The module and the build ID of a Java patch that any JVM can be given. */
+#define HOTPATCH_JAVA_BUILD "java"
 
 /* The values are hotpatchctl's exit codes. */
 typedef enum {
@@ -57,6 +59,7 @@ typedef struct hotpatch_site {
     const char *after;
     const char *before_bytes;
     const char *after_bytes;
+    const char *loader; /* of this copy of a Java class */
 } hotpatch_site;
 
 typedef struct hotpatch_difference {
@@ -72,7 +75,7 @@ typedef struct hotpatch_patch {
     const char *name;
     const char *description;
     const char *hash;
-    const char *state; /* applied, drifted, hidden, unloaded or interrupted */
+    const char *state; /* applied, waiting, drifted, hidden, unloaded or interrupted */
     int64_t applied_at;
     hotpatch_site *sites;
     hotpatch_difference *differences;
@@ -152,6 +155,12 @@ typedef struct {
     /* Called with `context` and one line for each decision, but never while threads are held. */
     void (*explain)(void *context, const char *decision);
     bool allow_hiding; /* accept that the patch undoes a fix of one that is applied */
+    /* These four are for Java. */
+    bool drop_instrumentation; /* accept that another agent's work on a method is lost */
+    bool keeps_waiting;        /* a JVM with only other versions of the classes is no error */
+    const char *loader;        /* only class loaders whose description holds this text */
+    const void *classes;       /* a class file or jar with the destinations of a redirect */
+    size_t classes_size;
 } hotpatch_options;
 
 /* Spelled as on hotpatchctl's command line. `expect` may be NULL. */
@@ -176,6 +185,15 @@ HOTPATCH_API hotpatch_error *hotpatch_redirect(hotpatch *handle, pid_t pid, cons
                                                const hotpatch_edit *edits, size_t count);
 HOTPATCH_API hotpatch_error *hotpatch_set(hotpatch *handle, pid_t pid, const char *name,
                                           const hotpatch_edit *edits, size_t count);
+/* These two change nothing. They make a patch file of the edits, which hotpatch_apply takes and
+ * which can be installed. Native edits are pinned to the build that holds their sites in `pid`.
+ * Java edits are for any JVM, and `pid` is then 0. */
+HOTPATCH_API hotpatch_error *hotpatch_pack_redirect(hotpatch *handle, pid_t pid, const char *name,
+                                                    const hotpatch_edit *edits, size_t count,
+                                                    const void **patch, size_t *size);
+HOTPATCH_API hotpatch_error *hotpatch_pack_set(hotpatch *handle, pid_t pid, const char *name,
+                                               const hotpatch_edit *edits, size_t count,
+                                               const void **patch, size_t *size);
 /* A NULL name reverts every patch. */
 HOTPATCH_API hotpatch_error *hotpatch_revert(hotpatch *handle, pid_t pid, const char *name);
 /* The applied patches, oldest first, each compared with the target's bytes. Unless this is a dry

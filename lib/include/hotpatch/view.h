@@ -32,9 +32,9 @@ __attribute__((visibility("default"))) void hotpatch_view_free(hotpatch_view *vi
 HOTPATCH_API const char *hotpatch_view_command(const hotpatch_view *view);
 /* False once the process has exited or called exec. */
 HOTPATCH_API bool hotpatch_view_is_current(const hotpatch_view *view);
-/* `build_id` and `hash` are those from hotpatch_inspect. A Java patch has no build ID (NULL or ""):
- * it is HOTPATCH_PATCHED while the JVM's ledger lists it, and HOTPATCH_UNRELATED otherwise. Only
- * hotpatch_list asks the JVM whether its classes have since been unloaded or redefined. */
+/* `build_id` and `hash` are those from hotpatch_inspect. Every JVM runs HOTPATCH_JAVA_BUILD, unless
+ * it has loaded only other versions of the patch's classes. Without a build ID (NULL or ""), a Java
+ * patch is HOTPATCH_PATCHED while the JVM holds it, and HOTPATCH_UNRELATED otherwise. */
 HOTPATCH_API hotpatch_error *hotpatch_view_standing(hotpatch_view *view, const char *build_id,
                                                     const char *hash, hotpatch_standing *standing);
 /* The hash of an applied patch that has all the fixes of one with these `marks`, or NULL. Such a

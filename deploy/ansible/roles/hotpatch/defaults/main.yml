@@ -1,7 +1,9 @@
 # The patch file, on the controller.
 hotpatch_patch: ""
+# Or, for every JVM, the arguments of `set`: ["java:com.acme.Lookup.lookup", "return null"].
+hotpatch_set: []
 # Its name, unless it names itself.
-hotpatch_name: "{{ hotpatch_patch | basename | splitext | first }}"
+hotpatch_name: "{{ hotpatch_set | first if hotpatch_set else hotpatch_patch | basename | splitext | first }}"
 # present or absent.
 hotpatch_state: present
 # Further arguments for install and uninstall, such as ["--timeout", "30s"].

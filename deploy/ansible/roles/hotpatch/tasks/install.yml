@@ -11,8 +11,8 @@
   block:
     - name: Install the patch
       ansible.builtin.shell:
-        cmd: base64 -d | {{ hotpatch_change }} install /dev/stdin --name="$NAME"
-        stdin: "{{ hotpatch_read_patch }}"
+        cmd: "{{ hotpatch_install_edits if hotpatch_set else hotpatch_install_file }}"
+        stdin: "{{ '' if hotpatch_set else hotpatch_read_patch }}"
       environment:
         NAME: "{{ hotpatch_name }}"
       register: hotpatch_install

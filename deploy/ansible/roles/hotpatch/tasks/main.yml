@@ -3,15 +3,16 @@
     that:
       - hotpatch_state in ['present', 'absent']
       - hotpatch_revert in ['batch', 'all']
-      - hotpatch_state == 'absent' or (hotpatch_patch | expanduser) is file
+      - hotpatch_set is not string and not (hotpatch_set and hotpatch_patch)
+      - hotpatch_state == 'absent' or hotpatch_set | length > 0 or (hotpatch_patch | expanduser) is file
       - hotpatch_state == 'absent' or hotpatch_health_check | string | length > 0
       - hotpatch_name | length > 0
       - hotpatch_soak | string is match('[0-9]+$')
       - hotpatch_options is not string
     fail_msg: >-
-      Set hotpatch_patch to a file and hotpatch_health_check to a command. hotpatch_state is
-      present or absent, hotpatch_revert is batch or all, hotpatch_soak is whole seconds without a
-      unit, and hotpatch_options is a list.
+      Set hotpatch_patch to a file or else hotpatch_set to a list, and hotpatch_health_check to a
+      command. hotpatch_state is present or absent, hotpatch_revert is batch or all,
+      hotpatch_soak is whole seconds without a unit, and hotpatch_options is a list.
     quiet: true
   any_errors_fatal: true
 

@@ -4,4 +4,10 @@ hotpatch_command: "{{ hotpatch_ctl | quote }} --json --socket {{ hotpatch_socket
 hotpatch_change: >-
   {{ hotpatch_command }} {{ hotpatch_options | map('string') | map('quote') | join(' ') }}
   {{ '--dry-run' if ansible_check_mode else '' }}
-hotpatch_read_patch: "{{ lookup('pipe', 'base64 <' ~ (hotpatch_patch | expanduser | realpath | quote)) }}"
+hotpatch_read_patch: >-
+  {{ lookup('pipe', 'base64 <' ~ (hotpatch_patch | expanduser | realpath | quote))
+     if hotpatch_patch else '' }}
+hotpatch_install_file: base64 -d | {{ hotpatch_change }} install /dev/stdin --name="$NAME"
+hotpatch_install_edits: >-
+  {{ hotpatch_change }} set --all --install --name="$NAME" --
+  {{ hotpatch_set | map('string') | map('quote') | join(' ') }}
