@@ -200,6 +200,9 @@ static hp_error *add_site(const free_search *search, freeing_call call, hp_range
         if (hp_contains(earlier->statement, freed.start))
             HP_PUSH(arena, &all, earlier->condition);
     HP_EACH (open, &all) {
+        /* A function that ends by clearing up does so more often when it rejects less input. */
+        if (call.kind == HP_CLEARS_UP && open->is_negated)
+            continue;
         const char *tested = spell(search, open->tokens, root, WITHOUT_NULL_TESTS);
         bool is_null_test = strcmp(tested, copy) == 0 ||
                             (has_prefix(pointer, tested) && strchr("-.[", pointer[strlen(tested)]));
