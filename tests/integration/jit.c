@@ -269,7 +269,9 @@ TEST(code_that_v8_generated_is_refused_and_its_native_code_is_not) {
     assert_has(ctl(3, "set", &target, "'%s' 'return 1'", text_at(compiled, "place")),
                "V8 generated");
     assert_has(ctl(3, "set", &target, "%s trap", text_at(compiled, "address")), "node inspect");
-    assert_has(ctl(3, "set", &target, "Builtins_ArrayPrototypePush trap"), "V8 generated");
+    /* Debian 13's build has no symbols for V8's built-in functions. */
+    const char *refusal = ctl(3, "set", &target, "Builtins_ArrayPrototypePush trap");
+    assert_has(refusal, strstr(refusal, "is stripped") ? "has no symbol" : "V8 generated");
     ctl(0, "set", &target, "uv_get_free_memory 'return 42' --allow-copies");
     assert_answer(&target, "ask", 42);
 }

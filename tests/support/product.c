@@ -144,7 +144,8 @@ const char *find_site(const victim *target, const char *function, const char *ki
     json_t *sites = json_at(ctl_json(0, "sites", target, "'%s'", function), "sites");
     for (size_t i = 0; i < json_array_size(sites); i++) {
         json_t *site = json_array_get(sites, i);
-        if (strcmp(text_at(site, "kind"), kind) == 0 && strstr(text_at(site, "before"), text))
+        if (strcmp(text_at(site, "kind"), kind) == 0 &&
+            strstr(format("%s\n", text_at(site, "before")), text))
             return text_at(site, "place");
     }
     ck_abort_msg("no %s with \"%s\" in:\n%.4000s", kind, text,

@@ -49,7 +49,8 @@ void build_patch_with(const char *name, const char *compiler, const char *source
 json_t *json_at(json_t *value, const char *path);
 const char *text_at(json_t *value, const char *path);
 
-/* The place of the function's first site of this kind whose instruction holds the text. */
+/* The place of the function's first site of this kind whose instruction holds the text. A newline
+ * stands for its end. */
 const char *find_site(const victim *target, const char *function, const char *kind,
                       const char *text);
 uint64_t address_of(const victim *target, const char *symbol);
