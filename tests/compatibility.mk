@@ -3,6 +3,7 @@
 RELEASE_COMMIT := 5dc9d24
 RELEASE := $(BUILD)/release-$(RELEASE_COMMIT)
 RELEASE_TESTS := what_the_release_applied_is_verified_stacked_on_and_reverted \
+	a_thunk_of_the_release_is_verified_called_through_and_reverted \
 	what_the_release_installed_is_kept_applied_and_uninstalled \
 	the_released_agent_and_its_ledger_serve_this_release \
 	a_client_and_a_daemon_of_different_releases_work_together

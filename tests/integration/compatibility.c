@@ -109,6 +109,28 @@ LONG_TEST_EACH(what_the_release_applied_is_verified_stacked_on_and_reverted, rev
     assert_pristine(target.pid);
 }
 
+LONG_TEST(a_thunk_of_the_release_is_verified_called_through_and_reverted) {
+    REQUIRE_RELEASE();
+    child daemon = start_released_daemon();
+    build_victim("gcc -O2 -g", victim_source("all_registers.c"), "");
+    victim target = run_victim("./victim");
+    released_ctl(0, "redirect", &target, "callee spoil_rsi --name one");
+    assert_answer(&target, "replaced_calls", 80);
+
+    upgrade(&daemon);
+    assert_has(ctl(0, "verify", &target, " "), ": intact");
+    ctl(0, "redirect", &target, "spoil_rsi spoil_general --name all");
+    assert_answer(&target, "replaced_calls", 80);
+    ctl(0, "revert", &target, "one");
+    assert_answer(&target, "replaced_calls", 0);
+    /* The release's memory holds another thunk than this one, and must not be taken for it. */
+    ctl(0, "redirect", &target, "callee spoil_rsi --name one");
+    assert_answer(&target, "replaced_calls", 80);
+    ctl(0, "revert", &target, "one");
+    ctl(0, "revert", &target, "all");
+    assert_pristine(target.pid);
+}
+
 LONG_TEST(what_the_release_installed_is_kept_applied_and_uninstalled) {
     REQUIRE_RELEASE();
     child daemon = start_released_daemon();

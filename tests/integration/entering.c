@@ -30,6 +30,27 @@ TEST_EACH(a_replacement_does_not_corrupt_a_caller_that_counts_on_the_old_code, c
     assert_fresh(&target, "1000");
 }
 
+/* The victim has 20 callers, and runs each at 4 alignments. */
+TEST(a_thunk_keeps_every_register_and_passes_every_argument_whichever_register_clashes) {
+    static const char *const general[] = {"rax", "rcx", "rdx", "rsi", "rdi",
+                                          "r8",  "r9",  "r10", "r11", "all"};
+    victim target = start_victim_with("gcc -O2 -g", victim_source("all_registers.c"), "");
+    for (size_t i = 0; i < COUNT(general) + 16; i++) {
+        const char *name = i < COUNT(general) ? general[i] : format("xmm%zu", i - COUNT(general));
+        ctl(0, "redirect", &target, "callee spoil_%s --name spoil", name);
+        ck_assert_msg(ask(&target, "replaced_calls") == 80, "a call failed with %s spoiled", name);
+        ctl(0, "revert", &target, "spoil");
+        assert_answer(&target, "replaced_calls", 0);
+    }
+}
+
+TEST(a_thunk_behind_a_thunk_keeps_the_rest_of_the_registers) {
+    victim target = start_victim_with("gcc -O2 -g", victim_source("all_registers.c"), "");
+    ctl(0, "redirect", &target, "callee spoil_rsi --name one");
+    ctl(0, "redirect", &target, "spoil_rsi spoil_general --name all");
+    assert_answer(&target, "replaced_calls", 80);
+}
+
 TEST(a_retargeted_call_keeps_its_callers_registers) {
     victim target = start_victim_with("gcc -O2 -fno-ipa-cp -DWITH_OTHER",
                                       victim_source("counting_callers.c"), "");
