@@ -16,8 +16,8 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wformat=2 -Wundef -Wwrite-strings -Wvla $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(comma)undefined -fno-sanitize-recover=all)
 
-LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib liblzma libzip
-PACKAGES := $(LIBRARY_PACKAGES) libsystemd jansson nettle
+LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib liblzma
+PACKAGES := $(LIBRARY_PACKAGES) libzip libsystemd jansson nettle
 # Expanded late, so that `make test` can install the packages first.
 INCLUDES = -D_GNU_SOURCE -DHOTPATCH_VERSION='"$(VERSION)"' -I. -Ilib -Ilib/include \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
@@ -67,6 +67,12 @@ $(BUILD)/obj/%.o: % $(call value_of,COMPILE) | check-packages
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
+# libzip is loaded when it is needed, by the name that linking would have recorded.
+LIBZIP = $(realpath $(shell pkg-config --variable=libdir libzip 2>/dev/null)/libzip.so)
+NAME_LIBZIP = -DHP_LIBZIP='"$(shell objdump -p $(LIBZIP) 2>/dev/null | sed -n 's/^ *SONAME *//p')"'
+$(BUILD)/obj/lib/java/fix/libzip.c.o: private COMPILE_LIBRARY += $(NAME_LIBZIP)
+$(BUILD)/obj/lib/java/fix/libzip.c.o: $(call value_of,NAME_LIBZIP)
+
 $(BUILD)/obj/proto/interfaces.S.o: $(wildcard proto/*.varlink)
 
 $(LIBRARY): $(LIBRARY_OBJECTS) $(call value_of,LINK_INPUTS)
@@ -80,7 +86,7 @@ $(SHARED_LIBRARY): $(LIBRARY_OBJECTS) lib/libhotpatch.map $(call value_of,LINK_I
 
 $(BUILD)/bin/hotpatchd: $(DAEMON_OBJECTS) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $^ $(DAEMON_LIBS)
+	$(LINK) -o $@ $(filter %.o %.a,$^) $(filter-out $(if $(OWN_CAPSTONE),-lcapstone),$(DAEMON_LIBS))
 
 $(BUILD)/bin/hotpatchctl: $(CLIENT_OBJECTS) $(call value_of,LINK_INPUTS)
 	@mkdir -p $(@D)

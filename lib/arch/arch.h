@@ -10,6 +10,7 @@
  *                    strip the signature from a return address.
  *  2. instruction.h  Decode an instruction from capstone's IDs and operands, never from its text.
  *                    Encode each edit as one instruction of the old size. Find references quickly.
+ *                    The file capstone-part holds the prefix of its functions in capstone.
  *  3. entry.h        Choose the jump for a function's entry. Where every instruction can hold a
  *                    jump, that is the first instruction, and no trampoline is ever wanted.
  *  4. pads.h         Gates, veneers, displaced instructions and thunks, with their unwind rules.

@@ -30,6 +30,26 @@ TEST(objects_are_rebuilt_when_their_compile_command_changes_and_only_then) {
     ck_assert_uint_eq(compilations(quoted), 1);
 }
 
+TEST(the_daemon_starts_without_ciphers_or_the_tables_of_other_processors) {
+    const char *daemon = format("%s/bin/hotpatchd", build_directory);
+    assert_lacks(shell(0, "ldd %s", daemon), "libzip");
+    REQUIRE(access(format("%s/obj/libcapstone.a", build_directory), F_OK) == 0,
+            "this build uses the shared capstone");
+    assert_lacks(shell(0, "ldd %s", daemon), "libcapstone");
+    char *symbols = shell(0, "nm --defined-only %s | grep _global_init", daemon);
+    ck_assert_uint_eq(count_of(symbols, "\n"), 1);
+}
+
+TEST(without_libzip_only_a_jar_fails_and_the_message_names_the_library) {
+    shell(0, "mkdir lib && for file in $(pkg-config --variable=libdir libzip)/libzip.so.*; do "
+             ": >lib/${file##*/}; done; printf 'PK\\5\\6' >fix.jar");
+    start_daemon_as("env LD_LIBRARY_PATH=lib hotpatchd");
+    victim target = start_victim("OPAQUE long f(long x) { return 1; } PROBE(f) { return f(1); }");
+    assert_has(shell(1, "hotpatchctl inspect fix.jar"), "cannot be read without libzip");
+    ctl(0, "set", &target, "f 'return 2'");
+    assert_answer(&target, "f", 2);
+}
+
 TEST(without_apt_the_packages_are_named_for_fedora_too) {
     char *list = shell(0, "PATH=/nowhere /bin/bash %s/.ci/packages build", source_directory);
     assert_has(list, " libdw-dev ");

@@ -1,9 +1,10 @@
 #include "java/fix/jar.h"
 
+#include "java/fix/libzip.h"
+
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zip.h>
 
 #define VERSIONS "META-INF/versions/"
 
@@ -15,6 +16,7 @@ typedef struct {
     hp_arena *arena;
     hp_jar *jar;
     uint64_t room; /* for unpacked bytes */
+    hp_libzip libzip;
 } unpacking;
 
 /* One zip file among the nested ones. */
@@ -46,14 +48,14 @@ static hp_error *unpack(unpacking *self, const archive *from, const zip_stat_t *
         return hp_refuse("the jar unpacks to more than %lu MiB", HP_MAX_UNPACKED_JAR >> 20);
     self->room -= status->size;
     HP_NEW(arena, bytes, status->size + 1);
-    zip_file_t *file = zip_fopen_index(from->zip, status->index, 0);
+    zip_file_t *file = self->libzip.fopen_index(from->zip, status->index, 0);
     if (!file)
         return hp_refuse("%s%s in the jar cannot be unpacked: %s", from->prefix, status->name,
-                         zip_strerror(from->zip));
+                         self->libzip.strerror(from->zip));
     /* libzip compares the checksum only when a read reaches the end of the entry. */
-    bool is_whole = zip_fread(file, bytes, status->size) == (zip_int64_t)status->size &&
-                    zip_fread(file, &surplus, 1) == 0;
-    if (zip_fclose(file) != 0 || !is_whole)
+    bool is_whole = self->libzip.fread(file, bytes, status->size) == (zip_int64_t)status->size &&
+                    self->libzip.fread(file, &surplus, 1) == 0;
+    if (self->libzip.fclose(file) != 0 || !is_whole)
         return hp_refuse("%s%s in the jar is damaged", from->prefix, status->name);
     *contents = (hp_bytes){bytes, status->size};
     return NULL;
@@ -76,7 +78,7 @@ static hp_error *read_manifest(unpacking *self, archive *from) {
     zip_stat_t status;
     hp_bytes text = {(const uint8_t *)"", 0};
     from->is_multi_release =
-        zip_stat(from->zip, "META-INF/MANIFEST.MF", ZIP_FL_NOCASE, &status) != 0;
+        self->libzip.stat(from->zip, "META-INF/MANIFEST.MF", ZIP_FL_NOCASE, &status) != 0;
     if (from->is_multi_release)
         return NULL;
     HP_TRY(unpack(self, from, &status, &scratch, &text));
@@ -116,22 +118,23 @@ static hp_error *read_archive(unpacking *self, hp_bytes file, const char *prefix
     archive from = {NULL, prefix, .depth = depth};
     if (depth > MAX_NESTING)
         return hp_refuse("%s lies more than %d jars deep", prefix, MAX_NESTING);
-    zip_source_t *source = zip_source_buffer_create(file.bytes, file.size, 0, NULL);
+    HP_TRY(hp_load_libzip(&self->libzip));
+    zip_source_t *source = self->libzip.source_buffer_create(file.bytes, file.size, 0, NULL);
     if (!source)
         return hp_out_of_memory();
-    from.zip = zip_open_from_source(source, ZIP_RDONLY, NULL);
+    from.zip = self->libzip.open_from_source(source, ZIP_RDONLY, NULL);
     if (!from.zip) {
-        zip_source_free(source);
+        self->libzip.source_free(source);
         return hp_refuse("the jar %s%sis cut short or damaged", prefix, *prefix ? " " : "");
     }
     hp_error *error = read_manifest(self, &from);
-    for (zip_int64_t i = 0; !error && i < zip_get_num_entries(from.zip, 0); i++) {
+    for (zip_int64_t i = 0; !error && i < self->libzip.get_num_entries(from.zip, 0); i++) {
         zip_stat_t status;
-        error = zip_stat_index(from.zip, (zip_uint64_t)i, ZIP_FL_ENC_RAW, &status) == 0
+        error = self->libzip.stat_index(from.zip, (zip_uint64_t)i, ZIP_FL_ENC_RAW, &status) == 0
                     ? read_entry(self, &from, &status)
-                    : hp_refuse("the jar is damaged: %s", zip_strerror(from.zip));
+                    : hp_refuse("the jar is damaged: %s", self->libzip.strerror(from.zip));
     }
-    zip_discard(from.zip); /* and its source */
+    self->libzip.discard(from.zip); /* and its source */
     return error;
 }
 
@@ -144,7 +147,7 @@ static int compare_classes(const void *left, const void *right) {
 }
 
 hp_error *hp_jar_read(hp_arena *arena, hp_bytes file, hp_jar *jar) {
-    unpacking self = {arena, jar, HP_MAX_UNPACKED_JAR};
+    unpacking self = {arena, jar, .room = HP_MAX_UNPACKED_JAR};
     *jar = (hp_jar){0};
     HP_TRY(hp_is_class_file(file.bytes, file.size)
                ? add_class(&self, (hp_jar_class){.path = "", .contents = file})
