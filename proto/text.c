@@ -54,7 +54,15 @@ json_t *proto_string(const char *text) {
     return string;
 }
 
+static bool is_plain_ascii(const char *text) {
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
 char *proto_escape(const char *text, const char *newline) {
+    if (is_plain_ascii(text))
+        return strdup(text);
     json_t *valid = json_string(text);
     char *escaped =
         escape(text, newline, valid ? ESCAPE_CONTROLS : ESCAPE_CONTROLS | ESCAPE_HIGH_BYTES);

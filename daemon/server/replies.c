@@ -54,6 +54,5 @@ bool replies_finish(reply_stream *self, json_t *reply) {
     watchdog_check_leaks();
     bool is_sent = self->is_oneway || proto_send(self->fd, reply, NULL, 0, SEND_TIMEOUT_MS);
     watchdog_note_reply_settled();
-    json_decref(reply);
     return is_sent;
 }

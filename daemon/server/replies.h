@@ -18,5 +18,6 @@ typedef struct {
 void replies_send_progress(reply_stream *self, json_t *parameters, uint64_t interval_ms);
 /* A verbose_receiver. A line that cannot be sent at once goes with a later reply. */
 void replies_add_decision(void *context, const char *line);
-/* Sends the last reply, which it takes. False if the caller did not receive it. */
+/* Sends the last reply. False if the caller did not receive it. The reply is not freed: the caller
+ * may be waiting for the worker's exit, which frees a large one sooner. */
 bool replies_finish(reply_stream *self, json_t *reply);

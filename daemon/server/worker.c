@@ -11,6 +11,7 @@
 #include "daemon/watchdog.h"
 #include "proto/text.h"
 
+#include <malloc.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <syslog.h>
@@ -180,10 +181,19 @@ static json_t *answer_message(worker *self, json_t *message) {
     return invalid ? call_invalid_parameter(invalid) : answer_call(self, method, parameters);
 }
 
+/* A worker soon exits, and memory that it gave back earlier would have to be faulted in again. Only
+ * large blocks are mapped by themselves, so that they can still grow without a copy. */
+static void keep_freed_memory(void) {
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+    mallopt(M_TOP_PAD, 1 << 20);
+}
+
 int worker_run(int fd, const call_peer *caller, proto_inbox *inbox,
                const worker_settings *settings) {
     worker self = {.replies.fd = fd, .caller = caller, .inbox = inbox, .settings = settings};
     alarm(options_deadline(&(hotpatch_options){0}));
+    keep_freed_memory();
     json_error_t problem;
     json_t *message = json_loads(inbox->bytes, JSON_REJECT_DUPLICATES, &problem);
     json_t *reply = message

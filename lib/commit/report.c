@@ -15,6 +15,7 @@ enum {
 };
 
 hp_error *hp_report_changes(hp_session *session, const hp_transition *transition, bool stopped) {
+    HP_REUSE_CODE(&session->program);
     hotpatch_site **tail = &session->report.sites;
     HP_EACH (change, &transition->changes) {
         const hp_write *write = &change->write;

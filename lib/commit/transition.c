@@ -17,15 +17,19 @@ hp_error *hp_collect_layers(hp_session *session, hp_arena *arena, hp_layers *lay
     return NULL;
 }
 
-static hp_error *read_stack(const hp_process *process, const hp_layers *stack) {
+static hp_error *read_stack(hp_page_copies *copies, const hp_layers *stack) {
     uint8_t found[HP_SITE_MAX] = {0};
-    HP_TRY(hp_read(process, stack->items[0].address, found, stack->items[0].site->size));
+    uint64_t address = stack->items[0].address;
+    size_t size = stack->items[0].site->size;
+    /* The second read is for its message. */
+    if (hp_read_some_copied(copies, address, found, size) != size)
+        HP_TRY(hp_read(copies->process, address, found, size));
     HP_EACH (layer, stack) {
         /* A patch that is not loaded yet has no links to read. These are what it will start with.
          */
         uint64_t links[] = {layer->site->fallback, layer->site->fallback};
         if (layer->site->gate)
-            hp_read_some(process, layer->site->links, links, sizeof links);
+            hp_read_some_copied(copies, layer->site->links, links, sizeof links);
         memcpy(layer->found, found, sizeof found);
         layer->gate_link = links[0];
         layer->wrapper_link = links[1];
@@ -40,10 +44,12 @@ static hp_error *take_snapshot(hp_session *session, hp_arena *arena, hp_snapshot
                       .keeps_drifted = session->options.keep_drifted};
     HP_TRY(hp_recheck_libraries(session));
     HP_TRY(hp_collect_layers(session, arena, layers));
+    HP_SCRATCH(scratch);
+    hp_page_copies copies = {&session->process, .arena = &scratch};
     for (size_t at = 0; at < layers->count;) {
         hp_layers stack = hp_stack_at(layers, &layers->items[at]);
         if (hp_stack_is_involved(&stack))
-            HP_TRY(read_stack(&session->process, &stack));
+            HP_TRY(read_stack(&copies, &stack));
         at += stack.count;
     }
     return NULL;

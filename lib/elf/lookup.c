@@ -39,6 +39,28 @@ bool hp_image_defines(const hp_image *image, const char *name) {
     return false;
 }
 
+static bool has_name_among(const hp_elf_table *table, hp_range indexes, const char *const *names,
+                           size_t count) {
+    Elf64_Sym symbol;
+    for (uint64_t at = indexes.start; at < indexes.end && HP_TABLE_ENTRY(table, at, &symbol);
+         at++) {
+        const char *name = hp_table_string(table, symbol.st_name);
+        for (size_t i = 0; name && i < count; i++)
+            if (*name == *names[i] && strcmp(name, names[i]) == 0)
+                return true;
+    }
+    return false;
+}
+
+bool hp_image_mentions(const hp_image *image, const char *const *names, size_t count) {
+    const hp_elf_tables *tables = &image->tables;
+    hp_range unhashed = hp_unhashed_symbols(tables);
+    for (size_t i = 0; unhashed.end != UINT64_MAX && i < count; i++)
+        if (has_name_among(&tables->dynsym, hp_hash_bucket(tables, names[i]), &names[i], 1))
+            return true;
+    return has_name_among(&tables->dynsym, unhashed, names, count);
+}
+
 uint64_t hp_image_exported_function(const hp_image *image, const char *name) {
     hp_range indexes = hp_hash_bucket(&image->tables, name);
     Elf64_Sym symbol;

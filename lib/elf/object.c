@@ -272,6 +272,25 @@ static hp_error *read_sections(hp_arena *arena, Elf *elf, hp_object *object) {
     return NULL;
 }
 
+/* Of several symbols with one value, the table's first comes last, where a search ends. */
+static int compare_symbol_starts(const void *left, const void *right) {
+    const hp_symbol_start *a = left;
+    const hp_symbol_start *b = right;
+    return a->value != b->value ? hp_compare(a->value, b->value) : hp_compare(b->symbol, a->symbol);
+}
+
+static hp_error *index_symbols(hp_arena *arena, hp_object *object) {
+    for (uint32_t i = 0; i < object->symbols.count; i++) {
+        const hp_object_symbol *symbol = &object->symbols.items[i];
+        if (symbol->type != STT_SECTION && symbol->size)
+            HP_PUSH(arena, &object->sections.items[symbol->section].starts,
+                    (hp_symbol_start){symbol->value, i});
+    }
+    HP_EACH (section, &object->sections)
+        HP_SORT(&section->starts, compare_symbol_starts);
+    return NULL;
+}
+
 hp_error *hp_object_read(hp_arena *arena, const void *bytes, size_t size, hp_object *object) {
     if (size > HOTPATCH_MAX_PATCH_SIZE)
         return hp_refuse("the patch is larger than %u MiB", HOTPATCH_MAX_PATCH_SIZE >> 20);
@@ -285,6 +304,7 @@ hp_error *hp_object_read(hp_arena *arena, const void *bytes, size_t size, hp_obj
         return damaged(elf_errmsg(-1));
     HP_TRY(hp_defer(arena, end_elf, elf));
     HP_TRY(read_sections(arena, elf, object));
+    HP_TRY(index_symbols(arena, object));
     HP_EACH (section, &object->sections)
         if (strcmp(section->name, HOTPATCH_SECTION) == 0)
             HP_TRY(read_entries(arena, section, object));
@@ -295,9 +315,9 @@ const hp_object_symbol *hp_object_pointee(const hp_object *object, hp_pointer po
     const hp_object_symbol *base = &object->symbols.items[pointer.symbol];
     if (base->type != STT_SECTION)
         return pointer.symbol ? base : NULL;
-    HP_EACH (symbol, &object->symbols)
-        if (symbol->section == base->section && symbol->type != STT_SECTION && symbol->size &&
-            symbol->value == base->value + (uint64_t)pointer.addend)
-            return symbol;
-    return NULL;
+    const hp_section *section = &object->sections.items[base->section];
+    uint64_t value = base->value + (uint64_t)pointer.addend;
+    size_t rank = HP_RANK(&section->starts, value);
+    const hp_symbol_start *start = rank ? &section->starts.items[rank - 1] : NULL;
+    return start && start->value == value ? &object->symbols.items[start->symbol] : NULL;
 }

@@ -21,12 +21,18 @@ typedef enum {
 } hp_section_role;
 
 typedef struct {
+    uint64_t value;
+    uint32_t symbol;
+} hp_symbol_start;
+
+typedef struct {
     const char *name;
     hp_section_role role;
     bool holds_constructors;
     const uint8_t *bytes; /* NULL for zeros */
     uint64_t size, alignment;
     HP_VECTOR(hp_relocation) relocations; /* by offset */
+    HP_VECTOR(hp_symbol_start) starts;    /* of its symbols that have a size, by value */
 } hp_section;
 
 typedef struct {

@@ -3,17 +3,6 @@
 #include <gelf.h>
 #include <string.h>
 
-bool hp_table_read(const hp_elf_table *table, uint64_t offset, void *entry, size_t size) {
-    if (hp_span(offset, size).end > table->size)
-        return false;
-    memcpy(entry, table->bytes + offset, size);
-    return true;
-}
-
-const char *hp_table_string(const hp_elf_table *table, uint64_t offset) {
-    return offset < table->strings_size ? table->strings + offset : NULL;
-}
-
 static hp_error *cut_short(const char *table) {
     return hp_refuse("its %s cannot be read whole: the file is truncated or damaged", table);
 }
@@ -105,6 +94,16 @@ hp_range hp_hash_bucket(const hp_elf_tables *tables, const char *name) {
         return (hp_range){0, UINT64_MAX};
     uint64_t first = word_at(hash, layout.buckets + elf_gnu_hash(name) % layout.bucket_count);
     return (hp_range){first, end_of_bucket(hash, layout, first)};
+}
+
+hp_range hp_unhashed_symbols(const hp_elf_tables *tables) {
+    const hp_elf_table *hash = &tables->gnu_hash;
+    hash_layout layout = layout_of(hash);
+    /* In an empty table, GNU ld gives 1 as the first hashed symbol, however many there are. */
+    for (uint64_t i = 0; i < hp_min(layout.bucket_count, hash->size / sizeof(uint32_t)); i++)
+        if (word_at(hash, layout.buckets + i))
+            return (hp_range){0, layout.first_hashed};
+    return (hp_range){0, UINT64_MAX};
 }
 
 static uint64_t dynamic_value(const hp_image *image, int64_t tag) {

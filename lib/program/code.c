@@ -38,9 +38,8 @@ bool hp_function_at(hp_program *program, uint64_t address, hp_function *function
 
 bool hp_instruction_at(const hp_program *program, uint64_t address, hp_instruction *instruction) {
     uint8_t bytes[HP_INSTRUCTION_MAX];
-    size_t size = hp_read_some(program->process, address, bytes, sizeof bytes);
-    return hp_succeeded(hp_read_original(program, address, bytes, size)) &&
-           hp_decode(program->decoder, bytes, size, address, instruction);
+    size_t size = hp_read_some_original(program, address, bytes, sizeof bytes);
+    return hp_decode(program->decoder, bytes, size, address, instruction);
 }
 
 hp_error *hp_decode_range(const hp_program *program, hp_arena *arena, hp_range range,

@@ -177,12 +177,14 @@ void hp_note_missing_debug_info(hp_program *program, const hp_module *module) {
 }
 
 void hp_notice(hp_program *program, const char *format, ...) {
+    const size_t most = 200;
+    if (program->notices.count > most)
+        return;
     char text[2048];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    const size_t most = 200;
     hp_ignore(add_once(program->arena, &program->notices,
                        program->notices.count < most ? text : "further notes are left out"));
 }
@@ -192,9 +194,31 @@ bool hp_is_patched(const hp_program *program, uint64_t site) {
     return rank && program->originals.items[rank - 1].range.start == site;
 }
 
-hp_error *hp_read_original(const hp_program *program, uint64_t address, void *bytes, size_t size) {
+void hp_begin_code_reuse(hp_code_reuse *reuse) {
+    hp_program *program = reuse->program;
+    hp_page_copies *copies = hp_allocate(&reuse->arena, 1, sizeof *copies);
+    if (copies)
+        *copies = (hp_page_copies){program->process, .arena = &reuse->arena};
+    reuse->outer = program->code_copies;
+    program->code_copies = copies;
+}
+
+void hp_end_code_reuse(hp_code_reuse *reuse) {
+    reuse->program->code_copies = reuse->outer;
+    hp_arena_clear(&reuse->arena);
+}
+
+size_t hp_read_some_code(const hp_program *program, uint64_t address, void *bytes, size_t size) {
+    const hp_mapping *mapping =
+        program->code_copies ? hp_mapping_at(program->process, address) : NULL;
+    return mapping && mapping->inode && !mapping->is_shared &&
+                   mapping->protection == (PROT_READ | PROT_EXEC)
+               ? hp_read_some_copied(program->code_copies, address, bytes, size)
+               : hp_read_some(program->process, address, bytes, size);
+}
+
+static void undo_patches(const hp_program *program, uint64_t address, void *bytes, size_t size) {
     hp_range wanted = hp_span(address, size);
-    HP_TRY(hp_read(program->process, address, bytes, size));
     for (size_t i = HP_RANK(&program->originals, wanted.end); i > 0; i--) {
         const hp_original *original = &program->originals.items[i - 1];
         hp_range both = hp_intersect(original->range, wanted);
@@ -204,5 +228,19 @@ hp_error *hp_read_original(const hp_program *program, uint64_t address, void *by
             memcpy((uint8_t *)bytes + (both.start - address),
                    original->bytes + (both.start - original->range.start), hp_size(both));
     }
+}
+
+size_t hp_read_some_original(const hp_program *program, uint64_t address, void *bytes,
+                             size_t size) {
+    size_t count = hp_read_some_code(program, address, bytes, size);
+    undo_patches(program, address, bytes, count);
+    return count;
+}
+
+hp_error *hp_read_original(const hp_program *program, uint64_t address, void *bytes, size_t size) {
+    /* The second read is for its message. */
+    if (hp_read_some_code(program, address, bytes, size) != size)
+        HP_TRY(hp_read(program->process, address, bytes, size));
+    undo_patches(program, address, bytes, size);
     return NULL;
 }

@@ -5,7 +5,7 @@
 #include "elf/frames.h"
 #include "elf/symbol_file.h"
 #include "elf/symtab.h"
-#include "process/process.h"
+#include "process/pages.h"
 
 /* What tells one state of a file from another, without reading it. */
 typedef struct {
@@ -67,6 +67,7 @@ typedef struct {
     HP_VECTOR(hp_addition) additions;
     HP_VECTOR(hp_original) originals; /* sorted */
     hp_generated_table *generated;    /* NULL until it is needed */
+    hp_page_copies *code_copies;      /* NULL outside HP_REUSE_CODE */
     hp_strings notices;
     hp_strings missing_debug_info; /* build IDs */
 } hp_program;
@@ -109,3 +110,24 @@ HP_PRINTF(2) void hp_notice(hp_program *program, const char *format, ...);
 bool hp_is_patched(const hp_program *program, uint64_t site);
 /* Memory as it would be without any patch. */
 hp_error *hp_read_original(const hp_program *program, uint64_t address, void *bytes, size_t size);
+/* The same up to the first byte that is not mapped. Returns how many there were. */
+size_t hp_read_some_original(const hp_program *program, uint64_t address, void *bytes, size_t size);
+/* Like hp_read_some, but heeds HP_REUSE_CODE. */
+size_t hp_read_some_code(const hp_program *program, uint64_t address, void *bytes, size_t size);
+
+typedef struct {
+    hp_program *program;
+    hp_page_copies *outer;
+    hp_arena arena;
+} hp_code_reuse;
+
+void hp_begin_code_reuse(hp_code_reuse *reuse);
+void hp_end_code_reuse(hp_code_reuse *reuse);
+
+/* Until the end of the block, the three functions above read a page of a module's code from the
+ * process only once. The block must not write to the process. Generated code and data, which change
+ * by themselves, are still read each time. */
+#define HP_REUSE_CODE(of_program)                                                                  \
+    __attribute__((cleanup(hp_end_code_reuse)))                                                    \
+    hp_code_reuse code_reuse = {.program = (of_program)};                                          \
+    hp_begin_code_reuse(&code_reuse)

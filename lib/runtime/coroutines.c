@@ -1,5 +1,6 @@
 #include "runtime/coroutines.h"
 
+#include "elf/lookup.h"
 #include "program/resolve.h"
 
 #include <string.h>
@@ -27,6 +28,8 @@ static const char *const switching_functions[] = {
 };
 
 static const char *imported_by(hp_module *module) {
+    if (!hp_image_mentions(module->image, switching_functions, HP_COUNT(switching_functions)))
+        return NULL;
     HP_EACH (import, hp_module_imports(module))
         for (size_t i = 0; *import->name && i < HP_COUNT(switching_functions); i++)
             if (*import->name == *switching_functions[i] &&

@@ -3,6 +3,7 @@
 #include "elf/lookup.h"
 #include "program/code.h"
 #include "program/resolve.h"
+#include "program/shape.h"
 #include "runtime/linker.h"
 
 #include <string.h>
@@ -14,13 +15,14 @@ static const char *const lookup_names[HP_LOOKUP_COUNT] = {
  * That one word serves all namespaces, future ones too. 0 where the function has another shape. */
 static uint64_t linkers_pointer(hp_program *program) {
     HP_SCRATCH(scratch);
-    hp_function forwarder;
+    const uint64_t longest = 64;
+    hp_range forwarder = {hp_runtime_function(program, lookup_names[HP_FIND_OBJECT]), 0};
+    hp_module *module = hp_module_at(program, forwarder.start);
     hp_instructions body = {0};
     const hp_import *import = NULL;
-    if (!hp_function_at(program, hp_runtime_function(program, lookup_names[HP_FIND_OBJECT]),
-                        &forwarder) ||
-        !hp_succeeded(hp_decode_range(program, &scratch, forwarder.range, &body, NULL)) ||
-        body.count < 2)
+    /* To ask a symbol for its size would index all of the C library's. */
+    if (!module || !hp_follow_code(program, hp_span(forwarder.start, longest), &forwarder.end) ||
+        !hp_succeeded(hp_decode_range(program, &scratch, forwarder, &body, NULL)) || body.count < 2)
         return 0;
     const hp_instruction *jump = &body.items[body.count - 1];
     if (jump->flow != HP_FLOW_INDIRECT_JUMP || !jump[-1].pc_relative ||
@@ -28,7 +30,7 @@ static uint64_t linkers_pointer(hp_program *program) {
         strcmp(import->name, "_rtld_global_ro") != 0)
         return 0;
     uint64_t pointer =
-        hp_import_value(program, forwarder.module, import) + (uint64_t)jump->displacement.value;
+        hp_import_value(program, module, import) + (uint64_t)jump->displacement.value;
     const hp_module *linker = hp_module_at(program, pointer);
     return linker && linker->is_interpreter ? pointer : 0;
 }
@@ -86,11 +88,7 @@ hp_range hp_bridge_window(const hp_bridge_header *bridge) {
 
 /* Much quicker than to read the module's relocations. */
 static bool has_dynamic_name(const hp_module *module, const char *name) {
-    hp_range strings = hp_image_section(module->image, ".dynstr");
-    size_t available = 0;
-    const uint8_t *bytes = hp_image_bytes(module->image, strings.start, &available);
-    return hp_size(strings) && bytes &&
-           memmem(bytes, hp_min(hp_size(strings), available), name, strlen(name) + 1);
+    return hp_image_mentions(module->image, &name, 1);
 }
 
 static hp_error *route_word(hp_program *program, uint64_t address, uint64_t before, uint64_t after,

@@ -1,14 +1,15 @@
 /* From capstone's view of an instruction to the engine's. */
 #include "arch/instruction.h"
+#include "arch/memo.h"
 #include "arch/x86_64/opcodes.h"
 
 #include <capstone/capstone.h>
-#include <stdio.h>
 #include <string.h>
 
 struct hp_decoder {
     csh handle;
     cs_insn *scratch;
+    hp_memo memo;
 };
 
 static void close_decoder(void *object) {
@@ -21,6 +22,7 @@ static void close_decoder(void *object) {
 hp_error *hp_decoder_new(hp_arena *arena, hp_decoder **decoder) {
     hp_decoder *made = NULL;
     HP_NEW(arena, made, 1);
+    made->memo.arena = arena;
     cs_err status = cs_open(CS_ARCH_X86, CS_MODE_64, &made->handle);
     if (status != CS_ERR_OK)
         return hp_fail(HOTPATCH_FAILED, "cannot start capstone: %s", cs_strerror(status));
@@ -34,34 +36,28 @@ hp_error *hp_decoder_new(hp_arena *arena, hp_decoder **decoder) {
 }
 
 static hp_register_set register_bit(unsigned reg) {
-    static const struct {
-        unsigned encoding;
-        x86_reg names[5];
-    } general[] = {
-        {0, {X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH}},
-        {1, {X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH}},
-        {2, {X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH}},
-        {6, {X86_REG_RSI, X86_REG_ESI, X86_REG_SI, X86_REG_SIL}},
-        {7, {X86_REG_RDI, X86_REG_EDI, X86_REG_DI, X86_REG_DIL}},
-        {8, {X86_REG_R8, X86_REG_R8D, X86_REG_R8W, X86_REG_R8B}},
-        {9, {X86_REG_R9, X86_REG_R9D, X86_REG_R9W, X86_REG_R9B}},
-        {10, {X86_REG_R10, X86_REG_R10D, X86_REG_R10W, X86_REG_R10B}},
-        {11, {X86_REG_R11, X86_REG_R11D, X86_REG_R11W, X86_REG_R11B}},
-    };
+    static const uint16_t general[X86_REG_ENDING] = {
+        [X86_REG_RAX] = 1 << 0,   [X86_REG_EAX] = 1 << 0,   [X86_REG_AX] = 1 << 0,
+        [X86_REG_AL] = 1 << 0,    [X86_REG_RCX] = 1 << 1,   [X86_REG_ECX] = 1 << 1,
+        [X86_REG_CX] = 1 << 1,    [X86_REG_CL] = 1 << 1,    [X86_REG_RDX] = 1 << 2,
+        [X86_REG_EDX] = 1 << 2,   [X86_REG_DX] = 1 << 2,    [X86_REG_DL] = 1 << 2,
+        [X86_REG_RSI] = 1 << 6,   [X86_REG_ESI] = 1 << 6,   [X86_REG_SI] = 1 << 6,
+        [X86_REG_SIL] = 1 << 6,   [X86_REG_RDI] = 1 << 7,   [X86_REG_EDI] = 1 << 7,
+        [X86_REG_DI] = 1 << 7,    [X86_REG_DIL] = 1 << 7,   [X86_REG_R8] = 1 << 8,
+        [X86_REG_R8D] = 1 << 8,   [X86_REG_R8W] = 1 << 8,   [X86_REG_R8B] = 1 << 8,
+        [X86_REG_R9] = 1 << 9,    [X86_REG_R9D] = 1 << 9,   [X86_REG_R9W] = 1 << 9,
+        [X86_REG_R9B] = 1 << 9,   [X86_REG_R10] = 1 << 10,  [X86_REG_R10D] = 1 << 10,
+        [X86_REG_R10W] = 1 << 10, [X86_REG_R10B] = 1 << 10, [X86_REG_R11] = 1 << 11,
+        [X86_REG_R11D] = 1 << 11, [X86_REG_R11W] = 1 << 11, [X86_REG_R11B] = 1 << 11,
+        [X86_REG_AH] = 1 << 0,    [X86_REG_CH] = 1 << 1,    [X86_REG_DH] = 1 << 2};
     static const unsigned vectors[] = {X86_REG_XMM0, X86_REG_YMM0, X86_REG_ZMM0};
-    if (reg == X86_REG_INVALID)
-        return 0;
     for (size_t i = 0; i < HP_COUNT(vectors); i++)
         if (reg >= vectors[i] && reg < vectors[i] + 32)
             return reg < vectors[i] + 16 ? UINT64_C(1) << (16 + reg - vectors[i])
                                          : HP_UNSAVABLE_SCRATCH;
     if (reg >= X86_REG_K0 && reg <= X86_REG_K7)
         return HP_UNSAVABLE_SCRATCH;
-    for (size_t i = 0; i < HP_COUNT(general); i++)
-        for (size_t j = 0; j < HP_COUNT(general[i].names); j++)
-            if (general[i].names[j] == reg)
-                return UINT64_C(1) << general[i].encoding;
-    return 0;
+    return reg < HP_COUNT(general) ? general[reg] : 0;
 }
 
 /* Capstone 4's access flags are wrong for common instructions (it has `test` write its operand),
@@ -335,8 +331,21 @@ static void note_addressing(const cs_insn *raw, hp_instruction *out) {
     }
 }
 
+/* `out->text` is all zeros. */
+static void note_text(const cs_insn *raw, hp_instruction *out) {
+    char *end = mempcpy(out->text, raw->mnemonic, strnlen(raw->mnemonic, 20));
+    if (*raw->op_str)
+        *end++ = ' ';
+    memcpy(end, raw->op_str, strnlen(raw->op_str, 70));
+}
+
 bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
                hp_instruction *instruction) {
+    const hp_instruction *known = hp_memo_find(&decoder->memo, bytes, size, address);
+    if (known) {
+        *instruction = *known;
+        return true;
+    }
     const cs_insn *raw = decoder->scratch;
     if (!cs_disasm_iter(decoder->handle, &bytes, &size, &address, decoder->scratch) ||
         raw->size > HP_INSTRUCTION_MAX)
@@ -350,13 +359,13 @@ bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t 
         .is_landing_pad = raw->id == X86_INS_ENDBR64,
     };
     memcpy(instruction->bytes, raw->bytes, raw->size);
-    (void)snprintf(instruction->text, sizeof instruction->text, "%.20s%s%.70s", raw->mnemonic,
-                   *raw->op_str ? " " : "", raw->op_str);
+    note_text(raw, instruction);
     if (!instruction->is_nop) {
         note_operands(raw, instruction);
         note_addressing(raw, instruction);
     }
     note_registers(raw, instruction);
+    hp_ignore(hp_memo_add(&decoder->memo, instruction));
     return true;
 }
 

@@ -45,7 +45,8 @@ typedef struct {
 hp_error *hp_form_areas(const hp_blueprint *blueprint, hp_placement *placement);
 /* Produces all bytes and the record for the addresses at which the areas now start. */
 hp_error *hp_assemble(const hp_blueprint *blueprint, hp_placement *placement);
-/* Moves the areas to free memory, or to that of an equal reverted patch, and assembles them. */
+/* Moves the areas to free memory, or to that of an equal reverted patch, and assembles them
+ * there. They must have been assembled where they are. */
 hp_error *hp_choose_addresses(const hp_blueprint *blueprint, hp_placement *placement);
 
 /* The part of hp_assemble that lists the patch's functions, hooks and facts in its record. */

@@ -131,8 +131,8 @@ static hp_error *find_room(const hp_blueprint *blueprint, const uint64_t *sizes,
 
 hp_error *hp_choose_addresses(const hp_blueprint *blueprint, hp_placement *placement) {
     uint64_t *sizes = NULL;
-    /* Sizes do not depend on addresses, so an assembly at the provisional ones gives them. */
-    HP_TRY(hp_assemble(blueprint, placement));
+    /* Sizes do not depend on addresses, so the assembly at the provisional ones gives them. */
+    HP_ASSERT(placement->record != NULL);
     HP_NEW(blueprint->program->arena, sizes, placement->areas.count);
     for (size_t i = 0; i < placement->areas.count; i++)
         sizes[i] = hp_size(placement->areas.items[i].range);

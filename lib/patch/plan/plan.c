@@ -24,6 +24,8 @@ static hp_error *locate_sites(hp_plan *plan, hp_managed_runtimes *runtimes, hp_s
     *methods = expansion.methods;
     hp_locator locator = {plan->program, runtimes, .names_readers = request->off_stack.count > 0,
                           .zones = &plan->zones};
+    HP_NEW(plan->arena, plan->sites.items, request->edits.count);
+    plan->sites.capacity = request->edits.count;
     HP_EACH (edit, &request->edits) {
         hp_planned planned;
         HP_TRY(hp_locate_site(&locator, edit, &planned));
@@ -107,6 +109,7 @@ static bool is_applied_already(const hp_plan *plan) {
 }
 
 hp_error *hp_plan_sites(hp_plan *plan) {
+    HP_REUSE_CODE(plan->program);
     hp_program *program = plan->program;
     hp_managed_runtimes runtimes = {0};
     hp_strings methods = {0};
@@ -150,6 +153,7 @@ hp_error *hp_plan_sites(hp_plan *plan) {
 
 /* `code` holds the patch's code, linked at provisional addresses. */
 static hp_error *plan_registers(hp_plan *plan, const hp_buffer *code) {
+    HP_REUSE_CODE(plan->program);
     hp_redirections redirections = {0};
     HP_EACH (planned, &plan->sites) {
         hp_action action = planned->edit->action;
@@ -181,16 +185,25 @@ static hp_error *plan_registers(hp_plan *plan, const hp_buffer *code) {
                                                      .is_rebuilt = plan->request.is_rebuilt});
 }
 
+static bool has_thunks(const hp_plan *plan) {
+    HP_EACH (planned, &plan->sites)
+        if (hp_needs_thunk(&planned->preservation))
+            return true;
+    return plan->link.thunks.count > 0;
+}
+
 hp_error *hp_plan_place(hp_plan *plan) {
     const hp_blueprint blueprint = {plan->program, plan->records, &plan->request,  &plan->sites,
                                     &plan->zones,  &plan->facts,  &plan->inlining, &plan->link};
     hp_placement placement;
     HP_ASSERT(plan->returns != NULL); /* hp_plan_sites has run */
     HP_TRY(hp_form_areas(&blueprint, &placement));
+    HP_TRY(hp_assemble(&blueprint, &placement));
     /* The register analysis needs linked code, and its result holds for every address. */
     if (!plan->record) {
-        HP_TRY(hp_assemble(&blueprint, &placement));
         HP_TRY(plan_registers(plan, &placement.areas.items[0].code));
+        if (has_thunks(plan))
+            HP_TRY(hp_assemble(&blueprint, &placement));
     }
     HP_TRY(hp_choose_addresses(&blueprint, &placement));
     plan->areas = placement.areas;

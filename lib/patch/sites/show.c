@@ -9,6 +9,8 @@
 #include <string.h>
 
 const char *hp_show_address(hp_program *program, uint64_t address) {
+    if (!hp_module_at(program, address))
+        return hp_describe(program, address);
     const hp_import *import = hp_plt_import(program, address);
     if (import && *import->name && !hp_is_patched(program, address)) {
         hp_function function;
@@ -64,7 +66,7 @@ const char *hp_show_site(hp_program *program, const hp_site *site, const uint8_t
     }
     /* The last instruction may reach past the site. */
     uint8_t code[HP_SITE_MAX + HP_INSTRUCTION_MAX] = {0};
-    hp_read_some(program->process, site->address, code, sizeof code);
+    hp_read_some_code(program, site->address, code, sizeof code);
     memcpy(code, bytes, site->size);
     const char *text = "";
     hp_instruction one = {0};
