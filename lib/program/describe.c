@@ -245,6 +245,8 @@ static const char *nearest_names(hp_program *program, const char *typed) {
 static const struct {
     const char *pattern, *hint;
 } hints[] = {
+    {"__isoc23_*", "The headers of glibc 2.38 and later use that name. Compile the patch with the "
+                   "headers of the process's own C library."},
     {"@(return|return *|trap|nop|always|never)",
      "That is a value for `set`; `redirect` takes a function."},
     {"@(__*[qhsdtxb][ifc][234]|__fix*[sdt]i|__float*[hsdxt]f|__cpu_@(model|features2|indicator_"

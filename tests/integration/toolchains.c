@@ -27,7 +27,7 @@ static const char *const others[] = {
 
 static void patch_program_built_by(const char *compiler) {
     victim target = start_victim_with(compiler, victim_source("static_functions.c"), "");
-    build_patch_with("fix", strstr(compiler, "clang") ? "clang -O2 -fPIC" : "gcc -O2 -fPIC",
+    build_patch_with("fix", format("%.*s -O2 -fPIC", (int)strcspn(compiler, " "), compiler),
                      patch_source("wrapped_price.c"));
     assert_answer(&target, "price 1", 10);
     tell(&target, "start price 99");
