@@ -96,8 +96,26 @@ static hp_error *route_word(hp_program *program, uint64_t address, uint64_t befo
     hp_write write = {.address = address, .size = sizeof after};
     memcpy(write.before, &before, sizeof before);
     memcpy(write.after, &after, sizeof after);
+    HP_EACH (known, routes)
+        if (known->address == address)
+            return NULL;
     if (word_at(program, address) == before)
         HP_PUSH(program->arena, routes, write);
+    return NULL;
+}
+
+/* A module that takes the function's address may keep it in a variable, as libunwind 1.8 does. */
+static hp_error *route_copies(hp_program *program, const hp_module *module, uint64_t original,
+                              uint64_t wrapper, hp_routes *routes) {
+    HP_SCRATCH(scratch);
+    hp_addresses words = {0};
+    HP_EACH (segment, &module->image->segments)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
+            HP_TRY(hp_find_pointers(program->process, &scratch,
+                                    hp_span(module->bias + segment->p_vaddr, segment->p_memsz),
+                                    hp_span(original, 1), &words));
+    HP_EACH (word, &words)
+        HP_TRY(route_word(program, *word, original, wrapper, routes));
     return NULL;
 }
 
@@ -114,9 +132,15 @@ static hp_error *route_symbol(hp_program *program, const char *name, uint64_t or
     HP_EACH (module, &program->modules) {
         if (!has_dynamic_name(module, name))
             continue;
-        HP_EACH (import, hp_module_imports(module))
-            if (strcmp(import->name, name) == 0)
-                HP_TRY(route_word(program, module->bias + import->slot, original, wrapper, routes));
+        bool takes_address = false;
+        HP_EACH (import, hp_module_imports(module)) {
+            if (strcmp(import->name, name) != 0)
+                continue;
+            takes_address = takes_address || import->kind != HP_DYNAMIC_CALL_SLOT;
+            HP_TRY(route_word(program, module->bias + import->slot, original, wrapper, routes));
+        }
+        if (takes_address)
+            HP_TRY(route_copies(program, module, original, wrapper, routes));
     }
     return NULL;
 }

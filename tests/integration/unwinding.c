@@ -55,6 +55,15 @@ TEST_EACH(an_unwinder_that_has_run_before_learns_of_a_patch_without_a_stop, unwi
     assert_pristine(target.pid);
 }
 
+TEST(an_unwinder_that_keeps_the_look_up_in_a_variable_finds_the_patch) {
+    victim target = start_victim(victim_source("kept_lookup.c"));
+    build_patch("fix", "long here(long); static long fixed(long x) { return here(x) + 10; }\n"
+                       "HOTPATCH_REPLACE(\"f\", fixed);");
+    assert_answer(&target, "f", 2);
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "f", 11);
+}
+
 static const char *const linkages[] = {"g++ -O2", "g++ -O2 -static"};
 
 TEST_EACH(an_exception_passes_a_patch_that_was_reverted_beneath_it, linkages) {

@@ -53,7 +53,7 @@ TEST(a_change_says_which_thread_it_borrowed_what_blocked_it_and_what_it_wrote) {
     assert_in_order(ctl(0, "revert", &target, "fix --verbose"), "fix that it is being reverted",
                     "(f), with all threads stopped");
     tell(&target, "start f 1");
-    assert_in_order(ctl(4, "redirect", &target, "f g --timeout 50ms --verbose"),
+    assert_in_order(ctl(4, "redirect", &target, "f g --timeout 50ms --max-pause 30s --verbose"),
                     "attempt 1 found no safe point: f stayed in use", "<- f+0x",
                     "the change failed");
     assert_answer(&target, "release", 1);
