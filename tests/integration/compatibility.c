@@ -158,9 +158,9 @@ LONG_TEST(the_released_agent_and_its_ledger_serve_this_release) {
     REQUIRE_RELEASE();
     child daemon = start_released_daemon();
     shell(0,
-          "cp -r %s/tests/java/. . && mkdir new && sed 's/items \\* price;/29;/' "
-          "%s/tests/victims/Shop.java >new/Shop.java && javac --release 11 -nowarn new/Shop.java "
-          "&& jar cf cart.jar -C new Cart.class",
+          "cp -r %s/tests/java/. . && mkdir cart && sed 's/items \\* price;/29;/' "
+          "%s/tests/victims/Shop.java >cart/Shop.java && javac --release 11 -nowarn cart/Shop.java "
+          "&& jar cf cart.jar -C cart Cart.class",
           build_directory, source_directory);
     victim jvm = run_victim("java -XX:-UsePerfData Shop");
     released_ctl(0, "apply", &jvm, "cart.jar");

@@ -34,7 +34,8 @@ static bool is_inlined_by_c2(const victim *target) {
     return false;
 }
 
-static const char *const collectors[] = {"-XX:+UseG1GC", "-XX:+UseZGC"};
+static const char *const collectors[] = {"-XX:+UseG1GC",
+                                         "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC"};
 
 /* Every `inlined_every`th round waits until C2 has inlined the method again. The other rounds
  * meet the code at whatever tier it has reached. */

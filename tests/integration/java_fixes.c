@@ -148,7 +148,9 @@ static void add_filler(const char *jars) {
     char *name = memmem(class, size, "acme/Resolver", strlen("acme/Resolver"));
     shell(0, "mkdir -p filler/acme");
     for (int i = 0; name && i < 1500; i++) {
-        memcpy(name + strlen("acme/"), format("Fill%04d", i), strlen("Resolver"));
+        const char *other = format("acme/Fill%04d", i);
+        for (size_t at = 0; other[at]; at++)
+            name[at] = other[at];
         write_file(format("filler/acme/Fill%04d.class", i), class, size);
     }
     shell(0, "cd filler && for jar in %s; do zip -qr ../$jar .; done", jars);
@@ -163,7 +165,10 @@ TEST(nested_multi_release_and_big_jars_give_only_their_changed_classes) {
     assert_has(report, "carries only code:\n  messages.properties");
     tell(&host, "deploy app before/WEB-INF/lib/library.jar");
     ck_assert_str_eq(call_in(&host, "app", "Session user"), "anyone");
-    static const char *const patches[] = {"fix.hp", "after.war"};
+    /* Spring Boot puts a launch script before a jar, with or without correcting its offsets. */
+    shell(0, "echo '#!/bin/sh' | cat - after.war | tee script.jar >corrected.jar && zip -qA "
+             "corrected.jar");
+    static const char *const patches[] = {"fix.hp", "after.war", "script.jar", "corrected.jar"};
     for (size_t i = 0; i < COUNT(patches); i++) {
         ck_assert_uint_eq(count_of(ctl(0, "apply", &host, "%s", patches[i]), "recompiled"), 1);
         ck_assert_str_eq(call_in(&host, "app", "Session user"), "owner");

@@ -1,4 +1,5 @@
 /* What a release has stored opens in every later one. The samples are never regenerated. */
+#include "api/edit_file.h"
 #include "java/patch/format.h"
 #include "patch/request/bundle.h"
 #include "patch/request/relation.h"
@@ -126,4 +127,36 @@ TEST(a_ledger_of_version_1_opens) {
     ck_assert_ptr_null(
         hp_class_read(&arena, ledger.patches.items[1].edits.items[0].class_file, &class));
     ck_assert_str_eq(class.name, "Late");
+}
+
+static void assert_is_sample_fix(hp_arena *arena, const hp_java_patch *patch) {
+    hp_class class;
+    ck_assert_str_eq(patch->name, "client");
+    ck_assert_str_eq(patch->cves.items[0], "CVE-2099-0001");
+    ck_assert(patch->edits.count == 1 && patch->edits.items[0].kind == HP_JAVA_REPLACE);
+    ck_assert_ptr_null(hp_class_read(arena, patch->edits.items[0].pin, &class));
+    ck_assert_str_eq(class.name, "acme/Client");
+}
+
+TEST(a_java_patch_of_version_1_and_a_ledger_of_version_2_open) {
+    HP_SCRATCH(arena);
+    hp_java_patch patch;
+    hp_ledger ledger = {0};
+    ck_assert_ptr_null(hp_java_file_decode(&arena, sample("java-patch-1.bin"), &patch));
+    assert_is_sample_fix(&arena, &patch);
+    ck_assert_ptr_null(hp_ledger_decode(&arena, sample("ledger-2.bin"), &ledger));
+    ck_assert(ledger.patches.count == 1 && ledger.reverted.count == 1 && ledger.last_serial == 7);
+    assert_is_sample_fix(&arena, ledger.patches.items);
+    ck_assert_str_eq(ledger.patches.items[0].spared.items[0], "Loader@1");
+}
+
+TEST(installed_edits_of_version_1_open) {
+    HP_SCRATCH(arena);
+    hp_bytes file = sample("edits-1.bin");
+    hp_patch_input input = {HP_FROM_FILE, .file = file.bytes, .file_size = file.size};
+    ck_assert_ptr_null(hp_edit_file_open(&arena, &input));
+    ck_assert(input.origin == HP_FROM_SET && input.edit_count == 1);
+    ck_assert_str_eq(input.build_id, HOTPATCH_JAVA_BUILD);
+    ck_assert_str_eq(input.edits[0].site, "java:acme.Lookup.lookup");
+    ck_assert_str_eq(input.edits[0].value, "return null");
 }

@@ -27,8 +27,7 @@ typedef struct {
     bool is_multi_release;
 } archive;
 
-/* Spring Boot can put a launch script in front of a jar. libzip finds the directory from the end.
- */
+/* Spring Boot can put a launch script in front of a jar. */
 bool hp_is_jar(const void *bytes, size_t size) {
     if (size >= 4 && (memcmp(bytes, "PK\3\4", 4) == 0 || memcmp(bytes, "PK\5\6", 4) == 0))
         return true;
@@ -86,6 +85,14 @@ static hp_error *read_manifest(unpacking *self, archive *from) {
     return NULL;
 }
 
+static zip_t *open_zip(const unpacking *self, hp_bytes file) {
+    zip_source_t *source = self->libzip.source_buffer_create(file.bytes, file.size, 0, NULL);
+    zip_t *zip = source ? self->libzip.open_from_source(source, ZIP_RDONLY, NULL) : NULL;
+    if (!zip)
+        self->libzip.source_free(source);
+    return zip;
+}
+
 static hp_error *read_archive(unpacking *self, hp_bytes file, const char *prefix, int depth);
 
 // NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
@@ -119,14 +126,13 @@ static hp_error *read_archive(unpacking *self, hp_bytes file, const char *prefix
     if (depth > MAX_NESTING)
         return hp_refuse("%s lies more than %d jars deep", prefix, MAX_NESTING);
     HP_TRY(hp_load_libzip(&self->libzip));
-    zip_source_t *source = self->libzip.source_buffer_create(file.bytes, file.size, 0, NULL);
-    if (!source)
-        return hp_out_of_memory();
-    from.zip = self->libzip.open_from_source(source, ZIP_RDONLY, NULL);
-    if (!from.zip) {
-        self->libzip.source_free(source);
+    /* A jar's offsets may or may not count a launch script before it. */
+    const uint8_t *start = memmem(file.bytes, file.size, "PK\3\4", 4);
+    from.zip = open_zip(self, file);
+    if (!from.zip && start && start != file.bytes)
+        from.zip = open_zip(self, (hp_bytes){start, file.size - (size_t)(start - file.bytes)});
+    if (!from.zip)
         return hp_refuse("the jar %s%sis cut short or damaged", prefix, *prefix ? " " : "");
-    }
     hp_error *error = read_manifest(self, &from);
     for (zip_int64_t i = 0; !error && i < self->libzip.get_num_entries(from.zip, 0); i++) {
         zip_stat_t status;

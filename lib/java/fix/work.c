@@ -42,20 +42,23 @@ const char *hp_member_text(const hp_fixing *work, const hp_java_member *member) 
 }
 
 __attribute__((format(printf, 3, 0))) static hp_error *
-add_once(hp_arena *arena, hp_strings *list, const char *format, va_list arguments) {
+add_once(const hp_fixing *work, hp_strings *list, const char *format, va_list arguments) {
     char *text = NULL;
     if (vasprintf(&text, format, arguments) < 0)
         return hp_out_of_memory();
-    HP_TRY(hp_defer(arena, free, text));
+    HP_TRY(hp_defer(work->arena, free, text));
+    /* People know a new class by the name that they gave it. */
+    for (char *mark = text; work->suffix && (mark = strstr(mark, work->suffix));)
+        memmove(mark, mark + strlen(work->suffix), strlen(mark + strlen(work->suffix)) + 1);
     if (!list->count || strcmp(list->items[list->count - 1], text) != 0)
-        HP_PUSH(arena, list, text);
+        HP_PUSH(work->arena, list, text);
     return NULL;
 }
 
 hp_error *hp_obstacle(hp_fixing *work, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    hp_error *error = add_once(work->arena, &work->obstacles, format, arguments);
+    hp_error *error = add_once(work, &work->obstacles, format, arguments);
     va_end(arguments);
     return error;
 }
@@ -63,7 +66,7 @@ hp_error *hp_obstacle(hp_fixing *work, const char *format, ...) {
 hp_error *hp_fix_note(hp_fixing *work, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    hp_error *error = add_once(work->arena, &work->fix->notes, format, arguments);
+    hp_error *error = add_once(work, &work->fix->notes, format, arguments);
     va_end(arguments);
     return error;
 }
