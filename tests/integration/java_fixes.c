@@ -3,7 +3,7 @@
 
 static const char *const probes[] = {"Session user",    "Library methods", "Library classes",
                                      "Library statics", "Library asserts", "Library switches",
-                                     "Library lambdas", "Library routes"};
+                                     "Library lambdas", "Library routes",  "Library$Xml parser"};
 
 static const struct {
     const char *old, *new, *package;
@@ -78,6 +78,7 @@ TEST(a_refusal_of_two_jars_names_every_obstacle) {
         "changes the static initialiser of acme.Library,",
         "acme.Library.port()I, which only a static initialiser calls",
         "acme.Library$Level.compute()I, which only a static initialiser calls",
+        "changes the static initialiser of acme.Library$Shared,",
         "changes what acme.Session extends or implements",
         "changes the annotations of acme.Session.close()V",
         "changes the modifiers of acme.Session.open()V",

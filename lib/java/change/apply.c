@@ -35,6 +35,7 @@ hp_error *hp_explain_rejection(hp_error *error) {
         {"UNSUPPORTED_VERSION", "it was compiled for a newer Java; use javac --release"},
         {"FAILS_VERIFICATION", "its code does not verify against the classes that are running"},
         {"INVALID_CLASS_FORMAT", "the class file is malformed"},
+        {"INVALID_CLASS", "it cannot be linked, as when a class that it needs is missing"},
         {"INTERNAL", "it cannot be linked, as when a class that it needs is missing"}};
     for (size_t i = 0; error && i < HP_COUNT(causes); i++)
         if (strstr(error->message, causes[i][0]))

@@ -113,19 +113,18 @@ static bool uses_static(const initialiser *self, uint64_t index, uint8_t use,
     return reference.use == use && strcmp(field->class_name, self->code.class->name) == 0;
 }
 
-/* The code of the statements that assign the field. */
-static hp_error *spell_assignments(const initialiser *self, const hp_java_member *field,
-                                   const char **text) {
-    *text = "";
+/* The code of the statements that use the field in this way. */
+static hp_error *spell_users(const initialiser *self, const hp_java_member *field, uint8_t use,
+                             const char **text) {
     HP_EACH (statement, &self->statements) {
         for (uint64_t i = statement->start; i < statement->end; i++) {
-            hp_java_member assigned;
+            hp_java_member used;
             const char *code = "";
-            if (!uses_static(self, i, HP_JAVA_PUT_STATIC, &assigned) ||
-                hp_compare_members(&assigned, field) != 0)
+            if (!uses_static(self, i, use, &used) || hp_compare_members(&used, field) != 0)
                 continue;
             HP_TRY(hp_spell_bytecodes(&self->code, *statement, NULL, &code));
             *text = hp_format(self->code.class->arena, "%s%s", *text, code);
+            break;
         }
     }
     return NULL;
@@ -146,13 +145,21 @@ hp_error *hp_move_changed_statics(hp_fixing *work, hp_fixed_class *class) {
     HP_TRY(read_initialiser(class->old, &old));
     HP_TRY(read_initialiser(&class->new, &new));
     HP_EACH (field, &class->new.fields) {
-        const char *texts[2];
-        if (!is_plain_value(field) || !hp_class_find(&class->old->fields, &field->id))
+        const char *texts[2] = {"", ""};
+        bool is_factory = hp_is_exchangeable_factory(work, field);
+        if ((!is_factory && !is_plain_value(field)) ||
+            !hp_class_find(&class->old->fields, &field->id))
             continue;
-        HP_TRY(spell_assignments(&old, &field->id, &texts[0]));
-        HP_TRY(spell_assignments(&new, &field->id, &texts[1]));
+        for (size_t i = 0; i < HP_COUNT(texts); i++) {
+            HP_TRY(spell_users(i ? &new : &old, &field->id, HP_JAVA_PUT_STATIC, &texts[i]));
+            if (is_factory)
+                HP_TRY(spell_users(i ? &new : &old, &field->id, HP_JAVA_GET_STATIC, &texts[i]));
+        }
         if (strcmp(texts[0], texts[1]) == 0)
             continue;
+        if (!(field->flags & HP_JAVA_PRIVATE))
+            HP_TRY(hp_fix_note(work, "classes that were not given with the fix keep the old %s",
+                               hp_member_text(work, &field->id)));
         HP_PUSH(work->arena, &class->moved, field);
         HP_PUSH(work->arena, &work->fix->changed, hp_member_text(work, &field->id));
     }
@@ -172,6 +179,19 @@ static bool is_control(const initialiser *self, uint64_t index) {
            hp_bytecode_branch(&self->code, one, 0, &(hp_branch){0});
 }
 
+/* Whether the instruction is in a `catch` block, which the code before it jumps over. */
+static bool handles_failure(const initialiser *self, hp_range statement, uint64_t index) {
+    HP_EACH (handler, &self->code.handlers) {
+        hp_branch skip;
+        if (handler->type && handler->target > statement.start && handler->target <= index &&
+            hp_bytecode_branch(&self->code, &self->code.instructions.items[handler->target - 1], 0,
+                               &skip) &&
+            index < skip.target)
+            return true;
+    }
+    return false;
+}
+
 /* Whether the statement assigns or fills such fields, and does nothing else. It may be a loop or a
  * block, so each expression in it is judged: one that fills a field begins by reading it. */
 static bool sets_up_exchanged(const hp_fixed_class *class, const initialiser *self,
@@ -186,7 +206,7 @@ static bool sets_up_exchanged(const hp_fixed_class *class, const initialiser *se
         if (uses_static(self, i, HP_JAVA_PUT_STATIC, &field) &&
             !(is_own_expression = is_exchanged(class, &field)))
             return false;
-        if (self->has_operands[i + 1] || is_control(self, i))
+        if (self->has_operands[i + 1] || is_control(self, i) || handles_failure(self, statement, i))
             continue;
         if (!is_own_expression)
             return false;

@@ -4,6 +4,7 @@
  *     renaming.c     writes those names into the recompiled classes
  *     shape.c        decides which members move to a companion, and refuses other changes of shape
  *     initialiser.c  finds the statements that initialise new static fields
+ *     factories.c    tells which static fields that one may give a second XML factory
  *     early_use.c    finds changed methods that static initialisers have called already
  *     relink.c       points code at moved members, and at accessors for what it may not reach
  *     companion.c    writes the companions, the new classes and the accessors */
@@ -70,6 +71,7 @@ hp_error *hp_rename(const hp_new_names *names, hp_class *class);
 
 hp_error *hp_compare_shapes(hp_fixing *work, hp_fixed_class *class);
 bool hp_is_moved(const hp_fixed_class *class, const hp_java_member *member);
+bool hp_is_exchangeable_factory(const hp_fixing *work, const hp_class_member *field);
 /* Moves the constants whose value has changed. It comes before any code is relinked. */
 hp_error *hp_move_changed_statics(hp_fixing *work, hp_fixed_class *class);
 hp_error *hp_compare_initialisers(hp_fixing *work, hp_fixed_class *class);

@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Supplier;
 import java.util.regex.Pattern;
+import javax.xml.parsers.DocumentBuilderFactory;
 
 /**
  * A library in several versions. A line that ends in a comment with "old", "new" or "bad" is only in
@@ -48,6 +49,30 @@ public class Library extends AbstractList<String> {
 
     private static int port() { return 80; } // old new
     private static int port() { return 443; } // bad
+
+    static class Xml {
+        static final DocumentBuilderFactory PARSERS = DocumentBuilderFactory.newInstance();
+        static {
+            PARSERS.setNamespaceAware(true);
+            try { // new
+                PARSERS.setFeature("http://apache.org/xml/features/disallow-doctype-decl", true); // new
+                PARSERS.setValidating(true); // new
+            } catch (javax.xml.parsers.ParserConfigurationException unknown) { // new
+                System.err.println(unknown); // new
+            } // new
+        }
+
+        static String parser() throws Exception {
+            return PARSERS.newDocumentBuilder().isValidating() + " " + PARSERS.newDocumentBuilder().isNamespaceAware();
+        }
+    }
+
+    /** The program may have configured this factory since, so a second one would not do. */
+    static class Shared {
+        private static final DocumentBuilderFactory PARSERS = DocumentBuilderFactory.newInstance();
+        static { PARSERS.setValidating(true); } // bad
+        static void keepComments(boolean keeps) { PARSERS.setIgnoringComments(!keeps); }
+    }
 
     enum Level {
         LOW;
