@@ -304,6 +304,12 @@ TEST(a_reused_process_id_is_never_touched) {
     assert_has(output, "exit 1\n0\nf gives 1");
 }
 
+/* Pages of code are left out: a slow call makes the daemon run some for the first time. */
+static long anonymous_kb(pid_t pid) {
+    static const char key[] = "\nAnonymous:";
+    return strtol(strstr(proc_file(pid, "smaps_rollup"), key) + strlen(key), NULL, 10);
+}
+
 static void cycle(int cycles) {
     child daemon = start_daemon_as(
         "env ASAN_OPTIONS=quarantine_size_mb=0:thread_local_quarantine_size_kb=0 hotpatchd");
@@ -338,11 +344,11 @@ static void cycle(int cycles) {
             continue;
         maps = proc_file(target.pid, "maps");
         descriptors = shell(0, "ls /proc/%d/fd", daemon.pid);
-        resident = resident_kb(daemon.pid);
+        resident = anonymous_kb(daemon.pid);
     }
     ck_assert_str_eq(proc_file(target.pid, "maps"), maps);
     ck_assert_str_eq(shell(0, "ls /proc/%d/fd", daemon.pid), descriptors);
-    ck_assert_int_le(resident_kb(daemon.pid), resident + (IS_SANITIZED ? 4096 : 64));
+    ck_assert_int_le(anonymous_kb(daemon.pid), resident + (IS_SANITIZED ? 4096 : 64));
 }
 
 TEST(cycles_leave_no_growth) {
