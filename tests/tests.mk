@@ -56,6 +56,12 @@ $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.c.o $(filter-out %/main.c.o,$(DAEM
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
 
+$(BUILD)/fuzzers/linked: $(BUILD)/obj/tests/fuzz/linked.c.o $(LIBRARY) $(filter-out \
+		%/from_binaries.c.o %/debug_files.c.o %/packages.c.o %/embedded.S.o, $(call objects, \
+		$(addprefix client/builder/,support source objects linked compare output from_binaries)))
+	@mkdir -p $(@D)
+	$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(LIBRARY) $(DAEMON_LIBS)
+
 # Findings land in build/fuzz/.
 fuzz:
 	@.ci/packages fuzz
