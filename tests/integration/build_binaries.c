@@ -23,39 +23,55 @@ static const struct {
     {"thread-local", "gcc -O2 -fPIC -shared"},
     {"classes", "g++ -O2"},
     {"data", "gcc -O2"},
+    {"hook-alone", "gcc -O2"},
+    {"updates/line-states", "gcc -O2"},
 };
 
 TEST_EACH(two_binaries_become_a_patch_or_are_refused, cases) {
-    follow_script_from_binaries(unpack_project(cases[_i].project), cases[_i].compiler);
+    follow_script_from_binaries(
+        unpack_project(cases[_i].project),
+        format("%s -I%s/lib/include", cases[_i].compiler, source_directory));
 }
 
 /* The projects whose binaries cannot give what their diffs do. docs/updates.md has the reasons. */
 static const struct {
     const char *project;
-    const char *refusal; /* NULL if the binaries give a patch */
+    const char *refusal;
+    const char *script;   /* if the binaries give a patch instead */
+    const char *compiler; /* the only one with which it differs, or NULL */
 } differences[] = {
-    {"constants", "the size of rates changes"},
-    {"counters", "a macro may number them"},
-    {"lambdas", "cannot be told from the others"},
-    {"last-reader", "removes the last reader of last"},
-    {"once", "none can be told from the others"},
-    {"lines", NULL},
+    {"constants", .refusal = "the size of rates changes"},
+    {"counters", .refusal = "a macro may number them"},
+    {"lambdas", .refusal = "cannot be told from the others"},
+    {"last-reader", .refusal = "removes the last reader of last"},
+    {"once", .refusal = "none can be told from the others"},
+    {"inlined-statics", .refusal = "none can be told from the others"},
+    {"nested", .refusal = "a macro may number them"},
+    {"references", .refusal = "removes the last reader of bound"},
+    {"library", .refusal = "may belong to prefix", .compiler = "clang"},
+    {"lines", .script = "\napply\nask line 0 = 12\nrevert\n"},
+    {"protothread", .script = "\napply\nrevert\n", .compiler = "clang"},
+    {"counter-values", .script = "\napply\nrevert\n", .compiler = "gcc"},
+    {"new-library", .script = "\nrejected cbrt\n"},
 };
 
 /* Without these flags the project shows nothing. */
 static const char *flags_for(const char *project) {
     if (strcmp(project, "linker-folded") == 0)
         return "-ffunction-sections -fuse-ld=lld -Wl,--icf=all";
+    if (strcmp(project, "new-library") == 0)
+        return "-fuse-ld=lld -Wl,--as-needed -lm";
     if (strcmp(project, "next-symbol") == 0)
         return "-fPIC -shared";
     return strstr(project, "whole-program") ? "-flto -fuse-ld=gold" : "";
 }
 
-static const char *script_for_binaries(const char *project, char *script) {
+static const char *script_for_binaries(const char *project, const char *compiler, char *script) {
     for (size_t i = 0; i < COUNT(differences); i++)
-        if (strcmp(differences[i].project, project) == 0)
+        if (strcmp(differences[i].project, project) == 0 &&
+            (!differences[i].compiler || strstr(compiler, differences[i].compiler) == compiler))
             return differences[i].refusal ? format("\nrefused\nsays %s\n", differences[i].refusal)
-                                          : "\napply\nask line 0 = 12\nrevert\n";
+                                          : differences[i].script;
     return without_wording(script);
 }
 
@@ -80,8 +96,10 @@ REGISTER(every_project_gives_the_same_verdict_from_its_binaries, COUNT(toolchain
     char *script = unpack_project(project);
     REQUIRE(strstr(script, "\nask ") || strstr(script, "\nrefused\n") || strstr(script, "\nsays "),
             "the project has no script");
+    REQUIRE(_i < MAX_PROJECTS || (strcmp(project, "main") != 0 && strcmp(project, "nested") != 0),
+            "the project is an executable's, or gcc's");
     const char *compiler = toolchains[_i / MAX_PROJECTS][*shell(0, "find old -name '*.cc'") != 0];
     compiler = format("%s %s -I%s/lib/include", compiler, flags_for(project), source_directory);
     fprintf(stderr, "%d: %s, %s\n", _i, project, compiler);
-    follow_script_from_binaries(strdup(script_for_binaries(project, script)), compiler);
+    follow_script_from_binaries(strdup(script_for_binaries(project, compiler, script)), compiler);
 }

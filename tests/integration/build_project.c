@@ -72,6 +72,8 @@ static void act(victim *target, char *line) {
         assert_answer(target, "release", strtol(rest, NULL, 10));
     } else if ((rest = after(line, "apply"))) {
         ctl(0, "apply", target, "fix.hp %s", rest);
+    } else if ((rest = after(line, "rejected"))) {
+        assert_has(ctl(3, "apply", target, "fix.hp"), rest);
     } else if ((rest = after(line, "busy"))) {
         ctl(4, "apply", target, "fix.hp %s", rest);
     } else {

@@ -87,6 +87,12 @@ static const char *obstacle_of(hp_arena *arena, const hp_update *update, const h
 hp_error *hp_check_recovery(hp_diff *diff, const hp_update *update) {
     HP_EACH (atom, &diff->carried) {
         const char *obstacle = obstacle_of(diff->arena, update, hp_piece_of(*atom));
+        bool renumbers = false;
+        if (!obstacle && (*atom)->kind == HP_ATOM_CODE && (*atom)->is_changed && (*atom)->twin)
+            HP_TRY(hp_renumbers_line_states(diff->decoder, *atom, &renumbers));
+        if (renumbers)
+            obstacle = "it switches on line numbers that it has stored, as a coroutine in C does, "
+                       "and those change; a call that is suspended would go on in the wrong place";
         if (obstacle)
             hp_add_refusal(diff, hp_format(diff->arena, "%s cannot go into a patch, because %s",
                                            hp_atom_label(diff->arena, (*atom)->owner), obstacle));

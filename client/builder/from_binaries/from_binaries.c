@@ -146,13 +146,16 @@ static hp_error *judge(builder *run, debug_sources *debug, const modules *all, m
                            (fix_verdict){"all changes", VERDICT_REFUSED, .why = why});
     }
     HP_TRY(error);
+    size_t earlier = run->verdicts.count;
     HP_EACH (group, &one->update.groups)
         if (group->refusals || group->has_code)
             HP_TRY(add_verdict(run, one, is_one_of_several,
                                (fix_verdict){group->name,
                                              group->refusals ? VERDICT_REFUSED : VERDICT_IN,
                                              .why = group->refusals}));
-    return NULL;
+    if (run->verdicts.count > earlier || !one->update.diff.hooks.count)
+        return NULL;
+    return add_verdict(run, one, is_one_of_several, (fix_verdict){"its hooks", .kind = VERDICT_IN});
 }
 
 static hp_error *check_verdicts(builder *run, hp_strings *open) {

@@ -61,6 +61,8 @@ hp_error *hp_find_groups(hp_update *update);
 hp_error *hp_judge_groups(hp_update *update);
 /* Adds a refusal for each carried piece that was not recovered with certainty. */
 hp_error *hp_check_recovery(hp_diff *diff, const hp_update *update);
+/* Whether the function is a coroutine whose states are line numbers, and its twin has others. */
+hp_error *hp_renumbers_line_states(hp_decoder *decoder, const hp_atom *function, bool *renumbers);
 hp_error *hp_warn_of_new_frees(hp_update *update);
 
 /* The changed types of the piece's source, and of the sources of what it inlines. */
