@@ -177,6 +177,28 @@ static hp_error *open_build(const survey *found, int fd, const char *label, cons
     return *build_id ? NULL : hp_refuse("%s has no build ID; link it with -Wl,--build-id", label);
 }
 
+static unsigned long mount_of(hp_arena *arena, int fd) {
+    char *facts = NULL;
+    const char *path = hp_format(arena, "/proc/self/fdinfo/%d", fd);
+    return hp_succeeded(hp_read_text(arena, AT_FDCWD, path, &facts, NULL))
+               ? strtoul(hp_status_field(facts, "mnt_id"), NULL, 10)
+               : 0;
+}
+
+/* A process may have entered a sandbox after it loaded the module. The same path then leads to some
+ * other build, unless it still leads to the host's file. */
+static hp_error *check_succession(const survey *found, const replaced_module *module,
+                                  int old_file) {
+    struct stat new;
+    struct stat hosts;
+    if (mount_of(found->arena, old_file) == mount_of(found->arena, module->new_file) ||
+        (fstat(module->new_file, &new) == 0 && stat(module->new_path, &hosts) == 0 &&
+         new.st_dev == hosts.st_dev &&new.st_ino == hosts.st_ino))
+        return NULL;
+    return hp_refuse("the file that it now has at that path is on another mount, so it may be no "
+                     "update of the old one");
+}
+
 static hp_error *set_key(hp_arena *arena, comparer_inputs *inputs) {
     inputs->key = "";
     for (size_t i = 0; i < inputs->count; i++) {
@@ -202,6 +224,7 @@ hp_error *inputs_open(const call *request, const survey *found, const replaced_m
         return hp_fail(HOTPATCH_DENIED, "only root can read a library that has been replaced; use "
                                         "sudo, or the service");
     HP_TRY(hp_defer_close(found->arena, old_file));
+    HP_TRY(check_succession(found, module, old_file));
     HP_TRY(open_build(found, module->new_file, "the new file", module->new_build_id, &new));
     HP_TRY(open_build(found, old_file, "the old file", module->build_id, &old));
     HP_TRY(add_debug_files(blank, old, module->path + strlen(module->root), inputs));

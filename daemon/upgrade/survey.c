@@ -13,9 +13,7 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <systemd/sd-login.h>
-#include <unistd.h>
 
 #define DELETED " (deleted)"
 
@@ -33,13 +31,11 @@ static const char *build_id_of(hp_arena *arena, int fd) {
 
 /* A library's file name holds its whole version, so the next one may be found only by its soname.
  */
-static void open_new_file(const survey *self, const hp_loaded *loaded, bool is_deleted,
-                          replaced_module *module) {
+static void open_new_file(const survey *self, const hp_loaded *loaded, replaced_module *module) {
     const char *path = module->path;
     module->new_path = path;
     module->new_file = hp_open_as_shown(self->process, path);
-    const char *soname =
-        module->new_file < 0 && is_deleted ? hp_loaded_soname(self->process, loaded) : NULL;
+    const char *soname = module->new_file < 0 ? hp_loaded_soname(self->process, loaded) : NULL;
     if (!soname || strchr(soname, '/'))
         return;
     module->new_path = hp_format(self->arena, "%.*s%s", (int)(basename(path) - path), path, soname);
@@ -70,34 +66,28 @@ static hp_error *read_state(const survey *self, replaced_module *module) {
     return NULL;
 }
 
-/* An overlay may show another inode for the same file, so only build IDs prove a difference. */
+/* Another file at the path proves nothing by itself, since the process's mounts may have changed.
+ */
 static hp_error *add_if_replaced(survey *self, const hp_loaded *loaded) {
     replaced_module module = {hp_mapping_at(self->process, loaded->range.start),
                               .build_id = loaded->build_id};
-    struct stat file;
     const char *shown = module.mapping->path;
-    size_t length = strlen(shown);
-    bool is_deleted =
-        length > strlen(DELETED) && strcmp(shown + length - strlen(DELETED), DELETED) == 0;
-    module.path =
-        hp_format(self->arena, "%.*s", (int)(length - is_deleted * strlen(DELETED)), shown);
+    size_t length = strlen(shown) - hp_min(strlen(shown), strlen(DELETED));
+    if (strcmp(shown + length, DELETED) != 0)
+        return NULL;
+    module.path = hp_format(self->arena, "%.*s", (int)length, shown);
     module.root =
         hp_format(self->arena, "%.*s",
                   (int)(hp_path_in_root(self->process, module.path) - module.path), module.path);
-    open_new_file(self, loaded, is_deleted, &module);
+    open_new_file(self, loaded, &module);
     if (module.new_file < 0) {
         verbose_log("nothing that can be read has taken the place of %s", shown);
-        return NULL;
-    }
-    if (!is_deleted && fstat(module.new_file, &file) == 0 && file.st_ino == module.mapping->inode) {
-        close(module.new_file);
         return NULL;
     }
     HP_TRY(hp_defer_close(self->arena, module.new_file));
     module.new_build_id = build_id_of(self->arena, module.new_file);
     HP_TRY(read_state(self, &module));
-    bool is_same_build =
-        strcmp(module.build_id, module.new_build_id) == 0 && (*module.build_id || !is_deleted);
+    bool is_same_build = strcmp(module.build_id, module.new_build_id) == 0 && *module.build_id;
     if (!is_same_build || module.earlier)
         HP_PUSH(self->arena, &self->modules, module);
     return NULL;

@@ -170,6 +170,32 @@ TEST(the_new_file_is_found_by_soname_outside_a_chroot_and_in_a_container) {
     assert_answer(&boxed, "tax 5", 115);
 }
 
+TEST(a_file_of_an_overlay_is_upgraded) {
+    REQUIRE_ROOT();
+    start_isolated_daemon();
+    prepare();
+    shell(0, "mkdir layers && mount -t tmpfs none layers && mkdir layers/upper layers/work && "
+             "mount -t overlay -o lowerdir=lib,upperdir=layers/upper,workdir=layers/work none lib");
+    victim target = run_victim("unshare -m ./victim");
+    ctl(0, "stale", &target, "%s", "");
+    build_version(2);
+    shell(0, "install tax-2.so lib/new && mv lib/new lib/" LIBRARY " && umount lib");
+    ctl(0, "upgrade", &target, "%s", "");
+    assert_answer(&target, "tax 5", 110);
+}
+
+TEST(a_file_that_a_later_mount_shows_is_no_update) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    shell(0, "mkdir box");
+    put_version(3, "box/" LIBRARY);
+    assert_answer(&target, "hide", 0);
+    ctl(0, "stale", &target, "%s", "");
+    put_version(2, "lib/" LIBRARY);
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), "is on another mount");
+    assert_answer(&target, "tax 5", 105);
+}
+
 static void set_build_id(int version, const char *path) {
     shell(0,
           "objcopy --dump-section .note.gnu.build-id=note tax-%d.so /dev/null && "

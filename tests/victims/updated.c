@@ -6,6 +6,9 @@
  *   4  1, with other lines alone */
 #include "harness.h"
 
+#include <sched.h>
+#include <sys/mount.h>
+
 long tax(long net);
 long fee(void);
 
@@ -28,6 +31,10 @@ OPAQUE long own(void) {
 
 PROBE(own) {
     return own();
+}
+
+PROBE(hide) {
+    return unshare(CLONE_NEWNS) || mount("box", "lib", NULL, MS_BIND, NULL);
 }
 
 PROBE(confine) {
