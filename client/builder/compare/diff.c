@@ -48,6 +48,8 @@ static hp_error *check_statics(hp_diff *diff, const hp_unit *unit) {
 static hp_error *prepare(hp_diff *diff, hp_unit_pair *pair) {
     bool is_linked = pair->before.is_linked;
     if (!is_linked) {
+        hp_drop_lambda_aliases(&pair->before);
+        hp_drop_lambda_aliases(&pair->after);
         HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->before));
         HP_TRY(hp_unit_cut(diff->arena, diff->decoder, &pair->after));
     }

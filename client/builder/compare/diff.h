@@ -108,6 +108,9 @@ hp_error *hp_describe_changes(hp_diff *diff);
 
 hp_error *hp_find_running(hp_diff *diff, hp_atom *old);
 hp_error *hp_match_lambdas(hp_diff *diff);
+/* g++ 13 and later give some lambdas a second symbol, with the number of an older ABI. It would
+ * count as one more lambda. Call this before the unit is cut. */
+void hp_drop_lambda_aliases(hp_unit *unit);
 hp_error *hp_match_atoms(hp_diff *diff);
 hp_error *hp_check_dropped_stores(hp_diff *diff);
 hp_error *hp_find_hooks(hp_diff *diff);

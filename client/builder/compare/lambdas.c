@@ -269,21 +269,35 @@ static hp_error *ask_for_true_lines(hp_diff *diff, const build_side *side) {
     return NULL;
 }
 
-static void refuse_ambiguous(hp_diff *diff, const build_side *old) {
+/* A name may mention it only within another lambda's, as in a template that takes it. */
+static bool mentions(const lambda_user *user, const hp_numbered *lambda) {
+    size_t scope = strtoul(lambda->name, NULL, 10);
+    HP_EACH (name, &user->lambdas)
+        if ((!scope || scope == user->scope) &&
+            (strcmp(*name, unscoped(lambda)) == 0 || hp_lambda_contains(*name, unscoped(lambda))))
+            return true;
+    return false;
+}
+
+static bool may_be_held(const build_side *old, const hp_numbered *lambda) {
     HP_EACH (user, &old->users) {
         const hp_atom *atom = user->symbol->atom;
-        HP_EACH (name, &user->lambdas) {
-            const hp_numbered *lambda = find_lambda(old, user->scope, *name);
-            if (lambda && lambda->is_ambiguous && atom->is_running &&
-                (hp_atom_is_writable(atom) || hp_atom_is_pointed_to(atom)))
-                hp_add_refusal(diff,
-                               hp_format(diff->arena,
-                                         "the process may hold %s, and the diff changes the number "
-                                         "or order of the lambdas in that place, so it cannot be "
-                                         "told from the others; put an unchanged line between them",
-                                         *name));
-        }
+        if (atom->is_running && mentions(user, lambda) &&
+            (hp_atom_is_writable(atom) || hp_atom_is_pointed_to(atom)))
+            return true;
     }
+    return false;
+}
+
+static void refuse_ambiguous(hp_diff *diff, const build_side *old) {
+    HP_EACH (lambda, &old->lambdas)
+        if (lambda->is_ambiguous && may_be_held(old, lambda))
+            hp_add_refusal(diff,
+                           hp_format(diff->arena,
+                                     "the process may hold %s, and the diff changes the number "
+                                     "or order of the lambdas in that place, so it cannot be "
+                                     "told from the others; put an unchanged line between them",
+                                     unscoped(lambda)));
 }
 
 typedef struct {
@@ -326,6 +340,29 @@ static hp_error *rename_user(hp_diff *diff, const build_side *sides, const old_s
                   old ? "" : HP_NEW_NAME_SUFFIX, symbol->name + hp_family_length(symbol->name));
     symbol->atom->name = symbol->atom->symbols.count ? symbol->atom->symbols.items[0]->name : "";
     return NULL;
+}
+
+static const char *unnumbered_name(hp_arena *arena, const char *symbol) {
+    uint64_t unused = 0;
+    const char *plain = hp_demangle(arena, symbol, true);
+    return plain ? hp_without_lambda_numbers(arena, plain, &unused) : symbol;
+}
+
+void hp_drop_lambda_aliases(hp_unit *unit) {
+    HP_EACH (symbol, &unit->symbols) {
+        HP_SCRATCH(scratch);
+        const hp_unit_section *section = &unit->sections.items[symbol->section];
+        const char *owner = symbol->section ? strstr(section->name, "._Z") : NULL;
+        if (!owner || !symbol->is_weak || !(section->header.sh_flags & SHF_GROUP) ||
+            !strstr(symbol->name, "Ul"))
+            continue;
+        const char *own = hp_demangle(&scratch, symbol->name, true);
+        const char *owners = hp_demangle(&scratch, owner + 1, true);
+        if (own && owners && strcmp(own, owners) != 0 &&
+            strcmp(unnumbered_name(&scratch, symbol->name), unnumbered_name(&scratch, owner + 1)) ==
+                0)
+            *symbol = (hp_unit_symbol){.name = ""};
+    }
 }
 
 hp_error *hp_match_lambdas(hp_diff *diff) {
