@@ -89,7 +89,7 @@ static hp_error *park_held_threads(attempt *self, bool *is_put_off) {
     hp_transition *transition = &self->transition;
     if (!may_park(self) || self->world.in_interiors)
         return NULL;
-    const char *danger = hp_parking_danger(&self->session->process, &self->world);
+    const char *danger = hp_parking_danger(&self->world);
     if (danger) {
         hp_debug("gates cannot make calls wait: %s", danger);
         transition->can_park = false;
@@ -197,6 +197,7 @@ static hp_error *make_attempt(attempt *self, hp_arena *arena) {
         HP_TRY(hp_watch_begin(session, arena, &self->watch));
     HP_TRY(hp_plan_transition(session, &self->transition));
     HP_TRY(complete_zones(self));
+    self->world.may_park = may_park(self);
     HP_TRY(hp_touch_pages(session, &self->transition));
     HP_TRY(hp_world_list_threads(&self->world));
     HP_TRY(hp_arena_check(session->arena));

@@ -74,11 +74,13 @@ hp_error *hp_mapping_failure(int64_t result) {
 hp_error *hp_map_table_and_code(hp_session *session, hp_range window, uint64_t near,
                                 uint64_t table_size, uint64_t code_size, uint64_t *code) {
     int64_t result = -EEXIST;
+    hp_ranges taken = {0};
+    HP_TRY(hp_planned_memory(session->arena, &session->records, &taken));
     for (int tries = 0; result == -EEXIST && tries < HP_PLACEMENT_TRIES; tries++) {
         uint64_t start = 0;
         HP_TRY(hp_reload_mappings(&session->process));
-        if (!hp_find_room(&session->process.mappings, &(hp_ranges){0}, window, near,
-                          table_size + code_size, &start))
+        if (!hp_find_room(&session->process.mappings, &taken, window, near, table_size + code_size,
+                          &start))
             return hp_refuse("the process has no free address space within reach of its unwinder");
         hp_syscall calls[] = {hp_map_code_call(hp_span(start, table_size + code_size)),
                               hp_protect_call(hp_span(start, table_size), PROT_READ)};

@@ -32,30 +32,33 @@ static bool handles_sigsys(const hp_process *process) {
            strtoull(hp_status_field(status, "SigCgt"), NULL, 16) >> (SIGSYS - 1) & 1;
 }
 
-const char *hp_parking_danger(const hp_process *process, hp_world *world) {
+void hp_note_parking_danger(hp_world *world, hp_thread *thread) {
     const hp_syscall wait = {SYS_futex, {0, FUTEX_WAIT_PRIVATE, 1}};
-    bool is_dispatch_unknown = false;
-    HP_EACH (entry, &world->threads) {
-        if (entry->thread.phase != HP_THREAD_HELD)
-            continue;
-        hp_dispatch dispatch = hp_thread_dispatch(&entry->thread);
-        is_dispatch_unknown = is_dispatch_unknown || dispatch == HP_DISPATCH_UNKNOWN;
-        if (dispatch == HP_DISPATCH_ON)
-            return "a thread uses syscall user dispatch";
-        if (process->has_seccomp && entry->is_blocked &&
-            !hp_succeeded(hp_seccomp_allows(process, &entry->thread, &wait, 1)))
-            return "a seccomp filter forbids futex";
-    }
-    return is_dispatch_unknown && handles_sigsys(process)
-               ? "the process handles SIGSYS, and may use syscall user dispatch"
-               : NULL;
+    if (world->parking_danger)
+        return;
+    hp_dispatch dispatch = hp_thread_dispatch(thread);
+    world->is_dispatch_unknown = world->is_dispatch_unknown || dispatch == HP_DISPATCH_UNKNOWN;
+    if (dispatch == HP_DISPATCH_ON)
+        world->parking_danger = "a thread uses syscall user dispatch";
+    else if (!hp_succeeded(hp_seccomp_allows(world->program->process, thread, &wait, 1)))
+        world->parking_danger = "a seccomp filter forbids futex, or cannot be read";
+}
+
+const char *hp_parking_danger(hp_world *world) {
+    HP_EACH (entry, &world->threads)
+        if (entry->thread.phase == HP_THREAD_HELD)
+            hp_note_parking_danger(world, &entry->thread);
+    if (!world->parking_danger && world->is_dispatch_unknown &&
+        handles_sigsys(world->program->process))
+        world->parking_danger = "the process handles SIGSYS, and may use syscall user dispatch";
+    return world->parking_danger;
 }
 
 bool hp_can_park_without_stop(const hp_process *process, const hp_world *world) {
     HP_EACH (entry, &world->threads)
         if (hp_thread_has_seccomp(process, entry->thread.id))
             return false;
-    return !handles_sigsys(process);
+    return !world->parking_danger && !handles_sigsys(process);
 }
 
 void hp_await_parking(const hp_process *process, const hp_zones *zones, const hp_thread_ids *ids,

@@ -11,8 +11,11 @@ size_t hp_count_gate_moves(const hp_transition *transition);
  * stopped, or after 100 ms. */
 hp_error *hp_set_parking(hp_session *session, const hp_transition *transition, bool is_on);
 
-/* Why the futex call in a gate could be fatal to a held thread, or NULL. */
-const char *hp_parking_danger(const hp_process *process, hp_world *world);
+/* Why the futex call in a gate could be fatal to some thread, or NULL. Every thread counts: each
+ * may have a filter of its own, and if we die they all run on while the gates still park. */
+const char *hp_parking_danger(hp_world *world);
+/* The same for one held thread. A sleeper is asked before it is guarded. */
+void hp_note_parking_danger(hp_world *world, hp_thread *thread);
 /* Whether /proc shows that no listed thread can have such a reason, so that none must be held. */
 bool hp_can_park_without_stop(const hp_process *process, const hp_world *world);
 /* Waits until each of these threads is parked, or until the deadline. */

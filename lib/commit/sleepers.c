@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/debug.h"
+#include "commit/parking.h"
 
 enum {
     FEW_SLEEPERS = 4 /* to hold so many takes no longer than another round would */
@@ -10,9 +11,11 @@ enum {
 
 typedef HP_VECTOR(hp_post) posts;
 
-static bool is_clear_of_zones(void *context, const hp_thread *thread) {
-    const hp_world *world = context;
+static bool is_clear_of_zones(void *context, hp_thread *thread) {
+    hp_world *world = context;
     hp_verdict verdict;
+    if (world->may_park)
+        hp_note_parking_danger(world, thread);
     hp_check_stack(world->unwinder, thread, world->zones, &verdict);
     return !hp_is_blocked(&verdict);
 }

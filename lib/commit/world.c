@@ -273,6 +273,18 @@ void hp_world_release(hp_world *world, uint64_t deadline) {
         hp_debug("left %zu kernel workers (io_uring, vhost) running", world->kernel_workers.count);
 }
 
+static const char *describe_crowd(const hp_world *world) {
+    hp_arena *arena = world->program->arena;
+    if (world->parking_danger)
+        return hp_format(arena, "\nNew calls could not be made to wait, because %s.",
+                         world->parking_danger);
+    return world->blocked < 2 ? ""
+                              : hp_format(arena,
+                                          "\n%zu threads were in the way. All must leave in one "
+                                          "stop, so a longer --max-pause may help.",
+                                          world->blocked);
+}
+
 hp_error *hp_world_obstacle(const hp_world *world) {
     hp_program *program = world->program;
     const hp_verdict *verdict = &world->verdict;
@@ -288,7 +300,7 @@ hp_error *hp_world_obstacle(const hp_world *world) {
     const char *what = verdict->obstacle ? hp_format(program->arena, "%s stayed in use",
                                                      hp_describe(program, start))
                                          : "a stack could be neither unwound nor searched";
-    return hp_fail(HOTPATCH_BUSY, "%s\nthread %d (%s): %s", what, world->blocker,
+    return hp_fail(HOTPATCH_BUSY, "%s\nthread %d (%s): %s%s", what, world->blocker,
                    hp_thread_name(program->process, world->blocker),
-                   hp_verdict_text(program, verdict));
+                   hp_verdict_text(program, verdict), describe_crowd(world));
 }

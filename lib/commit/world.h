@@ -30,6 +30,9 @@ typedef struct {
     uint64_t first_stop;       /* when a thread was first asked to stop, to be guarded or held */
     uint64_t started;          /* when the first was asked that is to be held */
     bool holds_running_threads;
+    bool may_park; /* in this stop; the caller sets it */
+    bool is_dispatch_unknown;
+    const char *parking_danger; /* or NULL */
     uint64_t pause;  /* the longest that a thread which may have wanted to run was held */
     uint64_t window; /* from the first stop to the last release */
 } hp_world;

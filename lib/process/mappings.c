@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 /* Leaves the low addresses, where null pointers with an offset land, unmapped. */
+#define SHARE_OF_STACK_GAP 64U
 #define LOWEST_ROOM UINT64_C(0x100000)
 
 static bool take_number(char **cursor, int base, char separator, uint64_t *value) {
@@ -109,14 +110,19 @@ bool hp_find_room(const hp_mappings *mappings, const hp_ranges *taken, hp_range 
     uint64_t best = UINT64_MAX;
     uint64_t from = 0;
     HP_EACH (mapping, mappings) {
-        hp_range gap = hp_intersect((hp_range){from, mapping->range.start}, window);
+        hp_range gap = {from, mapping->range.start};
         uint64_t candidate = 0;
+        bool is_for_stack = strcmp(mapping->path, "[stack]") == 0;
         from = mapping->range.end;
-        /* The gap below the main stack is for its growth. */
-        if (strcmp(mapping->path, "[stack]") == 0 || !top_of(gap, taken, size, &candidate))
+        /* The gap below the main stack is for its growth. But the kernel leaves far more than the
+         * stack's limit, and threads' stacks may have filled all else within reach of libc. */
+        if (is_for_stack)
+            gap.end = gap.start + hp_size(gap) / SHARE_OF_STACK_GAP;
+        if (!top_of(hp_intersect(gap, window), taken, size, &candidate))
             continue;
         /* Any gap below is better than one above, where the heap may be. */
         uint64_t cost = candidate < near ? near - candidate : candidate - near + HP_USER_SPACE_END;
+        cost += is_for_stack ? 2 * HP_USER_SPACE_END : 0;
         if (cost < best) {
             best = cost;
             *start = candidate;

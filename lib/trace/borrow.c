@@ -6,6 +6,8 @@
 #include "trace/hold.h"
 #include "trace/seccomp.h"
 
+#include <string.h>
+
 enum {
     CANDIDATES = 64, /* the threads that one round looks at */
     MAX_SIGNALS = 8  /* delivered to one candidate before we try another */
@@ -15,7 +17,8 @@ enum {
 typedef enum {
     UNRANKED,
     KERNEL_WORKER,
-    STUCK, /* in an uninterruptible wait; tried only if there is no other */
+    STUCK,    /* in an uninterruptible wait; tried only if there is no other */
+    FILTERED, /* it has a seccomp filter, and the main thread has none */
     RUNNING,
     TRANSFERRING, /* a stop may cut its call short */
     WAITING,
@@ -61,6 +64,9 @@ static rank rank_of(const hp_process *process, pid_t id) {
     hp_task task = hp_read_task(process, id);
     if (task.is_kernel_worker)
         return KERNEL_WORKER;
+    if (task.state && strchr("RST", task.state) && !process->has_seccomp &&
+        hp_thread_has_seccomp(process, id))
+        return FILTERED;
     if (task.state != 'S')
         return task.state == 'R' || task.state == 'T' ? RUNNING : STUCK;
     long call = hp_thread_sleeping_call(process, id);
@@ -73,6 +79,7 @@ static rank rank_of(const hp_process *process, pid_t id) {
 static const char *describe_rank(rank standing) {
     static const char *const texts[] = {
         [STUCK] = "every thread was in an uninterruptible wait",
+        [FILTERED] = "no thread without a seccomp filter would do",
         [RUNNING] = "it was running, and no idle thread would do",
         [TRANSFERRING] = "it was idle, waiting for data",
         [WAITING] = "it was idle, waiting for an event",

@@ -142,7 +142,10 @@ static hp_error *check_unfiltered(const hp_process *process, hp_thread *thread) 
     char *status = NULL;
     HP_TRY(hp_read_text(&scratch, process->tasks, hp_format(&scratch, "%d/status", thread->id),
                         &status, NULL));
-    thread->has_no_filter = strtol(hp_status_field(status, "Seccomp"), NULL, 10) == 0;
+    long mode = strtol(hp_status_field(status, "Seccomp"), NULL, 10);
+    if (mode == SECCOMP_MODE_STRICT)
+        return hp_refuse("its thread %d runs in strict seccomp mode", thread->id);
+    thread->has_no_filter = mode == 0;
     return thread->has_no_filter ? NULL : unreadable();
 }
 

@@ -26,7 +26,7 @@ typedef struct hp_sentries hp_sentries;
 
 /* Says whether a held thread may be guarded. It runs on a sentry, but never on two at once, and
  * only while hp_sentries_guard waits. */
-typedef bool hp_sleeper_check(void *context, const hp_thread *thread);
+typedef bool hp_sleeper_check(void *context, hp_thread *thread);
 
 /* Sets `sentries` to NULL if this process cannot have any. Else hp_sentries_end must follow. */
 hp_error *hp_sentries_new(hp_arena *arena, hp_process *process, hp_sleeper_check *check,

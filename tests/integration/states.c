@@ -325,3 +325,22 @@ TEST(a_thread_in_a_restartable_sequence_is_not_borrowed) {
     tell(&target, "linger sequence");
     patch_in_both_modes(&target, 15, IT_ANSWERS);
 }
+
+static const int filtered_threads[] = {2, 12};
+
+TEST_EACH(a_thread_whose_own_filter_forbids_futex_is_not_parked, filtered_threads) {
+    victim target = start_victim(victim_source("own_filter.c"));
+    tell(&target, "nap_without_futex %d", filtered_threads[_i]);
+    /* Without parking, a safe point is a matter of luck. */
+    char *output = shell(0, "hotpatchctl redirect %d nap two --timeout 0.3 || true", target.pid);
+    bool is_applied = strstr(output, "nap applied to");
+    assert_answer(&target, "nap", is_applied ? 2 : 1);
+    assert_has(output, is_applied ? "pause" : "a seccomp filter forbids futex");
+}
+
+TEST(a_thread_without_a_filter_is_borrowed_before_one_with) {
+    victim target = start_victim(victim_source("own_filter.c"));
+    tell(&target, "sleep_without_mmap 1");
+    ctl(0, "redirect", &target, "nap two");
+    assert_answer(&target, "nap", 2);
+}

@@ -80,6 +80,12 @@ TEST(room_is_found_below_the_site_and_never_under_the_stack) {
     ck_assert_uint_eq(start + 0x400000, hp_reach(0x401000).end);
     ck_assert(
         !hp_find_room(&mappings, &taken, hp_reach(0x7ffd00000000), 0x7ffd00000000, 0x1000, &start));
+    /* With all below a library taken, the far end of the stack's gap will do. */
+    const uint64_t library = 0x7f0000000000;
+    hp_range stacks = {library - (UINT64_C(4) << 30), library};
+    ck_assert(hp_find_room(&mappings, &(hp_ranges){&stacks, 1, 0}, hp_reach(library), library,
+                           0x10000, &start));
+    ck_assert(start >= library + 0x100000 && hp_contains(hp_reach(library), start + 0xffff));
 }
 
 TEST(a_damaged_patch_file_is_read_or_refused) {

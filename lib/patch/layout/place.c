@@ -108,13 +108,7 @@ static bool can_reuse(const hp_blueprint *blueprint, hp_placement *placement,
 static hp_error *find_room(const hp_blueprint *blueprint, const uint64_t *sizes, hp_areas *areas) {
     hp_program *program = blueprint->program;
     hp_ranges taken = {0};
-    /* The earlier patches of a bundle have their places, but are not mapped yet. */
-    HP_EACH (entry, blueprint->records) {
-        const hp_record *record = *entry;
-        for (size_t i = 0; record->is_wanted && !record->is_on && i < record->sealed.count; i++)
-            HP_PUSH(program->arena, &taken,
-                    i ? record->sealed.items[i].range : record->header.region);
-    }
+    HP_TRY(hp_planned_memory(program->arena, blueprint->records, &taken));
     for (size_t i = 0; i < areas->count; i++) {
         hp_area *area = &areas->items[i];
         if (!hp_find_room(&program->process->mappings, &taken, area->window, area->near, sizes[i],

@@ -106,3 +106,12 @@ hp_error *hp_record_write_original(const hp_process *process, const hp_record *r
     return hp_write_verified(process, stored + offsetof(hp_site, original), site->original,
                              sizeof site->original);
 }
+
+hp_error *hp_planned_memory(hp_arena *arena, const hp_records *records, hp_ranges *ranges) {
+    HP_EACH (entry, records) {
+        const hp_record *record = *entry;
+        for (size_t i = 0; record->is_wanted && !record->is_on && i < record->sealed.count; i++)
+            HP_PUSH(arena, ranges, i ? record->sealed.items[i].range : record->header.region);
+    }
+    return NULL;
+}

@@ -225,6 +225,9 @@ bool hp_site_is_mapped(const hp_process *process, const hp_site *site);
 
 /* Every record in the process, oldest first. */
 hp_error *hp_records_read(hp_process *process, hp_records *records);
+/* The memory of the patches that are about to be applied. Those of a bundle have their places
+ * before any is mapped. */
+hp_error *hp_planned_memory(hp_arena *arena, const hp_records *records, hp_ranges *ranges);
 /* Reads the control block again, and sets is_on and is_wanted from the switch. */
 hp_error *hp_record_refresh(const hp_process *process, hp_record *record);
 /* Writes the whole record. The patch must be off and settled. */
