@@ -111,6 +111,11 @@ TEST(a_changed_file_that_the_build_did_not_use_is_named) {
     assert_has(said, "warning: the diff changes configure, which the build did not use");
     assert_has(said, "Stays open: CVE-2099-0002");
     assert_lacks(said, "fixes     CVE");
+    make_diff("other.diff", FIX_PART);
+    assert_has(
+        verdicts_in(build_with(0, "--diff CVE-2099-0002.diff --diff other.diff --partial --json "
+                                  "--target libpart.so " OUTPUT)),
+        "CVE-2099-0002.diff=refused;other.diff=in;");
 
     make_diff("CVE-2099-0003.diff",
               "echo 2 | tee -a README.md tests/input >ChangeLog && sed -i "

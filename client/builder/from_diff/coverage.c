@@ -135,11 +135,19 @@ static hp_error *judge_unused(trial *self, fix *one, const fixed_file *file) {
     HP_TRY(concerns_only_tests(self, file, &is_for_tests));
     if (is_for_tests)
         return NULL;
+    const char *why = hp_format(
+        &self->arena,
+        "the diff changes %s, which the build did not use, so the patch may lack a part of the "
+        "fix, and the rest may crash without it; if a step such as ./configure reads that file, "
+        "put it into the build command",
+        file->path);
+    /* --partial is asked for what is safe, and the fix would stay open anyway. */
+    if (self->base->run->is_partial) {
+        fix_refuse(self->base->run->arena, one, hp_refuse("%s", why));
+        return NULL;
+    }
     one->unused = file->path;
-    WARN(self,
-         "the diff changes %s, which the build did not use, so the patch may lack a part of the "
-         "fix; if a step such as ./configure reads that file, put it into the build command",
-         file->path);
+    WARN(self, "%s", why);
     return NULL;
 }
 
