@@ -2,6 +2,7 @@
 
 #include "base/debug.h"
 #include "commit/outline.h"
+#include "commit/patch_code.h"
 #include "commit/report.h"
 #include "patch/checks/checks.h"
 #include "patch/request/relation.h"
@@ -115,11 +116,30 @@ static const applied_patch *find_container(const applied_patches *all,
     return NULL;
 }
 
+/* Nothing leads from a function of the older patch to the newer one's version of it. */
+static hp_error *check_callbacks(hp_session *session, const hotpatch_patch *newer,
+                                 const applied_patch *other) {
+    bool is_same = newer->marks && hp_marks_contain(other->found.marks, newer->marks);
+    const char *callback =
+        is_same || is_unloaded(other) ? NULL : hp_added_callback(session, other->record);
+    if (!callback)
+        return NULL;
+    const char *danger = hp_format(session->arena,
+                                   "the process may hold pointers to %s, which %s has added; calls "
+                                   "through them would lack the later fixes of %s",
+                                   callback, other->found.name, newer->name);
+    if (!session->options.allow_hiding)
+        return hp_refuse("%s\nIf those fixes do not concern it, pass --allow-hiding.", danger);
+    hp_notice(&session->program, "%s", danger);
+    return NULL;
+}
+
 static hp_error *make_way(hp_session *session, const hotpatch_patch *newer,
                           const applied_patch *other) {
     const hotpatch_patch *older = &other->found;
     hp_relation relation = other->record->is_wanted ? hp_relate(newer, older) : HP_INDEPENDENT;
     if (relation == HP_SUPERSEDES) {
+        HP_TRY(check_callbacks(session, newer, other));
         other->record->is_wanted = false;
         hp_notice(&session->program, "%s supersedes %s in %s, since it has all of its fixes",
                   newer->name, older->name, newer->module);

@@ -4,9 +4,11 @@
 #include "base/debug.h"
 #include "commit/attempt.h"
 #include "commit/call.h"
+#include "commit/outline.h"
 #include "commit/suspended.h"
 #include "commit/watch.h"
 #include "patch/record/dependencies.h"
+#include "patch/request/relation.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -191,6 +193,21 @@ static hp_error *unload(hp_session *session, hp_record *record, uint64_t timeout
     return NULL;
 }
 
+/* A patch that has superseded this one has the same hooks, and its load hooks have just done what
+ * this one's unload hooks would undo. Its own unload hooks will do that in the end. */
+static const hp_record *heir_of(const hp_session *session, const hp_record *record) {
+    const char *marks = hp_fact_text(record, HP_FACT_REBUILT);
+    const char *build = hp_fact_text(record, HP_FACT_BUILD_ID);
+    HP_EACH (other, &session->records) {
+        const char *others_build = hp_fact_text(*other, HP_FACT_BUILD_ID);
+        if (marks && *marks && build && others_build && strcmp(build, others_build) == 0 &&
+            (*other)->is_on && (*other)->header.status.has_loaded &&
+            hp_marks_contain(hp_fact_text(*other, HP_FACT_REBUILT), marks))
+            return *other;
+    }
+    return NULL;
+}
+
 static bool was_tried(const hp_session *session, const hp_record *record) {
     HP_EACH (tried, &session->unloads_tried)
         if (*tried == record)
@@ -205,7 +222,10 @@ hp_error *hp_run_unload_hooks(hp_session *session, uint64_t timeout) {
         if (!unload_is_due(record) || was_tried(session, record))
             continue;
         HP_PUSH(session->arena, &session->unloads_tried, record);
-        hp_error *error = unload(session, record, timeout);
+        const hp_record *heir = heir_of(session, record);
+        if (heir)
+            hp_debug("%s takes over the unload hooks of %s", heir->header.name.text, name);
+        hp_error *error = heir ? mark_unloaded(session, record) : unload(session, record, timeout);
         if (!error)
             continue;
         if (!hp_succeeded(hp_process_check(&session->process)))

@@ -4,6 +4,7 @@
 #include "base/debug.h"
 #include "commit/attempt.h"
 #include "commit/map.h"
+#include "commit/patch_code.h"
 #include "commit/write.h"
 #include "program/code.h"
 #include "program/lifetime.h"
@@ -20,30 +21,6 @@ static bool has_frames(const hp_record *record) {
     return record->header.stack_top && hp_size(record->header.frames);
 }
 
-typedef bool instruction_test(const hp_record *record, const hp_instruction *instruction);
-
-/* Decodes the record's copy of a function, so that it works before the patch is loaded too. */
-static bool function_has(hp_decoder *decoder, const hp_record *record, hp_range function,
-                         instruction_test *matches) {
-    const hp_sealed *code = &record->sealed.items[0];
-    hp_range range = hp_intersect(function, code->range);
-    hp_instruction one;
-    for (uint64_t at = range.start; at < range.end; at += one.size)
-        if (!hp_decode(decoder, code->copy.bytes + (at - code->range.start), range.end - at, at,
-                       &one) ||
-            matches(record, &one))
-            return true;
-    return false;
-}
-
-static bool any_instruction(hp_decoder *decoder, const hp_record *record,
-                            instruction_test *matches) {
-    HP_EACH (function, &record->functions)
-        if (function_has(decoder, record, function->range, matches))
-            return true;
-    return false;
-}
-
 static bool is_call(const hp_record *record, const hp_instruction *instruction) {
     (void)record;
     return instruction->flow == HP_FLOW_CALL || instruction->flow == HP_FLOW_INDIRECT_CALL;
@@ -53,7 +30,7 @@ static bool makes_calls(hp_decoder *decoder, const hp_record *record) {
     HP_EACH (site, &record->sites)
         if (site->entrance && site->destination && site->entrance != site->destination)
             return true; /* from a thunk */
-    return any_instruction(decoder, record, is_call);
+    return hp_record_code_has(decoder, record, is_call);
 }
 
 /* The executable or a patched module, if it catches exceptions. */
@@ -79,7 +56,7 @@ static hp_error *check_own_tables(hp_program *program, const hp_record *record) 
                                   tables, &frames));
     HP_EACH (function, &record->functions) {
         if (hp_frames_find(&frames, function->range.start, &entry) ||
-            !function_has(program->decoder, record, function->range, is_call))
+            !hp_record_function_has(program->decoder, record, function->range, is_call))
             continue;
         const hp_module *catcher = catching_module(program, record);
         return catcher
@@ -224,40 +201,6 @@ hp_error *hp_connect_unwinders(hp_session *session, const hp_record *record) {
     return count ? route_latecomers(session, record, &bridge) : NULL;
 }
 
-static bool is_function_start(const hp_record *record, uint64_t address) {
-    size_t rank = HP_RANK(&record->functions, address);
-    return rank && record->functions.items[rank - 1].range.start == address;
-}
-
-static bool takes_own_address(const hp_record *record, const hp_instruction *instruction) {
-    return instruction->flow == HP_FLOW_NEXT &&
-           is_function_start(record, instruction->pc_relative
-                                         ? instruction->target
-                                         : (uint64_t)instruction->immediate.value);
-}
-
-/* Whether the program may have been given a pointer to one of the patch's functions. */
-static bool may_outlive_revert(hp_session *session, const hp_record *record) {
-    HP_SCRATCH(scratch);
-    const hp_header *header = &record->header;
-    hp_range code = {header->address, header->pads.start};
-    hp_addresses words = {0};
-    HP_EACH (site, &record->sites)
-        if (site->kind != HP_SITE_ENTRY && site->kind != HP_SITE_CALL &&
-            hp_contains(code, site->destination))
-            return true;
-    if (!hp_succeeded(hp_find_pointers(&session->process, &scratch,
-                                       (hp_range){header->region.start, code.end}, code, &words)))
-        return true;
-    HP_EACH (word, &words) {
-        uint64_t value = 0;
-        hp_read_some(&session->process, *word, &value, sizeof value);
-        if (is_function_start(record, value))
-            return true;
-    }
-    return any_instruction(session->program.decoder, record, takes_own_address);
-}
-
 /* Sets `code` to that of all patches, unless some of it may run again and meet an exception. */
 static hp_error *find_dead_code(hp_session *session, hp_ranges *code) {
     hp_program *program = &session->program;
@@ -266,7 +209,7 @@ static hp_error *find_dead_code(hp_session *session, hp_ranges *code) {
     HP_EACH (record, &session->records) {
         if (!has_frames(*record))
             continue;
-        if (catches && (hp_uses_coroutines(program) || may_outlive_revert(session, *record))) {
+        if (catches && (hp_uses_coroutines(program) || hp_may_outlive_revert(session, *record))) {
             hp_debug("the unwinder keeps its bridge: code of %s may yet run",
                      (*record)->header.name.text);
             code->count = 0;

@@ -36,6 +36,19 @@ TEST(symbol_files_are_removed_only_for_processes_that_are_known_to_be_dead) {
     ck_assert_str_eq(shell(0, "cd %s && echo 99999998-*", folder), "99999998-c-1.hotpatch\n");
 }
 
+TEST(a_shadow_field_grows_with_its_contents) {
+    victim target = start_victim_with(
+        format("gcc -O2 -I%s/lib/include", source_directory),
+        "#include <hotpatch/shadow.h>\n#include <malloc.h>\n"
+        "PROBE(attach) { long *field = hotpatch_shadow_attach(stdin, 1, x);\n"
+        "  if (malloc_usable_size((struct hotpatch_shadow_field *)field - 1) < x) return -1;\n"
+        "  return ++field[0] + field[x / 8 - 1]; }",
+        "");
+    assert_answer(&target, "attach 16", 1);
+    assert_answer(&target, "attach 4096", 2);
+    assert_answer(&target, "attach 16", 3);
+}
+
 TEST(shadow_fields_outlive_the_patch_that_attached_them) {
     victim target = start_victim("static char objects[1000];\n"
                                  "OPAQUE long visit(char *object) { return 0; }\n"

@@ -149,3 +149,43 @@ TEST(an_installed_fix_is_exposed_while_a_later_patch_covers_it) {
     shell(0, "for name in other last; do hotpatchctl revert %d $name; done", target.pid);
     ck_assert_str_eq(state_of(target.pid), "patched");
 }
+
+#define ADD_HOOKS                                                                                  \
+    "printf '%s\\n' '#include <hotpatch/patch.h>' 'static int load(void) { cart.sum = 1; return "  \
+    "0; }' "                                                                                       \
+    "'static void unload(void) { cart.sum = 7; }' 'HOTPATCH_ON_LOAD(load); "                       \
+    "HOTPATCH_ON_UNLOAD(unload);' >>cart.c"
+
+TEST(what_a_load_hook_has_set_stays_when_its_patch_is_superseded) {
+    prepare_several();
+    make_diff("hooks.diff", ADD_HOOKS);
+    make_diff("later.diff", FIX_ALONE);
+    build_with(0, "--diff hooks.diff --target victim -o first.hp");
+    build_with(0, "--diff hooks.diff --diff later.diff --target victim -o both.hp");
+    start_daemon();
+    victim target = run_victim("./victim");
+    ctl(0, "apply", &target, "first.hp");
+    assert_answer(&target, "total", 1);
+    assert_has(ctl(0, "apply", &target, "both.hp"), "both supersedes first");
+    assert_answer(&target, "total", 1);
+    assert_answer(&target, "alone", 2);
+    ctl(0, "revert", &target, "both");
+    assert_answer(&target, "total", 7);
+}
+
+TEST(a_patch_that_has_handed_out_a_callback_is_not_superseded_unasked) {
+    prepare_several();
+    make_diff("callback.diff",
+              "sed -i 's/^long total.*/static long added(long x) { return x; } long (*volatile "
+              "kept)(long); long total(long x) { kept = added; return kept(x); }/' cart.c");
+    make_diff("later.diff", FIX_ALONE);
+    build_with(0, "--diff callback.diff --target victim -o first.hp");
+    build_with(0, "--diff callback.diff --diff later.diff --target victim -o both.hp");
+    start_daemon();
+    victim target = run_victim("./victim");
+    ctl(0, "apply", &target, "first.hp");
+    assert_has(ctl(3, "apply", &target, "both.hp"), "may hold pointers to added");
+    assert_answer(&target, "alone", 1);
+    ctl(0, "apply", &target, "both.hp --allow-hiding");
+    assert_answer(&target, "alone", 2);
+}

@@ -45,6 +45,12 @@ static hp_error *apply_fixes(trial *self, fix_list *fixes, const fix *end) {
     HP_EACH (one, &self->fixes) {
         HP_EACH (file, &(*one)->files)
             HP_TRY(strings_add_once(&self->arena, &self->touched, file->path));
+        if ((*one)->may_be_present)
+            HP_PUSH(&self->arena, &self->run.summary.warnings,
+                    hp_format(&self->arena,
+                              "%s also applies in reverse: the source may have it already, and "
+                              "then it has gone into other code that looks alike",
+                              (*one)->name));
         if ((*one)->has_fuzz)
             HP_PUSH(
                 &self->arena, &self->run.summary.warnings,

@@ -20,7 +20,7 @@ struct hotpatch_shadow_field {
     struct hotpatch_shadow_field *next;
     const void *object;
     uint64_t id;
-    uint64_t reserved; /* aligns the data that follows */
+    uint64_t reserved; /* the size of the data that follows; 0 from release 0.1.0 */
 };
 
 struct hotpatch_shadow_bucket {
@@ -70,15 +70,28 @@ hotpatch_shadow_seek_(struct hotpatch_shadow_bucket *bucket, const void *object,
     return link;
 }
 
-/* The field, made of `size` zero bytes if there was none. NULL if memory ran out. */
+/* A smaller field from an earlier patch is copied, and not freed: that patch may still use it. */
+static inline struct hotpatch_shadow_field *
+hotpatch_shadow_make_(struct hotpatch_shadow_field **link, size_t size) {
+    struct hotpatch_shadow_field *made =
+        size < SIZE_MAX / 2 ? (struct hotpatch_shadow_field *)calloc(1, sizeof *made + size) : NULL;
+    if (!made)
+        return NULL;
+    if (*link)
+        __builtin_memcpy(made, *link, sizeof *made + (*link)->reserved);
+    made->reserved = size;
+    return *link = made;
+}
+
+/* The field, with zero bytes for as much of `size` as it did not have. NULL if memory ran out. */
 static inline void *hotpatch_shadow_attach(const void *object, uint64_t id, size_t size) {
     struct hotpatch_shadow_bucket *bucket = hotpatch_shadow_lock_(object);
     if (!bucket)
         return NULL;
     struct hotpatch_shadow_field **link = hotpatch_shadow_seek_(bucket, object, id);
-    if (!*link && size > 0 && size < SIZE_MAX / 2)
-        *link = (struct hotpatch_shadow_field *)calloc(1, sizeof **link + size);
     struct hotpatch_shadow_field *field = *link;
+    if (field ? field->reserved && field->reserved < size : size > 0)
+        field = hotpatch_shadow_make_(link, size);
     if (field) {
         field->object = object;
         field->id = id;
