@@ -11,13 +11,6 @@ static const hotpatch_patch *first_module(const hotpatch_patch *patch) {
     return patch->modules ? patch->modules : patch;
 }
 
-static bool has_row(const hotpatch_patch *patch, const char *kind) {
-    const hotpatch_site *site = patch->sites;
-    while (site && strcmp(site->kind, kind) != 0)
-        site = site->next;
-    return site != NULL;
-}
-
 static json_t *compare(const store_change *change, const hotpatch_patch *newer,
                        const hotpatch_patch *older, bool *is_superseded) {
     HP_SCRATCH(scratch);
@@ -27,10 +20,6 @@ static json_t *compare(const store_change *change, const hotpatch_patch *newer,
         for (const hotpatch_patch *new = first_module(newer); new; new = new->next) {
             hp_relation relation = hp_relate(new, old);
             is_contained = is_contained || relation == HP_SUPERSEDES;
-            if (relation == HP_SUPERSEDES && has_row(new, "load hook") &&
-                has_row(old, "unload hook"))
-                return call_error(EXIT_REFUSED, "%s",
-                                  hp_explain_hook_clash(&scratch, new->name, old->name));
             if (relation == HP_HIDES && new->marks && !change->request->options.allow_hiding)
                 return call_error(EXIT_REFUSED, "%s", hp_explain_hiding(&scratch, new, old));
         }

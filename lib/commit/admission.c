@@ -154,16 +154,6 @@ static hp_error *make_way(hp_session *session, const hotpatch_patch *newer,
     return NULL;
 }
 
-/* Related patches have the same hooks, whether one leaves by --replace or is superseded. */
-static hp_error *check_hooks(hp_arena *arena, const hp_request *request,
-                             const hotpatch_patch *newer, const applied_patch *other) {
-    if (other->record->is_wanted || !other->record->header.status.has_loaded ||
-        !request->load_hooks.count || is_unloaded(other) ||
-        hp_relate(newer, &other->found) == HP_INDEPENDENT)
-        return NULL;
-    return hp_refuse("%s", hp_explain_hook_clash(arena, newer->name, other->found.name));
-}
-
 static hp_error *admit_one(hp_session *session, const applied_patches *all,
                            const hp_request *request, hp_bundle *lacking) {
     hotpatch_patch newer;
@@ -181,15 +171,8 @@ static hp_error *admit_one(hp_session *session, const applied_patches *all,
                   newer.name, newer.module);
         return NULL;
     }
-    size_t notices = session->program.notices.count;
-    HP_EACH (other, all) {
+    HP_EACH (other, all)
         HP_TRY(make_way(session, &newer, other));
-        hp_error *error = check_hooks(session->arena, request, &newer, other);
-        if (error) {
-            session->program.notices.count = notices;
-            return error;
-        }
-    }
     HP_PUSH(session->arena, lacking, *request);
     return NULL;
 }

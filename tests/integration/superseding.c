@@ -76,28 +76,6 @@ TEST(an_installed_patch_gives_way_to_one_that_contains_it) {
     assert_answer(&target, "both 100", 0);
 }
 
-TEST(no_unload_hook_undoes_the_load_hook_of_a_superseding_patch) {
-    REQUIRE_ROOT();
-    start_isolated_daemon();
-    prepare_several();
-    make_diff("hook.diff", "printf '%s\\n' '#include <hotpatch/patch.h>' "
-                           "'static int load(void) { cart.sum = 9; return 0; }' "
-                           "'static void unload(void) { cart.sum = 7; }' "
-                           "'HOTPATCH_ON_LOAD(load);' 'HOTPATCH_ON_UNLOAD(unload);' >>cart.c");
-    make_diff("first.diff", FIX_FIRST);
-    build_with(0, "--diff hook.diff --target victim -o hook.hp");
-    build_with(0, "--diff hook.diff --diff first.diff --target victim -o both.hp");
-    victim target = run_victim("./victim");
-    shell(0, "hotpatchctl install hook.hp && hotpatchctl install hook.hp");
-    assert_has(shell(3, "hotpatchctl install both.hp"), "uninstall hook first");
-    assert_lacks(ctl(3, "apply", &target, "both.hp"), "supersedes");
-    assert_has(ctl(3, "apply", &target, "both.hp --replace"), "unload hook");
-    assert_answer(&target, "total 0", 9);
-    shell(0, "hotpatchctl uninstall hook && hotpatchctl install both.hp");
-    assert_answer(&target, "total 0", 9);
-    assert_answer(&target, "both 100", 10);
-}
-
 TEST(a_patch_hides_a_fix_by_inlining_its_function_anew) {
     prepare_several();
     make_diff("lone.diff", "sed -i 's/> 202/> 5/' checks.c");

@@ -179,10 +179,3 @@ const char *hp_explain_hiding(hp_arena *arena, const hotpatch_patch *newer,
         entry ? "both replace " : "one has inlined a function that the other changes",
         entry ? entry : "", newer->name, older->name);
 }
-
-const char *hp_explain_hook_clash(hp_arena *arena, const char *newer, const char *older) {
-    return hp_format(arena,
-                     "it cannot take the place of %s in one commit: the unload hook of that would "
-                     "run after the load hook of %s, and undo it\nRevert or uninstall %s first.",
-                     older, newer, older);
-}

@@ -37,9 +37,6 @@ typedef enum {
 
 /* Neither may be a bundle: compare their `modules`. */
 hp_relation hp_relate(const hotpatch_patch *newer, const hotpatch_patch *older);
-/* The older patch's unload hook runs after the newer's load hook, and would undo it; so would the
- * newer's own after a failed commit. Says so, and what to do. */
-const char *hp_explain_hook_clash(hp_arena *arena, const char *newer, const char *older);
 /* Says why the newer patch hides the older, and what to do. */
 const char *hp_explain_hiding(hp_arena *arena, const hotpatch_patch *newer,
                               const hotpatch_patch *older);
