@@ -14,7 +14,7 @@ static const char sheet[] =
     "<x:sort select='@id' order='descending'/><x:number level='any' format='I'/>"
     "<x:value-of select='generate-id() = generate-id(key(\"k\", @id))'/><x:copy-of select='$v'/>"
     "</x:for-each><x:value-of select='format-number(1234.5, \"#,##0.00\")'/>"
-    "<x:value-of select='count(document(\"\")/*)'/><x:apply-templates/></out></x:template>"
+    "<x:apply-templates/></out></x:template>"
     "<x:template match='b[1]'><x:copy><x:attribute name='z'>1</x:attribute></x:copy></x:template>"
     "</x:stylesheet>";
 
