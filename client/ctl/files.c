@@ -21,7 +21,16 @@ static int take_file(command *parsed, const char *path, json_t *object, const ch
     char *bytes = file ? malloc(PROTO_MAX_PATCH + 1) : NULL;
     size_t size = bytes ? fread(bytes, 1, PROTO_MAX_PATCH + 1, file) : 0;
     int code = EXIT_DONE;
-    if (!bytes || ferror(file))
+    const char *ending = strrchr(path, '.');
+    if (bytes && ferror(file) && errno == EISDIR)
+        code = command_reject(parsed, EXIT_FAILED,
+                              "cannot read %s: %s; give one file, such as a jar of Java classes",
+                              path, strerror(EISDIR));
+    else if (bytes && ending && strcmp(ending, ".java") == 0)
+        code =
+            command_reject(parsed, EXIT_REFUSED,
+                           "%s is Java source; compile it, and give the class file or a jar", path);
+    else if (!bytes || ferror(file))
         code = command_reject(parsed, EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
     else if (size > PROTO_MAX_PATCH)
         code = command_reject(

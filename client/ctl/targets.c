@@ -9,6 +9,24 @@ static bool is_true(const json_t *object, const char *key) {
     return json_object_get(object, key) == json_true();
 }
 
+/* Why a JVM that has taken a patch runs none of its code, or NULL if it does. */
+static const char *why_waiting(const json_t *change) {
+    const json_t *sites = json_object_get(change, "sites");
+    const char *why = NULL;
+    for (size_t i = 0; is_true(change, "byRuntime") && i < json_array_size(sites); i++) {
+        const json_t *site = json_array_get(sites, i);
+        if (strcmp(text_of(site, "after"), "as before") == 0)
+            continue;
+        if (strcmp(text_of(site, "kind"), "copy") == 0)
+            why = text_of(site, "after");
+        else if (strcmp(text_of(site, "loader"), "when it is loaded") != 0)
+            return NULL;
+        else if (!why)
+            why = "no class that it is for is loaded";
+    }
+    return why;
+}
+
 static const char *word_for(const command *request, const json_t *row) {
     const char *outcome = text_of(row, "outcome");
     bool reverts = request->done && strncmp(request->done, "reverted", 8) == 0;
@@ -20,7 +38,9 @@ static const char *word_for(const command *request, const json_t *row) {
         return "intact";
     if (is_true(json_object_get(row, "change"), "dryRun"))
         return reverts ? "would be reverted" : "would be applied";
-    return reverts ? "reverted" : "applied";
+    if (reverts)
+        return "reverted";
+    return why_waiting(json_object_get(row, "change")) ? "waiting" : "applied";
 }
 
 static json_t *detail_of(const json_t *row) {
@@ -35,7 +55,7 @@ static json_t *detail_of(const json_t *row) {
     if (!is_true(change, "changed") || is_true(change, "dryRun"))
         return json_string("");
     if (is_true(change, "byRuntime"))
-        return json_string("by the JVM");
+        return json_string(why_waiting(change) ? why_waiting(change) : "by the JVM");
     return is_true(change, "threadsStopped")
                ? json_sprintf("pause %.2f ms",
                               (double)number_of(change, "pauseMicroseconds") / 1000)

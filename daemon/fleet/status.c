@@ -48,7 +48,10 @@ static json_t *state_of(const status_query *self, const json_t *entry, hotpatch_
     if (standing == HOTPATCH_UNRELATED)
         return json_null();
     if (standing == HOTPATCH_PATCHED)
-        return state("patched", NULL);
+        return state("patched", exposure_is_for_jvms(entry) &&
+                                        hotpatch_view_is_waiting(view, call_string(entry, "hash"))
+                                    ? "waiting: no class that it is for is loaded"
+                                    : NULL);
     if (standing == HOTPATCH_DRIFTED && exposure_is_for_jvms(entry))
         return state("drifted", "a copy of a class is not patched; `hotpatchctl verify` says why");
     if (standing == HOTPATCH_DRIFTED)

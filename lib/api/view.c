@@ -143,29 +143,38 @@ hotpatch_error *hotpatch_view_container(hotpatch_view *view, const char *build_i
 
 /* The newest patch with the name or the hash of `wanted`, whichever is not NULL. A match ends the
  * search, so one back end's damaged records do not hide an earlier one's patches. */
-static hp_error *find_held(hp_session *session, hp_held_patch wanted, const char **name) {
-    const char *found = NULL;
+static hp_error *find_held(hp_session *session, hp_held_patch wanted, hp_held_patch *match) {
+    hp_held_patch found = {0};
     HP_TRY(hp_records_read(&session->process, &session->records));
-    for (size_t i = 0; hp_backends[i] && !found; i++) {
+    for (size_t i = 0; hp_backends[i] && !found.name; i++) {
         hp_held_patches held = {0};
         HP_TRY(hp_backends[i]->read_held(session, &held));
         HP_EACH (patch, &held)
             if ((wanted.name && strcmp(patch->name, wanted.name) == 0) ||
                 (wanted.hash && strcmp(patch->hash, wanted.hash) == 0))
-                found = patch->name;
+                found = *patch;
     }
-    *name = found;
+    *match = found;
     return NULL;
 }
 
 hotpatch_error *hotpatch_view_name(hotpatch_view *view, const char *hash, const char **name) {
-    return find_held(&view->session, (hp_held_patch){.hash = hash}, name);
+    hp_held_patch found;
+    HP_TRY(find_held(&view->session, (hp_held_patch){.hash = hash}, &found));
+    *name = found.name;
+    return NULL;
+}
+
+bool hotpatch_view_is_waiting(hotpatch_view *view, const char *hash) {
+    hp_held_patch found = {0};
+    hp_ignore(find_held(&view->session, (hp_held_patch){.hash = hash}, &found));
+    return found.is_waiting;
 }
 
 hotpatch_error *hotpatch_view_holds(hotpatch_view *view, const char *name, bool *holds) {
-    const char *found = NULL;
+    hp_held_patch found;
     HP_TRY(find_held(&view->session, (hp_held_patch){.name = name}, &found));
-    *holds = found != NULL;
+    *holds = found.name != NULL;
     return NULL;
 }
 

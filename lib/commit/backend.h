@@ -37,6 +37,7 @@ typedef struct {
     const char *name;
     const char *hash; /* in hex */
     bool is_applied;  /* false while an apply is under way, or was cut short */
+    bool is_waiting;  /* no class that it is for is loaded */
 } hp_held_patch;
 
 typedef HP_VECTOR(hp_held_patch) hp_held_patches;

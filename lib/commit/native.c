@@ -113,7 +113,7 @@ static hp_error *read_held(hp_session *session, hp_held_patches *patches) {
         if (is_held(*record))
             HP_PUSH(session->arena, patches,
                     (hp_held_patch){(*record)->header.name.text, hash_of(session->arena, *record),
-                                    (*record)->is_on});
+                                    .is_applied = (*record)->is_on});
     return hp_arena_check(session->arena);
 }
 

@@ -137,7 +137,7 @@ static hp_error *list_methods(const hp_vm *vm, const char *pattern, const hotpat
 
 /* The launcher is a native module that is called java too, so java:main may mean its function. */
 static hp_error *symbols(hp_session *session, const char *pattern, const hotpatch_symbol **found) {
-    const char *methods = pattern + strlen(HP_JAVA_PREFIX);
+    const char *methods = hp_java_plain_glob(session->arena, pattern + strlen(HP_JAVA_PREFIX));
     hp_vm vm;
     HP_TRY(hp_vm_open(&session->program, &vm));
     if (vm.library)
@@ -161,15 +161,17 @@ static hp_error *read_held(hp_session *session, hp_held_patches *patches) {
     const hp_ledger *const ledgers[] = {&both.released.ledger, &both.present.ledger};
     for (size_t i = 0; i < HP_COUNT(ledgers); i++)
         HP_EACH (patch, &ledgers[i]->patches)
-            HP_PUSH(
-                session->arena, patches,
-                (hp_held_patch){patch->name, hash_of(session, patch->hash), .is_applied = true});
+            HP_PUSH(session->arena, patches,
+                    (hp_held_patch){patch->name, hash_of(session, patch->hash), .is_applied = true,
+                                    .is_waiting = patch->serial && patch->edits.count &&
+                                                  !patch->copies[HP_COPY_PATCHED]});
     return hp_arena_check(session->arena);
 }
 
 /* The agent keeps count in the ledger of what has become of each copy. */
 static hotpatch_standing standing_of(const hp_jvm *jvm, const hp_java_patch *patch) {
-    if (patch->copies[HP_COPY_OBSTRUCTED])
+    if (patch->copies[HP_COPY_OBSTRUCTED] ||
+        (patch->copies[HP_COPY_OTHER_VERSION] && hp_java_predecessor(jvm, patch)))
         return HOTPATCH_DRIFTED;
     if (patch->copies[HP_COPY_MISSED])
         return HOTPATCH_UNPATCHED;

@@ -23,6 +23,12 @@ TEST(a_patch_covers_every_loader_and_waits_for_classes_that_are_not_loaded) {
     assert_looks_up(&host, "second", "looked up");
     assert_has(ctl(0, "symbols", &host, "'java:acme.*'"), "interpreted  " LOOKUP "()");
     assert_has(ctl(0, "symbols", &host, "'acme.*'"), "write java:acme.*");
+    static const char *const spellings[] = {"acme.Lookup#size", "acme.Lookup::size",
+                                            "acme/Lookup.size", "acme.Lookup.size(long[])",
+                                            "*.acme.Lookup.size"};
+    for (size_t i = 0; i < COUNT(spellings); i++)
+        assert_has(ctl(0, "symbols", &host, "'java:%s'", spellings[i]), "acme.Lookup.size([J)I");
+    assert_lacks(ctl(0, "symbols", &host, "'java:acme.Lookup.size(String)'"), "([J)");
 
     ctl(0, "set", &host, LOOKUP " 'return null'");
     assert_looks_up(&host, "first", "null");
@@ -71,6 +77,8 @@ TEST(set_makes_a_method_return_or_throw) {
         {"java:acme.Lookup.boxed 'return \"7\"'", "returns java.lang.Long"},
         {LOOKUP " 'return blocked'", "a string in double quotes"},
         {LOOKUP " trap", "`throw CLASS`"},
+        {LOOKUP " 'throw new Error(\"no\")'", "write `throw Error`"},
+        {"java:app//acme.Lookup.tiny 'return 128'", "returns byte"},
         {LOOKUP " 'throw String'", "no Throwable"},
         {LOOKUP " 'throw acme.Missing'", "no class acme.Missing"},
         {LOOKUP "s 'return null'", "declares no method lookups"},
@@ -170,8 +178,11 @@ TEST(an_installed_java_patch_reaches_every_jvm_until_it_is_uninstalled) {
     /* A misspelled method shows only when its class comes, and `status` must not stay green. */
     tell(&first, "undeploy app");
     tell(&second, "undeploy app");
-    shell(0, "hotpatchctl set --all " LOOKUP "s 'return null' --install --name typo");
-    shell(0, "hotpatchctl status");
+    const char *rows =
+        shell(0, "hotpatchctl set --all " LOOKUP "s 'return null' --install --name typo");
+    assert_has(rows, "waiting  no class that it is for is loaded");
+    assert_has(rows, "acme.Lookup is not loaded");
+    assert_has(shell(0, "hotpatchctl status"), "waiting: no class");
     deploy(&first, "app");
     assert_looks_up(&first, "app", "looked up");
     assert_has(shell(7, "hotpatchctl status"), "a copy of a class is not patched");
@@ -180,14 +191,124 @@ TEST(an_installed_java_patch_reaches_every_jvm_until_it_is_uninstalled) {
     assert_has(shell(3, "hotpatchctl install new.jar"), "hotpatch-build --target");
     tell(&second, "deploy other bad.jar");
     call_in(&second, "other", "Session user");
-    shell(0,
-          "hotpatch-build --target old.jar --new new.jar -o fix.hp && hotpatchctl install fix.hp");
+    shell(0, "hotpatch-build --target old.jar --new new.jar -o fix.hp");
+    assert_has(shell(0, "hotpatchctl install fix.hp"), "waiting  left alone: another version");
+    assert_has(ctl(3, "apply", &second, "fix.hp"), "made for another version");
     ck_assert_str_eq(state_of(&second), "unrelated");
     tell(&first, "deploy library old.jar");
     ck_assert_str_eq(call_in(&first, "library", "Session user"), "owner");
     ck_assert_str_eq(state_of(&first), "patched");
     finish_java(&first);
     finish_java(&second);
+}
+
+/* Makes v0 to v2, as folders and jars. The first fix changes Lookup.lookup, and the second adds a
+ * change of Lookup.act. Texts of the same length leave a class file valid. */
+static void make_versions(void) {
+    static const char *const changes[] = {"", "s/looked up/fixed one/",
+                                          "s/looked up/fixed one/; s/acted/ended/"};
+    for (size_t i = 0; i < COUNT(changes); i++)
+        shell(0,
+              "v=v%zu && install -Dt $v/acme old/acme/Lookup.class old/acme/Resolver.class && "
+              "LC_ALL=C sed -i '%s' $v/acme/Lookup.class "
+              "&& cd $v && zip -qr ../$v.jar .",
+              i, changes[i]);
+}
+
+static void build_fix(const char *old, const char *new, const char *name) {
+    shell(0, "hotpatch-build --target %s --new %s -o %s.hp", old, new, name);
+}
+
+TEST(a_java_fix_that_cannot_follow_an_earlier_one_says_so) {
+    REQUIRE_ROOT();
+    start_isolated_daemon();
+    victim host = start_host();
+    make_versions();
+    build_fix("v0.jar", "v1.jar", "first");
+    build_fix("v1.jar", "v2.jar", "second");
+    shell(0, "hotpatchctl install first.hp && hotpatchctl install second.hp");
+    deploy(&host, "app");
+    assert_looks_up(&host, "app", "fixed one");
+    assert_has(call_in(&host, "app", "Lookup act"), "acted");
+    assert_has(shell(7, "hotpatchctl status"), "0 patched, 1 exposed");
+    assert_has(ctl(6, "verify", &host, " "), "patches do not chain");
+    shell(0, "hotpatchctl uninstall second");
+    assert_has(shell(3, "hotpatchctl install second.hp"), "the jar that first leads to");
+    shell(7, "hotpatchctl status");
+    shell(0, "hotpatchctl uninstall second");
+    assert_lacks(shell(0, "hotpatchctl status"), "waiting");
+
+    /* The same fix for another version is no successor. */
+    shell(0, "cp -r v2 other && LC_ALL=C sed -i 's/fixed one/looked up/' other/acme/Lookup.class");
+    build_fix("other/acme/Lookup.class", "v2/acme/Lookup.class", "other");
+    shell(0, "hotpatchctl install other.hp && hotpatchctl status");
+
+    assert_has(ctl(3, "apply", &host, "v0.jar"), "from before first, which would stay in force");
+    assert_has(ctl(0, "apply", &host, "other/acme/Lookup.class"), "keeps the code of first");
+    assert_looks_up(&host, "app", "fixed one");
+
+    tell(&host, "deploy library old.jar");
+    call_in(&host, "library", "Library statics");
+    ctl(0, "apply", &host, "new.jar");
+    shell(0, "LC_ALL=C sed -i s/owner/admin/ new/acme/Session.class && cp new.jar newer.jar && cd "
+             "new && zip -q ../newer.jar acme/Session.class");
+    assert_has(ctl(3, "apply", &host, "newer.jar --replace"), "afresh, which new added");
+    ck_assert_str_eq(call_in(&host, "library", "Session user"), "owner");
+    assert_has(ctl(0, "apply", &host, "newer.jar --allow-hiding"), "start afresh");
+    ck_assert_str_eq(call_in(&host, "library", "Session user"), "admin");
+    finish_java(&host);
+}
+
+/* Each of the files is SOURCE:PATH. */
+static void pack(const char *name, const char *files) {
+    shell(0,
+          "rm -rf packed %s && for file in %s; do install -D ${file%%:*} packed/${file#*:}; done "
+          "&& cd packed && zip -qr ../%s .",
+          name, files, name);
+}
+
+#define CLASS_OF(version, folder) " " version "/acme/Lookup.class:" folder "acme/Lookup.class"
+
+TEST(of_two_copies_in_a_jar_a_patch_takes_the_one_that_a_jvm_would) {
+    static const char *const layouts[][2] = {
+        {"v0.jar:WEB-INF/lib/a.jar", "v0.jar:WEB-INF/lib/a.jar" CLASS_OF("v1", "WEB-INF/classes/")},
+        {"v0.jar:a.jar", CLASS_OF("v0", "backup/") CLASS_OF("v1", "")},
+        {"v0.jar:a.jar", CLASS_OF("v1", "") CLASS_OF("v2", "META-INF/versions/9/")}};
+    victim host = start_host();
+    make_versions();
+    deploy(&host, "app");
+    assert_looks_up(&host, "app", "looked up");
+    for (size_t i = 0; i < 2 * COUNT(layouts); i++) {
+        pack("a.war", layouts[i / 2][0]);
+        pack("b.war", layouts[i / 2][1]);
+        build_fix("a.war", "b.war", "fix");
+        ctl(0, "apply", &host, "%s", i % 2 ? "b.war" : "fix.hp");
+        assert_looks_up(&host, "app", "fixed one");
+        assert_has(call_in(&host, "app", "Lookup act"), "acted");
+        ctl(0, "revert", &host, "--all-patches");
+    }
+    assert_has(shell(0, "hotpatch-build --target a.war --new b.war -o fix.hp"),
+               "META-INF/versions is ignored");
+    pack("b.war", "v0.jar:lib/a.jar v1.jar:lib/b.jar");
+    assert_has(shell(3, "hotpatch-build --target a.war --new b.war -o fix.hp"),
+               "acme.Lookup twice");
+    assert_has(ctl(3, "apply", &host, "b.war"), "acme.Lookup twice");
+
+    shell(0, "echo 'Multi-Release: true' >manifest");
+    pack("a.war",
+         "manifest:META-INF/MANIFEST.MF" CLASS_OF("v0", "") CLASS_OF("v0", "META-INF/versions/9/"));
+    pack("b.war",
+         "manifest:META-INF/MANIFEST.MF" CLASS_OF("v1", "") CLASS_OF("v0", "META-INF/versions/9/"));
+    build_fix("a.war", "b.war", "fix");
+    assert_has(ctl(0, "apply", &host, "fix.hp"), "changes nothing on Java");
+    assert_looks_up(&host, "app", "looked up");
+    pack("b.war", "v1.jar:lib/a.jar new-client.jar:lib/b.jar");
+    assert_has(ctl(0, "apply", &host, "b.war"), "such as acme.Client, runs its old code");
+
+    shell(0, "echo 'class Fix {}' >Fix.java");
+    assert_has(ctl(3, "apply", &host, "Fix.java"), "compile it");
+    assert_has(ctl(1, "apply", &host, "v1"), "such as a jar");
+    finish_java(&host);
 }
 
 TEST(native_edits_are_installed_for_the_build_of_one_process) {

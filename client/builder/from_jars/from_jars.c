@@ -63,6 +63,20 @@ static const hp_class *find_old(void *context, const char *name) {
                : NULL;
 }
 
+/* The order of the class path decides which of two copies runs, so neither may be a changed one. */
+static hp_error *check_namesakes(const comparison *self) {
+    for (size_t i = 1; i < self->new.count; i++) {
+        const hp_jar_class *one = self->new.items[i - 1];
+        const hp_jar_class *other = self->new.items[i];
+        if (strcmp(one->name, other->name) == 0 &&
+            hp_jar_find(&self->old, one->name) < self->old.count &&
+            !(has_file(&self->old, one) && has_file(&self->old, other)))
+            return hp_refuse("the new jar has %s twice, as %s and %s; keep the one that is to run",
+                             hp_java_dotted(self->arena, one->name), one->path, other->path);
+    }
+    return NULL;
+}
+
 static hp_error *warn(builder *run, const char *text) {
     return strings_add_once(run->arena, &run->summary.warnings, text);
 }
@@ -127,6 +141,7 @@ static hp_error *compare(builder *run, const hp_jar *old, const hp_jar *new, uin
     HP_TRY(hp_jar_select(run->arena, old, release, &self.old));
     HP_TRY(hp_jar_select(run->arena, new, release, &self.new));
     HP_NEW(run->arena, self.parsed, self.old.count + 1);
+    HP_TRY(check_namesakes(&self));
     if (!release)
         HP_TRY(warn_of_removed(run, &self));
     hp_error *error = hp_make_fix(run->arena, &self.new, &(hp_class_finder){find_old, &self}, fix);
@@ -177,10 +192,13 @@ hp_error *build_from_jars(builder *run) {
     HP_TRY(read_jar(run->arena, run->target_path, &old));
     HP_TRY(read_jar(run->arena, run->new_path, &new));
     HP_TRY(warn_of_resources(run, &old, &new));
+    if (new.has_ignored_versions)
+        HP_TRY(warn(run, HP_IGNORED_VERSIONS));
     HP_TRY(add_edits(run, &old, &new, &patch));
     if (!patch.edits.count)
-        return hp_refuse("%s and %s have the same code, so there is nothing to patch",
-                         run->target_path, run->new_path);
+        return hp_refuse("%s and %s have the same code, so there is nothing to patch%s",
+                         run->target_path, run->new_path,
+                         new.has_ignored_versions ? "; " HP_IGNORED_VERSIONS : "");
     HP_TRY(hp_java_file_encode(run->arena, &patch, &file));
     if (file.size > HOTPATCH_MAX_PATCH_SIZE)
         return hp_refuse("the patch would have more than %u MiB", HOTPATCH_MAX_PATCH_SIZE >> 20);

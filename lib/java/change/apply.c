@@ -117,6 +117,10 @@ static hp_error *make_edits(application *self) {
     if (!self->request->is_pinned)
         return hp_compare_with_running(self->jvm, self->release, self->request);
     keep_own_release(self->patch, self->release);
+    if (!self->patch->edits.count)
+        hp_notice(self->jvm->program,
+                  "the patch changes nothing on Java %u, for which both jars have the same code",
+                  self->release);
     HP_EACH (edit, &self->patch->edits)
         if (edit->kind == HP_JAVA_REDIRECT)
             HP_TRY(hp_resolve_redirect(self->jvm, self->patch, edit));
@@ -126,9 +130,7 @@ static hp_error *make_edits(application *self) {
 static hp_error *note_waiting(application *self, const char *name) {
     const char *namesakes = hp_jvm_namesakes(self->jvm, name);
     const char *dotted = hp_java_dotted(self->jvm->arena, name);
-    if (self->jvm->options->keeps_waiting)
-        return NULL;
-    if (*namesakes && !strchr(name, '/'))
+    if (*namesakes && !strchr(name, '/') && !self->jvm->options->keeps_waiting)
         return hp_refuse("no class is called %s; give its package too, or write *.%s for any\n"
                          "Loaded classes of that name:%s",
                          dotted, dotted, namesakes);
@@ -207,6 +209,20 @@ static hp_error *check_neighbour(const application *self, const hp_java_patch *o
     return NULL;
 }
 
+/* What a patch adds lies in classes of its own, so its successor begins with new static fields. */
+static hp_error *check_state(const application *self, const hp_java_patch *other) {
+    hp_jvm *jvm = self->jvm;
+    const char *field = hp_restarted_field(jvm->arena, other, self->patch);
+    if (field && !jvm->options->allow_hiding)
+        return hp_refuse("it would start %s afresh, which %s added and the program may have "
+                         "changed; --allow-hiding accepts that",
+                         field, other->name);
+    if (field)
+        hp_notice(jvm->program, "the static fields that %s added, such as %s, start afresh",
+                  other->name, field);
+    return NULL;
+}
+
 /* The earlier agent's changes would be taken for the class that the fix was made against. */
 static hp_error *check_released(const application *self, const hp_java_patch *other) {
     bool is_in_the_way = self->jvm->options->replace;
@@ -264,12 +280,21 @@ static hp_error *rehearse(application *self, hp_java_copies *copies) {
             obstacles = hp_format(jvm->arena, "%s\n%s", obstacles, copy->detail);
     if (*obstacles)
         return hp_refuse("%s", obstacles + 1);
+    const hp_java_patch *predecessor = other.name ? hp_java_predecessor(jvm, self->patch) : NULL;
+    if (predecessor && !patched.count)
+        return hp_refuse("%s", hp_explain_predecessor(jvm->arena, predecessor));
+    if (predecessor)
+        hp_notice(jvm->program, "some copies are not patched: %s",
+                  hp_explain_predecessor(jvm->arena, predecessor));
     if (other.name && !patched.count && !jvm->options->keeps_waiting)
         return refuse_version(jvm, &other);
     return hp_link_patch(jvm, self->patch, &patched);
 }
 
 static bool has_lapses(const application *self, const hp_java_patch *patch) {
+    if (patch->copies[HP_COPY_OTHER_VERSION] && !patch->copies[HP_COPY_PATCHED] &&
+        (!self->jvm->options->keeps_waiting || hp_java_predecessor(self->jvm, patch)))
+        return true;
     HP_EACH (copy, &self->before)
         if (copy->serial == patch->serial && hp_is_lapse(copy->state))
             return true;
@@ -284,6 +309,8 @@ static hp_error *enter(application *self) {
     HP_EACH (other, &jvm->ledger.patches)
         if (other->is_wanted)
             HP_TRY(check_neighbour(self, other));
+    HP_EACH (other, &jvm->ledger.patches)
+        HP_TRY(check_state(self, other));
     HP_TRY(load_classes(self));
     self->patch->is_wanted = true;
     self->patch->applied_at = time(NULL);

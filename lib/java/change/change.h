@@ -35,6 +35,20 @@ const hp_java_member *hp_hidden_method(hp_arena *arena, const hp_java_patch *ear
 /* It needs no connection. */
 bool hp_java_is_hidden(const hp_jvm *jvm, const hp_java_patch *patch);
 
+/* series.c: how a fix stands to an earlier one. These need no connection. */
+
+bool hp_may_share_loader(const hp_java_patch *one, const hp_java_patch *other);
+/* A patch in force whose result `patch` was made against, or NULL. A pin is compared with the class
+ * as it is without patches, so `patch` misses the copies that have that one. */
+const hp_java_patch *hp_java_predecessor(const hp_jvm *jvm, const hp_java_patch *patch);
+const char *hp_explain_predecessor(hp_arena *arena, const hp_java_patch *predecessor);
+/* A method of `running` that the edit replaces and `later` does not, or NULL. */
+const hp_java_member *hp_outlasting_method(hp_arena *arena, const hp_java_edit *edit,
+                                           const hp_class *running, const hp_java_patch *later);
+/* CLASS.FIELD for a static field with state that both add, each in a class of its own; or NULL. */
+const char *hp_restarted_field(hp_arena *arena, const hp_java_patch *earlier,
+                               const hp_java_patch *later);
+
 /* redirect.c */
 
 /* Checks a redirect against a loaded copy of its source, and fills in its descriptors and its kind

@@ -124,7 +124,7 @@ const hp_java_member *hp_hidden_method(hp_arena *arena, const hp_java_patch *ear
                 old->kind == HP_JAVA_REPLACE &&
                 new->kind == HP_JAVA_REPLACE &&strcmp(old->from.class_name, new->from.class_name) ==
                     0 &&
-                (strstr(earlier->loader, later->loader) || strstr(later->loader, earlier->loader));
+                hp_may_share_loader(earlier, later);
             for (size_t i = 0; may_hide && i < HP_COUNT(files); i++)
                 may_hide = hp_succeeded(hp_class_read(arena, files[i], &classes[i]));
             if (!may_hide || !hp_same_class(&classes[0], &classes[1]))
@@ -151,19 +151,23 @@ hp_error *hp_java_describe(const hp_jvm *jvm, const hp_java_patch *patch,
     hp_arena *arena = jvm->arena;
     hotpatch_difference **tail = &description->differences;
     bool is_in_force = !patch->edits.count;
+    const hp_java_patch *predecessor =
+        patch->copies[HP_COPY_OTHER_VERSION] ? hp_java_predecessor(jvm, patch) : NULL;
     HP_TRY(describe_head(arena, patch, description));
     HP_TRY(add_sites(&(site_list){arena, &description->sites}, patch, copies));
     HP_EACH (copy, copies) {
         is_in_force =
             is_in_force || (copy->serial == patch->serial && copy->state == HP_COPY_PATCHED);
-        if (copy->serial != patch->serial || !hp_is_lapse(copy->state))
+        bool is_left_behind = predecessor && copy->state == HP_COPY_OTHER_VERSION;
+        if (copy->serial != patch->serial || !(hp_is_lapse(copy->state) || is_left_behind))
             continue;
+        const char *why =
+            is_left_behind ? hp_explain_predecessor(arena, predecessor) : copy->detail;
         HP_NEW(arena, *tail, 1);
-        **tail = (hotpatch_difference){
-            NULL, class_place(arena, copy->name), 0,
-            hp_format(arena, "the patch's code in %.*s", (int)strcspn(copy->loader, " "),
-                      copy->loader),
-            hp_format(arena, "%.*s", (int)strcspn(copy->detail, "\n"), copy->detail)};
+        **tail = (hotpatch_difference){NULL, class_place(arena, copy->name), 0,
+                                       hp_format(arena, "the patch's code in %.*s",
+                                                 (int)strcspn(copy->loader, " "), copy->loader),
+                                       hp_format(arena, "%.*s", (int)strcspn(why, "\n"), why)};
         tail = &(*tail)->next;
     }
     description->state = description->differences        ? "drifted"

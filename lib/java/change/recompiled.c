@@ -191,6 +191,69 @@ static bool has_any(const running_classes *self) {
     return false;
 }
 
+/* That one of two copies is what runs does not show that the other is not the fix. */
+static hp_error *check_namesakes(const running_classes *self) {
+    hp_arena *arena = self->jvm->arena;
+    const hp_jar_view *all = &self->recompiled;
+    for (size_t i = 1; i < all->count; i++) {
+        const hp_jar_class *one = all->items[i - 1];
+        const hp_jar_class *other = all->items[i];
+        hp_class classes[2];
+        if (strcmp(one->name, other->name) != 0 ||
+            !self->counterparts[hp_jar_find(all, one->name)].class)
+            continue;
+        HP_TRY(hp_class_read(arena, one->contents, &classes[0]));
+        HP_TRY(hp_class_read(arena, other->contents, &classes[1]));
+        if (!hp_same_class(&classes[0], &classes[1]))
+            return hp_refuse("the jar has %s twice, as %s and %s; keep the one that is to run, or "
+                             "make a patch with hotpatch-build",
+                             hp_java_dotted(arena, one->name), one->path, other->path);
+    }
+    return NULL;
+}
+
+/* The jar was compared with the classes as they are without patches, so it undoes none. */
+static hp_error *check_earlier(const running_classes *self, const hp_java_patch *earlier) {
+    hp_jvm *jvm = self->jvm;
+    HP_EACH (edit, &earlier->edits) {
+        size_t index = hp_jar_find(&self->recompiled, edit->from.class_name);
+        const hp_class *running = self->counterparts[index].class;
+        const hp_java_member *kept =
+            running ? hp_outlasting_method(jvm->arena, edit, running, self->patch) : NULL;
+        if (kept && !self->patch->edits.count)
+            return hp_refuse("it has the code from before %s, which would stay in force; to go "
+                             "back, revert that",
+                             earlier->name);
+        if (kept)
+            hp_notice(jvm->program, "%s keeps the code of %s, which this patch does not have",
+                      hp_java_place(jvm->arena, kept), earlier->name);
+    }
+    return NULL;
+}
+
+static bool is_added(const hp_fix *fix, const char *name) {
+    size_t length = strlen(name);
+    HP_EACH (edit, &fix->edits)
+        if (edit->kind == HP_JAVA_ADD && strncmp(edit->from.class_name, name, length) == 0 &&
+            edit->from.class_name[length] == '$')
+            return true;
+    return false;
+}
+
+/* A class that no loader has yet looks like a new one. */
+static void note_unknown(const running_classes *self, const hp_fix *fix) {
+    for (size_t i = 0; i < self->recompiled.count; i++) {
+        const known_class *known = &self->counterparts[i];
+        if (!known->name || known->class || strchr(known->name, '$') || is_added(fix, known->name))
+            continue;
+        hp_notice(self->jvm->program,
+                  "a class that the JVM does not have yet, such as %s, runs its old code if it is "
+                  "loaded later; a patch from hotpatch-build waits for it",
+                  hp_java_dotted(self->jvm->arena, known->name));
+        return;
+    }
+}
+
 hp_error *hp_compare_with_running(hp_jvm *jvm, uint32_t release, hp_java_request *request) {
     running_classes self = {jvm, &request->patch,
                             .has_replaced_jar = holds_deleted_jar(jvm->program->process)};
@@ -206,13 +269,20 @@ hp_error *hp_compare_with_running(hp_jvm *jvm, uint32_t release, hp_java_request
                          "with; a patch from hotpatch-build --target OLD.jar --new NEW.jar can "
                          "wait for them");
     HP_TRY(check_releases(&self, release));
+    HP_TRY(check_namesakes(&self));
     hp_error *error =
         hp_make_fix(jvm->arena, &self.recompiled, &(hp_class_finder){find_running, &self}, &fix);
     HP_TRY(hp_first_error(self.failure, error));
+    request->patch.edits = fix.edits;
+    HP_EACH (earlier, &jvm->ledger.patches)
+        if (earlier->is_wanted && hp_may_share_loader(earlier, self.patch))
+            HP_TRY(check_earlier(&self, earlier));
+    if (request->recompiled.has_ignored_versions)
+        hp_notice(jvm->program, HP_IGNORED_VERSIONS);
     HP_EACH (note, &fix.notes)
         hp_notice(jvm->program, "%s", *note);
     if (!fix.edits.count)
         hp_notice(jvm->program, "its classes have the code that the JVM had already");
-    request->patch.edits = fix.edits;
+    note_unknown(&self, &fix);
     return NULL;
 }

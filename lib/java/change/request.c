@@ -75,6 +75,9 @@ static hp_error *parse_value(hp_arena *arena, const char *typed, hp_java_edit *e
     if (thrown && hp_after_word(thrown, "new"))
         thrown = hp_after_word(thrown, "new");
     int length = thrown ? (int)strcspn(thrown, " (;[*") : 0;
+    if (length && strncmp(thrown + length, "(\"", 2) == 0)
+        return hp_refuse("the exception gets a message that names the method; write `throw %.*s`",
+                         length, thrown);
     if (!length || (thrown[length] && strcmp(thrown + length, "()") != 0))
         return hp_refuse("`set` can make a Java method `return`, `return VALUE` or `throw CLASS`, "
                          "but not %s",
@@ -96,6 +99,10 @@ static hp_error *parse_edit(hp_arena *arena, const hotpatch_edit *typed, hp_java
     if (typed->expect)
         return hp_refuse("--expect does not apply to Java methods");
     HP_TRY(hp_parse_java_place(arena, typed->site, &edit->from));
+    /* A stack trace puts the loader's name and an empty module before the class: app//a.B.c */
+    const char *slashes = strstr(edit->from.class_name, "//");
+    if (slashes && slashes[2])
+        edit->from.class_name = slashes + 2;
     HP_TRY(is_redirect ? hp_parse_java_place(arena, typed->value, &edit->to.member)
                        : parse_value(arena, typed->value, edit));
     if (*edit->from.name == '<' || (is_redirect && *edit->to.member.name == '<'))

@@ -71,18 +71,17 @@ static hp_error *add_class(unpacking *self, hp_jar_class class) {
     return NULL;
 }
 
-/* The JVM ignores META-INF/versions unless the manifest asks for it. Without one, it is taken. */
+/* The JVM ignores META-INF/versions unless the manifest asks for it. */
 static hp_error *read_manifest(unpacking *self, archive *from) {
     HP_SCRATCH(scratch);
     zip_stat_t status;
     hp_bytes text = {(const uint8_t *)"", 0};
-    from->is_multi_release =
-        self->libzip.stat(from->zip, "META-INF/MANIFEST.MF", ZIP_FL_NOCASE, &status) != 0;
-    if (from->is_multi_release)
+    if (self->libzip.stat(from->zip, "META-INF/MANIFEST.MF", ZIP_FL_NOCASE, &status) != 0)
         return NULL;
     HP_TRY(unpack(self, from, &status, &scratch, &text));
-    from->is_multi_release = strcasestr((const char *)text.bytes, "Multi-Release: true");
-    return NULL;
+    from->is_multi_release =
+        strcasestr(hp_format(&scratch, "\n%s", (const char *)text.bytes), "\nMulti-Release: true");
+    return hp_arena_check(&scratch);
 }
 
 static zip_t *open_zip(const unpacking *self, hp_bytes file) {
@@ -101,6 +100,8 @@ static hp_error *read_entry(unpacking *self, const archive *from, const zip_stat
     const char *name = status->name;
     const char *versions = strstr(name, VERSIONS);
     hp_jar_class class = {.path = hp_format(self->arena, "%s%s", from->prefix, name)};
+    if (versions && !from->is_multi_release && !from->depth && is_named(name, "*.class"))
+        self->jar->has_ignored_versions = true;
     /* module-info and package-info have no code, and macOS packs a ._NAME beside each file. */
     if (is_named(name, "*-info.class") || is_named(name, "*/") || is_named(basename(name), "._*") ||
         (versions && !from->is_multi_release))
@@ -152,14 +153,53 @@ static int compare_classes(const void *left, const void *right) {
     return order ? order : strcmp(a->path, b->path);
 }
 
+static bool begins_with(const char *path, const char *start) {
+    return strncmp(path, start, strlen(start)) == 0;
+}
+
+static bool has_copy_in(const hp_jar_class *first, const hp_jar_class *end, const char *folder) {
+    HP_SCRATCH(scratch);
+    const char *path = hp_format(&scratch, "%s%s.class", folder, first->name);
+    while (first < end && strcmp(first->path, path) != 0)
+        first++;
+    return first < end;
+}
+
+/* An application's own classes come before those of its libraries, and no loader finds a stray copy
+ * beside the one whose path is its name. */
+static void drop_shadowed(hp_jar *jar) {
+    const hp_jar_class *last = jar->classes.items + jar->classes.count;
+    size_t kept = 0;
+    for (const hp_jar_class *class = jar->classes.items, *end = class; class < last;) {
+        while (end < last && strcmp(end->name, class->name) == 0)
+            end++;
+        bool is_in_war = has_copy_in(class, end, "WEB-INF/classes/");
+        bool is_in_boot = has_copy_in(class, end, "BOOT-INF/classes/");
+        bool is_at_root = has_copy_in(class, end, "");
+        for (; class < end; class ++) {
+            const char *path = class->path;
+            bool is_stray = !strchr(path, '!') && !strstr(path, "-INF/") &&
+                            strlen(path) != strlen(class->name) + strlen(".class");
+            if (!(is_in_war && begins_with(path, "WEB-INF/lib/")) &&
+                !(is_in_boot && begins_with(path, "BOOT-INF/lib/")) && !(is_at_root && is_stray))
+                jar->classes.items[kept++] = *class;
+        }
+    }
+    jar->classes.count = kept;
+}
+
 hp_error *hp_jar_read(hp_arena *arena, hp_bytes file, hp_jar *jar) {
     unpacking self = {arena, jar, .room = HP_MAX_UNPACKED_JAR};
     *jar = (hp_jar){0};
     HP_TRY(hp_is_class_file(file.bytes, file.size)
                ? add_class(&self, (hp_jar_class){.path = "", .contents = file})
                : read_archive(&self, file, "", 0));
+    if (!jar->classes.count)
+        return hp_refuse("the jar holds no class%s",
+                         jar->has_ignored_versions ? "; " HP_IGNORED_VERSIONS : "");
     HP_SORT(&jar->classes, compare_classes);
-    return jar->classes.count ? hp_arena_check(arena) : hp_refuse("the jar holds no class");
+    drop_shadowed(jar);
+    return hp_arena_check(arena);
 }
 
 hp_error *hp_jar_select(hp_arena *arena, const hp_jar *jar, uint32_t release, hp_jar_view *view) {

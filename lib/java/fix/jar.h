@@ -4,6 +4,8 @@
 #include "java/classfile/class_file.h"
 
 #define HP_MAX_UNPACKED_JAR (UINT64_C(1) << 30)
+#define HP_IGNORED_VERSIONS                                                                        \
+    "META-INF/versions is ignored, as by a JVM: no manifest says Multi-Release: true"
 
 typedef struct {
     const char *name; /* of the class */
@@ -21,6 +23,7 @@ typedef struct {
 typedef struct {
     HP_VECTOR(hp_jar_class) classes; /* sorted by name; the latest release comes first */
     HP_VECTOR(hp_jar_resource) resources;
+    bool has_ignored_versions; /* in the outermost jar */
 } hp_jar;
 
 bool hp_is_jar(const void *bytes, size_t size);

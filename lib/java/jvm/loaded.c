@@ -28,10 +28,36 @@ const char *hp_vm_symbol(const hp_vm *vm, hp_arena *arena, uint64_t symbol) {
     return text ? text : "";
 }
 
-bool hp_java_glob_matches(const char *pattern, const char *name) {
+const char *hp_java_plain_glob(hp_arena *arena, const char *typed) {
+    size_t length = strcspn(typed, "(");
+    char *plain = hp_allocate(arena, length + 1, 1);
+    if (!plain)
+        return typed;
+    for (size_t from = 0, to = 0; from < length; from++) {
+        bool is_pair = typed[from] == ':' && typed[from + 1] == ':';
+        from += is_pair;
+        if (is_pair || strchr("#/", typed[from]))
+            plain[to++] = '.';
+        else if (typed[from] != ':' || typed[from + 1] != '(')
+            plain[to++] = typed[from];
+    }
+    return hp_format(arena, "%s%s", plain, typed + length);
+}
+
+static bool matches_whole(const char *pattern, const char *name) {
     HP_SCRATCH(scratch);
+    int length = (int)strcspn(name, "(");
+    int typed_length = (int)strcspn(pattern, "(");
     return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0 ||
-           fnmatch(pattern, hp_format(&scratch, "%.*s", (int)strcspn(name, "("), name), 0) == 0;
+           (fnmatch(hp_format(&scratch, "%.*s", typed_length, pattern),
+                    hp_format(&scratch, "%.*s", length, name), 0) == 0 &&
+            hp_java_descriptor_matches(pattern + typed_length, name + length));
+}
+
+/* A leading *. may stand for no package. */
+bool hp_java_glob_matches(const char *pattern, const char *name) {
+    return matches_whole(pattern, name) ||
+           (strncmp(pattern, "*.", 2) == 0 && matches_whole(pattern + 2, name));
 }
 
 static uint64_t word_at(const class_scan *scan, uint64_t address) {

@@ -5,6 +5,8 @@
 
 /* The text of one of HotSpot's Symbols, or "". */
 const char *hp_vm_symbol(const hp_vm *vm, hp_arena *arena, uint64_t symbol);
+/* The glob with a dot for each of the other separators that people write: #, :: and /. */
+const char *hp_java_plain_glob(hp_arena *arena, const char *typed);
 /* Whether a glob matches CLASS or CLASS.METHOD, with or without the signature. */
 bool hp_java_glob_matches(const char *pattern, const char *name);
 
