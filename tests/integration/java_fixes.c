@@ -185,3 +185,91 @@ TEST(nested_multi_release_and_big_jars_give_only_their_changed_classes) {
     assert_lacks(ctl(0, "symbols", &host, "'java:acme.*'"), "Fill");
     finish_java(&host);
 }
+
+/* Makes NAME.hp of one of the fixes in tests/victims/java/cases. */
+static const char *build_case(int status, const char *name) {
+    return shell(status,
+                 "name=%s && cp %s/tests/java/cases/$name-*.jar . && "
+                 "hotpatch-build --target $name-old.jar --new $name-new.jar -o $name.hp",
+                 name, build_directory);
+}
+
+static const char *probe_case(victim *host, const char *app, const char *name) {
+    return tell(host, "call %s %s.T probe", app, name);
+}
+
+TEST(a_java_fix_that_would_act_like_neither_build_is_refused) {
+    static const char *const cases[][2] = {
+        {"unhidden_field", "B.limit, which would go on hiding an inherited member"},
+        {"unhidden_foreign_field", "B.modCount, which would go on hiding"},
+        {"unhidden_method", "B.f()I, which would go on hiding"},
+        {"hidden_method", "B.f()I, but the unchanged hidden_method.User.get()I would miss it"},
+        {"hidden_field", "B.f, but the unchanged hidden_field.User.get()I would miss it"},
+        {"hidden_default", "hidden_default.B inherits beside hidden_default.I.f()I"},
+        {"unread", "T.BEFORE, which no method reads"},
+        {"read_by_unused", "their initialisers might never run"},
+        {"removed_field", "T.log, which new objects would lack after a revert"},
+        {"annotation_default", "changes the annotations of annotation_default.A.open()Z"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++)
+        assert_has(build_case(3, cases[i][0]), cases[i][1]);
+}
+
+TEST(a_new_java_class_cannot_join_a_sealed_type) {
+    shell(0, "echo 'sealed interface S { record A() implements S {} record B() implements S {} "
+             "static S make() { return new B(); } }' >new.java && "
+             "sed 's/record B() implements S {}//; s/new B/new A/' new.java >old.java && "
+             "for v in old new; do javac -J-XX:TieredStopAtLevel=1 -d $v $v.java && "
+             "zip -qj $v.jar $v/*; done");
+    assert_has(shell(3, "hotpatch-build --target old.jar --new new.jar -o fix.hp"),
+               "adds S$B to the sealed type S");
+}
+
+TEST(added_java_members_act_as_they_do_in_their_own_class) {
+    static const char *const cases[][2] = {
+        {"null_receiver", "none true"}, {"static_call", "initialised"},
+        {"private_constructor", "2 9"}, {"static_lambdas", "newadded"},
+        {"own_lookup", "own_lookup.T"}, {"context_loader", "shop"}};
+    victim host = start_host();
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *name = cases[i][0];
+        build_case(0, name);
+        tell(&host, "deploy shop %s-old.jar", name);
+        ck_assert_str_eq(probe_case(&host, "shop", name), "old");
+        ctl(0, "apply", &host, "%s.hp", name);
+        ck_assert_str_eq(probe_case(&host, "shop", name), cases[i][1]);
+        ctl(0, "revert", &host, "--all-patches");
+        ck_assert_str_eq(probe_case(&host, "shop", name), "old");
+    }
+    finish_java(&host);
+}
+
+TEST(a_failed_initialiser_of_an_added_java_field_is_reported) {
+    victim host = start_host();
+    assert_has(build_case(0, "failing"), "wait for their first use");
+    ctl(0, "apply", &host, "failing.hp");
+    tell(&host, "deploy later failing-old.jar");
+    assert_has(probe_case(&host, "later", "failing"), "ExceptionInInitializerError");
+    assert_has(ctl(6, "verify", &host, " "), "its initialiser has failed");
+    ctl(0, "revert", &host, "failing");
+    ck_assert_str_eq(probe_case(&host, "later", "failing"), "old");
+    assert_has(ctl(3, "apply", &host, "failing.hp"), "what they did stays");
+    finish_java(&host);
+}
+
+TEST(a_java_method_may_be_named_as_in_source_or_in_a_stack_trace) {
+    static const char *const cases[][2] = {
+        {"f(final int n)", "A list"},
+        {"f(List<String> a, Map.Entry<String, int[]> b, String... c)", "int A"},
+        {"f(List<String>, Map.Entry<String,int[]>, String c[])", "int A"},
+        {"probe(T.java:12)", "A"}};
+    victim host = start_host();
+    tell(&host, "deploy app %s/tests/java/cases/signatures-old.jar", build_directory);
+    ck_assert_str_eq(probe_case(&host, "app", "signatures"), "int list");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        ctl(0, "set", &host, "'java:signatures.T.%s' 'return \"\\u0041\"'", cases[i][0]);
+        ck_assert_str_eq(probe_case(&host, "app", "signatures"), cases[i][1]);
+        ctl(0, "revert", &host, "--all-patches");
+    }
+    finish_java(&host);
+}

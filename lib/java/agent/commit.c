@@ -11,6 +11,30 @@ static hp_error *add_class(hp_arena *arena, class_list *list, jclass class) {
     return NULL;
 }
 
+static hp_error *find_adders(hp_arena *arena, const hp_ledger *ledger, agent_result *result) {
+    HP_EACH (patch, &ledger->patches)
+        HP_EACH (edit, &patch->edits)
+            if (edit->kind == HP_JAVA_ADD && strcmp(edit->from.class_name, result->name) == 0)
+                HP_PUSH(arena, &result->outcomes,
+                        (hp_copy_outcome){patch->serial, HP_COPY_OBSTRUCTED,
+                                          "its initialiser has failed, so the code that uses it "
+                                          "throws; revert the patch"});
+    return NULL;
+}
+
+/* The JVM has no event for an initialiser that fails, so it is noticed only here. */
+static void note_failed(JNIEnv *jni, jclass class, const char *name) {
+    HP_SCRATCH(scratch);
+    agent_ledger *ledger = agent_ledger_in_force();
+    agent_result result = {agent_loader_of(class), .name = name};
+    if (ledger && hp_succeeded(find_adders(&scratch, &ledger->contents, &result)) &&
+        result.outcomes.count) {
+        result.description = agent_describe_loader_of(jni, &scratch, class);
+        agent_record(jni, &result);
+    }
+    agent_ledger_release(ledger);
+}
+
 /* The loaded classes that a patch may concern. One whose initialiser failed can never run. */
 static jvmtiError find_concerned(agent_call *call, class_list *found) {
     jclass *classes = NULL;
@@ -20,8 +44,11 @@ static jvmtiError find_concerned(agent_call *call, class_list *found) {
         HP_SCRATCH(scratch);
         const char *name = agent_name_of(&scratch, classes[i]);
         jint status = 0;
-        if (*name && agent_may_concern(name, strlen(name)) &&
-            !JVMTI(GetClassStatus, classes[i], &status) && !(status & JVMTI_CLASS_STATUS_ERROR))
+        bool is_concerned = *name && agent_may_concern(name, strlen(name)) &&
+                            !JVMTI(GetClassStatus, classes[i], &status);
+        if (status & JVMTI_CLASS_STATUS_ERROR)
+            note_failed(call->jni, classes[i], name);
+        if (is_concerned && !(status & JVMTI_CLASS_STATUS_ERROR))
             hp_ignore(add_class(call->arena, found, classes[i]));
         else
             (*call->jni)->DeleteLocalRef(call->jni, classes[i]);

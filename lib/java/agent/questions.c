@@ -44,13 +44,33 @@ static jobject chosen_loader(const agent_call *call) {
                                         "getSystemClassLoader", "()Ljava/lang/ClassLoader;");
 }
 
+/* Returns the one that it replaces. A pending exception stays. */
+static jobject swap_context_loader(JNIEnv *jni, jobject loader) {
+    jthrowable thrown = (*jni)->ExceptionOccurred(jni);
+    (*jni)->ExceptionClear(jni);
+    jobject thread =
+        agent_invoke(jni, NULL, "java/lang/Thread", "currentThread", "()Ljava/lang/Thread;");
+    jobject previous = agent_invoke(jni, thread, "java/lang/Thread", "getContextClassLoader",
+                                    "()Ljava/lang/ClassLoader;");
+    agent_invoke(jni, thread, "java/lang/Thread", "setContextClassLoader",
+                 "(Ljava/lang/ClassLoader;)V", loader);
+    if (thrown)
+        (*jni)->Throw(jni, thrown);
+    return previous;
+}
+
+/* An initialiser expects its application's context loader, and the attach thread has none. */
 uint32_t agent_load(agent_call *call) {
     JNIEnv *jni = call->jni;
     jobject loader = chosen_loader(call);
-    return reply_with(
-        call, agent_invoke(jni, NULL, "java/lang/Class", "forName",
-                           "(Ljava/lang/String;ZLjava/lang/ClassLoader;)Ljava/lang/Class;",
-                           agent_string(jni, call->payload), call->request.other != 0, loader));
+    bool initialises = call->request.other != 0;
+    jobject previous = initialises ? swap_context_loader(jni, loader) : NULL;
+    jclass class = agent_invoke(jni, NULL, "java/lang/Class", "forName",
+                                "(Ljava/lang/String;ZLjava/lang/ClassLoader;)Ljava/lang/Class;",
+                                agent_string(jni, call->payload), initialises, loader);
+    if (initialises)
+        swap_context_loader(jni, previous);
+    return reply_with(call, class);
 }
 
 uint32_t agent_file(agent_call *call) {

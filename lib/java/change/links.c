@@ -131,12 +131,16 @@ hp_error *hp_link_patch(hp_jvm *jvm, const hp_java_patch *patch, const hp_java_c
         if (is_first_of_loader(copies, copy))
             HP_TRY(link_added(&self, copy->handle));
     }
+    bool is_linked = !self.obstacle_count;
     HP_EACH (copy, copies)
         if (!self.obstacle_count && !jvm->options->dry_run &&
             (patch->edits.items[0].kind == HP_JAVA_REDIRECT || is_first_of_loader(copies, copy)))
             HP_TRY(initialise_all(&self, copy));
     return self.obstacle_count
-               ? hp_refuse("the running program cannot give the new code what it needs:%s",
-                           self.obstacles)
+               ? hp_refuse("the running program cannot give the new code what it needs:%s%s",
+                           self.obstacles,
+                           is_linked ? "\nthe patch's static initialisers have run up to there, "
+                                       "and what they did stays"
+                                     : "")
                : NULL;
 }

@@ -123,6 +123,12 @@ static bool take_character(const char **cursor, uint32_t *character) {
     const uint8_t *at = (const uint8_t *)*cursor;
     const char *escape = *at == '\\' && at[1] ? strchr(escapes, at[1]) : NULL;
     size_t size = *at < 0x80 ? 1 : *at < 0xe0 ? 2 : *at < 0xf0 ? 3 : 4;
+    if (*at == '\\' && at[1] == 'u' && strspn(*cursor + 2, "0123456789abcdefABCDEF") >= 4) {
+        const char digits[] = {(char)at[2], (char)at[3], (char)at[4], (char)at[5], 0};
+        *character = (uint32_t)strtoul(digits, NULL, 16);
+        *cursor += 2 + strlen(digits);
+        return true;
+    }
     if (*at == '\\') {
         *character = escape ? (uint8_t)meanings[escape - escapes] : 0;
         *cursor += 2;

@@ -1,5 +1,7 @@
 #include "java/classfile/names.h"
 
+#include "base/buffer.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
@@ -29,7 +31,8 @@ static const char *after_prefix(const char *text) {
 bool hp_is_java_place(const char *text) {
     const char *rest = after_prefix(text);
     const char *colon = rest ? strchr(rest, ':') : NULL;
-    return rest && strpbrk(rest, ".#:") && (!colon || colon[1] == ':' || colon[1] == '(');
+    return rest && strpbrk(rest, ".#:") &&
+           (!colon || colon[1] == ':' || colon[1] == '(' || strstr(rest, ".java:"));
 }
 
 static char *swapped(hp_arena *arena, const char *text, size_t length, char from, char to) {
@@ -37,6 +40,41 @@ static char *swapped(hp_arena *arena, const char *text, size_t length, char from
     for (char *at = copy; at && (at = strchr(at, from));)
         *at = to;
     return copy;
+}
+
+/* Keeps the type of a parameter as it stands in source: List[] of `final List<T>... lists`. */
+static void put_type(hp_buffer *out, const char **cursor) {
+    const char *at = *cursor + strspn(*cursor, " \t");
+    bool is_name = false;
+    at += strncmp(at, "final ", 6) == 0 ? 5 + strspn(at + 5, " ") : 0;
+    for (int depth = 0; *at && (depth || !strchr(",)", *at)); at++) {
+        depth += (*at == '<') - (*at == '>');
+        if (!depth && strncmp(at, "...", 3) == 0) {
+            hp_put(out, "[]", 2);
+            at += 2;
+            is_name = true;
+        } else if (!depth && strchr(" \t>", *at)) {
+            is_name = is_name || *at != '>';
+        } else if (!depth && (!is_name || strchr("[]", *at))) {
+            hp_put(out, at, 1);
+        }
+    }
+    *cursor = at;
+}
+
+/* A stack trace has the file and the line where a signature would be. */
+static const char *plain_signature(hp_arena *arena, const char *typed) {
+    hp_buffer out = {.arena = arena};
+    if (!typed || !*typed || typed[strlen(typed) - 1] != ')')
+        return typed;
+    if (strstr(typed, ".java:"))
+        return "";
+    while (*typed && *typed != ')') {
+        hp_put(&out, typed++, 1);
+        put_type(&out, &typed);
+    }
+    hp_put(&out, typed, strlen(typed) + 1);
+    return arena->exhausted ? NULL : (const char *)out.bytes;
 }
 
 /* Javadoc writes Cart#total, the JVM's logs Cart::total, and javap Cart.total:(I)I. */
@@ -50,9 +88,10 @@ hp_error *hp_parse_java_place(hp_arena *arena, const char *text, hp_java_member 
     const char *class_end = name;
     while (class_end > start && strchr(".#:", class_end[-1]))
         class_end--;
-    *method = (hp_java_member){swapped(arena, start, (size_t)(class_end - start), '.', '/'),
-                               trimmed(arena, name, (size_t)(end - name)),
-                               trimmed(arena, signature, strlen(signature))};
+    *method =
+        (hp_java_member){swapped(arena, start, (size_t)(class_end - start), '.', '/'),
+                         trimmed(arena, name, (size_t)(end - name)),
+                         plain_signature(arena, trimmed(arena, signature, strlen(signature)))};
     if (!method->class_name || !method->name || !method->descriptor)
         return hp_out_of_memory();
     if (!*method->class_name || !*method->name)

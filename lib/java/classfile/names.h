@@ -14,8 +14,8 @@ int hp_compare_members(const hp_java_member *one, const hp_java_member *other);
 
 /* False for java:main, which is a function of the native launcher, a module called java. */
 bool hp_is_java_place(const char *text);
-/* The descriptor is "" if it was left out. One that is written as in source, (int, String), is
- * returned unchanged. */
+/* The descriptor is "" if it was left out. One that is written as in source, (int, String), keeps
+ * only its types. */
 hp_error *hp_parse_java_place(hp_arena *arena, const char *text, hp_java_member *method);
 /* Whether a descriptor as the user typed it, perhaps empty or as in source, matches a real one. */
 bool hp_java_descriptor_matches(const char *typed, const char *descriptor);

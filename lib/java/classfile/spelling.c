@@ -166,9 +166,12 @@ const char *hp_spell_annotations(const hp_class *class, const hp_attributes *att
     hp_java_reader own = {hp_attribute_named(attributes, "RuntimeVisibleAnnotations"), true};
     hp_java_reader parameters = {
         hp_attribute_named(attributes, "RuntimeVisibleParameterAnnotations"), true};
+    hp_java_reader preset = {hp_attribute_named(attributes, "AnnotationDefault"), true};
     put_annotations(&self, &own, 0);
     for (size_t i = hp_java_take(&parameters, 1); i > 0; i--)
         put_annotations(&self, &parameters, i);
+    if (preset.rest.size)
+        put_element(&self, &preset, hp_java_take(&preset, 1), 0);
     return finish(&self);
 }
 

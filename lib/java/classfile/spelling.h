@@ -8,7 +8,8 @@ hp_error *hp_spell_bytecodes(const hp_bytecodes *code, hp_range instructions,
                              const hp_relinker *relinker, const char **text);
 hp_error *hp_spell_method(const hp_class *class, const hp_class_member *method,
                           const hp_relinker *relinker, const char **text);
-/* The annotations that a program can see, with those of a method's parameters. */
+/* The annotations that a program can see, with those of a method's parameters, and the default
+ * of an annotation's element. */
 const char *hp_spell_annotations(const hp_class *class, const hp_attributes *attributes);
 /* The value of a constant field, or "". */
 const char *hp_spell_constant_value(const hp_class *class, const hp_class_member *field);

@@ -14,6 +14,7 @@ enum {
     TYPE_UNUSED = 0,
     TYPE_DOUBLE = 3,
     TYPE_LONG = 4,
+    TYPE_NULL = 5,
     TYPE_OBJECT = 7,
     TYPE_UNINITIALISED = 8,
 };
@@ -24,9 +25,10 @@ typedef struct {
     const hp_relinker *relinker;
     hp_class_editor *to;
     hp_method_body *body;
-    uint32_t *offsets; /* the new one of each instruction, and of the end */
-    uint32_t *used_in; /* for each variable, the part that has last used it, counted from 1 */
-    size_t scanned;    /* how many instructions that covers */
+    uint32_t *offsets;    /* the new one of each instruction, and of the end */
+    uint32_t *used_in;    /* for each variable, the part that has last used it, counted from 1 */
+    bool *is_placeholder; /* for each instruction, whether it is a `new` that becomes null */
+    size_t scanned;       /* how many instructions that covers */
 } transplant;
 
 typedef struct {
@@ -47,6 +49,33 @@ static bool is_kept(const transplant *self, uint64_t index) {
 
 static uint32_t moved(const transplant *self, uint64_t offset) {
     return self->offsets[hp_bytecode_index(self->code, offset)];
+}
+
+/* Finds the `new` of each call of a constructor that is relinked to a static method. Compilers nest
+ * such pairs like brackets. */
+static hp_error *find_placeholders(transplant *self) {
+    const hp_bytecode *all = self->code->instructions.items;
+    HP_VECTOR(size_t) open = {0};
+    for (size_t i = 0; self->relinker && i < self->code->instructions.count; i++) {
+        hp_java_reference call;
+        if (all[i].opcode == HP_JAVA_NEW)
+            HP_PUSH(self->to->arena, &open, i);
+        if (!hp_bytecode_reference(self->code, &all[i], &call) || *call.member.name != '<')
+            continue;
+        const char *made = call.member.class_name;
+        size_t start = open.count ? open.items[--open.count] : i;
+        if (is_kept(self, i))
+            HP_TRY(hp_relink(self->relinker, &call));
+        if (call.use != HP_JAVA_INVOKE_STATIC)
+            continue;
+        const char *named =
+            start == i ? NULL : hp_constant_class(self->code->class, all[start].constant);
+        if (!named || strcmp(named, made) != 0 || all[start + 1].opcode != HP_JAVA_DUPLICATE)
+            return hp_refuse("new code uses a constructor of %s that it can reach only with `new`",
+                             hp_java_dotted(self->to->arena, made));
+        self->is_placeholder[start] = true;
+    }
+    return NULL;
 }
 
 static hp_error *put_instruction(transplant *self, const hp_bytecode *one) {
@@ -96,7 +125,9 @@ static hp_error *copy_instructions(transplant *self) {
     size_t count = self->code->instructions.count;
     for (size_t i = 0; i < count; i++) {
         const hp_bytecode *one = &self->code->instructions.items[i];
-        if (is_kept(self, i))
+        if (self->is_placeholder[i])
+            hp_java_put(&self->body->code, HP_JAVA_NULL, 1);
+        else if (is_kept(self, i))
             HP_TRY(put_instruction(self, one));
         self->offsets[i + 1] = (uint32_t)self->body->code.size;
     }
@@ -195,6 +226,11 @@ static hp_error *take_frame(hp_arena *arena, hp_java_reader *from, frame *one) {
 static hp_error *put_types(transplant *self, hp_buffer *out, const frame_types *types) {
     HP_EACH (type, types) {
         uint16_t detail = (uint16_t)moved(self, type->detail);
+        if (type->tag == TYPE_UNINITIALISED &&
+            self->is_placeholder[hp_bytecode_index(self->code, type->detail)]) {
+            hp_java_put(out, TYPE_NULL, 1);
+            continue;
+        }
         if (type->tag == TYPE_OBJECT)
             HP_TRY(hp_editor_import(self->to, self->code->class, type->detail, NULL, &detail));
         hp_java_put(out, type->tag, 1);
@@ -277,11 +313,13 @@ static hp_error *copy_frames(transplant *self) {
 hp_error *hp_transplant(const hp_bytecodes *code, const hp_ranges *parts,
                         const hp_relinker *relinker, hp_class_editor *to, hp_method_body *body) {
     transplant self = {code, parts, relinker, to, .body = body};
-    *body = hp_empty_body(to);
-    body->max_stack = code->max_stack;
+    body->max_stack = hp_max(body->max_stack, code->max_stack);
     body->max_locals = code->max_locals;
     HP_NEW(to->arena, self.offsets, code->instructions.count + 1);
     HP_NEW(to->arena, self.used_in, code->max_locals + (size_t)1);
+    HP_NEW(to->arena, self.is_placeholder, code->instructions.count + 1);
+    self.offsets[0] = (uint32_t)body->code.size;
+    HP_TRY(find_placeholders(&self));
     HP_TRY(copy_instructions(&self));
     HP_TRY(copy_handlers(&self));
     HP_TRY(copy_lines(&self));
@@ -293,7 +331,7 @@ hp_error *hp_transplant_method(const hp_class *from, const hp_class_member *meth
                                const hp_relinker *relinker, hp_class_editor *to,
                                const hp_java_member *id, uint16_t flags) {
     hp_bytecodes code;
-    hp_method_body body;
+    hp_method_body body = hp_empty_body(to);
     HP_TRY(hp_bytecodes_read(from, method, &code));
     HP_TRY(hp_transplant(&code, NULL, relinker, to, &body));
     return hp_editor_set_body(to, id, flags, &body);

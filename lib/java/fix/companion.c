@@ -111,7 +111,6 @@ static hp_error *write_companion(hp_fixing *work, hp_fixed_class *class) {
     hp_code_home home = {work, class, .is_moved = true};
     hp_relinker relinker = hp_relinker_for(&home);
     hp_bytecodes code;
-    hp_method_body body;
     HP_TRY(hp_editor_new(work->arena, hp_companion_name(work, class),
                          (uint16_t)hp_max(class->new.version, HP_CLASS_VERSION_5), &class->editor));
     HP_TRY(copy_constant_attribute(&class->new, &class->new.attributes, "SourceFile", class->editor,
@@ -120,6 +119,7 @@ static hp_error *write_companion(hp_fixing *work, hp_fixed_class *class) {
         HP_TRY(move_member(&home, *member));
     if (!initialiser || !class->initialisers.count)
         return NULL;
+    hp_method_body body = hp_empty_body(class->editor);
     HP_TRY(hp_bytecodes_read(&class->new, initialiser, &code));
     HP_TRY(hp_transplant(&code, &class->initialisers, &relinker, class->editor, &body));
     return hp_editor_set_body(class->editor, &initialiser_id, HP_JAVA_STATIC, &body);
@@ -156,10 +156,12 @@ static void put_lookup(hp_class_editor *editor, hp_method_body *body, const hp_a
                                           "findStatic",       "findVirtual"};
     const hp_java_member *target = &accessor->target.member;
     bool is_field = accessor->target.use <= HP_JAVA_PUT_FIELD;
-    bool is_special = accessor->target.use == HP_JAVA_INVOKE_SPECIAL;
+    bool is_constructor = *target->name == '<';
+    bool is_special = accessor->target.use == HP_JAVA_INVOKE_SPECIAL && !is_constructor;
     put_object_local(body, HP_JAVA_LOAD_LOCAL, 0);
     hp_put_named(editor, &body->code, HP_CONSTANT_CLASS, target->class_name);
-    hp_put_named(editor, &body->code, HP_CONSTANT_STRING, target->name);
+    if (!is_constructor)
+        hp_put_named(editor, &body->code, HP_CONSTANT_STRING, target->name);
     hp_put_named(editor, &body->code, HP_CONSTANT_METHOD_TYPE,
                  hp_format(editor->arena, "%s%s", is_field ? "()" : "", target->descriptor));
     if (is_field)
@@ -167,15 +169,28 @@ static void put_lookup(hp_class_editor *editor, hp_method_body *body, const hp_a
                 (hp_java_member){TYPE, "returnType", "()" CLASS});
     if (is_special)
         hp_put_named(editor, &body->code, HP_CONSTANT_CLASS, accessor->host);
-    put_use(editor, body, HP_JAVA_INVOKE_VIRTUAL,
-            (hp_java_member){
-                LOOKUP,
-                finders[(uint8_t)(accessor->target.use - HP_JAVA_GET_STATIC) % HP_COUNT(finders)],
-                hp_format(editor->arena, "(" CLASS "Ljava/lang/String;%s%s)L" HANDLE ";",
-                          is_field ? CLASS : "L" TYPE ";", is_special ? CLASS : "")});
+    put_use(
+        editor, body, HP_JAVA_INVOKE_VIRTUAL,
+        (hp_java_member){
+            LOOKUP,
+            is_constructor
+                ? "findConstructor"
+                : finders[(uint8_t)(accessor->target.use - HP_JAVA_GET_STATIC) % HP_COUNT(finders)],
+            hp_format(editor->arena, "(" CLASS "%s%s%s)L" HANDLE ";",
+                      is_constructor ? "" : "Ljava/lang/String;", is_field ? CLASS : "L" TYPE ";",
+                      is_special ? CLASS : "")});
     /* The call's own code has packed any variable arguments already. */
     put_use(editor, body, HP_JAVA_INVOKE_VIRTUAL,
             (hp_java_member){HANDLE, "asFixedArity", "()L" HANDLE ";"});
+}
+
+/* Pushes a lookup with the rights and the name of the host. */
+static void put_host_lookup(hp_class_editor *editor, hp_method_body *body, const char *host) {
+    hp_put_named(editor, &body->code, HP_CONSTANT_CLASS, host);
+    put_use(editor, body, HP_JAVA_INVOKE_STATIC,
+            (hp_java_member){HANDLES, "lookup", "()L" LOOKUP ";"});
+    put_use(editor, body, HP_JAVA_INVOKE_STATIC,
+            (hp_java_member){HANDLES, "privateLookupIn", "(" CLASS "L" LOOKUP ";)L" LOOKUP ";"});
 }
 
 static hp_error *write_accessor(hp_class_editor *editor, hp_method_body *initialiser,
@@ -183,14 +198,22 @@ static hp_error *write_accessor(hp_class_editor *editor, hp_method_body *initial
     const hp_java_member handle = {id.class_name, id.name, "L" HANDLE ";"};
     hp_method_body body = hp_body_for(editor, id.descriptor, true);
     hp_class_member *field = NULL;
+    if (hp_is_own_lookup(&accessor->target.member)) {
+        put_host_lookup(editor, &body, accessor->host);
+        hp_put_return(&body.code, hp_result_of(id.descriptor));
+        return hp_editor_set_body(editor, &id, open_static, &body);
+    }
+    /* A constructor's accessor gets two placeholders first. */
+    size_t skipped = *accessor->target.member.name == '<' ? 2 : 0;
+    const char *type =
+        hp_format(editor->arena, "(%s", id.descriptor + 1 + skipped * strlen("Ljava/lang/Object;"));
     HP_TRY(hp_editor_member(editor, &handle, HP_JAVA_PRIVATE | HP_JAVA_STATIC | HP_JAVA_FINAL,
                             &field));
     put_lookup(editor, initialiser, accessor);
     put_use(editor, initialiser, HP_JAVA_PUT_STATIC, handle);
     put_use(editor, &body, HP_JAVA_GET_STATIC, handle);
-    hp_put_parameters(&body.code, id.descriptor, 0);
-    put_use(editor, &body, HP_JAVA_INVOKE_VIRTUAL,
-            (hp_java_member){HANDLE, "invoke", id.descriptor});
+    hp_put_parameters(&body.code, type, skipped);
+    put_use(editor, &body, HP_JAVA_INVOKE_VIRTUAL, (hp_java_member){HANDLE, "invoke", type});
     hp_put_return(&body.code, hp_result_of(id.descriptor));
     return hp_editor_set_body(editor, &id, open_static, &body);
 }
@@ -200,11 +223,7 @@ static hp_error *write_accessors(const hp_fixing *work, const hp_accessor *first
     HP_TRY(hp_editor_new(work->arena, hp_accessor_method(work, first).class_name,
                          HP_CLASS_VERSION_8, editor));
     hp_method_body body = hp_body_for(*editor, "()V", false);
-    hp_put_named(*editor, &body.code, HP_CONSTANT_CLASS, first->host);
-    put_use(*editor, &body, HP_JAVA_INVOKE_STATIC,
-            (hp_java_member){HANDLES, "lookup", "()L" LOOKUP ";"});
-    put_use(*editor, &body, HP_JAVA_INVOKE_STATIC,
-            (hp_java_member){HANDLES, "privateLookupIn", "(" CLASS "L" LOOKUP ";)L" LOOKUP ";"});
+    put_host_lookup(*editor, &body, first->host);
     put_object_local(&body, HP_JAVA_STORE_LOCAL, 0);
     HP_EACH (accessor, &work->accessors)
         if (strcmp(accessor->host, first->host) == 0)

@@ -144,6 +144,28 @@ static bool names(const hp_java_edit *user, const char *name) {
     return memmem(user->class_file.bytes, user->class_file.size, name, strlen(name));
 }
 
+/* An added class that has kept its file is one that no code uses. */
+static hp_error *check_initialised(hp_fixing *work, const hp_java_edit *added) {
+    const char *name = added->from.class_name;
+    const char *suffix = strstr(name, work->suffix);
+    const hp_fixed_class *host =
+        suffix && strcmp(suffix, work->suffix) == 0
+            ? hp_fixed_class_named(work, hp_format(work->arena, "%.*s", (int)(suffix - name), name))
+            : NULL;
+    if (!host || !host->initialisers_call)
+        return NULL;
+    const char *text = hp_member_text(work, &added->from);
+    return added->class_file.size
+               ? hp_obstacle(work,
+                             "no changed code uses the new static fields of %s, so their "
+                             "initialisers might never run",
+                             text)
+               : hp_fix_note(work,
+                             "where %s is initialised after the patch, the initialisers of its new "
+                             "fields wait for their first use",
+                             text);
+}
+
 /* Moves to `edits` those of the added classes that its code uses, directly or not. */
 static hp_error *keep_used(hp_fixing *work, hp_java_edits *added, hp_java_edits *edits) {
     for (size_t i = 0; i < edits->count; i++) {
@@ -157,6 +179,7 @@ static hp_error *keep_used(hp_fixing *work, hp_java_edits *added, hp_java_edits 
     HP_EACH (class, added) {
         const char *name = class->from.class_name;
         const char *text = hp_member_text(work, &class->from);
+        HP_TRY(check_initialised(work, class));
         if (!hp_fixed_class_named(work, name) || hp_is_numbered_class(name))
             continue;
         if (class->class_file.size)
@@ -172,6 +195,14 @@ static hp_error *keep_used(hp_fixing *work, hp_java_edits *added, hp_java_edits 
  * such a class would need it to be there already. */
 static hp_error *check_supertypes(hp_fixing *work, const hp_java_edits *edits,
                                   const hp_java_edit *added, const hp_lineage *lineage) {
+    const hp_fixed_class *class = hp_fixed_class_named(work, added->from.class_name);
+    for (size_t i = 0; class && i < class->new.supertypes.count; i++) {
+        const hp_class *supertype = hp_old_class(work, class->new.supertypes.items[i]);
+        if (supertype && hp_attribute_named(&supertype->attributes, "PermittedSubclasses").bytes)
+            HP_TRY(hp_obstacle(work, "it adds %s to the sealed type %s",
+                               hp_member_text(work, &added->from),
+                               hp_java_dotted(work->arena, supertype->name)));
+    }
     HP_EACH (edit, edits)
         if (edit->kind == HP_JAVA_REPLACE && hp_lineage_has(lineage, edit->from.class_name))
             HP_TRY(hp_obstacle(work, "it adds %s, which inherits from %s, a class that it changes",

@@ -103,6 +103,14 @@ static hp_error *read_initialiser(const hp_class *class, initialiser *found) {
     return NULL;
 }
 
+hp_error *hp_read_statements(const hp_class *class, hp_bytecodes *code, hp_ranges *statements) {
+    initialiser found;
+    HP_TRY(read_initialiser(class, &found));
+    *code = found.code;
+    *statements = found.statements;
+    return NULL;
+}
+
 /* Whether the instruction uses a static field of its own class in this way. */
 static bool uses_static(const initialiser *self, uint64_t index, uint8_t use,
                         hp_java_member *field) {
@@ -236,6 +244,58 @@ static hp_error *spell_staying(hp_code_home *home, const initialiser *self, hp_s
     return NULL;
 }
 
+/* What the statements that go to the companion do with one of its fields. */
+typedef struct {
+    bool calls;        /* one that sets it up calls a method */
+    bool feeds_others; /* one reads it to set another field */
+} field_setup;
+
+static field_setup setup_of(const hp_fixed_class *class, const initialiser *self,
+                            const hp_java_member *field) {
+    field_setup setup = {0};
+    HP_EACH (statement, &class->initialisers) {
+        bool reads = false;
+        bool sets = false;
+        bool sets_other = false;
+        bool calls = false;
+        for (uint64_t i = statement->start; i < statement->end; i++) {
+            uint8_t opcode = self->code.instructions.items[i].opcode;
+            hp_java_member used;
+            calls =
+                calls || (opcode >= HP_JAVA_INVOKE_VIRTUAL && opcode <= HP_JAVA_INVOKE_INTERFACE);
+            reads = reads || (uses_static(self, i, HP_JAVA_GET_STATIC, &used) &&
+                              hp_compare_members(&used, field) == 0);
+            if (uses_static(self, i, HP_JAVA_PUT_STATIC, &used))
+                *(hp_compare_members(&used, field) == 0 ? &sets : &sets_other) = true;
+        }
+        setup.calls = setup.calls || (calls && (reads || sets));
+        setup.feeds_others = setup.feeds_others || (reads && sets_other);
+    }
+    return setup;
+}
+
+/* A companion is initialised when it is first used. A field that no code reads is there for what
+ * its initialiser does, and that might never happen. */
+static hp_error *check_added_fields(hp_fixing *work, hp_fixed_class *class,
+                                    const initialiser *new) {
+    HP_EACH (member, &class->moved) {
+        const hp_class_member *field = *member;
+        if (*field->id.descriptor == '(' || field->flags & HP_JAVA_SYNTHETIC ||
+            hp_class_find(&class->old->fields, &field->id))
+            continue;
+        field_setup setup = setup_of(class, new, &field->id);
+        bool is_read = true;
+        class->initialisers_call = class->initialisers_call || setup.calls;
+        if (setup.calls && !setup.feeds_others)
+            HP_TRY(hp_is_read(work, field, &is_read));
+        if (!is_read)
+            HP_TRY(hp_obstacle(
+                work, "it adds %s, which no method reads, so its initialiser might never run",
+                hp_member_text(work, &field->id)));
+    }
+    return NULL;
+}
+
 hp_error *hp_compare_initialisers(hp_fixing *work, hp_fixed_class *class) {
     hp_code_home home = {work, .class = class};
     initialiser old;
@@ -246,6 +306,7 @@ hp_error *hp_compare_initialisers(hp_fixing *work, hp_fixed_class *class) {
     HP_TRY(read_initialiser(&class->new, &new));
     HP_TRY(spell_staying(&home, &old, &before, &(hp_ranges){0}));
     HP_TRY(spell_staying(&home, &new, &after, &class->initialisers));
+    HP_TRY(check_added_fields(work, class, &new));
     bool is_same = before.count == after.count;
     for (size_t i = 0; is_same && i < before.count; i++)
         is_same = strcmp(before.items[i], after.items[i]) == 0;

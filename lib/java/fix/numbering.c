@@ -3,7 +3,8 @@
  * that are bound to the old one. So each numbered thing of the fix takes the name of an old one
  * only if
  *
- *   - it stands at the same place of a method that is otherwise unchanged, or
+ *   - it stands at the same place of a method, or of a static initialiser's statement, that is
+ * otherwise unchanged, or
  *   - its code is the same.
  *
  * Any other gets a name that the program does not have, and the old one stays as it is. */
@@ -78,11 +79,11 @@ static hp_error *thing_for(side *self, const hp_class *class, const hp_class_mem
     return NULL;
 }
 
-/* Adds the numbered things that a method uses, in order. */
-static hp_error *add_used(side *self, const hp_class *user, const hp_class_member *method,
-                          things *used) {
+/* Adds the numbered things that these instructions use, in order. */
+static hp_error *add_used_in(side *self, const hp_bytecodes *code, hp_range part, things *used) {
+    const hp_class *user = code->class;
     hp_java_references uses = {0};
-    HP_TRY(hp_method_uses(user, method, &uses));
+    HP_TRY(hp_bytecodes_uses(code, part, &uses));
     HP_EACH (use, &uses) {
         const char *name = use->member.class_name;
         bool is_numbered[] = {hp_is_numbered_class(name), hp_is_numbered_method(use->member.name)};
@@ -101,6 +102,13 @@ static hp_error *add_used(side *self, const hp_class *user, const hp_class_membe
         }
     }
     return NULL;
+}
+
+static hp_error *add_used(side *self, const hp_class *user, const hp_class_member *method,
+                          things *used) {
+    hp_bytecodes code;
+    HP_TRY(hp_bytecodes_read(user, method, &code));
+    return add_used_in(self, &code, hp_all_bytecodes(&code), used);
 }
 
 /* A lambda is a thing of its own, and no part of its class. */
@@ -217,6 +225,52 @@ static hp_error *pair_within(matching *self, const hp_class *old_class,
     return NULL;
 }
 
+/* A statement of a static initialiser that uses numbered things. */
+typedef struct {
+    const char *text;
+    things used;
+} statement;
+
+typedef HP_VECTOR(statement) statements;
+
+static hp_error *find_statements(side *self, const hp_class *class, statements *found) {
+    hp_bytecodes code;
+    hp_ranges parts;
+    HP_TRY(hp_read_statements(class, &code, &parts));
+    HP_EACH (part, &parts) {
+        statement one = {0};
+        HP_TRY(add_used_in(self, &code, *part, &one.used));
+        if (!one.used.count)
+            continue;
+        HP_TRY(hp_spell_bytecodes(&code, *part, NULL, &one.text));
+        one.text = without_numbers(self->work->arena, one.text);
+        HP_PUSH(self->work->arena, found, one);
+    }
+    return NULL;
+}
+
+/* An initialiser may gain and lose the statements of whole fields, and the rest keep their order.
+ */
+static hp_error *pair_initialisers(matching *self, const hp_class *old_class,
+                                   const hp_class *new_class) {
+    statements old = {0};
+    statements new = {0};
+    size_t next = 0;
+    HP_TRY(find_statements(&self->old, old_class, &old));
+    HP_TRY(find_statements(&self->new, new_class, &new));
+    HP_EACH (one, &new) {
+        size_t at = next;
+        while (at < old.count && strcmp(old.items[at].text, one->text) != 0)
+            at++;
+        if (at == old.count || old.items[at].used.count != one->used.count)
+            continue;
+        next = at + 1;
+        for (size_t i = 0; i < one->used.count; i++)
+            HP_TRY(try_pair(self, old.items[at].used.items[i], one->used.items[i], SAME_PLACE));
+    }
+    return NULL;
+}
+
 static hp_error *pair_methods(matching *self, const hp_class *old, const hp_class *new) {
     HP_EACH (method, &new->methods)
         HP_EACH (twin, &old->methods)
@@ -224,7 +278,7 @@ static hp_error *pair_methods(matching *self, const hp_class *old, const hp_clas
                 !hp_is_numbered_method(method->id.name) &&
                 are_alike(self->arena, method->id.descriptor, twin->id.descriptor))
                 HP_TRY(pair_within(self, old, twin, new, method));
-    return NULL;
+    return pair_initialisers(self, old, new);
 }
 
 static hp_error *follow_pairs(matching *self) {

@@ -1,5 +1,6 @@
 #include "java/fix/work.h"
 
+#include "java/classfile/assembly.h"
 #include "java/classfile/transplant.h"
 
 #include <string.h>
@@ -24,11 +25,17 @@ hp_java_member hp_accessor_method(const hp_fixing *work, const hp_accessor *acce
         descriptor = use == HP_JAVA_GET_FIELD || use == HP_JAVA_GET_STATIC
                          ? hp_format(arena, "()%s", descriptor)
                          : hp_format(arena, "(%s)V", descriptor);
-    if (use > HP_JAVA_PUT_STATIC && use != HP_JAVA_INVOKE_STATIC)
+    if (*target->name == '<')
+        descriptor =
+            hp_format(arena, "(Ljava/lang/Object;Ljava/lang/Object;%.*s)L%s;",
+                      (int)strcspn(descriptor + 1, ")"), descriptor + 1, target->class_name);
+    else if (use > HP_JAVA_PUT_STATIC && use != HP_JAVA_INVOKE_STATIC)
         descriptor = hp_java_with_receiver(arena, target->class_name, descriptor);
     return (hp_java_member){
         hp_format(arena, "%s%s" HP_JAVA_ACCESS_SUFFIX, accessor->host, work->suffix),
-        hp_format(arena, "%s$%td", target->name, accessor - work->accessors.items), descriptor};
+        hp_format(arena, "%s$%td", *target->name == '<' ? "new" : target->name,
+                  accessor - work->accessors.items),
+        descriptor};
 }
 
 static void call_static(hp_java_reference *reference, hp_java_member method) {
@@ -37,9 +44,11 @@ static void call_static(hp_java_reference *reference, hp_java_member method) {
 
 static hp_error *use_accessor(hp_fixing *work, const char *host, hp_java_reference *reference) {
     size_t index = 0;
-    if (*reference->member.name == '<')
-        return hp_obstacle(work, "its new code uses the constructor %s, which it cannot reach",
-                           hp_member_text(work, &reference->member));
+    if (*reference->member.name == '<' && reference->is_handle)
+        return hp_obstacle(
+            work,
+            "its new code refers to the constructor %s, which it cannot reach; write a lambda",
+            hp_member_text(work, &reference->member));
     while (index < work->accessors.count &&
            (strcmp(work->accessors.items[index].host, host) != 0 ||
             hp_compare_references(&work->accessors.items[index].target, reference) != 0))
@@ -78,10 +87,17 @@ static bool is_within_reach(const hp_code_home *home, const hp_class_member *mem
     return hp_is_accessible(from, member);
 }
 
+bool hp_is_own_lookup(const hp_java_member *method) {
+    return strcmp(method->class_name, "java/lang/invoke/MethodHandles") == 0 &&
+           strcmp(method->name, "lookup") == 0;
+}
+
 static hp_error *relink(void *context, hp_java_reference *reference) {
     const hp_code_home *home = context;
     hp_fixing *work = home->work;
     hp_lineage owner;
+    if (home->is_moved && hp_is_own_lookup(&reference->member))
+        return use_accessor(work, home->class->new.name, reference);
     HP_TRY(hp_new_lineage(work, reference->member.class_name, &owner));
     const hp_class_member *member = hp_lineage_find(&owner, 0, &reference->member);
     hp_fixed_class *declarer = member ? hp_fixed_class_named(work, member->id.class_name) : NULL;
@@ -100,7 +116,7 @@ static hp_error *relink(void *context, hp_java_reference *reference) {
     if (declarer && !(member = hp_class_declared(declarer->old, &member->id)))
         return NULL;
     if (member && !is_within_reach(home, member)) {
-        if (reference->use == HP_JAVA_INVOKE_SPECIAL)
+        if (reference->use == HP_JAVA_INVOKE_SPECIAL && *member->id.name != '<')
             reference->use = HP_JAVA_INVOKE_VIRTUAL;
         return use_accessor(work, member->id.class_name, reference);
     }
@@ -158,9 +174,54 @@ static hp_error *check_uses(hp_code_home *home, const hp_class_member *method) {
     return NULL;
 }
 
+/* Whether other classes call the added static method, and initialising its class would run code. */
+static hp_error *must_initialise(const hp_code_home *home, const hp_class_member *method,
+                                 bool *must) {
+    const hp_java_member initialiser = {"", "<clinit>", "()V"};
+    hp_lineage lineage = {0};
+    HP_EACH (entry, &home->class->entries)
+        if (*entry == method && !lineage.known.count)
+            HP_TRY(hp_new_lineage(home->work, home->class->new.name, &lineage));
+    HP_EACH (class, &lineage.known)
+        *must = *must || (strncmp((*class)->name, "java/", 5) != 0 &&
+                          hp_class_find(&(*class)->methods, &initialiser));
+    return NULL;
+}
+
+/* A call of a moved method neither checks its receiver nor initialises its class, so the method
+ * begins with that. The companion's own initialiser could deadlock with the class's. */
+static hp_error *put_prologue(const hp_code_home *home, const hp_class_member *method,
+                              hp_class_editor *to, hp_method_body *body) {
+    hp_java_reference call = {{"java/lang/Object", "getClass", "()Ljava/lang/Class;"},
+                              .use = HP_JAVA_INVOKE_VIRTUAL};
+    bool initialises = false;
+    HP_TRY(must_initialise(home, method, &initialises));
+    if (initialises) {
+        call = (hp_java_reference){
+            {"java/lang/Class", "forName", "(Ljava/lang/String;)Ljava/lang/Class;"},
+            .use = HP_JAVA_INVOKE_STATIC};
+        hp_put_named(to, &body->code, HP_CONSTANT_STRING,
+                     hp_java_dotted(to->arena, home->class->new.name));
+    } else if (method->flags & HP_JAVA_STATIC) {
+        return NULL;
+    } else {
+        hp_put_parameters(&body->code, "(Ljava/lang/Object;)V", 0);
+    }
+    hp_put_use(to, &body->code, &call);
+    hp_java_put(&body->code, HP_JAVA_POP, 1);
+    body->max_stack = 1;
+    return NULL;
+}
+
 hp_error *hp_carry_method(hp_code_home *home, const hp_class_member *method, hp_class_editor *to,
                           const hp_java_member *id, uint16_t flags) {
     hp_relinker relinker = hp_relinker_for(home);
+    hp_method_body body = hp_empty_body(to);
+    hp_bytecodes code;
     HP_TRY(check_uses(home, method));
-    return hp_transplant_method(&home->class->new, method, &relinker, to, id, flags);
+    if (home->is_moved)
+        HP_TRY(put_prologue(home, method, to, &body));
+    HP_TRY(hp_bytecodes_read(&home->class->new, method, &code));
+    HP_TRY(hp_transplant(&code, NULL, &relinker, to, &body));
+    return hp_editor_set_body(to, id, flags, &body);
 }

@@ -28,7 +28,7 @@ static hp_error *move(hp_fixing *work, hp_fixed_class *class, const hp_class_mem
     return NULL;
 }
 
-static bool is_virtual(const hp_class_member *member) {
+bool hp_is_virtual(const hp_class_member *member) {
     return *member->id.descriptor == '(' && *member->id.name != '<' &&
            !(member->flags & (HP_JAVA_PRIVATE | HP_JAVA_STATIC));
 }
@@ -41,7 +41,7 @@ static hp_error *check_overrides_none(hp_fixing *work, const hp_class_member *me
     hp_lineage lineage;
     HP_TRY(hp_new_lineage(work, method->id.class_name, &lineage));
     const hp_class_member *inherited = hp_lineage_find(&lineage, 1, &method->id);
-    const char *owner = inherited && is_virtual(inherited) ? inherited->id.class_name : NULL;
+    const char *owner = inherited && hp_is_virtual(inherited) ? inherited->id.class_name : NULL;
     if (is_among(hp_format(work->arena, "%s%s", method->id.name, method->id.descriptor), of_object))
         owner = "java/lang/Object";
     if (owner)
@@ -61,7 +61,7 @@ static hp_error *check_subclass(hp_fixing *work, const hp_class *class,
                                 const hp_class_member *method) {
     const hp_class_member *own = class ? hp_class_find(&class->methods, &method->id) : NULL;
     hp_lineage lineage;
-    if (!own || !is_virtual(own) || strcmp(class->name, method->id.class_name) == 0)
+    if (!own || !hp_is_virtual(own) || strcmp(class->name, method->id.class_name) == 0)
         return NULL;
     HP_TRY(hp_new_lineage(work, class->name, &lineage));
     return hp_lineage_has(&lineage, method->id.class_name)
@@ -95,7 +95,7 @@ static hp_error *add_method(hp_fixing *work, hp_fixed_class *class, const hp_cla
         return hp_obstacle(work, "it adds the abstract or native method %s", text);
     if (is_serialisation_hook(method) || *hp_spell_annotations(&class->new, &method->attributes))
         return hp_obstacle(work, "it adds %s, which is meant to be found by reflection", text);
-    if (is_virtual(method)) {
+    if (hp_is_virtual(method)) {
         HP_TRY(check_overrides_none(work, method, "adds"));
         HP_TRY(check_not_overridden(work, method));
     }
@@ -133,9 +133,9 @@ static hp_error *compare_member(hp_fixing *work, const hp_fixed_class *class,
     if (openness(new->flags) < openness(old->flags))
         HP_TRY(hp_fix_note(work, "%s stays as accessible as it was", text));
     if (openness(new->flags) > openness(old->flags) && openness(old->flags) < 2 &&
-        is_virtual(new)) {
+        hp_is_virtual(new)) {
         HP_TRY(check_not_overridden(work, new));
-        if (!is_virtual(old))
+        if (!hp_is_virtual(old))
             HP_TRY(check_overrides_none(work, new, "opens"));
     }
     if (strcmp(hp_spell_annotations(class->old, &old->attributes),
@@ -153,11 +153,27 @@ static hp_error *remove_method(hp_fixing *work, const hp_class_member *method) {
     const char *text = hp_member_text(work, &method->id);
     if (is_serialisation_hook(method) && !(method->flags & HP_JAVA_SYNTHETIC))
         return hp_obstacle(work, "it removes %s, which is found by reflection", text);
-    if (is_virtual(method))
+    if (hp_is_virtual(method))
         HP_TRY(check_overrides_none(work, method, "removes"));
     if (method->flags & (HP_JAVA_PUBLIC | HP_JAVA_PROTECTED))
         return hp_fix_note(work, "%s is removed, but stays callable; `set` can make it throw",
                            text);
+    return NULL;
+}
+
+/* The new constructors would not set it, and a revert brings back the code that relies on it. */
+static hp_error *remove_field(hp_fixing *work, const hp_class *old, const hp_class_member *field) {
+    HP_EACH (method, &old->methods) {
+        hp_java_references uses = {0};
+        if (strcmp(method->id.name, "<init>") == 0)
+            HP_TRY(hp_method_uses(old, method, &uses));
+        HP_EACH (use, &uses)
+            if (use->use == HP_JAVA_PUT_FIELD && hp_compare_members(&use->member, &field->id) == 0)
+                return hp_obstacle(work,
+                                   "it removes %s, which new objects would lack after a revert; "
+                                   "keep the field and what sets it",
+                                   hp_member_text(work, &field->id));
+    }
     return NULL;
 }
 
@@ -196,5 +212,8 @@ hp_error *hp_compare_shapes(hp_fixing *work, hp_fixed_class *class) {
     HP_EACH (method, &class->old->methods)
         if (!hp_class_find(&class->new.methods, &method->id))
             HP_TRY(remove_method(work, method));
-    return NULL;
+    HP_EACH (field, &class->old->fields)
+        if (!hp_class_find(&class->new.fields, &field->id))
+            HP_TRY(remove_field(work, class->old, field));
+    return hp_check_hiding(work, class);
 }

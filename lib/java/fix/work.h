@@ -3,6 +3,7 @@
  *     numbering.c    gives what javac numbers the names that it has in the running program
  *     renaming.c     writes those names into the recompiled classes
  *     shape.c        decides which members move to a companion, and refuses other changes of shape
+ *     hiding.c       refuses added and removed members that code would not find as after a restart
  *     initialiser.c  finds the statements that initialise new static fields
  *     factories.c    tells which static fields that one may give a second XML factory
  *     early_use.c    finds changed methods that static initialisers have called already
@@ -20,6 +21,8 @@ typedef struct {
     HP_VECTOR(const hp_class_member *) moved;   /* to the companion */
     hp_ranges initialisers;                     /* the instructions of <clinit> that go there too */
     HP_VECTOR(const hp_class_member *) exposed; /* private members of a new class that others use */
+    HP_VECTOR(const hp_class_member *) entries; /* added static methods that other classes call */
+    bool initialisers_call;                     /* so they may do more than set their fields */
     hp_class_editor *editor;                    /* its companion, or the new class itself */
 } hp_fixed_class;
 
@@ -71,10 +74,16 @@ hp_error *hp_rename(const hp_new_names *names, hp_class *class);
 
 hp_error *hp_compare_shapes(hp_fixing *work, hp_fixed_class *class);
 bool hp_is_moved(const hp_fixed_class *class, const hp_java_member *member);
+bool hp_is_virtual(const hp_class_member *member);
+hp_error *hp_check_hiding(hp_fixing *work, hp_fixed_class *class);
+/* Whether code outside static initialisers reads the static field. */
+hp_error *hp_is_read(hp_fixing *work, const hp_class_member *field, bool *is_read);
 bool hp_is_exchangeable_factory(const hp_fixing *work, const hp_class_member *field);
 /* Moves the constants whose value has changed. It comes before any code is relinked. */
 hp_error *hp_move_changed_statics(hp_fixing *work, hp_fixed_class *class);
 hp_error *hp_compare_initialisers(hp_fixing *work, hp_fixed_class *class);
+/* Cuts the class's static initialiser into statements. */
+hp_error *hp_read_statements(const hp_class *class, hp_bytecodes *code, hp_ranges *statements);
 
 typedef enum {
     HP_NOT_AT_START,
@@ -99,6 +108,8 @@ hp_relinker hp_relinker_for(hp_code_home *home);
 hp_java_member hp_moved_method(const hp_fixing *work, const hp_fixed_class *class,
                                const hp_class_member *method);
 hp_java_member hp_accessor_method(const hp_fixing *work, const hp_accessor *accessor);
+/* Whether it is MethodHandles.lookup, whose answer depends on the class that asks. */
+bool hp_is_own_lookup(const hp_java_member *method);
 /* Relinks a method's code into another class, and notes what could not work there. */
 hp_error *hp_carry_method(hp_code_home *home, const hp_class_member *method, hp_class_editor *to,
                           const hp_java_member *id, uint16_t flags);
