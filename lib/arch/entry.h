@@ -49,3 +49,5 @@ typedef struct {
 
 /* `trampoline` is 0 if none was wanted or found. */
 hp_entry_jump hp_choose_entry_jump(const hp_entry_room *room, uint64_t trampoline);
+/* False if the entry needs a trampoline. */
+bool hp_entry_takes_jump(const hp_entry_room *room);

@@ -44,6 +44,8 @@ static const struct {
     {"linker-folded", "gcc -O2 -ffunction-sections -fuse-ld=lld -Wl,--icf=all"},
     {"lambdas", "clang++ -O2"},
     {"lambdas-unclear", "g++ -O0"},
+    {"classes", "g++ -O2 -static"},
+    {"signature", "gcc -O2 -fuse-ld=mold"},
     {"counters", "gcc -O2"},
     {"own-address", "gcc -O2"},
     {"coroutines", "g++ -O2 -std=c++20"},
@@ -92,6 +94,13 @@ static const char *const projects[] = {
     "signature", "removed", "folded",   "weak",      "classes", "library",       "layout",
     "data",      "objects", "nothing",  "unseen"};
 
+static bool has_probe_at_page_end(const char *compiler) {
+    return *shell(0,
+                  "cp -r old laid-out && cd laid-out && (%s) >/dev/null 2>&1 && "
+                  "nm victim | grep 'ff[c-f] t probe_' || true",
+                  project_command(compiler));
+}
+
 REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * COUNT(projects),
          true) {
     size_t row = (size_t)_i;
@@ -104,6 +113,8 @@ REGISTER(every_project_with_every_toolchain, COUNT(compilers) * COUNT(flags) * C
         format("%s %s", compilers[row % COUNT(compilers)][is_cxx], flags[row / COUNT(compilers)]);
     REQUIRE(!strstr(compiler, "-static") || !(strstr("imports library", name)),
             "a static program lacks what the diff takes from a library");
+    REQUIRE(!strstr(compiler, "-Os") || !has_probe_at_page_end(compiler),
+            "the linker has left no room for a jump between a probe and the end of its page");
     fprintf(stderr, "%d: %s, %s\n", _i, name, compiler);
     follow_script(script, compiler);
 }

@@ -41,8 +41,12 @@ bool hp_is_too_short(const hp_diff *diff, const hp_atom *function) {
                           .end =
                               next_function(rebuild, running->address + hp_max(running->size, 1)),
                           .must_keep = UINT64_MAX, .would_keep = UINT64_MAX};
-    return room.end < hp_entry_bytes(room.address).end &&
-           !has_padding_within(rebuild, hp_trampoline_reach(&room));
+    hp_instruction covered = first;
+    if (room.address != first.address && !hp_decode(diff->decoder, bytes + first.size,
+                                                    available - first.size, room.address, &covered))
+        return false;
+    room.first = (hp_instructions){&covered, 1, 0};
+    return !hp_entry_takes_jump(&room) && !has_padding_within(rebuild, hp_trampoline_reach(&room));
 }
 
 static bool is_address_taken(const hp_diff *diff, const hp_atom *function) {
@@ -63,11 +67,9 @@ hp_error *hp_may_replace_callers(hp_diff *diff, const hp_atom *function, bool *m
         obstacle = "the process may hold pointers to it";
     *may = !obstacle;
     if (obstacle)
-        hp_add_refusal(
-            diff,
-            hp_format(
-                diff->arena,
-                "%s is too short for a jump, and replacing its callers is not enough, because %s",
-                hp_atom_label(diff->arena, function), obstacle));
+        hp_add_refusal(diff, hp_format(diff->arena,
+                                       "%s is too short for a jump, or at the end of a page, and "
+                                       "replacing its callers is not enough, because %s",
+                                       hp_atom_label(diff->arena, function), obstacle));
     return NULL;
 }

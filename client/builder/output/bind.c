@@ -52,6 +52,22 @@ static bool is_copied(const hp_rebuild *rebuild, const hp_symbol *variable) {
     return import && import->slot == variable->address && import->kind == HP_DYNAMIC_COPY;
 }
 
+/* mold makes an executable's globals local. Those of the units that the build compiled are known
+ * again by now. This finds one of another object, if nothing else has its name. */
+static const hp_symbol *find_demoted(const hp_rebuild *rebuild, const char *name) {
+    const hp_symbol *found = NULL;
+    if (hp_is_among(&rebuild->undefined, name))
+        return NULL;
+    for (const hp_symbol *one = NULL; (one = hp_symtab_family(&rebuild->symtab, name, one));) {
+        if (strcmp(one->name, name) != 0 || !one->file || has_prefix(one->file, HP_MARK_PREFIX))
+            continue;
+        if (found)
+            return NULL;
+        found = one;
+    }
+    return found;
+}
+
 static hp_error *add_global(hp_emitter *out, hp_unit_symbol *symbol) {
     const hp_diff *diff = out->diff;
     const char *name = linked_name(diff, symbol);
@@ -59,6 +75,10 @@ static hp_error *add_global(hp_emitter *out, hp_unit_symbol *symbol) {
     if (hp_is_provided_by_loader(name))
         return hp_write_symbol(&out->writer, (hp_new_symbol){name, .type = type}, &symbol->written);
     const hp_symbol *linked = hp_rebuild_find(diff->before, NULL, name);
+    /* A name that the new build imports, or has as a true global, is not the old one's static. */
+    if (!linked && !hp_rebuild_find(diff->after, NULL, name) && !symbol->is_weak &&
+        find_demoted(diff->after, name))
+        linked = find_demoted(diff->before, name);
     if (linked && !is_interposable(diff->before, linked))
         return add_running(out, name, linked->type, hp_span(linked->address, linked->size),
                            &symbol->written);

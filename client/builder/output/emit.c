@@ -195,6 +195,7 @@ hp_error *hp_emit_code(hp_diff *diff, const char *module, hp_emitter *out) {
             (hp_entry){hook->operation,
                        .pointer = {hook->function->section->written_symbol, hook->offset}}));
     HP_TRY(add_exports(out));
+    HP_TRY(hp_describe_lookups(out));
     return hp_wait_for_removed(out);
 }
 

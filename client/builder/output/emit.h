@@ -24,4 +24,7 @@ hp_error *hp_finish_patch(hp_emitter *out, const hp_patch_metadata *metadata, hp
 hp_error *hp_bind_edge(hp_emitter *out, const hp_edge *edge, hp_pointer *to, bool *is_far);
 
 hp_error *hp_add_entries(hp_emitter *out, const hp_atom *function);
+/* A static program has the functions through which its unwinder finds tables. The engine needs
+ * their names, which the target may be stripped of. */
+hp_error *hp_describe_lookups(hp_emitter *out);
 hp_error *hp_wait_for_removed(hp_emitter *out);

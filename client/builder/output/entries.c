@@ -39,6 +39,18 @@ static hp_error *describe_neighbours(hp_emitter *out, uint64_t entry) {
     return NULL;
 }
 
+hp_error *hp_describe_lookups(hp_emitter *out) {
+    static const char *const names[] = {"_dl_find_object", "dl_iterate_phdr"};
+    const hp_rebuild *rebuild = out->diff->before;
+    for (size_t i = 0; i < HP_COUNT(names) && !rebuild->image->soname; i++) {
+        const hp_symbol *own = hp_rebuild_find(rebuild, NULL, names[i]);
+        uint64_t unused = 0;
+        if (own && own->type == STT_FUNC)
+            HP_TRY(add_symbol(out, names[i], hp_span(own->address, own->size), &unused));
+    }
+    return NULL;
+}
+
 /* Names the running function for the engine, and gives a place that means it alone. */
 static hp_error *describe_entry(hp_emitter *out, const hp_atom *function, uint64_t own_address,
                                 const char **place) {

@@ -60,7 +60,7 @@ hp_call_verdict hp_judge_undescribed_call(uint64_t return_address, hp_register_s
         .needs_thunk = true,
         .registers = at_risk & ~HP_UNSAVABLE_SCRATCH,
         .vector_size = hp_widest_saved_vector(),
-        .caller = {return_address, (uint32_t)stack_reach + SPARE_ARGUMENT_BYTES}};
+        .caller = {return_address, (uint32_t)stack_reach + SPARE_ARGUMENT_BYTES, 0}};
 }
 
 hp_caller hp_thunk_as_caller(uint64_t return_address) {

@@ -46,6 +46,10 @@ static hp_entry_form form_without_trampoline(const hp_entry_room *room) {
     return jump_can_be_written(room) ? HP_ENTRY_JUMP : HP_ENTRY_ACROSS_PAGES;
 }
 
+bool hp_entry_takes_jump(const hp_entry_room *room) {
+    return form_without_trampoline(room) == HP_ENTRY_JUMP;
+}
+
 hp_range hp_trampoline_reach(const hp_entry_room *room) {
     uint64_t usable = hp_min(room->end, hp_min(room->must_keep, room->would_keep)) - room->address;
     bool jump_fits = usable >= HP_JUMP_SIZE && jump_can_be_written(room);
