@@ -59,24 +59,55 @@ static size_t first_with_path(const hp_free_sites *sites, const char *path) {
     return first;
 }
 
+static hp_free_sites with_path(const hp_free_sites *sites, const char *path) {
+    size_t first = first_with_path(sites, path);
+    size_t end = first;
+    while (end < sites->count && strcmp(sites->items[end].path, path) == 0)
+        end++;
+    return (hp_free_sites){end > first ? sites->items + first : NULL, end - first, 0};
+}
+
+/* Whether the site's function frees the owning object too. */
+static bool is_in_destructor(const hp_free_sites *all, const hp_free_site *site) {
+    hp_free_sites owners = with_path(all, "$");
+    HP_EACH (one, &owners)
+        if (strcmp(one->function, site->function) == 0 && strcmp(one->owner, site->owner) == 0 &&
+            !one->conditions.count)
+            return true;
+    return false;
+}
+
 /* How the site goes beyond the old code, or NULL if it does not. */
 static const char *excess_of(const hp_free_sites *all_old, const hp_free_site *new) {
     const char *how = new->kind == HP_CLEARS_UP ? NULL : ", which the old code did not";
-    for (size_t i = first_with_path(all_old, new->path);
-         i < all_old->count && strcmp(all_old->items[i].path, new->path) == 0; i++) {
-        if (!frees_the_same(&all_old->items[i], new))
+    hp_free_sites candidates = with_path(all_old, new->path);
+    /* Every object passes its destructor, whatever another function has done with the member. */
+    bool is_final = new->kind == HP_FREES &&is_in_destructor(all_old, new);
+    HP_EACH (old, &candidates) {
+        if (!frees_the_same(old, new) || (is_final && strcmp(old->function, new->function) != 0))
             continue;
-        if (new->kind == HP_RESIZES || covers(&all_old->items[i], new))
+        if (old->deallocator && new->deallocator && strcmp(old->deallocator, new->deallocator) != 0)
+            how = " in another way than the old code";
+        else if (new->kind == HP_RESIZES || covers(old, new))
             return NULL;
-        if (new->kind != HP_CLEARS_UP || covers(new, &all_old->items[i]))
+        else if (new->kind != HP_CLEARS_UP || covers(new, old))
             how = " on a weaker condition than the old code";
     }
     return how;
 }
 
-hp_error *hp_compare_frees(hp_arena *arena, hp_free_sites *old, const hp_free_sites *new,
+static bool is_still_freed(const hp_free_sites *all_new, const hp_free_site *old) {
+    hp_free_sites candidates = with_path(all_new, old->path);
+    HP_EACH (new, &candidates)
+        if (strcmp(old->function, new->function) == 0 || strcmp(old->owner, new->owner) == 0)
+            return true;
+    return false;
+}
+
+hp_error *hp_compare_frees(hp_arena *arena, hp_free_sites *old, hp_free_sites *new,
                            hp_strings *warnings) {
     HP_SORT(old, hp_compare_texts);
+    HP_SORT(new, hp_compare_texts);
     HP_EACH (site, new) {
         const char *how = excess_of(old, site);
         if (how)
@@ -87,5 +118,13 @@ hp_error *hp_compare_frees(hp_arena *arena, hp_free_sites *old, const hp_free_si
                           "were made before the patch still share it, and it is freed twice",
                           site->function, site->shown, how)));
     }
+    HP_EACH (site, old)
+        if (site->kind == HP_FREES && strstr(site->path, "->") && !is_still_freed(new, site))
+            HP_TRY(strings_add_once(
+                arena, warnings,
+                hp_format(arena,
+                          "%s no longer frees %s. If the diff changes who owns that memory, the "
+                          "old code frees it wrongly after a revert",
+                          site->function, site->shown)));
     return NULL;
 }

@@ -44,7 +44,8 @@ typedef struct {
     HP_VECTOR(open_condition) conditions; /* those that hold at the current statement */
     HP_VECTOR(copy_condition) copies;     /* of the current function */
     hp_free_sites *sites;
-    hp_range subject; /* of the innermost switch */
+    const char *callee; /* of the current call */
+    hp_range subject;   /* of the innermost switch */
     int depth;
     bool has_left; /* the latest statement was a jump or a return */
 } free_search;
@@ -191,6 +192,8 @@ static hp_error *add_site(const free_search *search, freeing_call call, hp_range
         spell(search, freed, type ? root : "", ALL_TOKENS),
         hp_format(arena, "%s", type ? type : ""), spell(search, freed, "", ALL_TOKENS),
         .function = hp_format(arena, "%s", search->function->name), .kind = call.kind};
+    if (is_word_of(search->callee, "free delete munmap close fclose closedir dlclose"))
+        site.deallocator = hp_format(arena, "%s", search->callee);
     const char *pointer = spell(search, freed, root, WITHOUT_NULL_TESTS);
     const char *copy = spell(search, call.argument, root, WITHOUT_NULL_TESTS);
     HP_VECTOR(open_condition) all = {0};
@@ -297,6 +300,7 @@ static hp_error *search_expression(free_search *search, hp_range range) {
     size_t question = hp_find_token(search->source, range.start, "? ;");
     for (size_t i = range.start; i < range.end; i++) {
         freeing_call call = call_at(search, i);
+        search->callee = hp_word(search->source, i);
         if (hp_size(call.argument))
             HP_TRY(note_freed(search, call));
         if (i == question)

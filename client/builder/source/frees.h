@@ -22,6 +22,7 @@ typedef struct {
     const char *owner; /* the type of $, or "" */
     const char *shown; /* as the source has it: "user->name" */
     const char *function;
+    const char *deallocator; /* if it is one of the language's or the C library's, or NULL */
     hp_free_kind kind;
     HP_VECTOR(hp_free_condition) conditions;
 } hp_free_site;
@@ -30,6 +31,7 @@ typedef HP_VECTOR(hp_free_site) hp_free_sites;
 
 /* Adds the source's sites. They do not point into it. */
 hp_error *hp_list_frees(hp_arena *arena, const hp_source *source, hp_free_sites *sites);
-/* Adds a warning for each new site that frees what no old one would have. Sorts `old`. */
-hp_error *hp_compare_frees(hp_arena *arena, hp_free_sites *old, const hp_free_sites *new,
+/* Adds a warning for each new site that frees what no old one would have, and for each member that
+ * is no longer freed. Sorts both lists. */
+hp_error *hp_compare_frees(hp_arena *arena, hp_free_sites *old, hp_free_sites *new,
                            hp_strings *warnings);
