@@ -55,6 +55,21 @@ TEST(each_fix_of_a_series_gets_a_verdict_and_status_shows_what_stays_open) {
     assert_has(shell(0, "hotpatchctl status"), "  leaves open CVE-2099-0004\n");
 }
 
+TEST(a_fix_that_a_later_diff_takes_back_stays_open) {
+    prepare_several();
+    make_diff("CVE-2099-0001.diff", FIX_FIRST);
+    make_diff("CVE-2099-0002.diff", FIX_ALONE);
+    shell(0, "sed -E '/^(---|\\+\\+\\+)/!{s/> 200/> old/;s/> 5/> 200/;s/> old/> 5/}' "
+             "CVE-2099-0001.diff >back.diff && sed 's/x + 2/x + 3/;s/x + 1/x + 2/' "
+             "CVE-2099-0002.diff >amend.diff");
+    const char *said = build_with(0, "--diff CVE-2099-0001.diff --diff back.diff --diff "
+                                     "CVE-2099-0002.diff --diff amend.diff " OUTPUT);
+    assert_has(said, "no code  CVE-2099-0001.diff: it and another diff cancel out\n");
+    assert_has(said, "Stays open: CVE-2099-0001\n");
+    assert_has(said, "fixes     CVE-2099-0002");
+    assert_lacks(said, "fixes     CVE-2099-0001");
+}
+
 TEST(a_folder_and_a_debdiff_are_series_too) {
     prepare_several();
     make_diff("p/2-first.patch", FIX_FIRST);

@@ -93,6 +93,29 @@ TEST(a_patch_hides_a_fix_by_inlining_its_function_anew) {
     ctl(0, "verify", &target, " ");
 }
 
+TEST(a_patch_hides_a_fix_by_a_new_use_of_its_macro_or_table) {
+    unpack_text(
+        format("=== m.c\n#include <harness.h>\n"
+               "#define LIMIT \\\n    999\n"
+               "static const long steps[] = {1, 2, 3, 4};\n\n\n\n"
+               "PROBE(old) { return LIMIT + steps[x]; }\n\n\n\n"
+               "-PROBE(other) { return 7; }\n+PROBE(other) { return LIMIT + steps[x]; }\n"));
+    const char *command = project_command("gcc -O2");
+    build_target(command);
+    make_diff("macro.diff", "sed -i s/999/5/ m.c");
+    make_diff("table.diff", "sed -i s/3,/33,/ m.c");
+    shell(0,
+          "for name in fix macro table; do hotpatch-build --source old --cache cache --diff "
+          "$name.diff --target victim -o $name.hp -- sh -c '%s' || exit; done",
+          command);
+    start_daemon();
+    victim target = run_victim("./victim");
+    ctl(0, "apply", &target, "fix.hp");
+    assert_has(ctl(3, "apply", &target, "macro.hp"), "macro or table");
+    assert_has(ctl(3, "apply", &target, "table.hp"), "macro or table");
+    assert_answer(&target, "other 2", 1002);
+}
+
 /* As release 0.1.0 wrote them: they replace a function, and say nothing of their diffs. */
 static void build_unmarked(const char *name, const char *build_id, const char *cves, int answer) {
     build_pinned(name, "victim", build_id,

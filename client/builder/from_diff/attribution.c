@@ -190,5 +190,7 @@ hp_error *attribute_code(trial *self) {
     HP_EACH (one, &indirect)
         if (!is_in_every_patch(self, *one))
             HP_TRY(attribute_indirectly(self, *one));
+    HP_EACH (one, &self->fixes)
+        HP_TRY(undoing_check(self, *one));
     return NULL;
 }

@@ -19,6 +19,8 @@ hp_error *claims_list_verdicts(const trial *self, const fix_list *fixes) {
             verdict.kind = VERDICT_IN;
         if (one->state == FIX_ACCEPTED && one->unused)
             verdict.why = hp_format(run->arena, "the build did not use %s", one->unused);
+        if (one->state == FIX_ACCEPTED && one->is_undone)
+            verdict.why = "it and another diff cancel out";
         HP_PUSH(run->arena, &run->verdicts, verdict);
     }
     return NULL;
@@ -37,6 +39,13 @@ static bool is_named_by(const fix_list *fixes, const char *cve) {
     return false;
 }
 
+static bool is_fixed_by(const trial *self, const fix_list *fixes, const char *cve) {
+    HP_EACH (one, fixes)
+        if (is_in(self, one) && hp_is_among(&one->cves, cve))
+            return true;
+    return false;
+}
+
 /* A fix stays open if it is refused, or if the build has not used all of it. With --cve the user
  * vouches for the latter. Which fix a --cve belongs to is known only if a diff names it too. */
 static hp_error *list_open(const trial *self, const fix_list *fixes, hp_strings *open) {
@@ -47,6 +56,9 @@ static hp_error *list_open(const trial *self, const fix_list *fixes, hp_strings 
         bool is_refused = one->state == FIX_REFUSED;
         bool is_vouched = given->count && is_in(self, one);
         has_refused = has_refused || is_refused;
+        HP_EACH (cve, &one->cves)
+            if (one->state == FIX_ACCEPTED && one->is_undone && !is_fixed_by(self, fixes, *cve))
+                HP_TRY(strings_add_once(arena, open, *cve));
         if (!is_refused && (one->state != FIX_ACCEPTED || !one->unused || is_vouched))
             continue;
         HP_TRY(add_all(arena, open, &one->cves));

@@ -13,8 +13,6 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#define WORD_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
-
 #define WARN(self, ...)                                                                            \
     HP_TRY(strings_add_once(&(self)->arena, &(self)->run.summary.warnings,                         \
                             hp_format(&(self)->arena, __VA_ARGS__)))

@@ -75,5 +75,9 @@ hp_error *exports_check(const trial *self, const trial_module *module);
 
 /* Sets `is_in_module` in each fix. The sources on the stage are of no use afterwards. */
 hp_error *attribute_code(trial *self);
+/* Takes the fix out of every module if other fixes leave nothing of it. */
+hp_error *undoing_check(trial *self, fix *one);
+/* The file as all fixes together change it. */
+fixed_file trial_whole_change(const trial *self, const char *path);
 /* Fills in what the module's patch says about its contents. */
 hp_error *marks_add(trial *self, trial_module *module);

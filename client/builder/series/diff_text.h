@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "client/builder/support/strings.h"
 
+#define WORD_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+
 /* `description` stays as it is if the header has none. `cves` is sorted. */
 hp_error *diff_read_header(hp_arena *arena, const char *name, const char *text,
                            const char **description, hp_strings *cves);

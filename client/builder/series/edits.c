@@ -51,3 +51,11 @@ hp_error *edits_find_runs(const builder *run, const hp_buffer *old, const hp_buf
     }
     return NULL;
 }
+
+uint64_t edits_original_line(const hp_addresses *origins, uint64_t line) {
+    if (!origins)
+        return line;
+    for (line = hp_min(line, origins->count); line && !origins->items[line - 1];)
+        line--;
+    return line ? origins->items[line - 1] : 0;
+}

@@ -17,3 +17,6 @@ hp_error *edits_find_origins(const builder *run, const hp_buffer *old, const hp_
                              hp_addresses *origins);
 hp_error *edits_find_runs(const builder *run, const hp_buffer *old, const hp_buffer *new,
                           edit_runs *runs);
+/* A line's number in the target's source. One that an earlier fix has added takes that of the line
+ * before it. `origins` is NULL if the file is as it was. */
+uint64_t edits_original_line(const hp_addresses *origins, uint64_t line);

@@ -31,6 +31,7 @@ typedef struct {
     /* From the latest trial. */
     HP_VECTOR(fixed_file) files;
     bool has_fuzz;
+    bool is_undone;     /* it and other fixes cancel out */
     const char *unused; /* a file that may hold a part of it, and that the build did not use */
     bool *is_in_module; /* for each target, whether the fix changes its code */
 } fix;

@@ -176,6 +176,7 @@ const char *hp_explain_hiding(hp_arena *arena, const hotpatch_patch *newer,
         "from the diffs of both, which then takes the place of %s. --allow-hiding accepts the "
         "loss.",
         older->name, cve ? " for " : "", cve ? cve->text : "",
-        entry ? "both replace " : "one has inlined a function that the other changes",
+        entry ? "both replace "
+              : "one has inlined a function that the other changes, or uses such a macro or table",
         entry ? entry : "", newer->name, older->name);
 }

@@ -9,8 +9,8 @@
 typedef enum {
     HP_MARKS_OF_FIXES,   /* one for each fix */
     HP_MARKS_OF_CHANGES, /* one for each line that all of them together change */
-    HP_MARKS_OF_EDITED,  /* the source functions that they edit */
-    HP_MARKS_OF_COPIED,  /* the source functions whose code the patch has, inlined or not */
+    HP_MARKS_OF_EDITED,  /* the source functions, macros and tables that they edit */
+    HP_MARKS_OF_COPIED,  /* the functions whose code it has, inlined or not, and names it uses */
     HP_MARKS_OF_UPDATE,  /* if it was made from a newer build, the whole ID of that build */
     HP_MARK_SETS
 } hp_mark_set;
