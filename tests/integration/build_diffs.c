@@ -69,6 +69,9 @@ static const struct {
     {"references", "g++ -O2"},
     {"new-library", "gcc -O2 -fuse-ld=lld -Wl,--as-needed -lm"},
     {"next-symbol", "gcc -O2 -fPIC -shared"},
+    {"sentinels", "gcc -O2"},
+    {"hook-reads", "gcc -O2"},
+    {"constructor-alone", "gcc -O2"},
 };
 
 TEST_EACH(a_diff_becomes_a_patch_or_is_refused, cases) {

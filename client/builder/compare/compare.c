@@ -177,6 +177,8 @@ static hp_error *compare_with_twin(hp_diff *diff, hp_atom *new, bool *parts) {
                        hp_format(diff->arena,
                                  "%s shares its code with a function that does not change alike",
                                  hp_atom_label(diff->arena, new)));
+    if (*parts && is_data)
+        return hp_check_string_length(diff, new);
     if (*parts || !new->is_changed)
         return NULL;
     if (is_data)

@@ -91,6 +91,26 @@ hp_error *hp_is_known_by_address(const hp_atom *string, bool *is_known) {
     return NULL;
 }
 
+hp_error *hp_check_string_length(hp_diff *diff, const hp_atom *string) {
+    HP_SCRATCH(scratch);
+    hp_source source;
+    const hp_atom *old = string->twin;
+    if (hp_size(old->range) == hp_size(string->range) || !string->unit->text_path)
+        return NULL;
+    HP_TRY(hp_source_read(&scratch, string->unit->text_path, &source));
+    hp_variable_name name = hp_source_name(&scratch, string);
+    const hp_token *use = hp_find_pointer_use(&source, name, &(hp_table_type){.dimensions = 1});
+    if (use && hp_is_measured(&source, name))
+        APPEND(
+            diff->arena, &diff->summary->warnings,
+            hp_format(diff->arena,
+                      "the string %s goes from %zu to %zu bytes, and %s:%u may keep a pointer "
+                      "to it; code that uses one length with the other string reads past its end",
+                      name.name, (size_t)hp_size(old->range), (size_t)hp_size(string->range),
+                      use->file, use->line));
+    return NULL;
+}
+
 hp_error *hp_ask_for_users(hp_diff *diff, const hp_atom *global, const char **obstacle) {
     const hp_symbol *linked = hp_rebuild_find(diff->before, NULL, global->name);
     if (!linked || linked->is_exported || global->symbols.count > 1 ||

@@ -91,6 +91,7 @@ hp_error *hp_judge_changes(hp_diff *diff) {
 
 hp_error *hp_describe_changes(hp_diff *diff) {
     HP_TRY(hp_check_ownership(diff));
+    HP_TRY(hp_check_sentinels(diff));
     HP_TRY(hp_find_run_once(diff));
     return hp_summarise(diff);
 }

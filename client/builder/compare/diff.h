@@ -121,6 +121,7 @@ hp_error *hp_check_labels(hp_diff *diff);
 hp_error *hp_check_coroutines(hp_diff *diff);
 hp_error *hp_check_kept_data(hp_diff *diff);
 hp_error *hp_check_ownership(hp_diff *diff);
+hp_error *hp_check_sentinels(hp_diff *diff);
 hp_error *hp_find_run_once(hp_diff *diff);
 hp_error *hp_summarise(hp_diff *diff);
 
@@ -139,6 +140,8 @@ bool hp_may_keep_old_value(const hp_diff *diff, const hp_atom *new);
 hp_error *hp_may_replace_table(hp_diff *diff, hp_atom *new, bool *may);
 /* Whether the code tells the string by its address, so that a copy cannot stand in for it. */
 hp_error *hp_is_known_by_address(const hp_atom *string, bool *is_known);
+/* Warns if a replaced string changes a length that the code may use with a stored pointer. */
+hp_error *hp_check_string_length(hp_diff *diff, const hp_atom *string);
 /* A global can be left behind only if all its users are compared. Sets `obstacle` if they cannot
  * be. */
 hp_error *hp_ask_for_users(hp_diff *diff, const hp_atom *global, const char **obstacle);

@@ -19,6 +19,30 @@ static const hp_edge *hook_of(const hp_atom *entry) {
     return NULL;
 }
 
+/* The hook's code includes the functions that it has inlined. */
+static bool may_write(const hp_source *source, const hp_atom *hook, const char *variable) {
+    const hp_unit *unit = hook->unit;
+    HP_EACH (function, &unit->declarations.functions)
+        if (function->section == hook->section - unit->sections.items &&
+            hp_function_may_write(source, function->name, variable))
+            return true;
+    return false;
+}
+
+static hp_error *note_variables(const hp_diff *diff, const hp_atom *hook) {
+    HP_SCRATCH(scratch);
+    hp_source source = {0};
+    if (hook->unit->text_path)
+        HP_TRY(hp_source_read(&scratch, hook->unit->text_path, &source));
+    HP_EACH (use, &hook->edges) {
+        hp_atom *variable = hp_referent(diff, use);
+        if (variable && hp_atom_is_writable(variable) &&
+            (!source.text || may_write(&source, hook, hp_source_name(&scratch, variable).name)))
+            variable->is_set_by_hook = true;
+    }
+    return NULL;
+}
+
 static hp_error *add_hook(hp_diff *diff, const hp_atom *entry) {
     struct hotpatch_entry stored = {0};
     if (entry->section->bytes && hp_size(entry->range) >= sizeof stored)
@@ -36,12 +60,7 @@ static hp_error *add_hook(hp_diff *diff, const hp_atom *entry) {
     HP_PUSH(
         diff->arena, &diff->hooks,
         (hp_diff_hook){stored.operation, function, edge->within + (int64_t)function->range.start});
-    HP_EACH (use, &function->edges) {
-        hp_atom *variable = hp_referent(diff, use);
-        if (variable && stored.operation == HOTPATCH_OP_ON_LOAD && hp_atom_is_writable(variable))
-            variable->is_set_by_hook = true;
-    }
-    return NULL;
+    return stored.operation == HOTPATCH_OP_ON_LOAD ? note_variables(diff, function) : NULL;
 }
 
 hp_error *hp_find_hooks(hp_diff *diff) {

@@ -129,7 +129,9 @@ hp_error *hp_advise_shadow_field(hp_diff *diff, const char *record, const hp_str
                   "      return hotpatch_shadow_attach(object, 1, sizeof(struct extra));\n"
                   "  }\n"
                   "The field starts as zeros, and is NULL if memory runs out. Where the object is "
-                  "freed, call hotpatch_shadow_detach(object, 1). The diff uses the members %s%s",
+                  "freed, call hotpatch_shadow_detach(object, 1). If the object has a field 1 "
+                  "already, take "
+                  "another number. The diff uses the members %s%s",
                   record, *found.declarations ? found.declarations : " ...",
                   *found.uses ? "here:" : "nowhere.", found.uses));
 }

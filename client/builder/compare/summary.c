@@ -127,7 +127,7 @@ hp_error *hp_summarise(hp_diff *diff) {
             HP_TRY(find_edited(diff, &(*pair)->after, &edited));
         HP_TRY(strings_append(diff->arena, &diff->edited, edited.items, edited.count));
         HP_EACH (atom, &(*pair)->after.atoms) {
-            has_entry |= (*atom)->is_redirected;
+            has_entry |= (*atom)->is_redirected || ((*atom)->is_carried && (*atom)->is_constructor);
             if (!(*atom)->is_carried || (*atom)->is_part || hp_is_from_our_headers(*atom))
                 continue;
             if (is_support(*atom))

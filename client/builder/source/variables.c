@@ -173,6 +173,30 @@ bool hp_may_be_written(const hp_source *source, hp_variable_name variable) {
     return false;
 }
 
+bool hp_function_may_write(const hp_source *source, const char *function, const char *variable) {
+    bool is_array = false;
+    for (size_t i = 1; i < source->tokens.count; i++) {
+        if (!hp_token_names(source, i, variable))
+            continue;
+        is_array |= hp_token_is(source, i + 1, "[");
+        if (!is_mention(source, i, (hp_variable_name){variable, function}))
+            continue;
+        /* A member may be an array. */
+        if (is_write(source, i) ||
+            is_handed_out(source, i, is_array || selection_at(source, i).member))
+            return true;
+    }
+    return false;
+}
+
+bool hp_is_measured(const hp_source *source, hp_variable_name array) {
+    for (size_t i = 1; i < source->tokens.count; i++)
+        if (is_mention(source, i, array) &&
+            (is_unevaluated(source, i) || hp_token_is(source, i - 2, "strlen __builtin_strlen")))
+            return true;
+    return false;
+}
+
 /* Whether the selection is a pointer into the table, rather than a value from it. */
 static bool yields_pointer(const hp_source *source, selection use, const hp_table_type *type) {
     if (takes_address(source, use.before) || use.subscripts < type->dimensions)

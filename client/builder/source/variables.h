@@ -30,3 +30,7 @@ const hp_token *hp_find_pointer_use(const hp_source *source, hp_variable_name va
 bool hp_jumps_to_stored_label(const hp_source *source, const hp_function_text *function);
 /* Whether a pointer is compared with the array's address, or has that subtracted from it. */
 bool hp_is_address_compared(const hp_source *source, hp_variable_name array);
+/* Whether sizeof or strlen is applied to the array, which compiles its length into the code. */
+bool hp_is_measured(const hp_source *source, hp_variable_name array);
+/* Whether the function of this name may store to the variable. */
+bool hp_function_may_write(const hp_source *source, const char *function, const char *variable);
