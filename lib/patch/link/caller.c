@@ -1,5 +1,6 @@
 #include "patch/link/caller.h"
 
+#include "arch/compiled.h"
 #include "arch/convention.h"
 #include "arch/entry.h"
 #include "base/debug.h"
@@ -10,7 +11,9 @@
 
 enum {
     /* How many functions are searched for a return that unwinds well, once any has been found. */
-    MAX_FUNCTIONS = 512
+    MAX_FUNCTIONS = 512,
+    /* Longer functions are not searched for a jump to dlsym, which keeps linking quick. */
+    MAX_WRAPPER_SIZE = 128
 };
 
 typedef struct {
@@ -26,6 +29,61 @@ static bool asks_for_calling_module(const char *name) {
         if (strlen(names[i]) == length && strncmp(name, names[i], length) == 0)
             return true;
     return false;
+}
+
+typedef struct {
+    const char *callee;     /* dlsym or one of its kin, if the function ends by jumping there */
+    bool may_use_the_stack; /* for arguments, which a second return address would shift */
+} wrapper;
+
+static hp_error *examine_wrapper(hp_program *program, uint64_t address, wrapper *found) {
+    HP_SCRATCH(scratch);
+    hp_instructions body = {0};
+    hp_function function;
+    if (!hp_function_at(program, address, &function) || function.range.start != address ||
+        !function.module || hp_size(function.range) > MAX_WRAPPER_SIZE)
+        return NULL;
+    HP_TRY(hp_decode_range(program, &scratch, function.range, &body, NULL));
+    HP_EACH (one, &body) {
+        bool is_indirect = one->flow == HP_FLOW_INDIRECT_JUMP;
+        bool is_direct = one->flow == HP_FLOW_JUMP || one->flow == HP_FLOW_BRANCH;
+        found->may_use_the_stack |= one->is_frame_access;
+        if (!is_indirect && (!is_direct || hp_contains(function.range, one->target)))
+            continue;
+        const hp_import *import =
+            is_direct ? hp_plt_import(program, one->target) : hp_import_at(program, one->target);
+        if (import && asks_for_calling_module(import->name))
+            found->callee = import->name;
+        else
+            found->may_use_the_stack = true;
+    }
+    return NULL;
+}
+
+/* A pointer to the function must stay equal to those that the process has. */
+static bool is_only_called(const hp_object *object, size_t symbol) {
+    HP_EACH (section, &object->sections)
+        HP_EACH (use, &section->relocations)
+            if (use->symbol == symbol && (section->role != HP_TEXT || !section->bytes ||
+                                          !hp_field_is_destination(section->bytes, use->offset)))
+                return false;
+    return true;
+}
+
+/* `return dlopen(...)` compiles to a jump, so dlopen sees the return address of its wrapper. */
+static hp_error *passes_on_its_caller(hp_program *program, const hp_link *link, size_t symbol,
+                                      bool *does) {
+    wrapper found = {0};
+    uint64_t address = link->symbols[symbol].binding.address;
+    HP_TRY(examine_wrapper(program, address, &found));
+    *does = found.callee && !found.may_use_the_stack && !program->process->has_shadow_stack &&
+            is_only_called(link->object, symbol);
+    if (found.callee && !*does)
+        hp_notice(program,
+                  "%s ends by jumping to %s; called from the patch, that finds no calling module, "
+                  "so RTLD_NEXT and the module's RUNPATH fail",
+                  hp_describe(program, address), found.callee);
+    return NULL;
 }
 
 /* An unwinder applies the rule for the byte before a return address. If the frame is empty there, a
@@ -102,8 +160,12 @@ hp_error *hp_keep_calling_module(hp_program *program, const hp_module_list *patc
     for (size_t i = 0; patched->count && i < link->object->symbols.count; i++) {
         const char *name = link->object->symbols.items[i].name;
         hp_binding *binding = &link->symbols[i].binding;
-        if (!binding->is_bound || !binding->address || binding->is_resolver ||
-            !asks_for_calling_module(name))
+        if (!binding->is_bound || !binding->address || binding->is_resolver)
+            continue;
+        bool asks = asks_for_calling_module(name);
+        if (!asks)
+            HP_TRY(passes_on_its_caller(program, link, i, &asks));
+        if (!asks)
             continue;
         if (!address)
             HP_TRY(choose_return(program, patched, name, &address));
