@@ -177,6 +177,10 @@ static hp_error *judge(const rehearsal *self, int code) {
     if (obstacle && run->rehearsal.applies)
         HP_PUSH(run->arena, &self->run->summary.warnings,
                 hp_format(run->arena, "not every switch was made: %s", obstacle->message));
+    if (code && !run->rehearsal.applies)
+        return hp_fail(HOTPATCH_FAILED,
+                       "the command failed with exit code %d, before the patch was ever applied",
+                       code);
     if (code)
         return hp_fail(HOTPATCH_FAILED,
                        "the command failed with exit code %d, after %zu applies and %zu reverts; "

@@ -17,6 +17,7 @@ TEST(a_rehearsal_shows_whether_objects_survive_the_switch) {
     ck_assert_int_ge(json_integer_value(json_at(result, "reverts")), 2);
     assert_has(shell(1, "hotpatch-build --rehearse unsafe.hp -- ./test"),
                "the command failed with exit code 9");
+    assert_has(shell(1, "hotpatch-build --rehearse safe.hp -- false"), "before the patch was ever");
     assert_has(shell(3, "hotpatch-build --rehearse safe.hp -- true"), "never applied");
     assert_has(shell(2, "hotpatch-build --rehearse safe.hp"), "the command is missing");
     assert_has(shell(2, BUILD "--rehearse safe.hp -- true"), "takes only a command");
