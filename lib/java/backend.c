@@ -171,7 +171,7 @@ static hp_error *read_held(hp_session *session, hp_held_patches *patches) {
 /* The agent keeps count in the ledger of what has become of each copy. */
 static hotpatch_standing standing_of(const hp_jvm *jvm, const hp_java_patch *patch) {
     if (patch->copies[HP_COPY_OBSTRUCTED] ||
-        (patch->copies[HP_COPY_OTHER_VERSION] && hp_java_predecessor(jvm, patch)))
+        hp_java_predecessor(jvm, patch, patch->copies[HP_COPY_OTHER_VERSION]))
         return HOTPATCH_DRIFTED;
     if (patch->copies[HP_COPY_MISSED])
         return HOTPATCH_UNPATCHED;

@@ -250,6 +250,18 @@ TEST(a_java_fix_that_cannot_follow_an_earlier_one_says_so) {
     tell(&host, "deploy library old.jar");
     call_in(&host, "library", "Library statics");
     ctl(0, "apply", &host, "new.jar");
+    /* These change a class that the first fix has rebuilt, and one that it has added. */
+    static const char *const successors[][2] = {{"Library", "s/rejected/declined/"},
+                                                {"Guard", "s/guarded/checked/"}};
+    for (size_t i = 0; i < COUNT(successors); i++) {
+        const char *class = format("new/acme/%s.class", successors[i][0]);
+        shell(0,
+              "cp new.jar next.jar && mkdir -p next/acme && LC_ALL=C sed '%s' %s "
+              ">next/acme/%s.class && cd next && zip -qm ../next.jar acme/*",
+              successors[i][1], class, successors[i][0]);
+        build_fix("new.jar", "next.jar", "next");
+        assert_has(ctl(3, "apply", &host, "next.hp"), "the jar that new leads to");
+    }
     shell(0, "LC_ALL=C sed -i s/owner/admin/ new/acme/Session.class && cp new.jar newer.jar && cd "
              "new && zip -q ../newer.jar acme/Session.class");
     assert_has(ctl(3, "apply", &host, "newer.jar --replace"), "afresh, which new added");

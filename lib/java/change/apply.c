@@ -280,7 +280,7 @@ static hp_error *rehearse(application *self, hp_java_copies *copies) {
             obstacles = hp_format(jvm->arena, "%s\n%s", obstacles, copy->detail);
     if (*obstacles)
         return hp_refuse("%s", obstacles + 1);
-    const hp_java_patch *predecessor = other.name ? hp_java_predecessor(jvm, self->patch) : NULL;
+    const hp_java_patch *predecessor = hp_java_predecessor(jvm, self->patch, other.name);
     if (predecessor && !patched.count)
         return hp_refuse("%s", hp_explain_predecessor(jvm->arena, predecessor));
     if (predecessor)
@@ -292,8 +292,10 @@ static hp_error *rehearse(application *self, hp_java_copies *copies) {
 }
 
 static bool has_lapses(const application *self, const hp_java_patch *patch) {
-    if (patch->copies[HP_COPY_OTHER_VERSION] && !patch->copies[HP_COPY_PATCHED] &&
-        (!self->jvm->options->keeps_waiting || hp_java_predecessor(self->jvm, patch)))
+    bool meets_other_version = patch->copies[HP_COPY_OTHER_VERSION];
+    if (hp_java_predecessor(self->jvm, patch, meets_other_version) ||
+        (meets_other_version && !patch->copies[HP_COPY_PATCHED] &&
+         !self->jvm->options->keeps_waiting))
         return true;
     HP_EACH (copy, &self->before)
         if (copy->serial == patch->serial && hp_is_lapse(copy->state))

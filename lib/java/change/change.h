@@ -40,7 +40,8 @@ bool hp_java_is_hidden(const hp_jvm *jvm, const hp_java_patch *patch);
 bool hp_may_share_loader(const hp_java_patch *one, const hp_java_patch *other);
 /* A patch in force whose result `patch` was made against, or NULL. A pin is compared with the class
  * as it is without patches, so `patch` misses the copies that have that one. */
-const hp_java_patch *hp_java_predecessor(const hp_jvm *jvm, const hp_java_patch *patch);
+const hp_java_patch *hp_java_predecessor(const hp_jvm *jvm, const hp_java_patch *patch,
+                                         bool meets_other_version);
 const char *hp_explain_predecessor(hp_arena *arena, const hp_java_patch *predecessor);
 /* A method of `running` that the edit replaces and `later` does not, or NULL. */
 const hp_java_member *hp_outlasting_method(hp_arena *arena, const hp_java_edit *edit,

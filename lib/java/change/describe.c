@@ -152,23 +152,27 @@ hp_error *hp_java_describe(const hp_jvm *jvm, const hp_java_patch *patch,
     hotpatch_difference **tail = &description->differences;
     bool is_in_force = !patch->edits.count;
     const hp_java_patch *predecessor =
-        patch->copies[HP_COPY_OTHER_VERSION] ? hp_java_predecessor(jvm, patch) : NULL;
+        hp_java_predecessor(jvm, patch, patch->copies[HP_COPY_OTHER_VERSION]);
     HP_TRY(describe_head(arena, patch, description));
     HP_TRY(add_sites(&(site_list){arena, &description->sites}, patch, copies));
     HP_EACH (copy, copies) {
         is_in_force =
             is_in_force || (copy->serial == patch->serial && copy->state == HP_COPY_PATCHED);
-        bool is_left_behind = predecessor && copy->state == HP_COPY_OTHER_VERSION;
-        if (copy->serial != patch->serial || !(hp_is_lapse(copy->state) || is_left_behind))
+        if (copy->serial != patch->serial || !hp_is_lapse(copy->state))
             continue;
-        const char *why =
-            is_left_behind ? hp_explain_predecessor(arena, predecessor) : copy->detail;
         HP_NEW(arena, *tail, 1);
-        **tail = (hotpatch_difference){NULL, class_place(arena, copy->name), 0,
-                                       hp_format(arena, "the patch's code in %.*s",
-                                                 (int)strcspn(copy->loader, " "), copy->loader),
-                                       hp_format(arena, "%.*s", (int)strcspn(why, "\n"), why)};
+        **tail = (hotpatch_difference){
+            NULL, class_place(arena, copy->name), 0,
+            hp_format(arena, "the patch's code in %.*s", (int)strcspn(copy->loader, " "),
+                      copy->loader),
+            hp_format(arena, "%.*s", (int)strcspn(copy->detail, "\n"), copy->detail)};
         tail = &(*tail)->next;
+    }
+    if (predecessor) {
+        HP_NEW(arena, *tail, 1);
+        **tail = (hotpatch_difference){
+            NULL, class_place(arena, patch->edits.items[0].from.class_name), 0, "the patch's code",
+            hp_explain_predecessor(arena, predecessor)};
     }
     description->state = description->differences        ? "drifted"
                          : hp_java_is_hidden(jvm, patch) ? "hidden"

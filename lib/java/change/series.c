@@ -41,29 +41,54 @@ static bool leads_to(const hp_java_edit *edit, hp_bytes next_file) {
     /* How a call is spelled depends on which methods are private, and a donor has only a few. */
     hp_class whole = donor;
     whole.methods = next.methods;
+    bool shows_fix = !donor.methods.count;
     HP_EACH (method, &old.methods) {
         const hp_class_member *changed = hp_class_find(&donor.methods, &method->id);
         const hp_class *home = changed ? &whole : &old;
         const hp_class_member *expected = changed ? changed : method;
-        if (strchr(method->id.name, '$') || strcmp(method->id.name, "<clinit>") == 0 ||
-            !hp_has_code(method) || (!changed && !hp_class_find(&next.methods, &method->id)))
+        /* A change of one of these shows in the edit only as a change of its users. */
+        bool is_indirect = strchr(method->id.name, '$') || strcmp(method->id.name, "<clinit>") == 0;
+        if (!hp_has_code(method))
             continue;
-        if (is_comparable(home, expected) ? !hp_same_method(home, expected, &next)
-                                          : changed && hp_same_method(&old, method, &next))
+        shows_fix = shows_fix || ((changed || is_indirect) && !hp_same_method(&old, method, &next));
+        if (!is_indirect && (changed || hp_class_find(&next.methods, &method->id)) &&
+            is_comparable(home, expected) && !hp_same_method(home, expected, &next))
             return false;
     }
-    return true;
+    return shows_fix;
 }
 
-const hp_java_patch *hp_java_predecessor(const hp_jvm *jvm, const hp_java_patch *patch) {
+/* A new class runs under another name, so a patch for its own name would wait for ever. */
+static bool adds_class_of(const hp_java_patch *patch, const hp_java_edit *later) {
+    HP_SCRATCH(scratch);
+    const char *name = later->from.class_name;
+    const char *start = hp_format(&scratch, "%s" HP_JAVA_ADDED_MARK, name);
+    const char *nested = strrchr(name, '$');
+    if (later->kind != HP_JAVA_REPLACE || (nested && isdigit((unsigned char)nested[1])) ||
+        hp_patch_covers(patch, name))
+        return false;
+    HP_EACH (edit, &patch->edits)
+        if (edit->kind == HP_JAVA_ADD &&
+            strncmp(edit->from.class_name, start, strlen(start)) == 0 &&
+            !strstr(edit->from.class_name, HP_JAVA_ACCESS_SUFFIX))
+            return true;
+    return false;
+}
+
+const hp_java_patch *hp_java_predecessor(const hp_jvm *jvm, const hp_java_patch *patch,
+                                         bool meets_other_version) {
     HP_EACH (other, &jvm->ledger.patches) {
         if (other->serial == patch->serial || !other->copies[HP_COPY_PATCHED] ||
             !hp_may_share_loader(other, patch))
             continue;
-        HP_EACH (edit, &other->edits)
-            HP_EACH (own, &patch->edits)
-                if (replace_same_class(edit, own) && leads_to(edit, own->pin))
+        HP_EACH (own, &patch->edits) {
+            if (adds_class_of(other, own))
+                return other;
+            HP_EACH (edit, &other->edits)
+                if (meets_other_version && replace_same_class(edit, own) &&
+                    leads_to(edit, own->pin))
                     return other;
+        }
     }
     return NULL;
 }
