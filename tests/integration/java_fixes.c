@@ -209,6 +209,8 @@ TEST(a_java_fix_that_would_act_like_neither_build_is_refused) {
         {"unread", "T.BEFORE, which no method reads"},
         {"read_by_unused", "their initialisers might never run"},
         {"removed_field", "T.log, which new objects would lack after a revert"},
+        {"removed_annotated", "T.debug()V, which is found by reflection"},
+        {"private_super", "T.<init>()V, which a subclass cannot reach"},
         {"annotation_default", "changes the annotations of annotation_default.A.open()Z"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)

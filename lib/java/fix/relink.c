@@ -116,6 +116,12 @@ static hp_error *relink(void *context, hp_java_reference *reference) {
     if (declarer && !(member = hp_class_declared(declarer->old, &member->id)))
         return NULL;
     if (member && !is_within_reach(home, member)) {
+        /* No accessor can stand for super(...). */
+        if (*member->id.name == '<' && !home->is_moved &&
+            strcmp(home->class->new.supertypes.items[0], member->id.class_name) == 0)
+            return hp_obstacle(
+                work, "its new code uses the constructor %s, which a subclass cannot reach",
+                hp_member_text(work, &member->id));
         if (reference->use == HP_JAVA_INVOKE_SPECIAL && *member->id.name != '<')
             reference->use = HP_JAVA_INVOKE_VIRTUAL;
         return use_accessor(work, member->id.class_name, reference);

@@ -149,9 +149,11 @@ static hp_error *compare_member(hp_fixing *work, const hp_fixed_class *class,
 }
 
 /* What a fix removes stays in the JVM, where the fix's own code no longer uses it. */
-static hp_error *remove_method(hp_fixing *work, const hp_class_member *method) {
+static hp_error *remove_method(hp_fixing *work, const hp_class *old,
+                               const hp_class_member *method) {
     const char *text = hp_member_text(work, &method->id);
-    if (is_serialisation_hook(method) && !(method->flags & HP_JAVA_SYNTHETIC))
+    if ((is_serialisation_hook(method) || *hp_spell_annotations(old, &method->attributes)) &&
+        !(method->flags & HP_JAVA_SYNTHETIC))
         return hp_obstacle(work, "it removes %s, which is found by reflection", text);
     if (hp_is_virtual(method))
         HP_TRY(check_overrides_none(work, method, "removes"));
@@ -211,7 +213,7 @@ hp_error *hp_compare_shapes(hp_fixing *work, hp_fixed_class *class) {
     HP_TRY(compare_members(work, class, &class->new.methods));
     HP_EACH (method, &class->old->methods)
         if (!hp_class_find(&class->new.methods, &method->id))
-            HP_TRY(remove_method(work, method));
+            HP_TRY(remove_method(work, class->old, method));
     HP_EACH (field, &class->old->fields)
         if (!hp_class_find(&class->new.fields, &field->id))
             HP_TRY(remove_field(work, class->old, field));
