@@ -34,12 +34,13 @@ static bool make_directory(command *parsed) {
     return mkdtemp(path) && (parsed->unpacked = strdup(path));
 }
 
-/* dpkg-deb gives its directory the mode that the package has for /, so it gets an inner one. */
-static int unpack(command *parsed, const char *path, char root[static PATH_MAX]) {
+/* dpkg-deb gives its directory the mode that the package has for /, so it gets an inner one. Each
+ * package has its own, since two versions have their dwz files at one path. */
+static int unpack(command *parsed, const char *path, size_t number, char root[static PATH_MAX]) {
     if (!parsed->unpacked && !make_directory(parsed))
         return command_reject(parsed, EXIT_FAILED, "cannot make a directory to unpack %s in: %s",
                               path, strerror(errno));
-    snprintf(root, PATH_MAX, "%s/root", parsed->unpacked);
+    snprintf(root, PATH_MAX, "%s/%zu", parsed->unpacked, number);
     const char *words[] = {"dpkg-deb", "--extract", "--", path, root, NULL};
     char *arguments[sizeof words / sizeof *words];
     memcpy(arguments, words, sizeof words);
@@ -59,13 +60,12 @@ int debug_packages_open(command *parsed, const json_t *paths) {
     int code = EXIT_DONE;
     for (size_t i = 0; !code && i < json_array_size(paths); i++) {
         const char *path = json_string_value(json_array_get(paths, i));
-        if (is_package(path))
-            code = unpack(parsed, path, root);
-        else
-            json_array_append(opened, json_array_get(paths, i));
+        if (is_package(path)) {
+            code = unpack(parsed, path, i, root);
+            path = root;
+        }
+        json_array_append_new(opened, json_string_nocheck(path));
     }
-    if (*root)
-        json_array_append_new(opened, json_string_nocheck(root));
     code = code ? code : files_open_debug_files(parsed, opened);
     json_decref(opened);
     return code;

@@ -37,6 +37,8 @@ static json_t *result_of(const json_t *result, const json_t *module) {
     if (has_text(module, "outcome", "done"))
         return json_sprintf(
             "%s%s", json_is_true(json_object_get(result, "dryRun")) ? "would be " : "", state);
+    if (has_text(module, "outcome", "busy"))
+        return json_string("try again");
     if (*text_of(module, "outcome"))
         return json_string(has_text(module, "outcome", "skipped") ? "skipped" : "restart needed");
     return json_string(state);

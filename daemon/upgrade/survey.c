@@ -53,6 +53,8 @@ static hp_error *read_state(const survey *self, replaced_module *module) {
             module->patch = patch;
         if (hp_is_upgrade(patch))
             module->earlier = patch;
+        else if (hp_is_update(patch))
+            module->by_hand = patch;
     }
     if (!module->patch) {
         module->remark = module->earlier ? "its patch is from an earlier update" : NULL;
@@ -88,7 +90,12 @@ static hp_error *add_if_replaced(survey *self, const hp_loaded *loaded) {
     module.new_build_id = build_id_of(self->arena, module.new_file);
     HP_TRY(read_state(self, &module));
     bool is_same_build = strcmp(module.build_id, module.new_build_id) == 0 && *module.build_id;
-    if (!is_same_build || module.earlier)
+    if (is_same_build && module.by_hand && !module.patch)
+        module.remark = hp_format(self->arena,
+                                  "the file is the mapped build again, but %s from another build "
+                                  "is in force; revert it if that update is withdrawn",
+                                  module.by_hand->name);
+    if (!is_same_build || module.earlier || module.by_hand)
         HP_PUSH(self->arena, &self->modules, module);
     return NULL;
 }

@@ -19,6 +19,7 @@ typedef struct {
     const char *remark;            /* why it is stale although it has a patch, or NULL */
     const hotpatch_patch *patch;   /* the one that was made from the new file, or NULL */
     const hotpatch_patch *earlier; /* the one that `upgrade` has made from any file, or NULL */
+    const hotpatch_patch *by_hand; /* one that `hotpatch-build --new` has made, or NULL */
 } replaced_module;
 
 typedef struct {

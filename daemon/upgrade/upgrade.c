@@ -33,7 +33,8 @@ typedef struct {
 
 /* After a downgrade the file on disk is again the build that is mapped. */
 static bool is_back_at_start(const replaced_module *module) {
-    return module->earlier && strcmp(module->build_id, module->new_build_id) == 0;
+    return (module->earlier || module->by_hand) &&
+           strcmp(module->build_id, module->new_build_id) == 0;
 }
 
 static bool is_upgraded(const replaced_module *module) {
@@ -144,6 +145,9 @@ static json_t *change(const upgrade *self, const survey *found, const replaced_m
     comparer_inputs inputs;
     if (is_upgraded(module))
         return json_pack("{s:{}}", "parameters");
+    /* The file may only have been reinstalled, and the patch be meant to stay. */
+    if (is_back_at_start(module) && !module->earlier)
+        return proto_error(EXIT_REFUSED, module->remark);
     if (is_back_at_start(module))
         return outcome_of_change(
             request, hotpatch_revert(request->handle, request->pid, module->earlier->name));

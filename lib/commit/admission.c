@@ -139,10 +139,18 @@ static hp_error *make_way(hp_session *session, const hotpatch_patch *newer,
     const hotpatch_patch *older = &other->found;
     hp_relation relation = other->record->is_wanted ? hp_relate(newer, older) : HP_INDEPENDENT;
     if (relation == HP_SUPERSEDES) {
+        const char *conflict = hp_state_conflict(newer, older);
+        if (conflict)
+            return hp_refuse("%s\nRestart the process. Reverting %s first is no safer.", conflict,
+                             older->name);
         HP_TRY(check_callbacks(session, newer, other));
         other->record->is_wanted = false;
-        hp_notice(&session->program, "%s supersedes %s in %s, since it has all of its fixes",
-                  newer->name, older->name, newer->module);
+        if (hp_is_upgrade(newer) && hp_is_upgrade(older))
+            hp_notice(&session->program, "this update of %s takes the place of the earlier one",
+                      newer->module);
+        else
+            hp_notice(&session->program, "%s supersedes %s in %s, since it has all of its fixes",
+                      newer->name, older->name, newer->module);
     }
     if (relation != HP_HIDES || is_unloaded(other))
         return NULL;

@@ -25,6 +25,9 @@ static const struct {
     {"data", "gcc -O2"},
     {"hook-alone", "gcc -O2"},
     {"updates/line-states", "gcc -O2"},
+    {"updates/linkage", "gcc -O2 -fPIC -shared"},
+    {"updates/version-check", "gcc -O2"},
+    {"updates/catches", "g++ -O2"},
 };
 
 TEST_EACH(two_binaries_become_a_patch_or_are_refused, cases) {

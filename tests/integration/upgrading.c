@@ -94,6 +94,66 @@ TEST(a_process_follows_each_later_update_and_a_downgrade) {
     }
 }
 
+static const struct {
+    int version, fee_before, fee_after;
+    const char *refusal;
+} stateful[] = {{8, 801, 802, "would start them afresh"}, {10, 1000, 1000, "has added a type"}};
+
+TEST_EACH(a_later_update_must_fit_what_the_earlier_has_added, stateful) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    put_version(stateful[_i].version, "lib/" LIBRARY);
+    ctl(0, "upgrade", &target, "%s", "");
+    assert_answer(&target, "fee", stateful[_i].fee_before);
+    put_version(stateful[_i].version + 1, "lib/" LIBRARY);
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), stateful[_i].refusal);
+    assert_answer(&target, "fee", stateful[_i].fee_after);
+}
+
+TEST(a_rollback_is_seen_after_a_patch_made_by_hand) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    put_version(2, "lib/" LIBRARY);
+    shell(0, "hotpatch-build --target tax-1.so --new tax-2.so -o fix.hp");
+    ctl(0, "apply", &target, "fix.hp");
+    ctl(0, "stale", &target, "%s", "");
+    put_version(1, "lib/" LIBRARY);
+    ctl(7, "stale", &target, "%s", "");
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), "fix from another build is in force");
+    assert_answer(&target, "tax 5", 110);
+    ctl(0, "revert", &target, "fix");
+    ctl(0, "stale", &target, "%s", "");
+}
+
+TEST(a_short_function_that_only_main_calls_is_refused) {
+    shell(0, "echo '__attribute__((noinline)) int scale(int x) { return x * N; } "
+             "int main(int count, char **words) { return scale(count) + !words; }' >short.c && "
+             "for n in 2 3; do gcc -O2 -g -fcf-protection=none -fno-toplevel-reorder "
+             "-fno-reorder-functions -falign-functions=1 -DN=$n short.c -o short-$n; done");
+    assert_has(shell(3, "hotpatch-build --target short-2 --new short-3 -o fix.hp"),
+               "calling the old scale, which changes and is too short");
+}
+
+TEST(two_debug_packages_may_have_their_dwz_files_at_one_path) {
+    REQUIRE_ROOT();
+    start_isolated_daemon();
+    prepare();
+    build_version(5);
+    shell(
+        0,
+        "for v in 1 5; do d=dbg-$v/usr/lib/debug; mkdir -p $d/.dwz && mkdir -m 755 dbg-$v/DEBIAN "
+        "&& "
+        "cp tax-$v.so twin && dwz -m $d/.dwz/tax -M /usr/lib/debug/.dwz/tax tax-$v.so twin && "
+        "f=$d/.build-id/$(readelf -n tax-$v.so | sed -n 's|.*Build ID: \\(..\\)|\\1/|p').debug && "
+        "install -D tax-$v.so $f && strip tax-$v.so && "
+        "printf 'Package: dbg\\nVersion: 1\\nArchitecture: all\\n' >dbg-$v/DEBIAN/control && "
+        "dpkg-deb -Znone --build dbg-$v || exit; done; install tax-1.so lib/" LIBRARY);
+    victim target = run_victim("./victim");
+    shell(0, "install tax-5.so new && mv new lib/" LIBRARY);
+    ctl(0, "upgrade", &target, "--partial --debug-file dbg-1.deb --debug-file dbg-5.deb");
+    assert_answer(&target, "tax 5", 115);
+}
+
 TEST(an_unsafe_update_needs_a_restart_or_goes_in_partly) {
     REQUIRE_ROOT();
     victim target = start_shop();
@@ -110,6 +170,15 @@ TEST(an_unsafe_update_needs_a_restart_or_goes_in_partly) {
     assert_has(ctl(0, "upgrade", &target, "--partial"), "partly upgraded  restart for till_reset");
     assert_answer(&target, "tax 5", 115);
     assert_has(ctl(7, "stale", &target, "%s", ""), "partly upgraded  restart for till_reset");
+}
+
+TEST(an_upgrade_that_times_out_is_worth_another_try) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    tell(&target, "start linger 0");
+    shell(0, "rm victim");
+    build_program(2);
+    assert_has(ctl(4, "upgrade", &target, "--timeout 100ms"), "try again");
 }
 
 TEST(a_warning_refuses_an_upgrade_until_it_is_accepted) {

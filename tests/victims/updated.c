@@ -3,7 +3,8 @@
  *   1  the original                      5  3, and a change of a struct
  *   2  fixes tax                         6  1, and a change of a struct and of fee
  *   3  fixes tax again                   7  2, and a free that gives a warning
- *   4  1, with other lines alone */
+ *   4  1, with other lines alone        8, 9  count in a new variable
+ * 10, 11  add a struct, each with its own layout */
 #include "harness.h"
 
 #include <sched.h>
@@ -33,6 +34,11 @@ PROBE(own) {
     return own();
 }
 
+PROBE(linger) {
+    harness_wait();
+    return own() + VERSION;
+}
+
 PROBE(hide) {
     return unshare(CLONE_NEWNS) || mount("box", "lib", NULL, MS_BIND, NULL);
 }
@@ -57,6 +63,13 @@ OPAQUE long tax(long net) {
 #line 900
 #endif
 OPAQUE long fee(void) {
+#if VERSION == 8 || VERSION == 9
+    static long calls;
+    return VERSION * 100 + ++calls;
+#elif VERSION >= 10
+    volatile struct receipt { long padding[VERSION], sum; } receipt = {.sum = VERSION * 100};
+    return receipt.sum;
+#endif
     return VERSION == 6 ? 60 : 10;
 }
 

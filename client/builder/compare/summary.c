@@ -40,12 +40,21 @@ static bool is_support(const hp_atom *atom) {
     return false;
 }
 
+static const char *why_linked_differs(const hp_diff *diff, const hp_atom *function) {
+    HP_EACH (edge, &function->edges)
+        if (edge->is_call && edge->atom && edge->atom->parted_from &&
+            hp_is_too_short(diff, edge->atom->parted_from))
+            return hp_format(diff->arena, "it calls %s, which changes and is too short for a jump",
+                             hp_atom_label(diff->arena, edge->atom));
+    return "its code differs";
+}
+
 static const char *why_changed(const hp_diff *diff, const hp_atom *function,
                                const hp_strings *edited) {
     hp_arena *arena = diff->arena;
     const hp_definition *own = function->section->function;
     if (function->unit->is_linked)
-        return "its code differs";
+        return why_linked_differs(diff, function);
     if (!function->twin || (own && hp_is_among(edited, own->name)))
         return "the diff changes it";
     const char *inlined = inlined_among(function->twin, edited);

@@ -57,6 +57,15 @@ static bool is_described(const hp_piece *function) {
     return function->debug ? has_types(function) : function->source->die.addr != NULL;
 }
 
+/* A changed function that is too short for a jump is reached only through its replaced callers. */
+static const hp_atom *short_callee(const hp_update *update, const hp_atom *caller) {
+    HP_EACH (edge, &caller->edges)
+        if (edge->is_call && edge->atom && edge->atom->parted_from &&
+            hp_is_too_short(&update->diff, edge->atom->parted_from))
+            return edge->atom;
+    return NULL;
+}
+
 static const char *obstacle_of(hp_arena *arena, const hp_update *update, const hp_piece *piece) {
     const hp_atom *atom = &piece->atom;
     if (piece->obstacle || atom->kind != HP_ATOM_CODE)
@@ -64,6 +73,12 @@ static const char *obstacle_of(hp_arena *arena, const hp_update *update, const h
     if (atom->owner->is_changed && piece->scan.jumps_to_stored_address && takes_own_labels(piece))
         return "it jumps to labels whose addresses may have been stored; those would lead from the "
                "new code into the old";
+    const hp_atom *callee = has_symbol(atom->owner, "main") ? short_callee(update, atom) : NULL;
+    if (callee)
+        return hp_format(arena,
+                         "it never starts again, and so would go on calling the old %s, which "
+                         "changes and is too short for a jump",
+                         hp_atom_label(arena, callee));
     const char *table =
         atom->twin && !piece->listed_in ? hp_piece_of(atom->twin)->listed_in : piece->listed_in;
     if (table)

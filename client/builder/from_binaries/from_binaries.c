@@ -183,14 +183,19 @@ static hp_error *check_verdicts(builder *run, hp_strings *open) {
                           : "Restart the process.");
 }
 
+static hp_error *pass_on_warnings(builder *run, const module *one) {
+    HP_EACH (warning, &one->run.summary.warnings)
+        HP_TRY(strings_add_once(run->arena, &run->summary.warnings, *warning));
+    return NULL;
+}
+
 static hp_error *emit(builder *run, module *one, const hp_strings *open) {
     one->run.metadata.open_fixes = *open;
     if (one->has_code)
         HP_TRY(hp_choose_safe_groups(&one->update));
     HP_TRY(hp_mark_update(&one->update, &one->run.metadata.marks));
     HP_TRY(hp_emit_patch(&one->update.diff, &one->run.metadata, &one->run.patch));
-    HP_EACH (warning, &one->run.summary.warnings)
-        HP_TRY(strings_add_once(run->arena, &run->summary.warnings, *warning));
+    HP_TRY(pass_on_warnings(run, one));
     HP_PUSH(run->arena, &run->modules, one->run);
     return NULL;
 }
@@ -209,8 +214,7 @@ hp_error *build_from_binaries(builder *run) {
         return hp_fail(HOTPATCH_FAILED, "interrupted");
     HP_TRY(check_verdicts(run, &open));
     HP_EACH (one, &all)
-        if ((*one)->has_code)
-            HP_TRY(emit(run, *one, &open));
+        HP_TRY((*one)->has_code ? emit(run, *one, &open) : pass_on_warnings(run, *one));
     return NULL;
 }
 

@@ -232,6 +232,34 @@ static bool calls_anything(const hp_pieces *parts) {
     return false;
 }
 
+/* Whether the next call after some use of the text goes to a function that compares. */
+static bool passes_to_comparison(const hp_atom *code, const hp_atom *text) {
+    bool is_loaded = false;
+    HP_EACH (edge, &code->edges) {
+        is_loaded |= edge->atom == text;
+        if (!is_loaded || !edge->is_call)
+            continue;
+        const char *callee = edge->atom ? edge->atom->name : edge->symbol->name;
+        if (strcasestr(callee, "cmp") || strcasestr(callee, "compare") || strstr(callee, "strstr"))
+            return true;
+        is_loaded = false;
+    }
+    return false;
+}
+
+/* A version that is compared decides something, as the lowest that a peer may have does. */
+static bool is_compared(const hp_update *update, const hp_difference *difference,
+                        const hp_pieces *parts) {
+    HP_EACH (part, parts)
+        if (passes_to_comparison(&(*part)->atom, difference->new_part))
+            return true;
+    if (difference->new->kind == HP_ATOM_DATA)
+        HP_EACH (one, &update->new.named)
+            if (passes_to_comparison(&one->piece->atom, difference->new))
+                return true;
+    return false;
+}
+
 hp_error *hp_excuse_incidental(void *context, const hp_difference *difference, const char **why) {
     HP_SCRATCH(scratch);
     const hp_update *update = context;
@@ -252,7 +280,8 @@ hp_error *hp_excuse_incidental(void *context, const hp_difference *difference, c
     /* New code may count on the size of a variable. */
     if (is_text && text_differs_in_version(old_text, new_text) &&
         (new->is_part || hp_size(new->range) == hp_size(old->range))) {
-        *why = "only a version in its text differs";
+        if (!is_compared(update, difference, &lines.new_parts))
+            *why = "only a version in its text differs";
         return NULL;
     }
     if (!is_function || (is_text && !lines.names_its_source))

@@ -54,5 +54,6 @@ hp_error *hp_compare_binaries(hp_update *update, hp_binary old, hp_binary new) {
     HP_ASSERT(!diff->must_repeat);
     HP_TRY(hp_check_statics(update));
     HP_TRY(hp_find_groups(update));
-    return hp_judge_groups(update);
+    HP_TRY(hp_judge_groups(update));
+    return hp_warn_of_linkage(update);
 }

@@ -77,6 +77,7 @@ static hp_error *add_indirection(hp_linked *linked, hp_piece *from, uint64_t fie
 typedef struct {
     uint64_t types_end; /* the types lie before this address; 0 if there are none */
     uint64_t type_count;
+    uint64_t actions_end; /* of those that a call site leads to */
     uint64_t end;
 } exception_table;
 
@@ -98,6 +99,7 @@ static void follow_actions(cursor *from, uint64_t first, exception_table *table)
         uint64_t link = action.at;
         uint64_t next = take_number(&action, true);
         table->end = hp_max(table->end, action.at);
+        table->actions_end = hp_max(table->actions_end, action.at);
         if (!next)
             break;
         action.at = link + next;
@@ -119,6 +121,7 @@ static bool read_exception_table(cursor *from, exception_table *table) {
     if (has_own_base || (table->types_end && type_encoding != INDIRECT) ||
         (site_encoding != DW_EH_PE_uleb128 && site_encoding != DW_EH_PE_udata4))
         return false;
+    table->actions_end = actions;
     table->end = hp_max(actions, table->types_end);
     while (from->at < actions && !from->has_failed) {
         for (int field = 0; field < 3; field++)
@@ -142,7 +145,12 @@ static hp_error *add_exception_table(hp_linked *linked, hp_piece *frame, uint64_
     }
     HP_TRY(hp_new_part(linked, frame, ".gcc_except_table", (hp_range){address, table.end},
                        bytes_at(from.region, address), &piece));
-    for (from.at = table.types_end - table.type_count * POINTER_SIZE; from.at < table.types_end;) {
+    uint64_t used_types = table.types_end - table.type_count * POINTER_SIZE;
+    /* gcc lists every type for both the hot and the cold part. The distance to one that this part
+     * never catches would count as a difference. */
+    if (table.actions_end < used_types)
+        memset(piece->bytes + (table.actions_end - address), 0, used_types - table.actions_end);
+    for (from.at = used_types; from.at < table.types_end;) {
         uint64_t word = take_pointer(&from);
         if (word)
             HP_TRY(add_indirection(linked, piece, from.at - POINTER_SIZE, word));

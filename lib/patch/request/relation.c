@@ -76,7 +76,23 @@ bool hp_marks_lead_to(const char *marks, const char *build_id) {
 
 bool hp_is_upgrade(const hotpatch_patch *patch) {
     return strncmp(patch->name, HP_UPGRADE_PREFIX, strlen(HP_UPGRADE_PREFIX)) == 0 &&
-           length_of(start_of(patch->marks, HP_MARKS_OF_UPDATE));
+           hp_is_update(patch);
+}
+
+bool hp_is_update(const hotpatch_patch *patch) {
+    return length_of(start_of(patch->marks, HP_MARKS_OF_UPDATE)) > 0;
+}
+
+/* Each was compared with the mapped build alone. Names prove nothing, since they may change too. */
+const char *hp_state_conflict(const hotpatch_patch *newer, const hotpatch_patch *older) {
+    const char *types = start_of(newer->marks, HP_MARKS_OF_TYPES);
+    if (length_of(start_of(older->marks, HP_MARKS_OF_VARIABLES)) &&
+        length_of(start_of(newer->marks, HP_MARKS_OF_VARIABLES)))
+        return "the earlier update has added variables, and this one would start them afresh";
+    if (length_of(types) && compare_sets(start_of(older->marks, HP_MARKS_OF_TYPES), types).missing)
+        return "the earlier update has added a type that this one changes or drops, and the "
+               "process may hold objects of it";
+    return NULL;
 }
 
 static bool copies_what_is_edited(const hotpatch_patch *copier, const hotpatch_patch *editor) {

@@ -7,11 +7,13 @@
 
 /* The marks of a patch are these sets of short hashes, which the builder chooses. */
 typedef enum {
-    HP_MARKS_OF_FIXES,   /* one for each fix */
-    HP_MARKS_OF_CHANGES, /* one for each line that all of them together change */
-    HP_MARKS_OF_EDITED,  /* the source functions, macros and tables that they edit */
-    HP_MARKS_OF_COPIED,  /* the functions whose code it has, inlined or not, and names it uses */
-    HP_MARKS_OF_UPDATE,  /* if it was made from a newer build, the whole ID of that build */
+    HP_MARKS_OF_FIXES,     /* one for each fix */
+    HP_MARKS_OF_CHANGES,   /* one for each line that all of them together change */
+    HP_MARKS_OF_EDITED,    /* the source functions, macros and tables that they edit */
+    HP_MARKS_OF_COPIED,    /* the functions whose code it has, inlined or not, and names it uses */
+    HP_MARKS_OF_UPDATE,    /* if it was made from a newer build, the whole ID of that build */
+    HP_MARKS_OF_VARIABLES, /* the variables that an update adds */
+    HP_MARKS_OF_TYPES,     /* the layouts and enumerators that it adds */
     HP_MARK_SETS
 } hp_mark_set;
 
@@ -25,6 +27,10 @@ const char *hp_join_marks(hp_arena *arena, hp_strings sets[HP_MARK_SETS]);
 bool hp_marks_contain(const char *outer, const char *inner);
 /* Whether a patch with these marks was made from the newer build with this ID. */
 bool hp_marks_lead_to(const char *marks, const char *build_id);
+/* Whether the patch was made from a newer build, by `upgrade` or by hand. */
+bool hp_is_update(const hotpatch_patch *patch);
+/* Why the newer update cannot go on with the state that the older has built up; or NULL. */
+const char *hp_state_conflict(const hotpatch_patch *newer, const hotpatch_patch *older);
 /* Whether `upgrade` has made the patch. */
 bool hp_is_upgrade(const hotpatch_patch *patch);
 
