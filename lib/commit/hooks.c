@@ -194,15 +194,17 @@ static hp_error *unload(hp_session *session, hp_record *record, uint64_t timeout
 }
 
 /* A patch that has superseded this one has the same hooks, and its load hooks have just done what
- * this one's unload hooks would undo. Its own unload hooks will do that in the end. */
+ * this one's unload hooks would undo. Its own unload hooks will do that in the end. The same
+ * goes for a patch that this one has failed to supersede. */
 static const hp_record *heir_of(const hp_session *session, const hp_record *record) {
     const char *marks = hp_fact_text(record, HP_FACT_REBUILT);
     const char *build = hp_fact_text(record, HP_FACT_BUILD_ID);
     HP_EACH (other, &session->records) {
         const char *others_build = hp_fact_text(*other, HP_FACT_BUILD_ID);
+        const char *others_marks = hp_fact_text(*other, HP_FACT_REBUILT);
         if (marks && *marks && build && others_build && strcmp(build, others_build) == 0 &&
             (*other)->is_on && (*other)->header.status.has_loaded &&
-            hp_marks_contain(hp_fact_text(*other, HP_FACT_REBUILT), marks))
+            (hp_marks_contain(others_marks, marks) || hp_marks_contain(marks, others_marks)))
             return *other;
     }
     return NULL;

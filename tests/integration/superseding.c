@@ -196,6 +196,27 @@ TEST(what_a_load_hook_has_set_stays_when_its_patch_is_superseded) {
     assert_answer(&target, "total", 7);
 }
 
+TEST(what_a_load_hook_has_set_stays_when_superseding_fails) {
+    unpack_text(format("=== cart.c\n#include <harness.h>\nstruct { long sum; } cart = {7};\n"
+                       "PROBE(total) { return cart.sum; }\n=== main.c\nint harness_main(void);\n"
+                       "-int main(void) { return harness_main() + 1; }\n"
+                       "+int main(void) { return harness_main() + 2; }\n"));
+    const char *command = project_command("gcc -O2");
+    const char *build =
+        "hotpatch-build --source old --cache cache --target victim --diff hooks.diff";
+    build_target(command);
+    make_diff("hooks.diff", ADD_HOOKS);
+    shell(0, "%s -o first.hp -- sh -c '%s'", build, command);
+    shell(0, "%s --diff fix.diff -o busy.hp -- sh -c '%s'", build, command);
+    start_daemon();
+    victim target = run_victim("./victim");
+    ctl(0, "apply", &target, "first.hp");
+    ctl(4, "apply", &target, "busy.hp --timeout 50ms");
+    assert_answer(&target, "total", 1);
+    ctl(0, "revert", &target, "first");
+    assert_answer(&target, "total", 7);
+}
+
 TEST(a_patch_that_has_handed_out_a_callback_is_not_superseded_unasked) {
     prepare_several();
     make_diff("callback.diff",
