@@ -69,6 +69,7 @@ static const struct {
     {"references", "g++ -O2"},
     {"new-library", "gcc -O2 -fuse-ld=lld -Wl,--as-needed -lm"},
     {"next-symbol", "gcc -O2 -fPIC -shared"},
+    {"next-symbol", "gcc -O2"},
     {"sentinels", "gcc -O2"},
     {"hook-reads", "gcc -O2"},
     {"constructor-alone", "gcc -O2"},

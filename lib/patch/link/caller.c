@@ -64,8 +64,9 @@ static hp_error *examine_wrapper(hp_program *program, uint64_t address, wrapper 
 static bool is_only_called(const hp_object *object, size_t symbol) {
     HP_EACH (section, &object->sections)
         HP_EACH (use, &section->relocations)
-            if (use->symbol == symbol && (section->role != HP_TEXT || !section->bytes ||
-                                          !hp_field_is_destination(section->bytes, use->offset)))
+            if (use->symbol == symbol && section->role != HP_NOT_LOADED &&
+                (section->role != HP_TEXT || !section->bytes ||
+                 !hp_field_is_destination(section->bytes, use->offset)))
                 return false;
     return true;
 }
