@@ -54,5 +54,9 @@ uint32_t hp_distance_relocation(hp_relocation_use use);
 bool hp_is_relative_relocation(uint32_t type);
 /* Whether it only puts a constant in a register, in memory or on the stack. */
 bool hp_only_moves_constant(const hp_instruction *instruction);
+/* Whether the code goes on to compare the address that `taker` puts in a register. `rest` is the
+ * code after it, which is followed up to its first jump or return. */
+bool hp_compares_taken_address(hp_decoder *decoder, const hp_instruction *taker,
+                               const uint8_t *rest, size_t size);
 /* The registers of a call's first two integer arguments. */
 hp_register_set hp_first_two_arguments(void);

@@ -28,6 +28,8 @@ static const struct {
     {"updates/linkage", "gcc -O2 -fPIC -shared"},
     {"updates/version-check", "gcc -O2"},
     {"updates/catches", "g++ -O2"},
+    {"updates/sentinel", "gcc -O2"},
+    {"updates/sentinel", "clang -O2 -fPIC -shared"},
 };
 
 TEST_EACH(two_binaries_become_a_patch_or_are_refused, cases) {

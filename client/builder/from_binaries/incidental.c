@@ -67,8 +67,7 @@ static hp_error *list_rows(hp_arena *arena, const hp_pieces *parts, rows *found)
     return NULL;
 }
 
-/* NULL unless the atom is one string, with nothing but zeros after it. */
-static const char *text_of(const hp_atom *atom) {
+const char *hp_text_of(const hp_atom *atom) {
     size_t size = hp_size(atom->range);
     if (atom->kind != HP_ATOM_DATA || !atom->section->bytes || atom->edges.count)
         return NULL;
@@ -85,7 +84,7 @@ static bool names_source(const hp_pieces *parts) {
     static const char *const endings[] = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp"};
     const hp_definition *function = parts->items[0]->section.function;
     HP_EACH (part, parts) {
-        const char *text = text_of(&(*part)->atom);
+        const char *text = hp_text_of(&(*part)->atom);
         if (text && function && strcmp(text, function->name) == 0)
             return true;
         for (size_t i = 0; text && i < HP_COUNT(endings); i++) {
@@ -266,8 +265,8 @@ hp_error *hp_excuse_incidental(void *context, const hp_difference *difference, c
     function_lines lines = {.arena = &scratch};
     const hp_atom *old = difference->old_part;
     const hp_atom *new = difference->new_part;
-    const char *old_text = text_of(old);
-    const char *new_text = text_of(new);
+    const char *old_text = hp_text_of(old);
+    const char *new_text = hp_text_of(new);
     bool is_text = old_text && new_text;
     bool is_function = difference->new->kind == HP_ATOM_CODE;
     if (!is_text && (new->kind != HP_ATOM_CODE || hp_size(old->range) != hp_size(new->range)))

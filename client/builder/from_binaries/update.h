@@ -65,6 +65,9 @@ hp_error *hp_check_recovery(hp_diff *diff, const hp_update *update);
 hp_error *hp_renumbers_line_states(hp_decoder *decoder, const hp_atom *function, bool *renumbers);
 hp_error *hp_warn_of_new_frees(hp_update *update);
 hp_error *hp_warn_of_linkage(hp_update *update);
+hp_error *hp_warn_of_sentinels(hp_update *update);
+/* NULL unless the atom is one string, with nothing but zeros after it. */
+const char *hp_text_of(const hp_atom *atom);
 
 /* The changed types of the piece's source, and of the sources of what it inlines. */
 hp_error *hp_changed_types_near(hp_update *update, const hp_piece *piece, hp_changed_types *types);

@@ -138,6 +138,7 @@ hp_error *hp_choose_safe_groups(hp_update *update) {
                          diff->refusals);
     align_copies(diff);
     HP_TRY(hp_warn_of_new_frees(update));
+    HP_TRY(hp_warn_of_sentinels(update));
     HP_TRY(hp_describe_changes(diff));
     return list_kept(diff);
 }

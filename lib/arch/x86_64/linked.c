@@ -7,6 +7,8 @@
 enum {
     OP_ADD_TO = 0x01,
     OP_ADD = 0x03,
+    OP_COMPARE_TO = 0x39,
+    OP_COMPARE = 0x3b,
     OP_LOAD_SIGNED = 0x63,
     OP_PUSH_CONSTANT = 0x68,
     OP_PUSH_BYTE = 0x6a,
@@ -15,12 +17,17 @@ enum {
     OP_LEA = 0x8d,
     OP_LOAD_CONSTANT = 0xb8,
     OP_STORE_CONSTANT = 0xc7,
+    OP_WITH_CONSTANT = 0x81,
+    OP_WITH_BYTE = 0x83,
     OP_EVEX = 0x62,
     OP_VEX3 = 0xc4,
     OP_VEX2 = 0xc5,
     OP_VZERO = 0x77,
+    RBX = 3,
+    RBP = 5,
     RSI = 6,
     RDI = 7,
+    R12 = 12,
     NO_REGISTER = 16,
     REGISTER_COUNT = 16,
     WIDEST_ACCESS = 64,
@@ -265,6 +272,38 @@ bool hp_only_moves_constant(const hp_instruction *instruction) {
     return instruction->immediate.size && !form.map &&
            ((form.opcode & ~7U) == OP_LOAD_CONSTANT || form.opcode == OP_STORE_CONSTANT ||
             form.opcode == OP_PUSH_CONSTANT || form.opcode == OP_PUSH_BYTE);
+}
+
+/* The decoder tells what is written only for the registers that a callee may clobber. */
+static bool changes_register(const hp_instruction *one, const encoding *form, unsigned number) {
+    if (number != RBX && number != RBP && number < R12)
+        return hp_is_call(one) || one->writes & 1U << number;
+    unsigned opcode = form->opcode;
+    if (form->map)
+        return false;
+    if (opcode == OP_LOAD || opcode == OP_LOAD_SIGNED || opcode == OP_LEA || opcode == OP_ADD)
+        return form->reg == number;
+    return (opcode == OP_STORE || opcode == OP_ADD_TO || opcode == OP_WITH_CONSTANT ||
+            opcode == OP_WITH_BYTE) &&
+           !form->is_memory && form->base == number;
+}
+
+bool hp_compares_taken_address(hp_decoder *decoder, const hp_instruction *taker,
+                               const uint8_t *rest, size_t size) {
+    unsigned number = encoding_of(taker->bytes, taker->size).reg;
+    hp_instruction one;
+    for (size_t at = 0;
+         at < size && hp_decode(decoder, rest + at, size - at, at, &one) && hp_falls_through(&one);
+         at += one.size) {
+        encoding form = encoding_of(one.bytes, one.size);
+        bool is_wide = (one.bytes[0] & 0xf8) == 0x48;
+        if (is_wide && !form.map && (form.opcode == OP_COMPARE || form.opcode == OP_COMPARE_TO) &&
+            (form.reg == number || (!form.is_memory && form.base == number)))
+            return true;
+        if (changes_register(&one, &form, number))
+            break;
+    }
+    return false;
 }
 
 hp_register_set hp_first_two_arguments(void) {
