@@ -117,7 +117,8 @@ static void write_helpers(generator *from, int file) {
 char *random_program(uint64_t *state, bool is_cxx) {
     char *text = NULL;
     size_t size = 0;
-    generator from = {state, .out = open_memstream(&text, &size)};
+    generator from = {.out = open_memstream(&text, &size)};
+    from.state = state;
     const char *parts[MAX_PARTS];
     size_t count = list_parts("both", parts, 0);
     /* A language's own parts are listed twice, so that they come up more often. */

@@ -1,11 +1,11 @@
 /* Calls an IFUNC of its own, and some of the C library's. */
 #include "harness.h"
 
-OPAQUE static long slow(long x) {
+__attribute__((noipa)) static long slow(long x) {
     return 1;
 }
 
-OPAQUE static long fast(long x) {
+__attribute__((noipa)) static long fast(long x) {
     return 2;
 }
 

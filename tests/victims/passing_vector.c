@@ -12,7 +12,7 @@ NOINLINE static long between(long x) {
     return price(x) - 1;
 }
 
-OPAQUE long total(four *in, long x) {
+__attribute__((target("avx2"))) OPAQUE long total(four *in, long x) {
     four kept = *in;
     __asm__ volatile("" : "+x"(kept));
     long first = between(x);

@@ -1,12 +1,11 @@
-/* A program with global and static names, which calls scoped_library.c.
- * Not linted: only gcc can make a static function OPAQUE. */
+/* A program with global and static names, which calls scoped_library.c. */
 #include "harness.h"
 
 long in_library(long);
 long program_data = 1000;
 static volatile long file_static = 30;
 
-OPAQUE static long static_helper(long x) {
+__attribute__((noipa)) static long static_helper(long x) {
     return x + file_static;
 }
 

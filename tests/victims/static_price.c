@@ -3,7 +3,7 @@
 
 static volatile long rate = 3;
 
-OPAQUE static long price(long x) {
+__attribute__((noipa)) static long price(long x) {
     if (x == 99)
         harness_wait();
     return x + rate;
