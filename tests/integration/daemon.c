@@ -35,11 +35,14 @@ TEST(each_method_of_the_interface_is_served_and_checks_its_parameters) {
     ck_assert_uint_ge(count, 13);
 }
 
-TEST(the_daemon_cannot_run_a_program) {
-    const char *imports = shell(0, "nm -D --undefined-only $(command -v hotpatchd)");
-    assert_has(imports, " fork");
-    shell(1, "nm -D --undefined-only $(command -v hotpatchd) | "
-             "grep -E ' (f?exec[lv][a-z]*|posix_spawnp?|system|popen|wordexp)(@|$)'");
+TEST(only_the_comparison_of_an_upgrade_can_run_a_program) {
+    const char *users = shell(0,
+                              "cd %s && nm -A --undefined-only lib/libhotpatch.a "
+                              "$(find obj/daemon obj/proto -name '*.o') | "
+                              "grep -E ' (f?exec[lv][a-z]*|posix_spawnp?|system|popen|wordexp)$' | "
+                              "cut -d: -f1",
+                              build_directory);
+    ck_assert_str_eq(users, "obj/daemon/upgrade/comparison.c.o\n");
 }
 
 TEST(replies_come_in_call_order_and_a_oneway_call_has_none) {

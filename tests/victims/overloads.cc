@@ -20,7 +20,7 @@ struct Cart {
 } // namespace shop
 
 namespace {
-OPAQUE long hidden(long) {
+__attribute__((noipa)) long hidden(long) {
     return 1000;
 }
 } // namespace
