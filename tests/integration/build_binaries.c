@@ -54,6 +54,7 @@ static const struct {
     {"nested", .refusal = "a macro may number them"},
     {"references", .refusal = "removes the last reader of bound"},
     {"library", .refusal = "may belong to prefix", .compiler = "clang"},
+    {"constructor-alone", .refusal = "the initial value of limit changes", .compiler = "clang"},
     {"lines", .script = "\napply\nask line 0 = 12\nrevert\n"},
     {"protothread", .script = "\napply\nrevert\n", .compiler = "clang"},
     {"counter-values", .script = "\napply\nrevert\n", .compiler = "gcc"},
