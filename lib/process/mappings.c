@@ -84,7 +84,7 @@ bool hp_any_thread_can_read(const hp_process *process, uint64_t address) {
         return false;
     const char *heading = hp_format(&scratch, "\n%08" PRIx64 "-", mapping->range.start);
     const char *entry =
-        strncmp(text, heading + 1, strlen(heading + 1)) == 0 ? text : strstr(text, heading);
+        strtoull(text, NULL, 16) == mapping->range.start ? text : strstr(text, heading);
     return entry && strtol(hp_status_field(entry, "ProtectionKey"), NULL, 10) == 0;
 }
 

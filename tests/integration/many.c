@@ -110,7 +110,7 @@ static const struct {
     const char *cause;
 } bad_selections[] = {
     {"apply --all loose.o", 3, "pinned to none"},
-    {"set --all no_such_function_anywhere 1", 3, "pinned to none"},
+    {"set --all no_such_function_anywhere 1", 3, "pinned to no build"},
     {"apply --all fix.o", 1, "no process that you may see runs victim with build ID"},
     {"apply --all fix.c", 3, "not an ELF file"},
     {"apply --exe victim fix.o", 1, "no process that you may see runs /"},
@@ -121,7 +121,7 @@ static const struct {
     {"apply --exe victim 2147483647 fix.o", 2, "usage"},
     {"install --all fix.o", 2, "install does not take --all"},
     {"install loose.o", 3, "pinned to no build"},
-    {"install Cart.class", 3, "a Java patch is tied to no build"},
+    {"install Cart.class", 3, "do not say which version they were made against"},
     {"status --prometheus --json", 2, "either"},
 };
 

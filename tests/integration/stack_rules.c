@@ -8,11 +8,15 @@ typedef struct {
     const char *probe, *function, *options, *reason;
 } hiding_place;
 
+static void await_waiter(victim *target, const char *probe) {
+    tell(target, "start %s", probe);
+    const char *call = format("task/%ld/syscall", ask(target, "waiter"));
+    AWAIT(strncmp(proc_file(target->pid, call), "0 ", 2) == 0);
+}
+
 static victim start_waiting(const char *probe) {
     victim target = start_victim(victim_source("odd_stacks.c"));
-    tell(&target, "start %s", probe);
-    const char *call = format("task/%ld/syscall", ask(&target, "waiter"));
-    AWAIT(strncmp(proc_file(target.pid, call), "0 ", 2) == 0);
+    await_waiter(&target, probe);
     return target;
 }
 
@@ -54,9 +58,17 @@ TEST_EACH(the_address_at_which_a_system_call_restarts_counts, restarts) {
     assert_it_blocks(&restarts[_i]);
 }
 
+/* Just after a stop the thread has not made its call again, and is rightly found outside. So there
+ * is one attempt, and no thread is borrowed: the patch's memory is there from an earlier round. */
 TEST(the_pc_counts_though_a_restart_would_leave_its_function) {
-    assert_it_blocks(
-        &(hiding_place){"restart_in_function", "after_syscall", "", "after_syscall stayed in use"});
+    victim target = start_victim(victim_source("odd_stacks.c"));
+    ctl(0, "redirect", &target, "after_syscall two");
+    ctl(0, "revert", &target, "after_syscall");
+    await_waiter(&target, "restart_in_function");
+    assert_has(ctl(4, "redirect", &target, "after_syscall two --timeout 0 --max-pause 30s"),
+               "after_syscall stayed in use");
+    tell(&target, "wake");
+    assert_answer(&target, "release", 1);
 }
 
 TEST(a_return_address_just_past_a_function_belongs_to_it) {
