@@ -55,6 +55,7 @@ static const struct {
     {"references", .refusal = "removes the last reader of bound"},
     {"library", .refusal = "may belong to prefix", .compiler = "clang"},
     {"constructor-alone", .refusal = "the initial value of limit changes", .compiler = "clang"},
+    {"hook-reads", .script = "\nsays limit keeps its old value unless the load hook sets it\n"},
     {"lines", .script = "\napply\nask line 0 = 12\nrevert\n"},
     {"protothread", .script = "\napply\nrevert\n", .compiler = "clang"},
     {"counter-values", .script = "\napply\nrevert\n", .compiler = "gcc"},

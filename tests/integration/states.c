@@ -331,11 +331,15 @@ static const int filtered_threads[] = {2, 12};
 TEST_EACH(a_thread_whose_own_filter_forbids_futex_is_not_parked, filtered_threads) {
     victim target = start_victim(victim_source("own_filter.c"));
     tell(&target, "nap_without_futex %d", filtered_threads[_i]);
-    /* Without parking, a safe point is a matter of luck. */
-    char *output = shell(0, "hotpatchctl redirect %d nap two --timeout 0.3 || true", target.pid);
-    bool is_applied = strstr(output, "nap applied to");
-    assert_answer(&target, "nap", is_applied ? 2 : 1);
-    assert_has(output, is_applied ? "pause" : "a seccomp filter forbids futex");
+    /* Without parking, a safe point is a matter of luck, and may come before parking is tried. */
+    const char *output = "";
+    for (int tries = 0; !strstr(output, "a seccomp filter forbids futex"); tries++) {
+        ck_assert_msg(tries < 100, "%s", output);
+        output =
+            shell(0, "hotpatchctl redirect %d nap two --timeout 0.2 --verbose || true", target.pid);
+        assert_answer(&target, "nap", strstr(output, "nap applied to") ? 2 : 1);
+        ctl(0, "revert", &target, "nap --immediate");
+    }
 }
 
 TEST(a_thread_without_a_filter_is_borrowed_before_one_with) {

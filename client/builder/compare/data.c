@@ -204,6 +204,12 @@ hp_error *hp_check_kept_data(hp_diff *diff) {
             continue;
         if (hp_size(kept->range) > hp_size(kept->twin->range))
             check_users_of_shorter(diff, kept);
+        if (kept->is_set_by_hook && kept->unit->is_linked)
+            APPEND(arena, &diff->summary->warnings,
+                   hp_format(arena,
+                             "%s keeps its old value unless the load hook sets it; without source, "
+                             "all that shows is that the hook uses it",
+                             hp_atom_label(arena, kept)));
         HP_PUSH(arena, &diff->summary->items,
                 (hp_summary_item){"keeps", hp_atom_label(arena, kept),
                                   kept->is_set_by_hook ? "a load hook sets it"
