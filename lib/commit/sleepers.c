@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/debug.h"
 #include "commit/parking.h"
+#include "process/scheduling.h"
 
 enum {
     FEW_SLEEPERS = 4 /* to hold so many takes no longer than another round would */
@@ -53,6 +54,7 @@ static hp_error *look_again(hp_world *world) {
         guarded += state == HP_GUARDED;
         if (state != HP_UNGUARDED || entry->thread.phase == HP_THREAD_GONE)
             continue;
+        hp_give_way();
         hp_task task = hp_read_task(world->program->process, entry->thread.id);
         entry->is_asleep = task.state == 'S' && !task.is_kernel_worker;
         entry->thread.was_running = task.state == 'R';

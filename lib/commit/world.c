@@ -47,6 +47,8 @@ hp_error *hp_world_add_new_threads(hp_world *world, size_t known_alive) {
         if ((old && old->thread.phase != HP_THREAD_GONE) || is_guarded(world, *id) ||
             (*id == process->pid && process->main_thread_gone))
             continue;
+        if (!world->started)
+            hp_give_way();
         hp_task task = hp_read_task(process, *id);
         /* A task that has vanished is not waited for. It may have been a kernel worker. */
         if (!task.state)
@@ -137,7 +139,7 @@ static hp_error *stop_threads(hp_world *world, selection which, uint64_t deadlin
             continue;
         HP_TRY(hp_thread_await(process, &entry->thread, deadline));
         if (entry->thread.phase == HP_THREAD_STOPPING ||
-            (world->threads.count > 1 && hp_now() > deadline)) {
+            (hp_world_size(world) > 1 && hp_now() > deadline)) {
             world->late = entry->thread;
             break;
         }

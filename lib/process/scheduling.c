@@ -1,8 +1,12 @@
 #include "process/scheduling.h"
 
+#include "base/clock.h"
 #include "process/tasks.h"
 
 #include <sys/prctl.h>
+
+#define LONGEST_SPELL (80 * HP_US)
+#define BREATHER (10 * HP_US)
 
 enum {
     SAMPLED_THREADS = 8
@@ -40,6 +44,18 @@ void hp_avoid_busy_processors(hp_process *process) {
 
 bool hp_has_own_processor(const hp_process *process) {
     return CPU_COUNT(&process->own_processors) && !process->is_crowded;
+}
+
+void hp_give_way(void) {
+    static _Thread_local uint64_t last_call, spell_began;
+    uint64_t now = hp_now();
+    if (now - last_call > LONGEST_SPELL * 10)
+        spell_began = now;
+    if (now - spell_began > LONGEST_SPELL) {
+        hp_sleep(BREATHER);
+        spell_began = now = hp_now();
+    }
+    last_call = now;
 }
 
 void hp_restore_scheduling(hp_process *process) {

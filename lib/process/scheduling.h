@@ -11,3 +11,6 @@ void hp_avoid_processor(hp_process *process, int processor);
 void hp_avoid_busy_processors(hp_process *process);
 bool hp_has_own_processor(const hp_process *process);
 void hp_restore_scheduling(hp_process *process);
+/* Call it often during long work that holds no thread for long. A thread of the target that wakes
+ * on our processor cannot preempt a worker's high priority, so now and then this sleeps. */
+void hp_give_way(void);

@@ -1,5 +1,7 @@
 #include "process/tasks.h"
 
+#include "process/scheduling.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/kcmp.h>
@@ -84,8 +86,10 @@ pid_t hp_find_child_in_memory(const hp_process *process) {
     hp_thread_ids ids = {0};
     pid_t child = 0;
     hp_ignore(hp_list_threads(process, &scratch, &ids));
-    for (size_t i = 0; i < ids.count && !child; i++)
+    for (size_t i = 0; i < ids.count && !child; i++) {
+        hp_give_way();
         child = find_child_of_thread(process, &scratch, ids.items[i]);
+    }
     return child;
 }
 

@@ -1,6 +1,7 @@
 #include "trace/sentries.h"
 
 #include "base/clock.h"
+#include "process/scheduling.h"
 #include "trace/hold.h"
 #include "trace/own_thread.h"
 
@@ -19,8 +20,10 @@
 #define ANY_EVENT (WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD)
 
 enum {
-    /* A wait for any tracee walks all of that thread's tracees, and a stop walks all waiters. */
-    POSTS_PER_SENTRY = 250,
+    /* A wait walks all tracees of that sentry, and so does its exit, under a lock that every stop
+     * needs. But each stop walks all waiting sentries, so there must not be too many. */
+    SENTRIES_PER_ROUND = 40,
+    FEWEST_POSTS = 32,
     AT_ONCE = 4, /* threads that are on their way to being guarded */
     FAIR_SAMPLE = 64,
     INTERVAL_MS = 10
@@ -242,6 +245,8 @@ static void detach_those_at_risk(void *context) {
  */
 static void keep_guard(sentry *self) {
     for (siginfo_t event = {0};;) {
+        if (self->has_turn)
+            hp_give_way();
         /* The kernel reports the newest tracee first, so more work would starve a woken thread. */
         if (self->has_turn && serve_if_any(self))
             continue;
@@ -297,10 +302,13 @@ hp_error *hp_sentries_new(hp_arena *arena, hp_process *process, hp_sleeper_check
 
 static void wait_until_ended(sentry *one) {
     pthread_join(one->thread, NULL);
-    /* The join returns before the kernel has detached the thread's tracees. */
-    uint64_t deadline = hp_now() + one->all->process->timeout;
+    /* The join returns before the kernel has detached the thread's tracees. One that wakes during
+     * that has to wait. */
+    uint64_t joined_at = hp_now();
+    uint64_t deadline = joined_at + one->all->process->timeout;
     while (syscall(SYS_tgkill, getpid(), one->id, 0) == 0 && hp_now() < deadline)
         hp_sleep(NAP);
+    note_hold(one->all, joined_at);
 }
 
 /* Takes the turn from the newest sentry, by ending it. Its posts keep their states, so nothing may
@@ -337,11 +345,12 @@ hp_error *hp_sentries_guard(hp_sentries *self, hp_post *posts, size_t count, uin
                             hp_thread *late) {
     hp_error *error = NULL;
     self->must_stop = false;
-    for (size_t first = 0; first < count && !self->must_stop; first += POSTS_PER_SENTRY) {
+    size_t share = hp_max(FEWEST_POSTS, count / SENTRIES_PER_ROUND + 1);
+    for (size_t first = 0; first < count && !self->must_stop; first += share) {
         sentry *one = NULL;
         HP_NEW(self->arena, one, 1);
         *one = (sentry){self, self->list, .posts = posts + first,
-                        .count = hp_min(count - first, POSTS_PER_SENTRY), .has_turn = true};
+                        .count = hp_min(count - first, share), .has_turn = true};
         self->progress_at = hp_now();
         self->awaited = posts[first].id;
         /* The threads that get no sentry are held instead. */
@@ -370,6 +379,7 @@ uint64_t hp_sentries_end(hp_sentries *self) {
     hp_sentries_thaw(self);
     while (self->list) {
         hp_hold_renew(0);
+        hp_sleep(NAP); /* for the threads that the thaw or the last exit has woken */
         end_newest(self);
     }
     return self->longest_hold;

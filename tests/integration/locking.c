@@ -53,8 +53,11 @@ TEST_EACH(daemons_with_different_mounts_of_proc_exclude_each_other, places) {
     start_daemon_on("socket", "");
     start_daemon_on("inner", inside);
     keep_locked(pid);
-    assert_has(shell(4, "%s hotpatchctl --socket inner set %d count 0 --timeout 20ms", inside,
-                     is_nested ? 1 : pid),
+    /* LeakSanitizer needs a /proc of its own PID namespace. */
+    assert_has(shell(4,
+                     "ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 %s hotpatchctl --socket inner set "
+                     "%d count 0 --timeout 20ms",
+                     inside, is_nested ? 1 : pid),
                "another hotpatch request");
 }
 
