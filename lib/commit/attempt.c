@@ -15,7 +15,6 @@
 #define RELEASE_TIMEOUT (500 * HP_MS)
 #define LONGEST_REST HP_SECOND
 #define MAX_OVERTIME 3U /* attempts after the timeout */
-#define CROWD 8U        /* threads in the way */
 
 /* What the caller wants from the stop. */
 typedef struct {
@@ -33,9 +32,7 @@ typedef struct {
     hp_ranges stale_stubs;
     hp_watch watch;
     uint64_t blocker_wait; /* how long threads may take to leave the zones during this stop */
-    hp_thread_ids
-        *crowd;     /* the threads that were in the way when an earlier attempt put gates in */
-    size_t written; /* moves made so far */
+    size_t written;        /* moves made so far */
     bool is_parking, is_done;
 } attempt;
 
@@ -69,23 +66,6 @@ static bool may_park(const attempt *self) {
 }
 
 static hp_error *start_parking(attempt *self) {
-    hp_debug("gates are in, and make new calls wait until running ones have returned");
-    self->is_parking = true;
-    return hp_set_parking(self->session, &self->transition, true);
-}
-
-/* To let a crowd run on and stop it again takes long, and all threads wait meanwhile. So it is let
- * go once the gates are in, and the next attempt parks it before stopping it. */
-static hp_error *remember_crowd(attempt *self) {
-    HP_EACH (entry, &self->world.threads)
-        if (entry->is_blocked)
-            HP_PUSH(self->session->arena, self->crowd, entry->thread.id);
-    hp_debug("gates are in; %zu threads are to be parked at them", self->crowd->count);
-    return NULL;
-}
-
-/* Sets `is_put_off` if this attempt should end here. */
-static hp_error *park_held_threads(attempt *self, bool *is_put_off) {
     hp_transition *transition = &self->transition;
     if (!may_park(self) || self->world.in_interiors)
         return NULL;
@@ -98,22 +78,9 @@ static hp_error *park_held_threads(attempt *self, bool *is_put_off) {
     self->written = hp_count_gate_moves(transition);
     HP_TRY(hp_watch_check(self->session, &self->watch));
     HP_TRY(hp_write_stopped(self->session, &self->world, transition, 0, self->written));
-    *is_put_off = self->world.blocked >= CROWD && !self->crowd->count &&
-                  hp_now() + 8 * (hp_now() - self->world.started) < self->session->deadline;
-    return *is_put_off ? remember_crowd(self) : start_parking(self);
-}
-
-static bool can_park_crowd(const attempt *self) {
-    return self->crowd->count && may_park(self) && !hp_count_gate_moves(&self->transition) &&
-           hp_can_park_without_stop(&self->session->process, &self->world);
-}
-
-static hp_error *park_crowd(attempt *self, uint64_t longest_wait) {
-    hp_world *world = &self->world;
-    hp_world_begin_hold(world);
-    HP_TRY(start_parking(self));
-    hp_await_parking(&self->session->process, world->zones, self->crowd, hp_now() + longest_wait);
-    return NULL;
+    hp_debug("gates are in, and make new calls wait until running ones have returned");
+    self->is_parking = true;
+    return hp_set_parking(self->session, transition, true);
 }
 
 /* A write across two pages is made by a held thread, and any one of them may be unfit for that. */
@@ -131,13 +98,10 @@ static uint64_t release_deadline(const hp_session *session) {
 static hp_error *await_blockers(attempt *self, uint64_t give_up, uint64_t deadline) {
     hp_world *world = &self->world;
     for (uint64_t moment = 10 * HP_US; world->blocked && !world->late.id; moment += moment / 4) {
-        bool is_put_off = false;
         uint64_t now = hp_now();
         if (now >= give_up)
             break;
-        HP_TRY(park_held_threads(self, &is_put_off));
-        if (is_put_off)
-            break;
+        HP_TRY(start_parking(self));
         HP_TRY(hp_world_nudge(world, hp_min(hp_min(moment, HP_MS), give_up - now), deadline));
     }
     return NULL;
@@ -154,15 +118,13 @@ static hp_error *reach_safe_point(attempt *self) {
     if (world->late.id)
         return NULL;
     hp_hold_renew(max_pause);
-    bool parks_crowd = can_park_crowd(self);
     /* The last quarter is for writing and releasing. */
     uint64_t deadline = hp_now() + max_pause / 4 * 3;
     /* The default pause grows with the number of threads, but the wait for blockers does not. */
     uint64_t wait = self->session->options.max_pause_ns
                         ? self->blocker_wait
                         : hp_min(self->blocker_wait, DEFAULT_MAX_PAUSE / 8 * 5);
-    HP_TRY(parks_crowd ? park_crowd(self, hp_min(wait, max_pause / 8))
-                       : hp_world_stop_idle(world, deadline));
+    HP_TRY(hp_world_stop_idle(world, deadline));
     if (world->late.id || (world->blocked && !self->transition.wants_gates))
         return NULL;
     HP_TRY(hp_world_stop_all(world, deadline));
@@ -251,7 +213,6 @@ static bool was_starved(const hp_session *session, const hp_world *world) {
 
 static hp_error *attempt_until_done(hp_session *session, const goal *wanted) {
     hp_purpose purpose = wanted->purpose;
-    hp_thread_ids crowd = {0};
     HP_TRY(hp_seccomp_check_readable(&session->process));
     HP_TRY(hp_session_load_unwinder(session));
     for (unsigned round = 0, overtime = 0;; round++) {
@@ -259,7 +220,6 @@ static hp_error *attempt_until_done(hp_session *session, const goal *wanted) {
         attempt self = {session,
                         wanted,
                         {.purpose = purpose, .wants_gates = round > 0},
-                        .crowd = &crowd,
                         .blocker_wait = (200 * HP_US) << hp_min(2 * (uint64_t)round, 20)};
         session->report.attempts += purpose == HP_CHANGING;
         HP_TRY(make_attempt(&self, &scratch));

@@ -1,7 +1,5 @@
 #include "commit/parking.h"
 
-#include "base/clock.h"
-#include "trace/hold.h"
 #include "trace/seccomp.h"
 
 #include <linux/futex.h>
@@ -52,22 +50,4 @@ const char *hp_parking_danger(hp_world *world) {
         handles_sigsys(world->program->process))
         world->parking_danger = "the process handles SIGSYS, and may use syscall user dispatch";
     return world->parking_danger;
-}
-
-bool hp_can_park_without_stop(const hp_process *process, const hp_world *world) {
-    HP_EACH (entry, &world->threads)
-        if (hp_thread_has_seccomp(process, entry->thread.id))
-            return false;
-    return !world->parking_danger && !handles_sigsys(process);
-}
-
-void hp_await_parking(const hp_process *process, const hp_zones *zones, const hp_thread_ids *ids,
-                      uint64_t deadline) {
-    HP_EACH (id, ids) {
-        while (hp_now() < deadline &&
-               !hp_ranges_contain(&zones->parking, hp_thread_sleeping_pc(process, *id))) {
-            hp_hold_renew(0);
-            hp_sleep(20 * HP_US);
-        }
-    }
 }

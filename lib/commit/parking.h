@@ -16,8 +16,3 @@ hp_error *hp_set_parking(hp_session *session, const hp_transition *transition, b
 const char *hp_parking_danger(hp_world *world);
 /* The same for one held thread. A sleeper is asked before it is guarded. */
 void hp_note_parking_danger(hp_world *world, hp_thread *thread);
-/* Whether /proc shows that no listed thread can have such a reason, so that none must be held. */
-bool hp_can_park_without_stop(const hp_process *process, const hp_world *world);
-/* Waits until each of these threads is parked, or until the deadline. */
-void hp_await_parking(const hp_process *process, const hp_zones *zones, const hp_thread_ids *ids,
-                      uint64_t deadline);

@@ -150,13 +150,6 @@ static hp_error *stop_threads(hp_world *world, selection which, uint64_t deadlin
     return NULL;
 }
 
-void hp_world_begin_hold(hp_world *world) {
-    world->started = hp_now();
-    world->holds_running_threads = true;
-    HP_EACH (entry, &world->threads)
-        entry->thread.was_running = true;
-}
-
 hp_error *hp_world_stop_idle(hp_world *world, uint64_t deadline) {
     return stop_threads(world, IDLE_THREADS, deadline);
 }

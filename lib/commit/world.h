@@ -48,8 +48,6 @@ hp_error *hp_world_add_new_threads(hp_world *world, size_t known_alive);
 /* Checks and guards as many sleeping threads as it can, and then freezes their sentries. A thread
  * that takes longer than `patience` to stop becomes `late`. */
 hp_error *hp_world_guard_sleepers(hp_world *world, uint64_t patience);
-/* Notes that threads wait from now on, though none has been asked to stop yet. */
-void hp_world_begin_hold(hp_world *world);
 /* Stops and checks the threads that were idle; the others still run. */
 hp_error *hp_world_stop_idle(hp_world *world, uint64_t deadline);
 /* Afterwards every thread is checked, and held or guarded, unless `late` is set. */

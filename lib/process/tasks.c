@@ -142,12 +142,6 @@ uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id) {
     return field ? strtoull(field, NULL, 16) : 0;
 }
 
-uint64_t hp_thread_sleeping_pc(const hp_process *process, pid_t id) {
-    char text[256];
-    const char *last = strrchr(read_task_file(process, id, "syscall", text, sizeof text), ' ');
-    return last ? strtoull(last, NULL, 16) : 0;
-}
-
 bool hp_thread_has_seccomp(const hp_process *process, pid_t id) {
     HP_SCRATCH(scratch);
     char *status = NULL;

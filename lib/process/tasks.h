@@ -30,9 +30,8 @@ hp_task hp_read_task(const hp_process *process, pid_t id);
 char hp_thread_run_state(const hp_process *process, pid_t id);
 /* The system call that the thread sleeps in, or -1. */
 long hp_thread_sleeping_call(const hp_process *process, pid_t id);
-/* The thread's stack pointer and program counter, or 0 while it runs. */
+/* The thread's stack pointer, or 0 while it runs. */
 uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id);
-uint64_t hp_thread_sleeping_pc(const hp_process *process, pid_t id);
 /* True also if that cannot be read. */
 bool hp_thread_has_seccomp(const hp_process *process, pid_t id);
 /* How often the thread has gone to sleep. */

@@ -18,8 +18,8 @@ static void build_stalling(const char *more) {
 TEST(stall_and_window_by_threads) {
     static const struct {
         long threads;
-        double stall, window; /* limits, as multiples of floor_ms() */
-    } rows[] = {{1, 4, 0}, {64, 1, 2.5}, {1000, 0.5, 2}, {10000, 0.2, 2}};
+        double stall; /* the limit, as a multiple of floor_ms() */
+    } rows[] = {{1, 4}, {64, 1}, {1000, 0.5}, {10000, 0.2}};
     FILE *plot = fopen(format("%s/stall.dat", build_directory), "w");
     build_stalling("");
     build_fresh_patches(replace_work);
@@ -49,9 +49,8 @@ TEST(stall_and_window_by_threads) {
             record(&noise, take_stall());
         }
         printf("%ld | %s | %s | %s | %s | %s | %s | %s\n", rows[i].threads, against(&floor, 0),
-               against(&stall, rows[i].stall * median(&floor)),
-               against(&window, rows[i].window * median(&floor)), against(&pause, 0),
-               against(&revert, 0), against(&noise, 0), against(&whole, 0));
+               against(&stall, rows[i].stall * median(&floor)), against(&window, 0),
+               against(&pause, 0), against(&revert, 0), against(&noise, 0), against(&whole, 0));
         fprintf(plot, "%ld %g %g %g %g\n", rows[i].threads, median(&floor), median(&stall),
                 worst(&stall), median(&window));
         stop(&target);

@@ -187,12 +187,12 @@ static void inject_into_crowd(const char *fault, int stride) {
     start_faulty_daemon();
     victim target = start_pool(SMALL_POOL);
     tell(&target, "spin dawdle 12");
-    assert_has(ctl(0, "apply", &target, "fix.o --timeout 60 --verbose"), "are to be parked");
+    assert_has(ctl(0, "apply", &target, "fix.o --timeout 60 --verbose"), "make new calls wait");
     ctl(0, "revert", &target, "fix --timeout 60");
     inject_at_steps(&target, fault, stride);
 }
 
-TEST(a_crowd_is_parked_before_the_stop_and_survives_kills) {
+TEST(a_crowd_is_parked_beside_guarded_threads_and_survives_kills) {
     inject_into_crowd("kill", 23);
 }
 
