@@ -141,6 +141,16 @@ TEST(a_changed_file_that_the_build_did_not_use_is_named) {
     assert_has(said, "fixes     CVE-2099-0003");
 }
 
+TEST(a_fix_that_lies_partly_in_another_module_stays_open) {
+    prepare_several();
+    make_diff("CVE-2099-0001.diff", FIX_FIRST " && " FIX_PART);
+    const char *said = build_with(0, "--diff CVE-2099-0001.diff " OUTPUT);
+    assert_has(said, "Stays open: CVE-2099-0001");
+    assert_lacks(said, "fixes     CVE");
+    assert_lacks(build_with(0, "--diff CVE-2099-0001.diff --target libpart.so " OUTPUT),
+                 "Stays open");
+}
+
 TEST(a_fix_to_a_makefile_counts_only_if_it_changes_code) {
     prepare_several();
     make_diff("p/CVE-2099-0001.diff", "sed -i 's/-fPIC/& -O0/' Makefile");

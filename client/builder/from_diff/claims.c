@@ -18,7 +18,8 @@ hp_error *claims_list_verdicts(const trial *self, const fix_list *fixes) {
         else if (is_in(self, one))
             verdict.kind = VERDICT_IN;
         if (one->state == FIX_ACCEPTED && one->unused)
-            verdict.why = hp_format(run->arena, "the build did not use %s", one->unused);
+            verdict.why =
+                hp_format(run->arena, "its change to %s is not in the patch", one->unused);
         if (one->state == FIX_ACCEPTED && one->is_undone)
             verdict.why = "it and another diff cancel out";
         HP_PUSH(run->arena, &run->verdicts, verdict);

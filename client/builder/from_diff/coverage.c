@@ -179,6 +179,16 @@ static const char *name_targets(trial *self) {
     return names;
 }
 
+/* The fixes that change this file are not wholly in the patch, so their CVEs stay open. */
+static hp_error *note_left_out(trial *self, const char *name) {
+    HP_EACH (one, &self->fixes)
+        HP_EACH (file, &(*one)->files)
+            if (strcmp(basename(file->path), basename(name)) == 0)
+                (*one)->unused = file->path;
+    WARN(self, "the diff changes %s, which is no part of %s", name, name_targets(self));
+    return NULL;
+}
+
 /* The rest of a fix may lie in a library or another program of the same source. */
 static hp_error *warn_of_other_modules(trial *self) {
     const changes *first = &self->modules.items[0].changes;
@@ -196,7 +206,7 @@ static hp_error *warn_of_other_modules(trial *self) {
         if (!inputs->count || hp_is_among(&linked, basename(name)) || is_test_or_document(name))
             continue;
         if (hp_is_among(inputs, basename(name)))
-            WARN(self, "the diff changes %s, which is no part of %s", name, name_targets(self));
+            HP_TRY(note_left_out(self, name));
         else
             HP_TRY(changes_alter_unit(first, unit, &is_altered));
         if (is_altered)

@@ -32,7 +32,7 @@ typedef struct {
     HP_VECTOR(fixed_file) files;
     bool has_fuzz;
     bool is_undone;     /* it and other fixes cancel out */
-    const char *unused; /* a file that may hold a part of it, and that the build did not use */
+    const char *unused; /* a file that may hold a part of it, and that no target was built from */
     bool *is_in_module; /* for each target, whether the fix changes its code */
 } fix;
 
