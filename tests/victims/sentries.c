@@ -78,6 +78,12 @@ static long wait_once(sleeper *self) {
     return eventfd_read(self->event, &count);
 }
 
+/* A signal that is pending across the exec would find no handler, and end the new program. */
+static void start_anew(void) {
+    signal(SIGRTMIN, SIG_IGN);
+    execl("./victim", "victim", NULL);
+}
+
 static void *serve(void *context) {
     sleeper *self = context;
     self->id = syscall(SYS_gettid);
@@ -91,7 +97,7 @@ static void *serve(void *context) {
         long asked = self->asked;
         long order = atomic_exchange(&self->order, TO_WORK);
         if (order == TO_EXEC)
-            execl("./victim", "victim", NULL);
+            start_anew();
         self->result = work(order);
         self->answered = asked;
     }
@@ -185,7 +191,7 @@ PROBE(leave) {
 /* That sleeper calls exec, or with -1 this thread does. The new program gives the answer. */
 PROBE(exec) {
     if (x < 0)
-        execl("./victim", "victim", NULL);
+        start_anew();
     pool[x].order = TO_EXEC;
     ring(&pool[x]);
     for (;;)
