@@ -93,6 +93,8 @@ TEST_EACH(an_exec_is_noticed_while_the_old_memory_lives_on, layouts) {
         assert_has(hotpatch_error_message(error), "called exec");
         assert_pristine(count.target.pid);
         assert_pristine(count.sharer);
+        /* It may not yet have asked to die with its parent, and would keep the pipe open. */
+        kill(count.sharer, SIGKILL);
         ck_assert_int_eq(finish(&count.target, NULL), 0);
         hotpatch_error_free(error);
     }
