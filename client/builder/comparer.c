@@ -16,7 +16,8 @@ static hp_error *open_file(builder *run, int index, const char *label, hp_image 
     return error ? hp_explain(error, "cannot use %s", label) : NULL;
 }
 
-static hp_error *compare(builder *run, const char *path, long debug_file_count) {
+static hp_error *compare(builder *run, const char *path, long debug_file_count,
+                         const char *suffix) {
     debug_sources debug = {.run = run};
     hp_image *image = NULL;
     if (syscall(SYS_close_range, COMPARER_FIRST_FILE + 2 + debug_file_count, ~0U, 0) != 0)
@@ -31,7 +32,8 @@ static hp_error *compare(builder *run, const char *path, long debug_file_count) 
     HP_TRY(open_file(run, 0, run->target_path, &run->target));
     HP_TRY(open_file(run, 1, run->new_path, &image));
     HP_TRY(builder_accept_target(run, path));
-    run->metadata.name = hp_format(run->arena, HP_UPGRADE_PREFIX "%.200s", run->metadata.module);
+    run->metadata.name =
+        hp_format(run->arena, HP_UPGRADE_PREFIX "%.200s%s", run->metadata.module, suffix);
     run->metadata.description = hp_format(run->arena, "the update to build %s", image->build_id);
     HP_TRY(build_from_open_files(run, &debug, image));
     return run->patch.size > HOTPATCH_MAX_PATCH_SIZE
@@ -43,7 +45,7 @@ void serve_as_comparer(char **arguments) {
     hp_arena arena = {0};
     builder run = {.arena = &arena, .scratch = "", .output = "", .as_json = true};
     run.is_partial = strcmp(arguments[0], "partial") == 0;
-    hp_error *error = compare(&run, arguments[1], strtol(arguments[2], NULL, 10));
+    hp_error *error = compare(&run, arguments[1], strtol(arguments[2], NULL, 10), arguments[3]);
     json_t *reply = report_as_json(&run, error);
     if (!error)
         json_object_set_new(reply, "patch", proto_encode_bytes(run.patch.bytes, run.patch.size));

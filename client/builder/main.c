@@ -149,7 +149,7 @@ static hp_error *build(builder *run) {
 int main(int argc, char **argv) {
     if (argc > 3 && strcmp(argv[1], AS_COMPILER) == 0)
         return intercept(argv[2], argc - 3, argv + 3);
-    if (argc == 5 && strcmp(argv[1], AS_COMPARER) == 0)
+    if (argc == 6 && strcmp(argv[1], AS_COMPARER) == 0)
         serve_as_comparer(argv + 2);
     hp_arena arena = {0};
     builder run = {.arena = &arena};

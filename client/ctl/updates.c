@@ -39,9 +39,11 @@ static json_t *result_of(const json_t *result, const json_t *module) {
             "%s%s", json_is_true(json_object_get(result, "dryRun")) ? "would be " : "", state);
     if (has_text(module, "outcome", "busy"))
         return json_string("try again");
-    if (*text_of(module, "outcome"))
-        return json_string(has_text(module, "outcome", "skipped") ? "skipped" : "restart needed");
-    return json_string(state);
+    if (!has_text(module, "outcome", "refused"))
+        return json_string(*text_of(module, "outcome") ? text_of(module, "outcome") : state);
+    return json_string(json_array_size(json_object_get(module, "missingDebugInfo"))
+                           ? "debug files needed"
+                           : "restart needed");
 }
 
 /* A process without modules could not be examined, and stands for itself. */

@@ -53,7 +53,8 @@ static int become_comparer(const call *request, const survey *found, const char 
         hp_format(found->arena, "%.*shotpatch-build", (int)(basename(own) - own), own);
     execle(program, "hotpatch-build", AS_COMPARER,
            call_flag(request->parameters, "partial") ? "partial" : "whole", path,
-           hp_format(found->arena, "%zu", inputs->count - 2), NULL, (char *[]){NULL});
+           hp_format(found->arena, "%zu", inputs->count - 2), inputs->suffix, NULL,
+           (char *[]){NULL});
     const char *why = hp_format(found->arena, "cannot run %s: %s", program, strerror(errno));
     proto_send(STDOUT_FILENO, json_pack("{s:o}", "error", proto_string(why)), NULL, 0,
                PROTO_NO_TIMEOUT);

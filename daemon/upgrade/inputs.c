@@ -199,8 +199,19 @@ static hp_error *check_succession(const survey *found, const replaced_module *mo
                      "update of the old one");
 }
 
+/* Two modules of a process may have one name, and two patches may not. A later update must keep the
+ * name of the earlier. */
+static const char *choose_suffix(const survey *found, const replaced_module *module,
+                                 const hp_image *old) {
+    const char *suffix = hp_format(found->arena, "-%.8s", module->build_id);
+    const char *name = old->soname ? old->soname : basename(module->path);
+    bool is_needed = module->earlier ? strstr(module->earlier->name, suffix) != NULL
+                                     : survey_has_module(found, name, module->build_id);
+    return is_needed ? suffix : "";
+}
+
 static hp_error *set_key(hp_arena *arena, comparer_inputs *inputs) {
-    inputs->key = "";
+    inputs->key = hp_format(arena, "%s ", inputs->suffix);
     for (size_t i = 0; i < inputs->count; i++) {
         struct stat file;
         if (fstat(inputs->files[i], &file) != 0)
@@ -227,7 +238,16 @@ hp_error *inputs_open(const call *request, const survey *found, const replaced_m
     HP_TRY(check_succession(found, module, old_file));
     HP_TRY(open_build(found, module->new_file, "the new file", module->new_build_id, &new));
     HP_TRY(open_build(found, old_file, "the old file", module->build_id, &old));
+    inputs->suffix = choose_suffix(found, module, old);
+    inputs->new = new;
     HP_TRY(add_debug_files(blank, old, module->path + strlen(module->root), inputs));
     HP_TRY(add_debug_files(blank, new, module->new_path + strlen(module->root), inputs));
     return set_key(found->arena, inputs);
+}
+
+json_t *inputs_encode_missing(const comparer_inputs *inputs) {
+    json_t *missing = json_array();
+    HP_EACH (id, &inputs->missing)
+        json_array_append_new(missing, json_string(*id));
+    return missing;
 }

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "daemon/upgrade/survey.h"
+#include "elf/image.h"
 #include "proto/comparer.h"
 
 typedef struct {
     int files[COMPARER_MAX_FILES]; /* the old one, the new one, and debug files */
     size_t count;
-    const char *key;    /* the same for two modules only if all of these files are */
+    const hp_image *new;
+    const char *suffix; /* for the name of the patch */
+    const char *key;    /* the same for two modules only if the files and the suffix are */
     hp_strings missing; /* the build IDs whose debug files were not found */
 } comparer_inputs;
 
@@ -15,3 +18,4 @@ typedef struct {
  * files come from the call, or pass the same test. All lasts as long as the survey. */
 hp_error *inputs_open(const call *request, const survey *found, const replaced_module *module,
                       comparer_inputs *inputs);
+json_t *inputs_encode_missing(const comparer_inputs *inputs);

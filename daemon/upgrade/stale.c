@@ -19,12 +19,10 @@ typedef struct {
 static void add_missing_debug_info(const call *request, const survey *found,
                                    const replaced_module *module, json_t *fields) {
     comparer_inputs inputs;
-    json_t *missing = json_array();
-    if (strcmp(module->state, SURVEY_UPGRADED) != 0 &&
-        hp_succeeded(inputs_open(request, found, module, &inputs)))
-        HP_EACH (id, &inputs.missing)
-            json_array_append_new(missing, json_string(*id));
-    json_object_set_new(fields, "missingDebugInfo", missing);
+    bool is_known = strcmp(module->state, SURVEY_UPGRADED) != 0 &&
+                    hp_succeeded(inputs_open(request, found, module, &inputs));
+    json_object_set_new(fields, "missingDebugInfo",
+                        is_known ? inputs_encode_missing(&inputs) : json_array());
 }
 
 static json_t *describe(void *context, const survey *found) {

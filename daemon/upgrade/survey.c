@@ -21,6 +21,18 @@ int survey_open_near(const survey *self, const replaced_module *module, const ch
     return hp_open_as_shown(self->process, hp_format(self->arena, "%s%s", module->root, path));
 }
 
+bool survey_has_module(const survey *self, const char *name, const char *except) {
+    HP_EACH (loaded, hp_view_modules(self->view)) {
+        const char *soname = hp_loaded_soname(self->process, loaded);
+        const char *file = basename(hp_mapping_at(self->process, loaded->range.start)->path);
+        if (strcmp(loaded->build_id, except) != 0 &&
+            ((soname && strcmp(soname, name) == 0) || strcmp(file, name) == 0 ||
+             strcmp(file, hp_format(self->arena, "%s" DELETED, name)) == 0))
+            return true;
+    }
+    return false;
+}
+
 static const char *build_id_of(hp_arena *arena, int fd) {
     HP_SCRATCH(scratch);
     hp_image *image = NULL;

@@ -36,6 +36,8 @@ void survey_clear(survey *self);
 
 /* Opens an absolute path in the tree that the module comes from. Returns -1 on failure. */
 int survey_open_near(const survey *self, const replaced_module *module, const char *path);
+/* Whether a module with another build ID than `except` has this soname or file name. */
+bool survey_has_module(const survey *self, const char *name, const char *except);
 /* As the interface's ReplacedModule. */
 json_t *survey_encode_module(const replaced_module *module);
 /* The `command`, `unit` and `inContainer` of the interface's StaleProcess. */

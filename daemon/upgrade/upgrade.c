@@ -94,9 +94,36 @@ static json_t *refuse_warnings(const json_t *warnings) {
                                  text));
 }
 
+/* One module of one process, and the files that its patch comes from. */
+typedef struct {
+    const call *request;
+    const survey *found;
+    const replaced_module *module;
+    comparer_inputs inputs;
+} module_job;
+
+/* The library would name only a symbol that it cannot find. */
+static json_t *explain_new_libraries(const module_job *job, json_t *reply) {
+    if (!call_message(reply) || proto_exit_code(call_string(reply, "error")) != EXIT_REFUSED)
+        return reply;
+    HP_EACH (needed, &job->inputs.new->needed) {
+        if (survey_has_module(job->found, basename(*needed), job->module->build_id))
+            continue;
+        const char *message = call_message(reply);
+        json_t *better = proto_error(
+            EXIT_REFUSED, hp_format(job->found->arena,
+                                    "the new file needs %s, which the process has not loaded\n%s",
+                                    *needed, message));
+        json_decref(reply);
+        return better;
+    }
+    return reply;
+}
+
 /* Also notes what the patch would achieve, which stands as the result of a dry run. */
-static hp_error *inspect(const call *request, const replaced_module *module, const void *bytes,
-                         size_t size, json_t *fields) {
+static hp_error *inspect(const module_job *job, const void *bytes, size_t size, json_t *fields) {
+    const call *request = job->request;
+    const replaced_module *module = job->module;
     const hotpatch_patch *patch = NULL;
     HP_TRY(hotpatch_inspect(request->handle, NULL, bytes, size, &patch));
     if (module->earlier && hp_relate(patch, module->earlier) != HP_SUPERSEDES)
@@ -112,21 +139,22 @@ static hp_error *inspect(const call *request, const replaced_module *module, con
     return NULL;
 }
 
-static json_t *apply(const call *request, const replaced_module *module, const json_t *made,
-                     json_t *fields) {
+static json_t *apply(const module_job *job, const json_t *made, json_t *fields) {
+    const call *request = job->request;
     json_t *warnings = json_object_get(made, "warnings");
     json_t *expected = json_copy(fields);
     size_t size = 0;
     void *patch = proto_decode_bytes(call_string(made, "patch"), &size);
-    hp_error *error = patch ? inspect(request, module, patch, size, expected) : hp_out_of_memory();
+    hp_error *error = patch ? inspect(job, patch, size, expected) : hp_out_of_memory();
     json_t *reply = NULL;
     if (error)
         reply = call_library_error(error);
     else if (json_array_size(warnings) && !call_flag(request->parameters, "allowWarnings"))
         reply = refuse_warnings(warnings);
     else
-        reply = outcome_of_change(request,
-                                  hotpatch_apply(request->handle, request->pid, NULL, patch, size));
+        reply = explain_new_libraries(
+            job, outcome_of_change(
+                     request, hotpatch_apply(request->handle, request->pid, NULL, patch, size)));
     if (!json_object_get(reply, "error")) {
         json_object_clear(fields);
         json_object_update(fields, expected);
@@ -142,7 +170,7 @@ static json_t *apply(const call *request, const replaced_module *module, const j
 static json_t *change(const upgrade *self, const survey *found, const replaced_module *module,
                       json_t *fields) {
     const call *request = self->request;
-    comparer_inputs inputs;
+    module_job job = {request, found, .module = module};
     if (is_upgraded(module))
         return json_pack("{s:{}}", "parameters");
     /* The file may only have been reinstalled, and the patch be meant to stay. */
@@ -151,15 +179,17 @@ static json_t *change(const upgrade *self, const survey *found, const replaced_m
     if (is_back_at_start(module))
         return outcome_of_change(
             request, hotpatch_revert(request->handle, request->pid, module->earlier->name));
-    hp_error *error = inputs_open(request, found, module, &inputs);
+    hp_error *error = inputs_open(request, found, module, &job.inputs);
     if (error)
         return call_library_error(error);
-    json_t *made = json_object_get(self->patches, inputs.key);
+    json_t *made = json_object_get(self->patches, job.inputs.key);
     if (!made)
         return call_error(EXIT_BUSY, "its files have changed meanwhile; upgrade it again");
-    if (json_object_get(made, "error"))
-        return json_incref(made);
-    return apply(request, module, json_object_get(made, "parameters"), fields);
+    if (!json_object_get(made, "error"))
+        return apply(&job, json_object_get(made, "parameters"), fields);
+    if (job.inputs.missing.count)
+        json_object_set_new(fields, "missingDebugInfo", inputs_encode_missing(&job.inputs));
+    return json_incref(made);
 }
 
 /* What counts is the state that the process is found in afterwards, not what was asked for. */

@@ -1,6 +1,7 @@
 #include "commit/admission.h"
 
 #include "base/debug.h"
+#include "commit/earlier_updates.h"
 #include "commit/outline.h"
 #include "commit/patch_code.h"
 #include "commit/report.h"
@@ -134,17 +135,15 @@ static hp_error *check_callbacks(hp_session *session, const hotpatch_patch *newe
     return NULL;
 }
 
-static hp_error *make_way(hp_session *session, const hotpatch_patch *newer,
-                          const applied_patch *other) {
+static hp_error *make_way(hp_session *session, const hp_request *request,
+                          const hotpatch_patch *newer, const applied_patch *other) {
     const hotpatch_patch *older = &other->found;
     hp_relation relation = other->record->is_wanted ? hp_relate(newer, older) : HP_INDEPENDENT;
     if (relation == HP_SUPERSEDES) {
-        const char *conflict = hp_state_conflict(newer, older);
-        if (conflict)
-            return hp_refuse("%s\nRestart the process. Reverting %s first is no safer.", conflict,
-                             older->name);
-        HP_TRY(check_callbacks(session, newer, other));
         other->record->is_wanted = false;
+        /* No flag overrides this refusal, so it comes first. */
+        HP_TRY(hp_check_earlier_updates(session, request));
+        HP_TRY(check_callbacks(session, newer, other));
         if (hp_is_upgrade(newer) && hp_is_upgrade(older))
             hp_notice(&session->program, "this update of %s takes the place of the earlier one",
                       newer->module);
@@ -180,7 +179,8 @@ static hp_error *admit_one(hp_session *session, const applied_patches *all,
         return NULL;
     }
     HP_EACH (other, all)
-        HP_TRY(make_way(session, &newer, other));
+        HP_TRY(make_way(session, request, &newer, other));
+    HP_TRY(hp_check_earlier_updates(session, request));
     HP_PUSH(session->arena, lacking, *request);
     return NULL;
 }

@@ -4,6 +4,7 @@
 #include "base/debug.h"
 #include "commit/attempt.h"
 #include "commit/call.h"
+#include "commit/earlier_updates.h"
 #include "commit/outline.h"
 #include "commit/suspended.h"
 #include "commit/watch.h"
@@ -126,7 +127,10 @@ hp_error *hp_start_patch(hp_session *session, const hp_plan *plan) {
         return NULL;
     if (status->preparation != HP_PREPARED) {
         HP_TRY(resolve_ifuncs(session, plan));
-        HP_TRY(run_constructors(session, plan));
+        if (hp_inherits_constructors(session, &plan->request))
+            hp_debug("an earlier update has run its constructors");
+        else
+            HP_TRY(run_constructors(session, plan));
         status->preparation = HP_PREPARED;
         HP_TRY(hp_record_write_status(&session->process, record));
     }

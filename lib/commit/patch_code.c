@@ -88,12 +88,25 @@ static bool is_destination(const hp_record *record, uint64_t address) {
     return false;
 }
 
+/* Only the loader reads the list of constructors. Another pointer to one of them still counts. */
+static void drop_listed_constructors(const hp_record *record, hp_addresses *values) {
+    HP_EACH (fact, &record->facts) {
+        for (size_t i = 0; fact->kind == HP_FACT_CONSTRUCTOR && i < values->count; i++) {
+            if (values->items[i] == fact->identity) {
+                values->items[i] = 0;
+                break;
+            }
+        }
+    }
+}
+
 const char *hp_added_callback(hp_session *session, const hp_record *record) {
     HP_SCRATCH(scratch);
     hp_addresses values = {0};
     if (!hp_succeeded(list_stored_pointers(session, record, &scratch, &values)) ||
         !hp_succeeded(list_taken_addresses(session->program.decoder, record, &scratch, &values)))
         return "one of its functions";
+    drop_listed_constructors(record, &values);
     HP_EACH (value, &values) {
         const hp_label *function = function_starting_at(record, *value);
         if (function && !is_destination(record, *value))

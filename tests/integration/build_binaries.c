@@ -26,6 +26,7 @@ static const struct {
     {"hook-alone", "gcc -O2"},
     {"updates/line-states", "gcc -O2"},
     {"updates/linkage", "gcc -O2 -fPIC -shared"},
+    {"updates/moved-alias", "gcc -O2 -fPIC -shared"},
     {"updates/version-check", "gcc -O2"},
     {"updates/catches", "g++ -O2"},
     {"updates/sentinel", "gcc -O2"},

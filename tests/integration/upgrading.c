@@ -11,7 +11,8 @@
 
 static void build_version(int version) {
     build_library(format("tax-%d", version),
-                  format("gcc -O2 -g -Wl,-soname," LIBRARY " -DVERSION=%d", version),
+                  format("gcc -O2 -g -Wl,-soname," LIBRARY " -DVERSION=%d %s", version,
+                         version == 15 ? "-Wl,--no-as-needed -lm" : ""),
                   victim_source("updated.c"));
 }
 
@@ -97,17 +98,67 @@ TEST(a_process_follows_each_later_update_and_a_downgrade) {
 static const struct {
     int version, fee_before, fee_after;
     const char *refusal;
-} stateful[] = {{8, 801, 802, "would start them afresh"}, {10, 1000, 1000, "has added a type"}};
+} stateful[] = {{8, 801, 802, "would start them afresh"},
+                {10, 1000, 1000, "has added a type"},
+                {13, 1301, 1301, "has run a constructor"}};
 
 TEST_EACH(a_later_update_must_fit_what_the_earlier_has_added, stateful) {
     REQUIRE_ROOT();
+    const char *refusal = stateful[_i].refusal;
+    int version = stateful[_i].version;
     victim target = start_shop();
-    put_version(stateful[_i].version, "lib/" LIBRARY);
+    put_version(version, "lib/" LIBRARY);
     ctl(0, "upgrade", &target, "%s", "");
     assert_answer(&target, "fee", stateful[_i].fee_before);
-    put_version(stateful[_i].version + 1, "lib/" LIBRARY);
-    assert_has(ctl(3, "upgrade", &target, "%s", ""), stateful[_i].refusal);
+    put_version(version + 1, "lib/" LIBRARY);
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), refusal);
+    shell(0, "hotpatch-build --target tax-1.so --new tax-%d.so -o later.hp", version + 1);
+    assert_has(ctl(3, "apply", &target, "later.hp --replace"), refusal);
     assert_answer(&target, "fee", stateful[_i].fee_after);
+    ctl(0, "revert", &target, "--all-patches");
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), refusal);
+    assert_answer(&target, "fee", 10);
+    /* The same update goes on where it was. */
+    put_version(version, "lib/" LIBRARY);
+    ctl(0, "upgrade", &target, "%s", "");
+    assert_answer(&target, "fee", 2 * stateful[_i].fee_after - stateful[_i].fee_before);
+}
+
+TEST(a_constructor_that_two_updates_add_runs_once) {
+    REQUIRE_ROOT();
+    static const int steps[][2] = {{12, 1201}, {13, 1301}, {2, 10}, {12, 1201}};
+    victim target = start_shop();
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        put_version(steps[i][0], "lib/" LIBRARY);
+        ctl(0, "upgrade", &target, "%s", "");
+        assert_answer(&target, "fee", steps[i][1]);
+    }
+}
+
+TEST(two_libraries_of_one_name_are_upgraded_each_to_its_own_file) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    shell(0, "mkdir -m 755 other");
+    put_version(2, "other/" LIBRARY);
+    assert_answer(&target, "other_tax 5", 110);
+    put_version(3, "lib/" LIBRARY);
+    put_version(1, "other/" LIBRARY);
+    ctl(0, "upgrade", &target, "%s", "");
+    assert_answer(&target, "tax 5", 115);
+    assert_answer(&target, "other_tax 5", 105);
+    put_version(3, "other/" LIBRARY);
+    ctl(0, "upgrade", &target, "%s", "");
+    assert_answer(&target, "other_tax 5", 115);
+    ctl(0, "stale", &target, "%s", "");
+}
+
+TEST(an_update_that_needs_another_library_names_it) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    put_version(15, "lib/" LIBRARY);
+    assert_has(ctl(3, "upgrade", &target, "%s", ""),
+               "restart needed  the new file needs libm.so.6, which the process has not loaded");
+    assert_answer(&target, "fee", 10);
 }
 
 TEST(a_rollback_is_seen_after_a_patch_made_by_hand) {
@@ -329,7 +380,7 @@ TEST(stripped_files_are_upgraded_only_with_their_debug_information) {
     victim target = run_victim("./victim");
     put_stripped(2);
     assert_has(ctl(3, "upgrade", &target, "--debug-file dbg-2.deb"),
-               "the old " LIBRARY " (build ID");
+               "debug files needed  the old " LIBRARY " (build ID");
     shell(0, "mkdir scratch");
     for (size_t i = 0; i < COUNT(ways); i++) {
         shell(0, "TMPDIR=$PWD/scratch %s upgrade %d", ways[i], target.pid);
@@ -337,6 +388,28 @@ TEST(stripped_files_are_upgraded_only_with_their_debug_information) {
         ctl(0, "revert", &target, "--all-patches");
     }
     shell(0, "rmdir scratch");
+}
+
+/* This is what systemd makes of the unit's options, as far as they concern an upgrade. */
+TEST(an_upgrade_works_within_the_limits_of_the_unit) {
+    REQUIRE_ROOT();
+    isolate_test();
+    const char *capabilities =
+        shell(0,
+              "sed -n 's/^CapabilityBoundingSet=//p' %s/systemd/hotpatchd.service.in | "
+              "xargs printf ,+%%s | sed 's/CAP_//g' | tr A-Z a-z",
+              source_directory);
+    shell(0, "mkdir -m 755 lib && mount -t tmpfs -o mode=755 none lib");
+    start_daemon_as(format("unshare -min sh -c 'mount -o remount,bind,ro lib && umask 077 && exec "
+                           "setpriv --no-new-privs --bounding-set -all%s hotpatchd \"$@\"' -",
+                           capabilities));
+    put_stripped(1);
+    build_program(1);
+    victim target = run_victim("unshare -m " ALICE "./victim");
+    put_stripped(2);
+    ctl(7, "stale", &target, "%s", "");
+    ctl(0, "upgrade", &target, "--debug-file dbg-1.deb --debug-file dbg-2.deb");
+    assert_answer(&target, "tax 5", 110);
 }
 
 TEST(stale_gives_the_versions_that_dpkg_knows) {
@@ -395,7 +468,7 @@ TEST(the_comparison_runs_without_privileges_and_under_limits) {
     if (pid == 0) {
         dup2(ends[0], STDOUT_FILENO);
         execlp("sh", "sh", "-c",
-               "exec hotpatch-build --as-comparer whole x 0 3<tax-1.so 4<tax-1.so", NULL);
+               "exec hotpatch-build --as-comparer whole x 0 '' 3<tax-1.so 4<tax-1.so", NULL);
         _exit(1);
     }
     AWAIT(count_of(proc_file(pid, "status"), "NoNewPrivs:\t1\nSeccomp:\t2"));

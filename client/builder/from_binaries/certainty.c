@@ -91,11 +91,56 @@ static const char *obstacle_of(hp_arena *arena, const hp_update *update, const h
     const char *other = folded_with(update, atom);
     if (other)
         return hp_format(arena,
-                         "the linker has folded %s and %s into one, so neither can change alone",
+                         "%s and %s have one address in the process, so neither can change alone",
                          atom->name, other);
     if (!is_described(piece) || !is_described(hp_piece_of(atom->twin)))
-        return "the debug information does not describe its types, so they cannot be compared; "
-               "compile it with -g";
+        return "the debug information has none of its types, so they cannot be compared; only a "
+               "build with full debug information has them";
+    return NULL;
+}
+
+/* The only global function of the new build that has this name, or NULL. */
+static hp_atom *new_function(const hp_diff *diff, const hp_unit_symbol *symbol) {
+    hp_atom_index found = hp_with_key(&diff->new_globals, symbol->name);
+    return symbol->is_global && found.count == 1 && found.items->atom->kind == HP_ATOM_CODE
+               ? found.items->atom
+               : NULL;
+}
+
+static hp_error *refuse_unless_same(hp_diff *diff, const hp_atom *old, hp_atom *new,
+                                    const char *reason) {
+    const char *why_kept = new->why_kept;
+    bool same = false;
+    HP_TRY(hp_is_same(diff, old, new, HP_CLONES_BY_TWIN, &same));
+    new->why_kept = why_kept;
+    if (!same)
+        hp_piece_of(new)->refusal = reason;
+    return NULL;
+}
+
+/* An alias can move to another function although no code changes at all. */
+hp_error *hp_check_aliases(hp_update *update) {
+    hp_diff *diff = &update->diff;
+    HP_EACH (old, &diff->old_atoms) {
+        const char *first_name = NULL;
+        hp_atom *first = NULL;
+        HP_EACH (symbol, &(*old)->symbols) {
+            hp_atom *new = (*old)->symbols.count > 1 ? new_function(diff, *symbol) : NULL;
+            if (!first) {
+                first = new;
+                first_name = (*symbol)->name;
+            }
+            if (!new || new == first)
+                continue;
+            const char *reason = hp_format(
+                update->arena,
+                "%s and %s are one function in the process, as aliases or folded by the linker, "
+                "and the update gives them different code",
+                first_name, (*symbol)->name);
+            HP_TRY(refuse_unless_same(diff, *old, first, reason));
+            HP_TRY(refuse_unless_same(diff, *old, new, reason));
+        }
+    }
     return NULL;
 }
 

@@ -127,6 +127,8 @@ static hp_error *mark_state(hp_update *update, hp_strings sets[HP_MARK_SETS]) {
         if (holds_state(*atom))
             HP_PUSH(update->arena, &sets[HP_MARKS_OF_VARIABLES],
                     mark_of(update->arena, (*atom)->name));
+        if ((*atom)->is_constructor && !(*atom)->is_running)
+            HP_TRY(mark_code(update, *atom, &sets[HP_MARKS_OF_CONSTRUCTORS]));
         for (size_t i = seen.count; i > 0 && !is_seen; i--)
             is_seen = seen.items[i - 1] == pair;
         if (is_seen)

@@ -53,6 +53,7 @@ hp_error *hp_compare_binaries(hp_update *update, hp_binary old, hp_binary new) {
     HP_TRY(hp_find_differences(diff));
     HP_ASSERT(!diff->must_repeat);
     HP_TRY(hp_check_statics(update));
+    HP_TRY(hp_check_aliases(update));
     HP_TRY(hp_find_groups(update));
     HP_TRY(hp_judge_groups(update));
     return hp_warn_of_linkage(update);

@@ -54,6 +54,7 @@ hp_error *hp_mark_replaced_functions(hp_update *update, hp_strings sets[HP_MARK_
 hp_error *hp_pair_sources(hp_update *update);
 hp_error *hp_match_numbered_statics(hp_update *update, const hp_unit_pair *pair);
 hp_error *hp_check_statics(hp_update *update);
+hp_error *hp_check_aliases(hp_update *update);
 hp_excuser hp_excuse_incidental;
 /* Decides which variable each computed address of the piece means, where that matters. */
 hp_error *hp_settle_addresses(hp_update *update, hp_piece *piece);

@@ -1,6 +1,7 @@
 /* What a patch's record says about the patch, for later requests. */
 #include "patch/checks/names.h"
 #include "patch/layout/layout.h"
+#include "patch/request/relation.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +89,22 @@ static hp_error *add_inlined_copies(const hp_blueprint *blueprint, hp_record *re
     return NULL;
 }
 
+static hp_error *describe_constructors(const hp_blueprint *blueprint, hp_record *record) {
+    const hp_request *request = blueprint->request;
+    if (!request->object || !hp_is_update(&(hotpatch_patch){.marks = request->marks}))
+        return NULL;
+    HP_EACH (section, &request->object->sections) {
+        for (size_t i = 0; section->holds_constructors && i < section->relocations.count; i++) {
+            const hp_relocation *entry = &section->relocations.items[i];
+            uint64_t address =
+                hp_link_address(blueprint->link, (hp_pointer){entry->symbol, entry->addend});
+            HP_PUSH(blueprint->program->arena, &record->facts,
+                    (hp_fact){HP_FACT_CONSTRUCTOR, .value = {""}, .identity = address});
+        }
+    }
+    return NULL;
+}
+
 static hp_error *describe_fixes(const hp_blueprint *blueprint, hp_record *record) {
     hp_arena *arena = blueprint->program->arena;
     const hp_request *request = blueprint->request;
@@ -102,7 +119,7 @@ static hp_error *describe_fixes(const hp_blueprint *blueprint, hp_record *record
         HP_PUSH(arena, &record->facts,
                 (hp_fact){HP_FACT_EXPORT, .value = {export->name},
                           .identity = hp_link_address(blueprint->link, export->pointer)});
-    return NULL;
+    return describe_constructors(blueprint, record);
 }
 
 hp_error *hp_describe_patch(const hp_blueprint *blueprint, hp_record *record) {

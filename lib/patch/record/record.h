@@ -104,6 +104,7 @@ typedef enum {
     HP_FACT_FIX,
     HP_FACT_OPEN_FIX,
     HP_FACT_EXPORT, /* `identity` is the address that the name has for the rest of the bundle */
+    HP_FACT_CONSTRUCTOR, /* `identity` is the address of one that an update adds */
 } hp_fact_kind;
 
 /* A fact about the patch, or about generated code that it concerns. For generated code, `value` is

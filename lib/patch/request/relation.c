@@ -83,15 +83,29 @@ bool hp_is_update(const hotpatch_patch *patch) {
     return length_of(start_of(patch->marks, HP_MARKS_OF_UPDATE)) > 0;
 }
 
+static bool has_any(const char *marks, hp_mark_set set) {
+    return length_of(start_of(marks, set)) > 0;
+}
+
+static bool has_all(const char *outer, const char *inner, hp_mark_set set) {
+    return !compare_sets(start_of(inner, set), start_of(outer, set)).missing;
+}
+
+bool hp_have_same_constructors(const char *one, const char *other) {
+    const hp_mark_set set = HP_MARKS_OF_CONSTRUCTORS;
+    return has_any(one, set) && has_all(one, other, set) && has_all(other, one, set);
+}
+
 /* Each was compared with the mapped build alone. Names prove nothing, since they may change too. */
-const char *hp_state_conflict(const hotpatch_patch *newer, const hotpatch_patch *older) {
-    const char *types = start_of(newer->marks, HP_MARKS_OF_TYPES);
-    if (length_of(start_of(older->marks, HP_MARKS_OF_VARIABLES)) &&
-        length_of(start_of(newer->marks, HP_MARKS_OF_VARIABLES)))
+const char *hp_state_conflict(const char *newer, const char *older) {
+    if (has_any(older, HP_MARKS_OF_VARIABLES) && has_any(newer, HP_MARKS_OF_VARIABLES))
         return "the earlier update has added variables, and this one would start them afresh";
-    if (length_of(types) && compare_sets(start_of(older->marks, HP_MARKS_OF_TYPES), types).missing)
+    if (has_any(newer, HP_MARKS_OF_TYPES) && !has_all(newer, older, HP_MARKS_OF_TYPES))
         return "the earlier update has added a type that this one changes or drops, and the "
                "process may hold objects of it";
+    if (has_any(older, HP_MARKS_OF_CONSTRUCTORS) && has_any(newer, HP_MARKS_OF_CONSTRUCTORS) &&
+        (!hp_have_same_constructors(newer, older) || has_any(newer, HP_MARKS_OF_VARIABLES)))
+        return "the earlier update has run a constructor, and this one would have to run it again";
     return NULL;
 }
 
@@ -134,13 +148,13 @@ static const char *shared_entry(const hotpatch_patch *one, const hotpatch_patch 
 static bool has_every_entry(const hotpatch_patch *outer, const hotpatch_patch *inner) {
     HP_SCRATCH(scratch);
     hp_strings entries = {0};
-    bool has_all = hp_succeeded(list_entries(&scratch, outer, &entries));
-    for (const hotpatch_site *site = inner->sites; site && has_all; site = site->next) {
+    bool has_each = hp_succeeded(list_entries(&scratch, outer, &entries));
+    for (const hotpatch_site *site = inner->sites; site && has_each; site = site->next) {
         const char *entry = entry_of(site);
-        has_all = !entry || (entries.count && bsearch(&entry, entries.items, entries.count,
-                                                      sizeof entry, compare_texts));
+        has_each = !entry || (entries.count && bsearch(&entry, entries.items, entries.count,
+                                                       sizeof entry, compare_texts));
     }
-    return has_all;
+    return has_each;
 }
 
 /* Each upgrade starts from the build that is mapped, so the latest has all that still applies. One

@@ -14,6 +14,7 @@ typedef enum {
     HP_MARKS_OF_UPDATE,    /* if it was made from a newer build, the whole ID of that build */
     HP_MARKS_OF_VARIABLES, /* the variables that an update adds */
     HP_MARKS_OF_TYPES,     /* the layouts and enumerators that it adds */
+    HP_MARKS_OF_CONSTRUCTORS, /* the code of those that it adds */
     HP_MARK_SETS
 } hp_mark_set;
 
@@ -29,8 +30,11 @@ bool hp_marks_contain(const char *outer, const char *inner);
 bool hp_marks_lead_to(const char *marks, const char *build_id);
 /* Whether the patch was made from a newer build, by `upgrade` or by hand. */
 bool hp_is_update(const hotpatch_patch *patch);
-/* Why the newer update cannot go on with the state that the older has built up; or NULL. */
-const char *hp_state_conflict(const hotpatch_patch *newer, const hotpatch_patch *older);
+/* Why the newer update cannot go on with the state that the older has built up; or NULL. These two
+ * take marks, which may be NULL. */
+const char *hp_state_conflict(const char *newer, const char *older);
+/* Whether both updates add constructors, and the very same. */
+bool hp_have_same_constructors(const char *one, const char *other);
 /* Whether `upgrade` has made the patch. */
 bool hp_is_upgrade(const hotpatch_patch *patch);
 
