@@ -57,7 +57,7 @@ static const struct {
     const char *flags, *message;
 } unfit[] = {
     {"-g -fno-pie -no-pie", "it is not position-independent"},
-    {"-g1", "does not describe its types"},
+    {"-g1", "has none of its types"},
     {"-g -gsplit-dwarf", "without -gsplit-dwarf"},
 };
 
