@@ -1,4 +1,5 @@
 /* hotpatchd: finds its socket, and runs the event loop. */
+#include "daemon/config.h"
 #include "daemon/log.h"
 #include "daemon/server/access.h"
 #include "daemon/server/footprint.h"
@@ -23,11 +24,12 @@
 #include <unistd.h>
 
 static const char usage[] =
-    "Usage: hotpatchd [--socket PATH] [--store DIR] [--verbose]\n"
+    "Usage: hotpatchd [--socket PATH] [--store DIR] [--config DIR] [--verbose]\n"
     "Serves the Varlink interface " PROTO_INTERFACE ", which hotpatchctl calls.\n\n"
     "  --socket PATH  listen there, not on " PROTO_DEFAULT_SOCKET " or systemd's socket\n"
     "  --store DIR    keep installed patches there, not in " STORE_DEFAULT
     " (also: HOTPATCH_STORE)\n"
+    "  --config DIR   read the settings there, not in " CONFIG_DEFAULT " (also: HOTPATCH_CONFIG)\n"
     "  --private      serve the one connection on standard input, then exit\n"
     "  --verbose      log each decision, for every call and for installed patches\n"
     "  --help, --version\n";
@@ -150,6 +152,7 @@ static void prepare_process(void) {
 int main(int argc, char **argv) {
     static const struct option options[] = {{"socket", required_argument, NULL, 's'},
                                             {"store", required_argument, NULL, 'S'},
+                                            {"config", required_argument, NULL, 'c'},
                                             {"private", no_argument, NULL, 'p'},
                                             {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, 'v'},
@@ -158,11 +161,14 @@ int main(int argc, char **argv) {
     const char *path = NULL;
     const char *store_path = getenv("HOTPATCH_STORE");
     bool is_private = false;
+    config_set_directory(getenv("HOTPATCH_CONFIG"));
     for (int option = 0; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option == 's') {
             path = optarg;
         } else if (option == 'S') {
             store_path = optarg;
+        } else if (option == 'c') {
+            config_set_directory(optarg);
         } else if (option == 'p') {
             is_private = true;
         } else if (option == 'V') {

@@ -132,6 +132,7 @@ static void set_environment(void) {
     /* No test reaches a daemon of the machine's by accident. */
     setenv("HOTPATCH_SOCKET", "socket", 1);
     setenv("HOTPATCH_STORE", "store", 1);
+    setenv("HOTPATCH_CONFIG", "config", 1);
     setenv("ASAN_OPTIONS", format("log_path=%s/sanitizer", scratch_root), 1);
     setenv("UBSAN_OPTIONS", format("log_path=%s/sanitizer:print_stacktrace=1", scratch_root), 1);
     setenv("XDG_RUNTIME_DIR", scratch_root, 1);
