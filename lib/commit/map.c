@@ -78,7 +78,8 @@ hp_error *hp_map_table_and_code(hp_session *session, hp_range window, uint64_t n
     HP_TRY(hp_planned_memory(session->arena, &session->records, &taken));
     for (int tries = 0; result == -EEXIST && tries < HP_PLACEMENT_TRIES; tries++) {
         uint64_t start = 0;
-        HP_TRY(hp_reload_mappings(&session->process));
+        if (tries)
+            HP_TRY(hp_reload_mappings(&session->process));
         if (!hp_find_room(&session->process.mappings, &taken, window, near, table_size + code_size,
                           &start))
             return hp_refuse("the process has no free address space within reach of its unwinder");

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 enum {
+    STAT_PARENT = 4,
     STAT_START_TIME = 22,
     STAT_START_OF_STACK = 28
 };
@@ -45,6 +46,11 @@ static const char *read_entry(hp_arena *arena, pid_t pid, const char *name) {
     char *text = NULL;
     const char *path = hp_format(arena, "/proc/%d/%s", pid, name);
     return hp_succeeded(hp_read_text(arena, AT_FDCWD, path, &text, NULL)) ? text : "";
+}
+
+pid_t hp_parent_of(pid_t pid) {
+    HP_SCRATCH(scratch);
+    return (pid_t)hp_stat_field(read_entry(&scratch, pid, "stat"), STAT_PARENT);
 }
 
 /* Cached attributes are enough, and spare us a wait for a FUSE or NFS server. */

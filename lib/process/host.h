@@ -9,6 +9,8 @@ typedef HP_VECTOR(pid_t) hp_process_ids;
 
 hp_error *hp_list_processes(hp_arena *arena, hp_process_ids *ids);
 
+/* 0 if the process is gone, or its parent is in an outer PID namespace. */
+pid_t hp_parent_of(pid_t pid);
 bool hp_shares_our_pid_namespace(pid_t pid);
 
 /* The path of the process's executable. False if the process is gone or is a kernel thread. It asks

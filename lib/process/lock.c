@@ -8,6 +8,7 @@
 
 #include "base/debug.h"
 #include "base/kernel.h"
+#include "process/host.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -18,8 +19,7 @@
 #include <sys/vfs.h>
 
 enum {
-    MAX_ANCESTORS = 256,
-    STAT_PARENT = 4
+    MAX_ANCESTORS = 256
 };
 
 /* A namespace and an ID within it, which name a thread from anywhere. */
@@ -112,8 +112,8 @@ static hp_error *add_mount(const search *self, int proc) {
     return NULL;
 }
 
-static hp_error *add_mount_seen_by(const search *self, uint64_t pid) {
-    int root = open(hp_format(self->scratch, "/proc/%d/root", (int)pid), O_PATH | O_CLOEXEC);
+static hp_error *add_mount_seen_by(const search *self, pid_t pid) {
+    int root = open(hp_format(self->scratch, "/proc/%d/root", pid), O_PATH | O_CLOEXEC);
     if (root < 0)
         return NULL;
     int proc = hp_openat2(root, "proc", O_PATH | O_DIRECTORY | O_CLOEXEC, HP_RESOLVE_NO_SYMLINKS);
@@ -123,14 +123,6 @@ static hp_error *add_mount_seen_by(const search *self, uint64_t pid) {
     hp_error *error = add_mount(self, proc);
     close(proc);
     return error;
-}
-
-static uint64_t parent_of(hp_arena *arena, uint64_t pid) {
-    char *stat = NULL;
-    const char *path = hp_format(arena, "/proc/%d/stat", (int)pid);
-    return hp_succeeded(hp_read_text(arena, AT_FDCWD, path, &stat, NULL))
-               ? hp_stat_field(stat, STAT_PARENT)
-               : 0;
 }
 
 static int compare_devices(const void *a, const void *b) {
@@ -145,10 +137,10 @@ static hp_error *find_lock_files(hp_process *process) {
     HP_PUSH(process->arena, &process->locks, (hp_lock_file){own.st_dev, process->memory});
     const search self = {process, &scratch, identify(&scratch, process->directory),
                          read_field(&scratch, process->directory, "status", "NSpid")};
-    uint64_t pid = (uint64_t)process->live_thread;
+    pid_t pid = process->live_thread;
     for (size_t depth = 0; pid > 1 && depth < MAX_ANCESTORS; depth++) {
         HP_TRY(add_mount_seen_by(&self, pid));
-        pid = parent_of(&scratch, pid);
+        pid = hp_parent_of(pid);
     }
     HP_TRY(add_mount_seen_by(&self, 1));
     /* Everyone locks in one order, so that of two who try at once, one succeeds. */

@@ -1,5 +1,6 @@
 #include "process/tasks.h"
 
+#include "process/host.h"
 #include "process/scheduling.h"
 
 #include <dirent.h>
@@ -18,6 +19,10 @@ enum {
     STAT_FLAGS = 9,
     STAT_PROCESSOR = 39,
     STAT_EXIT_CODE = 52
+};
+
+enum {
+    MANY_THREADS = 200
 };
 
 static void close_listing(void *listing) {
@@ -69,22 +74,45 @@ static const char *read_task_file(const hp_process *process, pid_t id, const cha
     return text;
 }
 
+static bool shares_memory(pid_t one, pid_t other) {
+    return syscall(SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0;
+}
+
 static pid_t find_child_of_thread(const hp_process *process, hp_arena *arena, pid_t id) {
     char *children = NULL;
     const char *path = hp_format(arena, "%d/children", id);
     if (!hp_succeeded(hp_read_text(arena, process->tasks, path, &children, NULL)))
         return 0;
     for (long child = 0; (child = strtol(children, &children, 10)) > 0;)
-        if (syscall(SYS_kcmp, id, child, KCMP_VM, 0, 0) == 0 &&
-            hp_thread_run_state(process, id) != 'D')
+        if (shares_memory(id, (pid_t)child) && hp_thread_run_state(process, id) != 'D')
             return (pid_t)child;
     return 0;
+}
+
+/* Each thread has its own list of children. Where the machine has fewer processes than the target
+ * has threads, it is quicker to ask those for their parent. */
+static bool may_have_child_in_memory(const hp_process *process) {
+    HP_SCRATCH(scratch);
+    hp_process_ids others = {0};
+    size_t threads = hp_count_threads(process);
+    if (threads < MANY_THREADS || process->main_thread_gone ||
+        !hp_succeeded(hp_list_processes(&scratch, &others)) || others.count > threads)
+        return true;
+    HP_EACH (other, &others) {
+        hp_give_way();
+        if (hp_parent_of(*other) == process->pid && shares_memory(process->pid, *other))
+            return true;
+    }
+    /* A main thread that has exited meanwhile shares nothing. */
+    return hp_thread_run_state(process, process->pid) == 'Z';
 }
 
 pid_t hp_find_child_in_memory(const hp_process *process) {
     HP_SCRATCH(scratch);
     hp_thread_ids ids = {0};
     pid_t child = 0;
+    if (!may_have_child_in_memory(process))
+        return 0;
     hp_ignore(hp_list_threads(process, &scratch, &ids));
     for (size_t i = 0; i < ids.count && !child; i++) {
         hp_give_way();
@@ -142,12 +170,13 @@ uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id) {
     return field ? strtoull(field, NULL, 16) : 0;
 }
 
-bool hp_thread_has_seccomp(const hp_process *process, pid_t id) {
+hp_error *hp_thread_seccomp_mode(const hp_process *process, pid_t id, long *mode) {
     HP_SCRATCH(scratch);
     char *status = NULL;
     const char *path = hp_format(&scratch, "%d/status", id);
-    return !hp_succeeded(hp_read_text(&scratch, process->tasks, path, &status, NULL)) ||
-           strtol(hp_status_field(status, "Seccomp"), NULL, 10) != 0;
+    HP_TRY(hp_read_text(&scratch, process->tasks, path, &status, NULL));
+    *mode = strtol(hp_status_field(status, "Seccomp"), NULL, 10);
+    return NULL;
 }
 
 uint64_t hp_thread_sleep_count(const hp_process *process, pid_t id) {

@@ -32,8 +32,8 @@ char hp_thread_run_state(const hp_process *process, pid_t id);
 long hp_thread_sleeping_call(const hp_process *process, pid_t id);
 /* The thread's stack pointer, or 0 while it runs. */
 uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id);
-/* True also if that cannot be read. */
-bool hp_thread_has_seccomp(const hp_process *process, pid_t id);
+/* 0 if the thread has neither a filter nor strict mode. */
+hp_error *hp_thread_seccomp_mode(const hp_process *process, pid_t id, long *mode);
 /* How often the thread has gone to sleep. */
 uint64_t hp_thread_sleep_count(const hp_process *process, pid_t id);
 const char *hp_thread_name(const hp_process *process, pid_t id);

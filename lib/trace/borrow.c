@@ -64,8 +64,9 @@ static rank rank_of(const hp_process *process, pid_t id) {
     hp_task task = hp_read_task(process, id);
     if (task.is_kernel_worker)
         return KERNEL_WORKER;
+    long mode = 0;
     if (task.state && strchr("RST", task.state) && !process->has_seccomp &&
-        hp_thread_has_seccomp(process, id))
+        (!hp_succeeded(hp_thread_seccomp_mode(process, id, &mode)) || mode))
         return FILTERED;
     if (task.state != 'S')
         return task.state == 'R' || task.state == 'T' ? RUNNING : STUCK;

@@ -138,11 +138,8 @@ static const char *call_name(long number) {
 
 /* The thread may have a filter though the main thread has none. */
 static hp_error *check_unfiltered(const hp_process *process, hp_thread *thread) {
-    HP_SCRATCH(scratch);
-    char *status = NULL;
-    HP_TRY(hp_read_text(&scratch, process->tasks, hp_format(&scratch, "%d/status", thread->id),
-                        &status, NULL));
-    long mode = strtol(hp_status_field(status, "Seccomp"), NULL, 10);
+    long mode = 0;
+    HP_TRY(hp_thread_seccomp_mode(process, thread->id, &mode));
     if (mode == SECCOMP_MODE_STRICT)
         return hp_refuse("its thread %d runs in strict seccomp mode", thread->id);
     thread->has_no_filter = mode == 0;

@@ -136,8 +136,12 @@ TEST(a_child_in_its_parents_memory_is_not_changed_under_that_parent) {
     ck_assert_uint_eq(record_address(parent.pid), 0);
 }
 
-TEST(a_parent_is_not_changed_under_a_child_that_runs_in_its_memory) {
+/* With more threads than there are processes, the child is found in another way. */
+static const int idlers[] = {0, 400};
+
+TEST_EACH(a_parent_is_not_changed_under_a_child_that_runs_in_its_memory, idlers) {
     victim parent = start_victim(victim_source("sharing.c"));
+    tell(&parent, "idlers %d", idlers[_i]);
     pid_t sharer = (pid_t)ask(&parent, "share");
     assert_has(ctl(4, "redirect", &parent, "f g --timeout 50ms"),
                format("child %d shares its memory", sharer));

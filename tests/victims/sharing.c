@@ -17,6 +17,23 @@ PROBE(share) {
     return clone(linger, stack + sizeof stack, CLONE_VM | SIGCHLD, NULL);
 }
 
+static void *idle(void *unused) {
+    for (;;)
+        pause();
+    return unused;
+}
+
+PROBE(idlers) {
+    pthread_attr_t small;
+    pthread_t thread;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 1 << 16);
+    for (long i = 0; i < x; i++)
+        if (pthread_create(&thread, &small, idle, NULL) != 0)
+            abort();
+    return 0;
+}
+
 PROBE(exec) {
     return execl("./victim", "victim", (char *)NULL);
 }
