@@ -3,6 +3,9 @@
 #include "base/clock.h"
 #include "process/tasks.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 #define LONGEST_SPELL (80 * HP_US)
@@ -44,6 +47,14 @@ void hp_avoid_busy_processors(hp_process *process) {
 
 bool hp_has_own_processor(const hp_process *process) {
     return CPU_COUNT(&process->own_processors) && !process->is_crowded;
+}
+
+uint64_t hp_own_time_in_queue(void) {
+    HP_SCRATCH(scratch);
+    char *text = NULL;
+    if (!hp_succeeded(hp_read_text(&scratch, AT_FDCWD, "/proc/thread-self/schedstat", &text, NULL)))
+        return 0;
+    return strtoull(text + strcspn(text, " "), NULL, 10);
 }
 
 void hp_give_way(void) {

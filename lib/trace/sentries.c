@@ -46,6 +46,7 @@ typedef struct sentry {
     arrival arrivals[AT_ONCE];
     size_t arriving;
     bool has_turn;
+    uint64_t queued; /* hp_own_time_in_queue at the start of its last wait; 0 if unknown */
 } sentry;
 
 struct hp_sentries {
@@ -159,7 +160,9 @@ static void send_to_sleep(sentry *self, arrival *slot) {
 
 static void let_go(sentry *self, pid_t id) {
     hp_sentries *all = self->all;
-    uint64_t woken_at = hp_now();
+    /* The thread has been stopped for as long as we have waited for a processor. */
+    uint64_t queued = self->queued ? hp_max(hp_own_time_in_queue(), self->queued) : 0;
+    uint64_t woken_at = hp_now() - (queued - self->queued);
     hp_post *post = self->posts;
     while (post < self->posts + self->begun && post->id != id)
         post++;
@@ -168,7 +171,7 @@ static void let_go(sentry *self, pid_t id) {
         post->state == HP_GUARDED) {
         post->state = HP_UNGUARDED;
         all->guarded--;
-        note_hold(all, woken_at - post->guarded_at < WOKEN_MEANWHILE ? post->stopped_at : woken_at);
+        note_hold(all, woken_at < post->guarded_at + WOKEN_MEANWHILE ? post->stopped_at : woken_at);
     }
     pthread_rwlock_unlock(&all->freezer);
 }
@@ -198,6 +201,8 @@ static bool await_event(sentry *self, siginfo_t *event) {
     int status = 0;
     if (self->has_turn)
         self->all->is_waiting = true;
+    else
+        self->queued = hp_own_time_in_queue();
     pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
     do
         status = waitid(P_ALL, 0, event, ANY_EVENT);
@@ -220,6 +225,7 @@ static bool serve_if_any(sentry *self) {
  * an ignored signal would end with EINTR, since that signal may be on its way just then. */
 static void detach_those_at_risk(void *context) {
     sentry *self = context;
+    self->queued = 0;
     hp_post *end = self->posts + self->begun;
     uint64_t deadline = hp_now() + self->all->process->timeout;
     for (hp_post *oldest = self->posts, *next = oldest; oldest < end && hp_now() < deadline;) {
