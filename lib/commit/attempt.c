@@ -65,10 +65,25 @@ static bool may_park(const attempt *self) {
     return !self->is_parking && self->transition.can_park && self->transition.wants_gates;
 }
 
-static hp_error *start_parking(attempt *self) {
+/* To stop a crowd takes long, and so does to park it. If all threads run in between, no call waits
+ * for both. Busy threads get no such break, since they would take our processor. */
+static hp_error *park_after_a_break(attempt *self, uint64_t latest, uint64_t deadline) {
+    hp_world *world = &self->world;
+    uint64_t stopped_at = hp_now();
+    uint64_t longest_nap = (hp_max(latest, stopped_at) - stopped_at) / 8;
+    uint64_t stop_took = stopped_at - world->started;
+    hp_debug("the threads run for a moment before they are parked");
+    HP_TRY(hp_world_resume_all(world));
+    /* They need about as long to get going as it took to resume them. */
+    hp_sleep(hp_min(hp_now() - stopped_at, longest_nap));
+    HP_TRY(hp_set_parking(self->session, &self->transition, true));
+    /* This costs less than a stop that comes too early, or than polling each thread. */
+    hp_sleep(hp_min(stop_took / 2, longest_nap));
+    return hp_world_stop_all(world, deadline);
+}
+
+static hp_error *start_parking(attempt *self, uint64_t latest, uint64_t deadline) {
     hp_transition *transition = &self->transition;
-    if (!may_park(self) || self->world.in_interiors)
-        return NULL;
     const char *danger = hp_parking_danger(&self->world);
     if (danger) {
         hp_debug("gates cannot make calls wait: %s", danger);
@@ -80,7 +95,8 @@ static hp_error *start_parking(attempt *self) {
     HP_TRY(hp_write_stopped(self->session, &self->world, transition, 0, self->written));
     hp_debug("gates are in, and make new calls wait until running ones have returned");
     self->is_parking = true;
-    return hp_set_parking(self->session, transition, true);
+    return hp_crowd_sleeps(&self->world) ? park_after_a_break(self, latest, deadline)
+                                         : hp_set_parking(self->session, transition, true);
 }
 
 /* A write across two pages is made by a held thread, and any one of them may be unfit for that. */
@@ -95,14 +111,21 @@ static uint64_t release_deadline(const hp_session *session) {
     return hp_max(session->deadline, hp_now() + RELEASE_TIMEOUT);
 }
 
-static hp_error *await_blockers(attempt *self, uint64_t give_up, uint64_t deadline) {
+static hp_error *await_blockers(attempt *self, uint64_t wait, uint64_t latest, uint64_t deadline) {
     hp_world *world = &self->world;
+    uint64_t give_up = hp_min(hp_now() + wait, latest);
     for (uint64_t moment = 10 * HP_US; world->blocked && !world->late.id; moment += moment / 4) {
         uint64_t now = hp_now();
         if (now >= give_up)
             break;
-        HP_TRY(start_parking(self));
-        HP_TRY(hp_world_nudge(world, hp_min(hp_min(moment, HP_MS), give_up - now), deadline));
+        if (!may_park(self) || world->in_interiors) {
+            HP_TRY(hp_world_nudge(world, hp_min(hp_min(moment, HP_MS), give_up - now), deadline));
+            continue;
+        }
+        HP_TRY(start_parking(self, latest, deadline));
+        /* Until now the threads could enter again, so their time to leave starts over. */
+        if (self->is_parking)
+            give_up = hp_min(hp_now() + wait, latest);
     }
     return NULL;
 }
@@ -115,7 +138,9 @@ static hp_error *reach_safe_point(attempt *self) {
     hp_hold_renew(max_pause);
     if (!needs_held_threads(&self->transition))
         HP_TRY(hp_world_guard_sleepers(world, release_deadline(self->session) - hp_now()));
-    if (world->late.id)
+    /* Without gates, a stop would hold a crowd in vain. */
+    world->blocked = self->transition.wants_gates ? 0 : world->crowd;
+    if (world->late.id || world->blocked)
         return NULL;
     hp_hold_renew(max_pause);
     /* The last quarter is for writing and releasing. */
@@ -128,7 +153,7 @@ static hp_error *reach_safe_point(attempt *self) {
     if (world->late.id || (world->blocked && !self->transition.wants_gates))
         return NULL;
     HP_TRY(hp_world_stop_all(world, deadline));
-    return await_blockers(self, hp_min(hp_now() + wait, deadline - max_pause / 8), deadline);
+    return await_blockers(self, wait, deadline - max_pause / 8, deadline);
 }
 
 static hp_error *hold_and_write(attempt *self) {
@@ -160,6 +185,8 @@ static hp_error *make_attempt(attempt *self, hp_arena *arena) {
     HP_TRY(hp_plan_transition(session, &self->transition));
     HP_TRY(complete_zones(self));
     self->world.may_park = may_park(self);
+    if (self->world.may_park)
+        hp_unwinder_expect(session->unwinder, &self->transition.zones);
     HP_TRY(hp_touch_pages(session, &self->transition));
     HP_TRY(hp_world_list_threads(&self->world));
     HP_TRY(hp_arena_check(session->arena));

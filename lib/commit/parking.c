@@ -22,6 +22,13 @@ hp_error *hp_set_parking(hp_session *session, const hp_transition *transition, b
     return NULL;
 }
 
+bool hp_crowd_sleeps(const hp_world *world) {
+    size_t sleeping = 0;
+    HP_EACH (entry, &world->threads)
+        sleeping += entry->is_blocked && hp_syscall_number(&entry->thread.registers) >= 0;
+    return sleeping >= hp_max(HP_CROWD, world->blocked / 4 * 3);
+}
+
 /* A program that dispatches system calls has to handle SIGSYS. */
 static bool handles_sigsys(const hp_process *process) {
     char *status = NULL;

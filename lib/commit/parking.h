@@ -11,6 +11,9 @@ size_t hp_count_gate_moves(const hp_transition *transition);
  * stopped, or after 100 ms. */
 hp_error *hp_set_parking(hp_session *session, const hp_transition *transition, bool is_on);
 
+/* Whether many threads are in the way, and most of those are in a system call. */
+bool hp_crowd_sleeps(const hp_world *world);
+
 /* Why the futex call in a gate could be fatal to some thread, or NULL. Every thread counts: each
  * may have a filter of its own, and if we die they all run on while the gates still park. */
 const char *hp_parking_danger(hp_world *world);

@@ -5,19 +5,49 @@
 #include "base/debug.h"
 #include "commit/parking.h"
 #include "process/scheduling.h"
+#include "trace/reaper.h"
 
 enum {
-    FEW_SLEEPERS = 4 /* to hold so many takes no longer than another round would */
+    FEW_SLEEPERS = 4, /* to hold so many takes no longer than another round would */
+    SAMPLE = 64,
+    FEWEST_TO_SAMPLE = 4 * SAMPLE
 };
 
 typedef HP_VECTOR(hp_post) posts;
 
+/* A round of guarding takes about three times as long as the listing. If over a quarter of the
+ * threads wake during the listing, then they wake faster than the rounds could guard them. */
+hp_error *hp_world_list_threads(hp_world *world) {
+    HP_SCRATCH(scratch);
+    hp_process *process = world->program->process;
+    hp_thread_ids ids = {0};
+    uint64_t sleeps[SAMPLE];
+    size_t woken = 0;
+    HP_TRY(hp_reaper_start(world->arena, process));
+    if (hp_count_threads(process) >= FEWEST_TO_SAMPLE)
+        HP_TRY(hp_list_threads(process, &scratch, &ids));
+    size_t sampled = hp_min(ids.count, SAMPLE);
+    for (size_t i = 0; i < sampled; i++) {
+        hp_give_way();
+        sleeps[i] = hp_thread_sleep_count(process, ids.items[i * ids.count / sampled]);
+    }
+    HP_TRY(hp_world_add_new_threads(world, 0));
+    for (size_t i = 0; i < sampled; i++) {
+        hp_give_way();
+        woken += sleeps[i] != hp_thread_sleep_count(process, ids.items[i * ids.count / sampled]);
+    }
+    world->is_restless = woken > SAMPLE / 4;
+    if (world->is_restless)
+        hp_debug("%zu of %zu sampled threads have woken, too many to guard any", woken, sampled);
+    return NULL;
+}
+
 static bool is_clear_of_zones(void *context, hp_thread *thread) {
     hp_world *world = context;
-    hp_verdict verdict;
     if (world->may_park)
         hp_note_parking_danger(world, thread);
-    hp_check_stack(world->unwinder, thread, world->zones, &verdict);
+    hp_verdict verdict = hp_world_judge(world, thread);
+    world->crowd += hp_is_blocked(&verdict);
     return !hp_is_blocked(&verdict);
 }
 
@@ -79,8 +109,13 @@ static hp_error *guard_in_rounds(hp_world *world, uint64_t patience) {
             return NULL;
         world->first_stop = world->first_stop ? world->first_stop : hp_now();
         hp_debug("checking %zu sleeping threads, a few at a time", chosen.count);
+        world->crowd = 0;
         HP_TRY(
             hp_sentries_guard(world->sentries, chosen.items, chosen.count, patience, &world->late));
+        if (world->late.id || world->crowd < hp_max(HP_CROWD, chosen.count / 2)) {
+            world->crowd = 0;
+            world->blocker = 0;
+        }
         if (world->late.id)
             return NULL;
         earlier = chosen.count;
@@ -90,7 +125,10 @@ static hp_error *guard_in_rounds(hp_world *world, uint64_t patience) {
 
 hp_error *hp_world_guard_sleepers(hp_world *world, uint64_t patience) {
     world->collected_before = world->program->process->collected;
-    HP_TRY(guard_in_rounds(world, patience));
+    if (!world->is_restless)
+        HP_TRY(guard_in_rounds(world, patience));
+    /* A crowd sleeps only briefly, so it is in as much of a hurry as threads that run. */
+    world->holds_running_threads = world->crowd;
     if (!world->sentries || world->late.id)
         return NULL;
     size_t unguarded = 0;

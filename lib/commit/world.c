@@ -6,7 +6,6 @@
 #include "program/code.h"
 #include "program/resolve.h"
 #include "trace/hold.h"
-#include "trace/reaper.h"
 
 #include <stdlib.h>
 
@@ -71,22 +70,22 @@ hp_error *hp_world_add_new_threads(hp_world *world, size_t known_alive) {
     return NULL;
 }
 
-hp_error *hp_world_list_threads(hp_world *world) {
-    HP_TRY(hp_reaper_start(world->arena, world->program->process));
-    return hp_world_add_new_threads(world, 0);
+hp_verdict hp_world_judge(hp_world *world, const hp_thread *thread) {
+    hp_verdict verdict;
+    hp_check_stack(world->unwinder, thread, world->zones, &verdict);
+    if (hp_is_blocked(&verdict)) {
+        world->blocker = thread->id;
+        world->blocker_sp = hp_sp(&thread->registers);
+        world->verdict = verdict;
+    }
+    return verdict;
 }
 
 static void check(hp_world *world, hp_world_thread *entry) {
-    hp_verdict verdict;
-    hp_check_stack(world->unwinder, &entry->thread, world->zones, &verdict);
+    hp_verdict verdict = hp_world_judge(world, &entry->thread);
     entry->is_checked = true;
     entry->is_blocked = hp_is_blocked(&verdict);
     entry->in_interior = verdict.in_interior || verdict.is_unknown;
-    if (entry->is_blocked) {
-        world->blocker = entry->thread.id;
-        world->blocker_sp = hp_sp(&entry->thread.registers);
-        world->verdict = verdict;
-    }
 }
 
 static void tally(hp_world *world) {
@@ -120,9 +119,24 @@ typedef enum {
     ALL_THREADS
 } selection;
 
+/* Checks the threads from `*next` on for as long as they have stopped already. */
+static hp_error *check_arrivals(hp_world *world, hp_world_thread **next,
+                                const hp_world_thread *end) {
+    for (; *next < end; ++*next) {
+        hp_world_thread *entry = *next;
+        HP_TRY(hp_thread_await(world->program->process, &entry->thread, 0));
+        if (entry->thread.phase == HP_THREAD_STOPPING)
+            break;
+        if (entry->thread.phase == HP_THREAD_HELD && !entry->is_checked)
+            check(world, entry);
+    }
+    return NULL;
+}
+
 static hp_error *stop_threads(hp_world *world, selection which, uint64_t deadline) {
     hp_process *process = world->program->process;
     pacing tempo = {0, hp_now()};
+    hp_world_thread *unchecked = world->threads.items;
     if (!world->started)
         world->started = hp_now();
     HP_EACH (entry, &world->threads) {
@@ -133,6 +147,9 @@ static hp_error *stop_threads(hp_world *world, selection which, uint64_t deadlin
         HP_TRY(hp_thread_interrupt(process, &entry->thread));
         if (!world->holds_running_threads)
             pace(world, &tempo);
+        /* This takes no longer in all, and stops the later threads later. */
+        if (world->crowd && hp_now() < deadline)
+            HP_TRY(check_arrivals(world, &unchecked, entry));
     }
     HP_EACH (entry, &world->threads) {
         if (entry->is_checked || entry->thread.phase == HP_THREAD_FREE)
@@ -199,18 +216,38 @@ static hp_error *unpark(const hp_world *world, hp_thread *thread) {
     return hp_thread_set_registers(thread, &registers);
 }
 
-hp_error *hp_world_nudge(hp_world *world, uint64_t moment, uint64_t deadline) {
+static hp_error *resume_held(hp_world *world, bool blocked) {
     HP_EACH (entry, &world->threads) {
         /* A thread that job control has stopped must stay stopped. */
-        if (!entry->is_blocked || entry->thread.phase != HP_THREAD_HELD ||
+        if (entry->is_blocked != blocked || entry->thread.phase != HP_THREAD_HELD ||
             entry->thread.is_job_stopped)
             continue;
         HP_TRY(unpark(world, &entry->thread));
         HP_TRY(hp_thread_resume(&entry->thread));
         entry->is_checked = false;
     }
+    return NULL;
+}
+
+hp_error *hp_world_nudge(hp_world *world, uint64_t moment, uint64_t deadline) {
+    HP_TRY(resume_held(world, true));
     hp_sleep(moment);
     return hp_world_stop_all(world, deadline);
+}
+
+hp_error *hp_world_resume_all(hp_world *world) {
+    HP_TRY(resume_held(world, false));
+    HP_TRY(resume_held(world, true));
+    HP_EACH (entry, &world->threads)
+        entry->thread.was_running = entry->thread.was_running || entry->is_blocked;
+    world->holds_running_threads = true;
+    /* A guarded thread that has woken goes on waiting, so for it the pause has not ended. */
+    if (world->guarded.count)
+        return NULL;
+    world->first_stop = world->first_stop ? world->first_stop : world->started;
+    world->pause = hp_now() - world->started;
+    world->started += world->pause;
+    return NULL;
 }
 
 /* When another thread's exec replaces the main thread, no wait ever reports on the old one. */
@@ -257,6 +294,7 @@ void hp_world_release(hp_world *world, uint64_t deadline) {
     uint64_t held_for = world->started ? hp_now() - world->started : 0;
     world->window = hp_now() - (world->first_stop ? world->first_stop : world->started);
     release_late(world, deadline);
+    held_for = hp_max(held_for, world->pause);
     world->pause = hp_max(held_for, world->sentries ? hp_sentries_end(world->sentries) : 0);
     hp_hold_end();
     hp_debug("held %zu of %zu threads for %.3f ms; %zu were in the way", world->held,

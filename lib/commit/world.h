@@ -4,6 +4,10 @@
 #include "trace/sentries.h"
 #include "unwind/stack.h"
 
+enum {
+    HP_CROWD = 8 /* so many threads are not all out of a function by chance */
+};
+
 typedef struct {
     hp_thread thread;
     bool is_checked; /* its stack has been searched since it last ran */
@@ -29,6 +33,8 @@ typedef struct {
     uint64_t collected_before; /* the process's count of that name */
     uint64_t first_stop;       /* when a thread was first asked to stop, to be guarded or held */
     uint64_t started;          /* when the first was asked that is to be held */
+    size_t crowd;              /* sleepers in a zone, if most in the last round were; else 0 */
+    bool is_restless;          /* its threads wake too often to be guarded */
     bool holds_running_threads;
     bool may_park; /* in this stop; the caller sets it */
     bool is_dispatch_unknown;
@@ -41,19 +47,23 @@ static inline size_t hp_world_size(const hp_world *world) {
     return world->threads.count + world->guarded.count;
 }
 
-/* Lists the threads and notes which are running. Stops none. */
+/* Lists the threads, and notes which are running and how often they wake. Stops none. */
 hp_error *hp_world_list_threads(hp_world *world);
 /* Adds the threads that are not on the list yet. So many listed ones are sure to be alive. */
 hp_error *hp_world_add_new_threads(hp_world *world, size_t known_alive);
 /* Checks and guards as many sleeping threads as it can, and then freezes their sentries. A thread
  * that takes longer than `patience` to stop becomes `late`. */
 hp_error *hp_world_guard_sleepers(hp_world *world, uint64_t patience);
+/* Searches a held thread's stack. If it is in a zone, it becomes the `blocker`. */
+hp_verdict hp_world_judge(hp_world *world, const hp_thread *thread);
 /* Stops and checks the threads that were idle; the others still run. */
 hp_error *hp_world_stop_idle(hp_world *world, uint64_t deadline);
 /* Afterwards every thread is checked, and held or guarded, unless `late` is set. */
 hp_error *hp_world_stop_all(hp_world *world, uint64_t deadline);
 /* Lets the blocked threads run for `moment` nanoseconds, then stops and checks them again. */
 hp_error *hp_world_nudge(hp_world *world, uint64_t moment, uint64_t deadline);
+/* Lets all held threads run, still traced. hp_world_stop_all holds and checks them again. */
+hp_error *hp_world_resume_all(hp_world *world);
 /* Releases the running threads first. A late thread is waited for until the deadline. */
 void hp_world_release(hp_world *world, uint64_t deadline);
 /* What stood in the way, with the thread's backtrace. Call it after the release. */

@@ -48,6 +48,8 @@ typedef struct hp_unwinder hp_unwinder;
 
 /* Indexes the unwind tables, so call it before any thread is stopped. */
 hp_error *hp_unwinder_new(hp_program *program, hp_unwinder **unwinder);
+/* Makes walks quicker through the patches that these zones lie in. It pays for many threads. */
+void hp_unwinder_expect(hp_unwinder *unwinder, const hp_zones *zones);
 /* Walks the held thread's stack, and scans it if the walk ends early. The zones must be merged. */
 void hp_check_stack(hp_unwinder *unwinder, const hp_thread *thread, const hp_zones *zones,
                     hp_verdict *verdict);

@@ -20,3 +20,5 @@ typedef struct hp_frame_steps hp_frame_steps;
 hp_error *hp_frame_steps_new(hp_program *program, hp_frame_steps **steps);
 /* The result is valid until the next call. */
 const hp_frame_step *hp_frame_step_at(hp_frame_steps *steps, uint64_t address);
+/* Reads the rules in a patch's tables. Without them, its frames count as intricate. */
+hp_error *hp_frame_steps_learn(hp_frame_steps *steps, const hp_frames *frames);

@@ -184,6 +184,20 @@ hp_error *hp_unwinder_new(hp_program *program, hp_unwinder **unwinder) {
     return hp_arena_check(program->arena);
 }
 
+static bool overlaps_any(hp_range range, const hp_ranges *others) {
+    HP_EACH (other, others)
+        if (hp_overlap(range, *other))
+            return true;
+    return false;
+}
+
+void hp_unwinder_expect(hp_unwinder *unwinder, const hp_zones *zones) {
+    HP_EACH (addition, &unwinder->program->additions)
+        if (hp_size(addition->frames.section) && (overlaps_any(addition->range, &zones->parking) ||
+                                                  overlaps_any(addition->range, &zones->functions)))
+            hp_ignore(hp_frame_steps_learn(unwinder->steps, &addition->frames));
+}
+
 static bool is_signal_frame(const hp_unwinder *unwinder, uint64_t sp, uint64_t next_pc) {
     uint64_t pc = 0;
     uint64_t words[HP_SIGNAL_FRAME_WORDS];

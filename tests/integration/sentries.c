@@ -147,6 +147,23 @@ TEST(a_program_that_uses_the_library_is_left_with_no_sentry_and_no_tracee) {
     hotpatch_free(handle);
 }
 
+static const char *apply_and_revert(victim *target) {
+    const char *decisions = ctl(0, "apply", target, "fix.o --timeout 60 --verbose");
+    assert_answer(target, "all", 2);
+    ctl(0, "revert", target, "fix --timeout 60");
+    return decisions;
+}
+
+TEST(guarding_is_given_up_only_if_a_large_share_of_the_threads_keeps_waking) {
+    victim target = start_pool(LARGE_POOL);
+    start_daemon();
+    tell(&target, "dozers 20");
+    assert_lacks(apply_and_revert(&target), "too many to guard");
+    tell(&target, "dozers %d", LARGE_POOL);
+    /* On a busy machine they may get no turn while they are sampled. */
+    AWAIT(strstr(apply_and_revert(&target), "too many to guard"));
+}
+
 /* Settles whatever was left, and returns the pool to its old code. */
 static void assert_unharmed(victim *target, int code, const char *output) {
     ck_assert_int_ne(ask(target, "all"), 0);
@@ -187,7 +204,7 @@ static void inject_into_crowd(const char *fault, int stride) {
     start_faulty_daemon();
     victim target = start_pool(SMALL_POOL);
     tell(&target, "spin dawdle 12");
-    assert_has(ctl(0, "apply", &target, "fix.o --timeout 60 --verbose"), "make new calls wait");
+    assert_has(ctl(0, "apply", &target, "fix.o --timeout 60 --verbose"), "before they are parked");
     ctl(0, "revert", &target, "fix --timeout 60");
     inject_at_steps(&target, fault, stride);
 }

@@ -163,6 +163,24 @@ PROBE(dawdle) {
     return work(TO_DAWDLE);
 }
 
+static void *doze(void *unused) {
+    for (;;)
+        usleep(5000);
+    return unused;
+}
+
+/* Starts threads that wake all the time, but never call `work`. */
+PROBE(dozers) {
+    pthread_attr_t small;
+    pthread_t thread;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 1 << 16);
+    for (long i = 0; i < x; i++)
+        if (pthread_create(&thread, &small, doze, NULL) != 0)
+            abort();
+    return 0;
+}
+
 static void *stay(void *unused) {
     work(TO_STAY);
     return unused;
