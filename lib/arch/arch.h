@@ -6,10 +6,11 @@
  * To add an architecture, make a folder beside x86_64/ and select its machine.h below. Name the
  * folder as `cc -dumpmachine` begins, and the Makefile builds it in place of the others. Provide:
  *
- *  1. machine.h      The ELF machine, sizes, DWARF register numbers and register sets, and how to
- *                    strip the signature from a return address.
- *  2. instruction.h  Decode an instruction from capstone's IDs and operands, never from its text.
- *                    Encode each edit as one instruction of the old size. Find references quickly.
+ *  1. machine.h      The ELF machine, sizes, traits, DWARF register numbers and register sets, and
+ *                    how to strip the signature from a return address. Add it to host.h too.
+ *  2. instruction.h  Decode an instruction from its bits or capstone's operands, never from text.
+ *                    Join those that load one value. Encode each edit in the old size, and find
+ *                    references quickly.
  *                    The file capstone-part holds the prefix of its functions in capstone.
  *  3. entry.h        Choose the jump for a function's entry. Where every instruction can hold a
  *                    jump, that is the first instruction, and no trampoline is ever wanted.
@@ -21,21 +22,26 @@
  *  8. sequence.h     The stores that are safe under running threads; all else stops them.
  *  9. thread.h       A stopped thread's registers, its first frame and its signal frames; how the
  *                    kernel restarts a system call, and which calls wait or can be repeated; and
- *                    the stubs, which restore a borrowed thread without using its stack.
- * 10. operand.h and compiled.h, for hotpatch-build: read and compare code before and after linking.
+ *                    the stubs, which restore a borrowed thread without using its stack. Add
+ *                    rewinding.h if the kernel rewinds a call before it stops the thread.
+ * 10. operand.h, compiled.h and linked.h, for hotpatch-build: read and compare code before and
+ *                    after linking.
  *
- * Three things outside this folder have not needed to vary yet: lib/elf keeps mapping symbols such
- * as $x, IFUNC resolvers are called without arguments, and hp_load uses the host's byte order.
+ * One thing outside this folder has not needed to vary yet: hp_load uses the host's byte order.
  *
  * Then port the assembly in tests/, and add the architecture's words to .ci/check-layers. */
 #pragma once
 
-#if defined(__x86_64__)
+/* hotpatch-build is also compiled with HP_FOR_..., to plan for that architecture on any host. */
+#if defined(HP_FOR_AARCH64) || defined(__aarch64__)
+#include "arch/aarch64/machine.h"
+#elif defined(__x86_64__)
 #include "arch/x86_64/machine.h"
 #else
 #error "hotpatch does not support this architecture; lib/arch/arch.h lists what a port needs"
 #endif
 
+#include "arch/host.h"
 #include "base/buffer.h"
 #include "base/page.h"
 
@@ -44,5 +50,11 @@
 
 /* Addresses from which, and to which, a direct jump at `address` reaches. */
 hp_range hp_reach(uint64_t address);
-/* The same for a short jump. */
-hp_range hp_short_reach(uint64_t address);
+/* The same for an instruction, or a site of several, that refers to data. */
+hp_range hp_reach_of_operand(uint64_t address);
+
+/* For messages: the name of an ELF machine, and of the machine field of a record. */
+const char *hp_machine_name(unsigned machine);
+const char *hp_record_machine_name(unsigned stored);
+/* Whether an assembler made this symbol only to mark where code or data begins. */
+bool hp_is_mapping_symbol(const char *name);

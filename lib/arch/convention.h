@@ -3,20 +3,13 @@
 
 #include "arch/pads.h"
 
-/* Where a frame begins, from the unwind tables: a DWARF register plus an offset. */
-typedef struct {
-    bool is_known;
-    int base; /* -1 for a rule that is an expression */
-    int64_t offset;
-} hp_frame_address;
-
 /* Whether this is the frame at a function's first instruction, with nothing pushed yet. */
-bool hp_frame_is_empty(hp_frame_address frame);
+bool hp_frame_is_empty(hp_frame_origin frame);
 
 /* A direct call whose callee is about to be replaced. */
 typedef struct {
     uint64_t return_address;
-    hp_frame_address frame;   /* the caller's, at the call */
+    hp_frame_origin frame;    /* the caller's, at the call */
     hp_register_set at_risk;  /* live across the call, and changed by the new code only */
     hp_register_set clobbers; /* all that the new code may change */
     uint8_t vector_size;      /* the widest that the caller, or one above it, uses */

@@ -26,6 +26,9 @@ typedef uint64_t hp_register_set;
 typedef struct {
     uint64_t address;
     uint8_t size;
+    /* If a site of several instructions begins here, its size, and otherwise 0. The bytes and the
+     * operands are then those of the whole site. */
+    uint8_t span;
     uint8_t bytes[HP_SITE_MAX];
     char text[96]; /* for people; nothing is decided on it */
     hp_flow flow;
@@ -43,6 +46,8 @@ typedef struct {
     bool is_nop;
     bool is_padding;      /* what linkers put between functions */
     bool is_landing_pad;  /* must stay the first instruction of a function */
+    bool signs_return;    /* a landing pad that also signs the return address */
+    bool is_part;         /* of a value that it does not hold alone, so it is no site */
     int loads_register;   /* with a full-width constant; 0 for none */
     int through_register; /* of an indirect call or jump; 0 for none */
     hp_register_set reads, writes;
@@ -58,6 +63,16 @@ typedef struct hp_decoder hp_decoder;
 hp_error *hp_decoder_new(hp_arena *arena, hp_decoder **decoder);
 bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
                hp_instruction *instruction);
+
+/* Completes consecutive instructions with what only several of them show together. */
+hp_error *hp_join_instructions(hp_instructions *body);
+/* Decodes what a site holds, or might hold. `original` is its joined instruction, if it has one. */
+bool hp_decode_site(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
+                    const hp_instruction *original, hp_instruction *site);
+
+static inline uint8_t hp_site_size(const hp_instruction *instruction) {
+    return instruction->span ? instruction->span : instruction->size;
+}
 
 static inline uint64_t hp_next_address(const hp_instruction *instruction) {
     return instruction->address + instruction->size;
@@ -77,10 +92,9 @@ static inline bool hp_takes_address(const hp_instruction *instruction) {
     return instruction->takes_address;
 }
 
-/* Whether it returns and does nothing else, such as popping arguments. */
-bool hp_is_plain_return(const hp_instruction *instruction);
-/* Whether a PLT entry may have this instruction before its jump through the GOT. */
-bool hp_may_begin_plt_entry(const hp_instruction *instruction);
+/* The slot that the PLT entry at this address jumps through, or 0. */
+uint64_t hp_slot_of_plt_entry(hp_decoder *decoder, const uint8_t *bytes, size_t size,
+                              uint64_t address);
 /* Zeroes the bits of `bytes` that hold a distance, a displacement or an immediate. */
 void hp_mask_operands(hp_instruction *instruction);
 
@@ -89,14 +103,16 @@ const char *hp_instruction_text(hp_arena *arena, const hp_instruction *instructi
                                 const char *target_name);
 /* Why hp_encode_target fails for a target that is too far from this instruction. */
 const char *hp_reach_text(const hp_instruction *instruction);
+/* What its immediate, or its displacement, can hold. */
+const char *hp_field_text(hp_arena *arena, const hp_instruction *instruction, bool is_immediate);
 
 /* Whether hp_encode_jump stays within this one instruction. */
 bool hp_can_hold_jump(const hp_instruction *instruction);
 /* The bytes that hp_encode_jump writes. */
 hp_field hp_jump_field(void);
 
-/* Each fills `out` with one instruction of the old one's size, or returns false where the value
- * does not fit. */
+/* Each fills `out` with as many instructions as the site had, of the same sizes, or returns false
+ * where the value does not fit. */
 bool hp_encode_target(const hp_instruction *old, uint64_t target, uint8_t *out);
 bool hp_encode_always(const hp_instruction *old, uint8_t *out);
 bool hp_encode_immediate(const hp_instruction *old, int64_t value, uint8_t *out);
@@ -105,7 +121,6 @@ void hp_encode_nop(size_t size, uint8_t *out);
 
 /* A direct jump; false if the target is out of reach. */
 bool hp_encode_jump(uint64_t address, uint64_t target, uint8_t *out);
-bool hp_encode_short_jump(uint64_t address, uint64_t target, uint8_t *out);
 /* An instruction that raises SIGILL, no longer than that jump. */
 void hp_encode_trap(uint8_t *out);
 

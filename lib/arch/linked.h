@@ -39,10 +39,6 @@ static inline bool hp_starts_instruction(const hp_code_scan *scan, uint64_t offs
     return scan->starts[offset / 8] >> offset % 8 & 1;
 }
 
-/* The slot that the PLT entry at this address jumps through, or 0. */
-uint64_t hp_slot_of_plt_entry(hp_decoder *decoder, const uint8_t *bytes, size_t size,
-                              uint64_t address);
-
 enum {
     HP_DISTANCE_SIZE = 4 /* of a field that hp_distance_relocation fills */
 };

@@ -26,7 +26,8 @@ typedef struct {
         HP_FROM_GOT
     } origin;
     bool is_unsigned;
-    bool to_got; /* refers to the table itself, whatever its symbol */
+    bool to_got;                  /* refers to the table itself, whatever its symbol */
+    uint8_t encoding, reach_bits; /* for the back end, where a field is not a plain number */
 } hp_relocation_type;
 
 /* NULL for one that patches cannot use. */

@@ -30,10 +30,11 @@ hp_frame_registers hp_first_frame(const hp_registers *registers);
  * carry that register. */
 bool hp_frame_base(const hp_frame_registers *frame, int dwarf_register, uint64_t *value);
 
-/* Whether these stack words begin a signal frame of the kernel's. If so, `pc` and `sp` are those of
- * the interrupted code. */
-#define HP_SIGNAL_FRAME_WORDS 24U
-bool hp_is_signal_frame(const uint64_t *words, size_t count, uint64_t *pc, uint64_t *sp);
+/* Whether these stack words begin a signal frame of the kernel's. That takes HP_SIGNAL_FRAME_WORDS.
+ */
+bool hp_is_signal_frame(const uint64_t *words, size_t count, hp_frame_registers *interrupted);
+/* Whether these HP_SIGNAL_RETURN_SIZE bytes are the code that a signal handler returns to. */
+bool hp_is_signal_return(const uint8_t *code);
 
 /* `status` is the text of /proc/PID/status. */
 bool hp_status_shows_shadow_stack(const char *status);
@@ -63,7 +64,21 @@ typedef enum {
     HP_SYSCALL_RESUMES,  /* through restart_syscall, from the kernel's restart block */
 } hp_syscall_fate;
 
+/* The kernel's own results for an interrupted call. A tracer sees them; the program never does. */
+enum {
+    HP_ERESTARTSYS = 512,
+    HP_ERESTARTNOHAND = 514,
+    HP_ERESTART_RESTARTBLOCK = 516
+};
+
+hp_syscall_fate hp_fate_of_result(int64_t result);
 hp_syscall_fate hp_fate_of_syscall(const hp_registers *registers);
+
+static inline bool hp_is_interrupted(const hp_registers *registers) {
+    hp_syscall_fate fate = hp_fate_of_syscall(registers);
+    return fate == HP_SYSCALL_RESTARTS || fate == HP_SYSCALL_RESUMES;
+}
+
 /* The address at which the thread goes on. If its call is made again, that is the call itself. */
 uint64_t hp_resume_pc(const hp_registers *registers);
 /* Has the kernel make the interrupted call again as `number`, unless a signal handler runs first.
@@ -72,8 +87,7 @@ void hp_restart_syscall(hp_registers *registers, long number);
 /* Makes the interrupted call return `result`. */
 void hp_finish_syscall(hp_registers *registers, int64_t result);
 /* The number that the code sets for the system call that it ends with, or -1 if the bytes do not
- * show it. They are the ones just before the pc of a thread that is in that call. */
-#define HP_SYSCALL_LEAD_IN 7U
+ * show it. */
 long hp_syscall_number_in_code(const uint8_t bytes[HP_SYSCALL_LEAD_IN]);
 
 typedef enum {
@@ -106,6 +120,21 @@ typedef struct {
 hp_register_note hp_protection_key_note(void);
 bool hp_keys_allow_stubs(const uint8_t *note, size_t size);
 
+/* Further register sets, which may show something that a stub would destroy. The list ends with an
+ * empty one. A kernel without the feature has no such set. */
+const hp_register_note *hp_fragile_notes(void);
+
+typedef struct {
+    const char *obstacle; /* or NULL */
+    bool is_lasting;
+} hp_fragility;
+
+hp_fragility hp_fragility_of(const hp_registers *registers, unsigned type, const uint8_t *note);
+
+/* With HP_FAR_JUMP_NEEDS_REGISTER: notes in `registers` how a stub can give the thread back. `code`
+ * lies around its pc. False if there is no way from here. */
+bool hp_find_way_back(hp_registers *registers, const uint8_t *code, hp_range where);
+
 typedef struct {
     hp_registers registers;
     uint64_t signal_mask;
@@ -114,6 +143,7 @@ typedef struct {
 typedef struct {
     hp_registers start;
     hp_range owned; /* while the thread is in here, the tracer may still restore it from outside */
+    uint64_t spare_call; /* with HP_KERNEL_REWINDS: a bare system call, after which the stub ends */
 } hp_stub;
 
 /* Every stub begins with this word, so that one left by a dead tracer can be recognised. */
@@ -153,6 +183,7 @@ typedef struct {
     uint64_t stack_top;
     uint64_t errno_location;   /* the address of __errno_location, to preserve errno; or 0 */
     uint64_t set_cancel_state; /* that of pthread_setcancelstate, to hold cancellation off; or 0 */
+    uint64_t is_resolver;      /* of an IFUNC, which gets what the dynamic linker would pass it */
 } hp_call;
 
 hp_stub hp_emit_call_stub(hp_buffer *code, const hp_thread_state *state, const hp_call *call,

@@ -17,7 +17,9 @@ typedef struct {
 } hp_tls_descriptor;
 
 /* Whether the dynamic linker has stored the offset itself as the argument. */
-bool hp_tls_descriptor_is_static(hp_tls_descriptor descriptor);
+#define HP_TLS_RESOLVER_HEAD 12U
+bool hp_tls_descriptor_is_static(hp_tls_descriptor descriptor,
+                                 const uint8_t resolver[HP_TLS_RESOLVER_HEAD]);
 /* Emits the resolver for such a descriptor. */
 uint64_t hp_emit_static_tls_resolver(hp_pads *pads);
 /* Emits the resolver for a descriptor whose argument points to what __tls_get_addr takes. */

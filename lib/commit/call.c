@@ -137,8 +137,9 @@ hp_error *hp_borrow_for_resolver(hp_session *session, uint64_t timeout, hp_threa
 }
 
 hp_error *hp_call_and_give_back(hp_session *session, hp_thread *thread, const hp_record *record,
-                                uint64_t function, int64_t *result) {
+                                uint64_t function, bool is_resolver, int64_t *result) {
     hp_call call = {.function = function,
+                    .is_resolver = is_resolver,
                     .stack_top = record->header.stack_top,
                     .errno_location = session->libc ? session->libc->errno_location : 0,
                     .set_cancel_state = session->libc ? session->libc->set_cancel_state : 0};

@@ -12,4 +12,4 @@ hp_error *hp_borrow_for_resolver(hp_session *session, uint64_t timeout, hp_threa
 /* Runs the function on the record's stack, keeping the thread's errno, and gives the thread back.
  */
 hp_error *hp_call_and_give_back(hp_session *session, hp_thread *thread, const hp_record *record,
-                                uint64_t function, int64_t *result);
+                                uint64_t function, bool is_resolver, int64_t *result);

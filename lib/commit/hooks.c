@@ -40,7 +40,8 @@ static hp_error *call_for_load(hp_session *session, const hp_plan *plan, call_ki
         return error;
     }
     hp_debug("calling %s on thread %d", hp_describe(&session->program, function), thread.id);
-    return hp_call_and_give_back(session, &thread, plan->record, function, result);
+    return hp_call_and_give_back(session, &thread, plan->record, function, kind == CALL_RESOLVER,
+                                 result);
 }
 
 static hp_error *resolve_ifuncs(hp_session *session, const hp_plan *plan) {
@@ -192,7 +193,7 @@ static hp_error *unload(hp_session *session, hp_record *record, uint64_t timeout
             return error;
         }
         hp_debug("calling %s on thread %d", hp_describe(&session->program, *hook), thread.id);
-        HP_TRY(hp_call_and_give_back(session, &thread, record, *hook, &ignored));
+        HP_TRY(hp_call_and_give_back(session, &thread, record, *hook, false, &ignored));
     }
     return NULL;
 }

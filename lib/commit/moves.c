@@ -18,10 +18,10 @@ static hp_error *add_move(planner *plan, hp_move move) {
     if (hp_sequence_for(write) == HP_STOPPED_WRITE) {
         const char *place = move.site ? move.site->place.text : "a site";
         if (hp_straddles_pages(write))
-            return hp_refuse(
-                "%s begins on the last byte of a page, where it cannot be written at once", place);
+            return hp_refuse("%s " HP_ACROSS_PAGES_TEXT ", where it cannot be written at once",
+                             place);
         plan->transition->why_stop =
-            hp_format(plan->snapshot->texts, "neither write sequence fits %s", place);
+            hp_format(plan->snapshot->texts, HP_NO_SEQUENCE_TEXT " %s", place);
     }
     HP_PUSH(plan->transition->arena, &plan->transition->moves, move);
     return NULL;
@@ -118,7 +118,11 @@ static hp_error *add_interior_zone(planner *plan, const hp_site *site, const uin
     bool was_original = memcmp(now, site->original, site->size) == 0;
     bool is_original = memcmp(final, site->original, site->size) == 0;
     hp_range zone = hp_span(site->address, site->size);
-    if (site->flags & HP_SITE_SPLIT && was_original && !is_original)
+    /* An entry's jump leaves one instruction, but an operand keeps all its parts. */
+    bool has_parts = site->kind == HP_SITE_ENTRY || site->kind == HP_SITE_HOP
+                         ? was_original && !is_original
+                         : memcmp(now, final, site->size) != 0;
+    if (site->flags & HP_SITE_SPLIT && has_parts)
         zone.start++;
     else if (!(site->flags & HP_SITE_IN_PADDING && is_original && !was_original))
         return NULL;

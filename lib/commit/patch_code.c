@@ -1,30 +1,29 @@
 #include "commit/patch_code.h"
 
-typedef enum {
-    NO_MATCH,
-    MATCH,
-    UNDECODABLE
-} finding;
-
-/* Moves the start of `rest` past the next instruction that matches. */
-static finding find_next(hp_decoder *decoder, const hp_record *record, hp_instruction_test *matches,
-                         hp_range *rest, hp_instruction *found) {
+static hp_error *decode_whole(hp_decoder *decoder, const hp_record *record, hp_range function,
+                              hp_arena *arena, hp_instructions *body) {
     const hp_sealed *code = &record->sealed.items[0];
-    for (*rest = hp_intersect(*rest, code->range); rest->start < rest->end;) {
-        if (!hp_decode(decoder, code->copy.bytes + (rest->start - code->range.start),
-                       hp_size(*rest), rest->start, found))
-            return UNDECODABLE;
-        rest->start += found->size;
-        if (matches(record, found))
-            return MATCH;
+    hp_range range = hp_intersect(function, code->range);
+    hp_instruction one;
+    for (uint64_t at = range.start; at < range.end; at += one.size) {
+        if (!hp_decode(decoder, code->copy.bytes + (at - code->range.start), range.end - at, at,
+                       &one))
+            return hp_refuse("the patch's code cannot be decoded");
+        HP_PUSH(arena, body, one);
     }
-    return NO_MATCH;
+    return hp_join_instructions(body);
 }
 
 bool hp_record_function_has(hp_decoder *decoder, const hp_record *record, hp_range function,
                             hp_instruction_test *matches) {
-    hp_instruction found;
-    return find_next(decoder, record, matches, &function, &found) != NO_MATCH;
+    HP_SCRATCH(scratch);
+    hp_instructions body = {0};
+    if (!hp_succeeded(decode_whole(decoder, record, function, &scratch, &body)))
+        return true;
+    HP_EACH (one, &body)
+        if (matches(record, one))
+            return true;
+    return false;
 }
 
 bool hp_record_code_has(hp_decoder *decoder, const hp_record *record,
@@ -82,13 +81,12 @@ bool hp_may_outlive_revert(hp_session *session, const hp_record *record) {
 static hp_error *list_taken_addresses(hp_decoder *decoder, const hp_record *record, hp_arena *arena,
                                       hp_addresses *values) {
     HP_EACH (function, &record->functions) {
-        hp_range rest = function->range;
-        hp_instruction one;
-        finding result = NO_MATCH;
-        while ((result = find_next(decoder, record, takes_own_address, &rest, &one)) == MATCH)
-            HP_PUSH(arena, values, address_taken_by(&one));
-        if (result == UNDECODABLE)
-            return hp_refuse("%s cannot be decoded", function->name);
+        HP_SCRATCH(scratch);
+        hp_instructions body = {0};
+        HP_TRY(decode_whole(decoder, record, function->range, &scratch, &body));
+        HP_EACH (one, &body)
+            if (takes_own_address(record, one))
+                HP_PUSH(arena, values, address_taken_by(one));
     }
     return NULL;
 }

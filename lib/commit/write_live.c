@@ -59,6 +59,10 @@ static hp_error *list_steps(const hp_process *process, hp_arena *arena, const hp
         HP_PUSH(arena, steps,
                 syscall_step(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE, 0,
                              0));
+    /* Each core must fetch anew before it can reach the code that was written from outside. */
+    if (has_code && !HP_HAS_COHERENT_CODE)
+        HP_PUSH(arena, steps,
+                syscall_step(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE, 0, 0));
     HP_TRY(add_protections(process, arena, &pages, MAKE_WRITABLE, steps));
     for (const hp_move *move = moves; move < moves + count; move++) {
         hp_store stores[HP_MAX_STORES];

@@ -239,7 +239,8 @@ bool hp_frame_rule_at(hp_frame_rules *rules, uint64_t address, hp_frame_rule *ru
         (rule->base == HP_DWARF_STACK_POINTER || rule->base == HP_DWARF_FRAME_POINTER) &&
         keeps_stack_pointer_in_frame(frame) &&
         find_saved(frame, HP_DWARF_FRAME_POINTER, &rule->frame_pointer_at) &&
-        find_saved(frame, return_address, &rule->return_address_at) && rule->return_address_at;
+        find_saved(frame, return_address, &rule->return_address_at) &&
+        (rule->return_address_at || HP_HAS_LINK_REGISTER);
     free(frame);
     return true;
 }

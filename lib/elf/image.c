@@ -76,7 +76,9 @@ static hp_error *adopt(hp_arena *arena, Elf *elf, hp_image **result) {
     if (!gelf_getehdr(elf, &header) || elf_getphdrnum(elf, &count) != 0)
         return hp_refuse("it is not an ELF file");
     if (gelf_getclass(elf) != ELFCLASS64 || header.e_machine != HP_MACHINE)
-        return hp_refuse("it is not " HP_MACHINE_NAME " code");
+        return hp_refuse("it is not " HP_MACHINE_NAME " code, but %s",
+                         header.e_machine == HP_MACHINE ? "its 32-bit form"
+                                                        : hp_machine_name(header.e_machine));
 
     hp_image *image = NULL;
     HP_NEW(arena, image, 1);

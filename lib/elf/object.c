@@ -30,9 +30,10 @@ static hp_error *check_header(const uint8_t *bytes, size_t size) {
     memcpy(&header, bytes, sizeof header);
     if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
         header.e_machine != HP_MACHINE)
-        return hp_refuse("the patch is for another architecture (ELF class %u, machine %u), not "
-                         "for " HP_MACHINE_NAME,
-                         header.e_ident[EI_CLASS], header.e_machine);
+        return hp_refuse("the patch is for another architecture (%s), not for " HP_MACHINE_NAME,
+                         header.e_ident[EI_DATA] == ELFDATA2MSB ? "a big-endian one"
+                         : header.e_machine == HP_MACHINE       ? "its 32-bit form"
+                                                          : hp_machine_name(header.e_machine));
     if (header.e_type != ET_REL)
         return hp_refuse("the patch is a linked program or library, not a relocatable object; "
                          "compile it with -c");

@@ -1,5 +1,7 @@
 #include "elf/symtab.h"
 
+#include "arch/arch.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,7 +103,7 @@ static bool make_symbol(const Elf64_Sym *raw, const char *name, const char *file
     };
     /* A name with an @ is .symtab's spelling of a versioned symbol that .dynsym has too. */
     return *name && raw->st_shndx != SHN_UNDEF && raw->st_shndx != SHN_ABS && type != STT_FILE &&
-           type != STT_SECTION && !strchr(name, '@');
+           type != STT_SECTION && !strchr(name, '@') && !hp_is_mapping_symbol(name);
 }
 
 static hp_error *read_dynamic_symbols(const hp_image *image, hp_symtab *table) {

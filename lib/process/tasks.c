@@ -155,19 +155,28 @@ char hp_thread_run_state(const hp_process *process, pid_t id) {
     return hp_read_task(process, id).state;
 }
 
+hp_task_sleep hp_read_sleep(const hp_process *process, pid_t id) {
+    /* A number, the arguments if that is a call's, the stack pointer and the program counter. */
+    char text[256];
+    char *at = NULL;
+    hp_task_sleep sleep = {
+        .call = strtol(read_task_file(process, id, "syscall", text, sizeof text), &at, 10)};
+    if (at == text)
+        return (hp_task_sleep){.call = -1, .is_running = true};
+    sleep.first_argument = strtoull(at, NULL, 16);
+    while (*at == ' ') {
+        sleep.sp = sleep.pc;
+        sleep.pc = strtoull(at + 1, &at, 16);
+    }
+    return sleep;
+}
+
 long hp_thread_sleeping_call(const hp_process *process, pid_t id) {
-    char text[32];
-    char *end = NULL;
-    long number = strtol(read_task_file(process, id, "syscall", text, sizeof text), &end, 10);
-    return end == text ? -1 : number;
+    return hp_read_sleep(process, id).call;
 }
 
 uint64_t hp_thread_sleeping_sp(const hp_process *process, pid_t id) {
-    /* The last two fields are the stack pointer and the program counter. */
-    char text[256];
-    const char *last = strrchr(read_task_file(process, id, "syscall", text, sizeof text), ' ');
-    const char *field = last ? memrchr(text, ' ', (size_t)(last - text)) : NULL;
-    return field ? strtoull(field, NULL, 16) : 0;
+    return hp_read_sleep(process, id).sp;
 }
 
 hp_error *hp_thread_seccomp_mode(const hp_process *process, pid_t id, long *mode) {

@@ -37,3 +37,12 @@ hp_error *hp_thread_seccomp_mode(const hp_process *process, pid_t id, long *mode
 /* How often the thread has gone to sleep. */
 uint64_t hp_thread_sleep_count(const hp_process *process, pid_t id);
 const char *hp_thread_name(const hp_process *process, pid_t id);
+
+/* Where a thread sleeps. */
+typedef struct {
+    bool is_running; /* or gone; then the rest is unknown */
+    long call;       /* -1 outside a system call */
+    uint64_t first_argument, sp, pc;
+} hp_task_sleep;
+
+hp_task_sleep hp_read_sleep(const hp_process *process, pid_t id);

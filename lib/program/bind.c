@@ -7,7 +7,7 @@
 bool hp_is_provided_by_loader(const char *name) {
     return strcmp(name, "_GLOBAL_OFFSET_TABLE_") == 0 || strcmp(name, "__dso_handle") == 0 ||
            strcmp(name, "__tls_get_addr") == 0 || strcmp(name, "hotpatch_shadow_root") == 0 ||
-           strcmp(name, HP_TLS_MODULE_BASE) == 0;
+           strcmp(name, HP_TLS_MODULE_BASE) == 0 || hp_is_compiler_helper(name);
 }
 
 /* Two source files can have the same name, so this compares pointers: there is one for each file.
@@ -104,7 +104,9 @@ static bool read_descriptor(const hp_program *program, const hp_module *owner,
             hp_read_original(program, owner->bias + import->slot, &descriptor, sizeof descriptor)))
         return false;
     *place = (tls_place){0, descriptor.argument};
-    if (hp_tls_descriptor_is_static(descriptor))
+    uint8_t code[HP_TLS_RESOLVER_HEAD] = {0};
+    hp_read_some_original(program, descriptor.resolver, code, sizeof code);
+    if (hp_tls_descriptor_is_static(descriptor, code))
         return true;
     const hp_module *resolver = hp_module_at(program, descriptor.resolver);
     return resolver && resolver != owner &&

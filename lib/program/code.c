@@ -58,7 +58,7 @@ hp_error *hp_decode_range(const hp_program *program, hp_arena *arena, hp_range r
         HP_PUSH(arena, instructions, one);
     if (end)
         *end = range.start + at;
-    return NULL;
+    return hp_join_instructions(instructions);
 }
 
 static bool is_jump(const hp_instruction *instruction) {
@@ -158,15 +158,10 @@ const hp_import *hp_import_at(const hp_program *program, uint64_t slot) {
 }
 
 const hp_import *hp_plt_import(const hp_program *program, uint64_t address) {
-    hp_instruction one;
-    for (int steps = 0; steps < 3 && hp_instruction_at(program, address, &one); steps++) {
-        if (one.flow == HP_FLOW_INDIRECT_JUMP && one.pc_relative)
-            return hp_import_at(program, one.target);
-        if (!hp_may_begin_plt_entry(&one))
-            break;
-        address += one.size;
-    }
-    return NULL;
+    uint8_t bytes[HP_PLT_JUMP_OFFSET_MAX + HP_INSTRUCTION_MAX];
+    size_t size = hp_read_some_original(program, address, bytes, sizeof bytes);
+    uint64_t slot = hp_slot_of_plt_entry(program->decoder, bytes, size, address);
+    return slot ? hp_import_at(program, slot) : NULL;
 }
 
 bool hp_sizeless_function_at(hp_program *program, uint64_t address, hp_function *function) {

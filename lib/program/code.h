@@ -21,7 +21,7 @@ bool hp_symbol_is_clone_of(const hp_symbol *clone, const hp_symbol *original);
 
 bool hp_instruction_at(const hp_program *program, uint64_t address, hp_instruction *instruction);
 /* Decodes from the start of the range, up to its end or to the first bytes that capstone does not
- * know. `end` tells how far it came. */
+ * know. `end` tells how far it came. The list must be empty, and comes back joined. */
 hp_error *hp_decode_range(const hp_program *program, hp_arena *arena, hp_range range,
                           hp_instructions *instructions, uint64_t *end);
 /* The slot that a PLT entry jumps through, or NULL if the address is not one. */

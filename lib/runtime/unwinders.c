@@ -24,13 +24,17 @@ static uint64_t linkers_pointer(hp_program *program) {
     if (!module || !hp_follow_code(program, hp_span(forwarder.start, longest), &forwarder.end) ||
         !hp_succeeded(hp_decode_range(program, &scratch, forwarder, &body, NULL)) || body.count < 2)
         return 0;
-    const hp_instruction *jump = &body.items[body.count - 1];
-    if (jump->flow != HP_FLOW_INDIRECT_JUMP || !jump[-1].pc_relative ||
-        !(import = hp_import_at(program, jump[-1].target)) ||
+    /* It loads the struct's address from the GOT, and then the pointer from the struct. */
+    const hp_instruction *last = &body.items[body.count - 1];
+    const hp_instruction *member = last;
+    while (member > body.items && !member->has_base)
+        member--;
+    if (last->flow != HP_FLOW_INDIRECT_JUMP || member == body.items || !member[-1].pc_relative ||
+        !(import = hp_import_at(program, member[-1].target)) ||
         strcmp(import->name, "_rtld_global_ro") != 0)
         return 0;
     uint64_t pointer =
-        hp_import_value(program, module, import) + (uint64_t)jump->displacement.value;
+        hp_import_value(program, module, import) + (uint64_t)member->displacement.value;
     const hp_module *linker = hp_module_at(program, pointer);
     return linker && linker->is_interpreter ? pointer : 0;
 }

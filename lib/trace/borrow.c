@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/debug.h"
 #include "trace/hold.h"
+#include "trace/rewinding.h"
 #include "trace/seccomp.h"
 
 #include <string.h>
@@ -39,6 +40,9 @@ typedef struct {
 static const char *lasting_obstacle(const hp_thread *thread) {
     if (hp_thread_dispatch(thread) == HP_DISPATCH_ON)
         return HP_DISPATCH_OBSTACLE;
+    hp_fragility fragility = hp_thread_fragility(thread);
+    if (fragility.obstacle && fragility.is_lasting)
+        return fragility.obstacle;
     return hp_thread_keys_allow_stubs(thread) ? NULL : "its protection keys forbid ordinary memory";
 }
 
@@ -52,11 +56,51 @@ static hp_error *deliver_signals(hp_process *process, hp_thread *thread, uint64_
     return NULL;
 }
 
+#if HP_KERNEL_REWINDS
+/* A stub has to restart the thread's call just as the kernel would have. */
+static hp_error *learn_restart(hp_process *process, hp_thread *thread, uint64_t deadline) {
+    if (thread->phase != HP_THREAD_HELD || thread->signal ||
+        !hp_is_guessed_restart(&thread->registers))
+        return NULL;
+    HP_TRY(hp_reenter_syscall(process, thread, HP_TO_LEARN));
+    HP_TRY(hp_thread_await(process, thread, deadline));
+    if (thread->phase != HP_THREAD_STOPPING)
+        return NULL;
+    thread->reentry.is_given_up = true;
+    thread->phase = HP_THREAD_RESUMED; /* no stop has been asked for */
+    HP_TRY(hp_thread_interrupt(process, thread));
+    HP_TRY(hp_thread_await(process, thread, hp_now() + 100 * HP_MS));
+    return hp_thread_does_not_run(thread);
+}
+#endif
+
+/* Whether a stub could leave the thread just as it is now. */
+static bool can_be_given_back(const hp_process *process, hp_thread *thread) {
+    uint8_t code[2 * HP_MIN_PAGE];
+    uint64_t pc = hp_pc(&thread->registers);
+    const char *obstacle = hp_thread_fragility(thread).obstacle;
+    if (!obstacle && HP_FAR_JUMP_NEEDS_REGISTER) {
+        uint64_t start = pc - HP_MIN_PAGE / 2;
+        size_t size = hp_read_some(process, start, code, sizeof code);
+        if (!size)
+            size = hp_read_some(process, start = hp_align_down(pc, HP_MIN_PAGE), code, sizeof code);
+        if (!hp_find_way_back(&thread->registers, code, hp_span(start, size)))
+            obstacle = "no register is free for the jump back";
+    }
+    if (obstacle)
+        hp_debug("thread %d cannot be borrowed just now: %s", thread->id, obstacle);
+    return !obstacle;
+}
+
 hp_error *hp_prepare_to_borrow(hp_process *process, hp_thread *thread, uint64_t deadline,
                                bool *ready) {
     HP_TRY(deliver_signals(process, thread, deadline));
+#if HP_KERNEL_REWINDS
+    HP_TRY(learn_restart(process, thread, deadline));
+#endif
     *ready = thread->phase == HP_THREAD_HELD && !thread->signal && !lasting_obstacle(thread) &&
-             !hp_thread_in_restartable_sequence(process, thread);
+             !hp_thread_in_restartable_sequence(process, thread) &&
+             can_be_given_back(process, thread);
     return hp_process_check(process);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "trace/hold.h"
+#include "trace/rewinding.h"
 #include "trace/seccomp.h"
 
 #include <errno.h>
@@ -32,12 +33,20 @@ static hp_error *enter(hp_stub_run *run) {
     return hp_thread_set_signal_mask(run->thread, mask);
 }
 
-/* Restores the thread through ptrace. Unlike after a stub, the kernel then restarts the thread's
- * own call, so a signal that came meanwhile interrupts that call as it should. */
-static hp_error *restore(hp_stub_run *run) {
+static hp_error *restore_to(hp_stub_run *run, const hp_registers *registers) {
     HP_TRY(hp_thread_set_signal_mask(run->thread, run->saved.signal_mask));
-    HP_TRY(hp_thread_set_registers(run->thread, &run->saved.registers));
+    HP_TRY(hp_thread_set_registers(run->thread, registers));
     return hp_wipe(run->process, hp_span(run->code.address, run->code.size));
+}
+
+/* For a thread that cannot make a system call. */
+static hp_error *restore_at_once(hp_stub_run *run) {
+    hp_registers registers = run->saved.registers;
+#if HP_KERNEL_REWINDS
+    if (hp_is_interrupted(&registers))
+        hp_rewind_syscall(&registers);
+#endif
+    return restore_to(run, &registers);
 }
 
 static bool is_in_stub(const hp_stub_run *run) {
@@ -56,7 +65,7 @@ static hp_error *check_signal(hp_stub_run *run) {
         !is_in_stub(run))
         return NULL;
     thread->signal = 0;
-    HP_TRY(restore(run));
+    HP_TRY(restore_at_once(run));
     return hp_refuse("thread %d cannot be borrowed: " HP_DISPATCH_OBSTACLE, thread->id);
 }
 
@@ -83,24 +92,44 @@ static hp_error *give_up(hp_stub_run *run, hp_error *error) {
         thread->phase != HP_THREAD_HELD || hp_pc(&thread->registers) != hp_pc(&run->stub.start))
         return error;
     hotpatch_error_free(error);
-    HP_TRY(restore(run));
-    return hp_fail(HOTPATCH_BUSY,
-                   "thread %d does not run: its cgroup is frozen, or it gets no processor time",
-                   thread->id);
+    HP_TRY(restore_at_once(run));
+    return hp_thread_does_not_run(thread);
 }
 
-/* Runs the thread through the entry and the exit of the short stub's call. */
+/* Runs the thread through the entry and the exit of the system call that it is about to make. */
 static hp_error *run_one_syscall(hp_stub_run *run) {
     hp_thread *thread = run->thread;
+    uint64_t start = hp_pc(&thread->registers);
     for (int stops = 0; stops < 2;) {
         HP_TRY(hp_thread_run_to_syscall(thread));
         HP_TRY(await_held(run));
         HP_TRY(check_signal(run));
         /* Other stops are those of a SIGSYS handler, which returns to the stub's start. */
-        stops += thread->is_at_syscall && is_in_stub(run) &&
-                 hp_pc(&thread->registers) != hp_pc(&run->stub.start);
+        stops += thread->is_at_syscall && is_in_stub(run) && hp_pc(&thread->registers) != start;
     }
     return NULL;
+}
+
+/* Restores the thread through ptrace. Unlike after a stub, the kernel then restarts the thread's
+ * own call, so a signal that came meanwhile interrupts that call as it should. */
+static hp_error *restore(hp_stub_run *run) {
+#if HP_KERNEL_REWINDS
+    /* This kernel does so only at a call's exit, and with its own copy of that call's first
+     * argument. So the thread makes a call that does nothing, with the same argument. */
+    hp_registers own = run->saved.registers;
+    hp_registers last = hp_registers_in_stub(&own, run->stub.spare_call);
+    const hp_syscall nothing = {SYS_rt_sigprocmask,
+                                {hp_current_syscall(&own).arguments[0], 0, 0, sizeof(uint64_t)}};
+    if (hp_is_interrupted(&own) && !hp_is_guessed_restart(&own) &&
+        hp_succeeded(hp_seccomp_allows(run->process, run->thread, &nothing, 1))) {
+        hp_load_syscall(&last, &nothing);
+        HP_TRY(hp_thread_set_registers(run->thread, &last));
+        HP_TRY(run_one_syscall(run));
+        hp_finish_syscall(&own, hp_syscall_result(&own));
+        return restore_to(run, &own);
+    }
+#endif
+    return restore_at_once(run);
 }
 
 hp_error *hp_run_syscalls(hp_process *process, hp_thread *thread, uint64_t slot,

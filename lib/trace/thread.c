@@ -4,6 +4,7 @@
 #include "process/denial.h"
 #include "process/scheduling.h"
 #include "trace/hold.h"
+#include "trace/rewinding.h"
 #include "trace/waits.h"
 
 #include <elf.h>
@@ -119,6 +120,7 @@ hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
     }
     if (thread->phase != HP_THREAD_RESUMED)
         return NULL;
+    hp_note_sleep(process, thread);
     HP_TRY(unless_vanished(request(thread, PTRACE_INTERRUPT, 0, 0, "stop")));
     thread->phase = HP_THREAD_STOPPING;
     return NULL;
@@ -126,7 +128,8 @@ hp_error *hp_thread_interrupt(hp_process *process, hp_thread *thread) {
 
 hp_error *hp_thread_set_registers(hp_thread *thread, const hp_registers *registers) {
     hp_registers copy = *registers;
-    struct iovec vector = {&copy, sizeof copy};
+    struct iovec vector = {&copy, HP_GENERAL_REGISTERS_SIZE};
+    HP_TRY(hp_tell_kernel_of_syscall(thread, &copy));
     HP_TRY(request(thread, PTRACE_SETREGSET, NT_PRSTATUS, (uintptr_t)&vector, "set up"));
     thread->registers = copy;
     return NULL;
@@ -145,18 +148,24 @@ static void classify_stop(hp_thread *thread, const siginfo_t *info) {
     thread->signal = is_event || thread->is_at_syscall ? 0 : signal;
 }
 
+static hp_error *read_registers(const hp_process *process, hp_thread *thread) {
+    const hp_registers before = thread->registers;
+    struct iovec vector = {&thread->registers, HP_GENERAL_REGISTERS_SIZE};
+    HP_TRY(request(thread, PTRACE_GETREGSET, NT_PRSTATUS, (uintptr_t)&vector, "read"));
+    if (vector.iov_len != HP_GENERAL_REGISTERS_SIZE)
+        return hp_refuse("thread %d runs 32-bit code", thread->id);
+    return hp_recover_syscall(process, thread, &before);
+}
+
 static hp_error *note_stop(hp_process *process, hp_thread *thread, const siginfo_t *info) {
     classify_stop(thread, info);
-    struct iovec vector = {&thread->registers, sizeof thread->registers};
-    hp_error *error = request(thread, PTRACE_GETREGSET, NT_PRSTATUS, (uintptr_t)&vector, "read");
+    hp_error *error = read_registers(process, thread);
     if (error && error->errnum == ESRCH)
         return unless_vanished(error);
     thread->phase = HP_THREAD_HELD;
     HP_TRY(error);
     /* Checked at every stop, since the thread may have run a set-user-ID program meanwhile. */
     HP_TRY(hp_check_owner(process, thread->id));
-    if (vector.iov_len != sizeof thread->registers)
-        return hp_refuse("thread %d runs 32-bit code", thread->id);
     return unless_vanished(hp_hide_stop(process, thread));
 }
 
@@ -259,14 +268,12 @@ void hp_thread_detach(hp_process *process, hp_thread *thread, uint64_t deadline)
 bool hp_thread_dismiss(const hp_process *process, pid_t id) {
     siginfo_t info = {0};
     hp_thread thread = {.id = id, .phase = HP_THREAD_HELD};
-    struct iovec vector = {&thread.registers, sizeof thread.registers};
     if (!hp_thread_peek(process, id, &info))
         return true;
     if (info.si_code != CLD_TRAPPED)
         return info.si_pid;
     classify_stop(&thread, &info);
-    if (thread.is_at_syscall &&
-        hp_succeeded(request(&thread, PTRACE_GETREGSET, NT_PRSTATUS, (uintptr_t)&vector, "read")))
+    if (thread.is_at_syscall && hp_succeeded(read_registers(process, &thread)))
         hp_ignore(hp_hide_ignored_signal(process, &thread));
     hp_ignore(end_stop(&thread, PTRACE_DETACH, HP_THREAD_FREE));
     return thread.phase == HP_THREAD_FREE;
@@ -313,6 +320,19 @@ bool hp_thread_keys_allow_stubs(const hp_thread *thread) {
     return hp_keys_allow_stubs(bytes, vector.iov_len);
 }
 
+hp_fragility hp_thread_fragility(const hp_thread *thread) {
+    hp_fragility found = {NULL, false};
+    for (const hp_register_note *note = hp_fragile_notes(); note->size && !found.obstacle; note++) {
+        uint8_t bytes[HP_MIN_PAGE];
+        struct iovec vector = {bytes, hp_min(note->size, sizeof bytes)};
+        if (ptrace(PTRACE_GETREGSET, thread->id, (uintptr_t)note->type, &vector) >= 0)
+            found = hp_fragility_of(&thread->registers, note->type, bytes);
+        else if (errno != EINVAL)
+            found = (hp_fragility){"its registers cannot be read", false};
+    }
+    return found;
+}
+
 bool hp_thread_in_restartable_sequence(const hp_process *process, const hp_thread *thread) {
     /* PTRACE_GET_RSEQ_CONFIGURATION and the structs of rseq, which older headers lack. */
     const enum __ptrace_request get_configuration = 0x420f;
@@ -344,4 +364,10 @@ hp_error *hp_thread_would_not_stop(const hp_process *process, const hp_thread *t
         cause = "it got no processor time; a longer --max-pause may help";
     return hp_fail(HOTPATCH_BUSY, "thread %d (%s) did not stop in time: %s", thread->id,
                    hp_thread_name(process, thread->id), cause);
+}
+
+hp_error *hp_thread_does_not_run(const hp_thread *thread) {
+    return hp_fail(HOTPATCH_BUSY,
+                   "thread %d does not run: its cgroup is frozen, or it gets no processor time",
+                   thread->id);
 }

@@ -16,6 +16,19 @@ typedef enum {
     HP_THREAD_GONE,
 } hp_thread_phase;
 
+/* These two are for trace/rewinding.h. */
+typedef enum {
+    HP_NO_REENTRY,
+    HP_TO_ENTRY,
+    HP_TO_EXIT,
+    HP_TO_LAST_STOP
+} hp_reentry_stage;
+
+typedef enum {
+    HP_TO_LEARN,  /* how the kernel would restart the call */
+    HP_TO_RESTART /* as hp_restart_syscall does */
+} hp_reentry_aim;
+
 typedef struct {
     pid_t id;
     hp_thread_phase phase;
@@ -27,6 +40,16 @@ typedef struct {
     int signal;          /* to be delivered when it goes on, or 0 */
     int exit_status;     /* as wait() gives it, once the thread is gone; 0 if unknown */
     hp_registers registers;
+#if HP_KERNEL_REWINDS
+    hp_task_sleep sleep; /* just before we asked for this stop */
+    bool is_at_entry;
+    struct {
+        hp_reentry_stage stage;
+        hp_reentry_aim aim;
+        bool is_given_up;
+        hp_registers seen;
+    } reentry;
+#endif
 } hp_thread;
 
 /* Asks for a stop, attaching first if need be. */
@@ -63,11 +86,14 @@ typedef enum {
 
 #define HP_DISPATCH_OBSTACLE "syscall user dispatch would turn a stub's system calls into SIGSYS"
 
-/* These three need the thread held. */
+/* These need the thread held. */
 hp_dispatch hp_thread_dispatch(const hp_thread *thread);
 bool hp_thread_keys_allow_stubs(const hp_thread *thread);
+hp_fragility hp_thread_fragility(const hp_thread *thread);
 /* Moving a thread out of a restartable sequence would skip the sequence's abort handler. */
 bool hp_thread_in_restartable_sequence(const hp_process *process, const hp_thread *thread);
 
 /* The error for a thread that has not stopped in time, with the likely cause. */
 hp_error *hp_thread_would_not_stop(const hp_process *process, const hp_thread *thread);
+/* The same for one that stops, but makes no progress when it is let go. */
+hp_error *hp_thread_does_not_run(const hp_thread *thread);

@@ -2,6 +2,7 @@
 
 #include "base/debug.h"
 #include "base/kernel.h"
+#include "trace/rewinding.h"
 #include "trace/seccomp.h"
 
 #include <fcntl.h>
@@ -24,7 +25,7 @@ static hp_error *remember_call(hp_process *process, const hp_thread *thread) {
     if (!process->resumed_calls)
         HP_NEW(process->arena, process->resumed_calls, 1);
     HP_PUSH(process->arena, &process->resumed_calls->list,
-            (resumed_call){thread->id, hp_pc(registers), hp_sp(registers),
+            (resumed_call){thread->id, hp_resume_pc(registers), hp_sp(registers),
                            hp_current_syscall(registers)});
     return NULL;
 }
@@ -36,13 +37,14 @@ long hp_original_syscall(const hp_process *process, const hp_thread *thread) {
         return now.number;
     for (size_t i = process->resumed_calls ? process->resumed_calls->list.count : 0; i-- > 0;) {
         const resumed_call *earlier = &process->resumed_calls->list.items[i];
-        if (earlier->thread == thread->id && earlier->pc == hp_pc(registers) &&
+        if (earlier->thread == thread->id && earlier->pc == hp_resume_pc(registers) &&
             earlier->sp == hp_sp(registers) &&
             memcmp(earlier->call.arguments, now.arguments, sizeof now.arguments) == 0)
             return earlier->call.number;
     }
     uint8_t code[HP_SYSCALL_LEAD_IN] = {0};
-    hp_read_some(process, hp_pc(registers) - sizeof code, code, sizeof code);
+    hp_read_some(process, hp_resume_pc(registers) + HP_SYSCALL_SIZE - sizeof code, code,
+                 sizeof code);
     long number = hp_syscall_number_in_code(code);
     hp_wait_kind kind = hp_wait_kind_of(number);
     return kind == HP_NO_WAIT || kind == HP_WAIT_RESUMED ? -1 : number;
@@ -68,11 +70,18 @@ static void clear_pending_socket_error(const hp_process *process, const hp_threa
     close(copy);
 }
 
-static bool is_stop_signal(int signal) {
+bool hp_is_stop_signal(int signal) {
     return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
-static hp_error *restart(hp_thread *thread) {
+static hp_error *restart(const hp_process *process, hp_thread *thread) {
+#if HP_KERNEL_REWINDS
+    if (!thread->is_at_syscall) {
+        thread->was_restarted = true;
+        return hp_reenter_syscall(process, thread, HP_TO_RESTART);
+    }
+#endif
+    (void)process;
     hp_registers registers = thread->registers;
     hp_restart_syscall(&registers, hp_syscall_number(&registers));
     thread->was_restarted = true;
@@ -82,16 +91,20 @@ static hp_error *restart(hp_thread *thread) {
 hp_error *hp_hide_stop(hp_process *process, hp_thread *thread) {
     const hp_syscall resume = {.number = SYS_restart_syscall};
     long call = hp_syscall_number(&thread->registers);
+#if HP_KERNEL_REWINDS
+    if (thread->reentry.stage)
+        return hp_continue_reentry(process, thread);
+#endif
     /* What job control does to a call is not our doing, and the program has to expect it. */
-    if (thread->is_job_stopped || thread->is_at_syscall || is_stop_signal(thread->signal))
+    if (thread->is_job_stopped || thread->is_at_syscall || hp_is_stop_signal(thread->signal))
         return NULL;
     switch (hp_fate_of_syscall(&thread->registers)) {
     case HP_SYSCALL_GIVES_EINTR:
-        return hp_syscall_can_repeat(call) ? restart(thread) : NULL;
+        return hp_syscall_can_repeat(call) ? restart(process, thread) : NULL;
     case HP_SYSCALL_RESUMES:
         /* A seccomp filter may kill for restart_syscall, which the program never makes itself. */
         if (!hp_succeeded(hp_seccomp_allows(process, thread, &resume, 1)))
-            return restart(thread);
+            return restart(process, thread);
         return call == SYS_restart_syscall ? NULL : remember_call(process, thread);
     case HP_SYSCALL_RETURNS:
         if (call == SYS_recvmmsg)
@@ -111,5 +124,5 @@ hp_error *hp_hide_ignored_signal(const hp_process *process, hp_thread *thread) {
     bool must_restart = fate == HP_SYSCALL_RESUMES
                             ? call != SYS_restart_syscall
                             : fate == HP_SYSCALL_GIVES_EINTR && hp_syscall_can_repeat(call);
-    return must_restart ? restart(thread) : NULL;
+    return must_restart ? restart(process, thread) : NULL;
 }

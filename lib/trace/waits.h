@@ -12,3 +12,5 @@ hp_error *hp_hide_ignored_signal(const hp_process *process, hp_thread *thread);
 /* The number of the call that a held thread is in, even if the kernel has turned it into
  * restart_syscall. -1 if that cannot be told. */
 long hp_original_syscall(const hp_process *process, const hp_thread *thread);
+
+bool hp_is_stop_signal(int signal);

@@ -51,18 +51,17 @@ static void scan_range(stack_list *list, hp_range stack, const hp_zones *zones,
         if (count == 0 && at == stack.start)
             verdict->is_unknown = true;
         for (size_t i = 0; i < count && i < CHUNK_WORDS; i++) {
-            uint64_t pc = 0;
-            uint64_t sp = 0;
+            hp_frame_registers under;
             hp_judge_frame(zones,
                            (hp_frame){hp_return_address_in(words[i]), .was_interrupted = false},
                            verdict);
-            if (!hp_is_signal_frame(words + i, count - i, &pc, &sp))
+            if (!hp_is_signal_frame(words + i, count - i, &under))
                 continue;
             verdict->has_signal_frame = true;
-            hp_judge_frame(zones, (hp_frame){pc, .was_interrupted = true}, verdict);
+            hp_judge_frame(zones, (hp_frame){under.pc, .was_interrupted = true}, verdict);
             /* A stale signal frame may point to a stack that has been unmapped, which is harmless.
              */
-            if (!add_stack(list, sp, UINT64_MAX) && hp_mapping_at(list->process, sp))
+            if (!add_stack(list, under.sp, UINT64_MAX) && hp_mapping_at(list->process, under.sp))
                 verdict->is_unknown = true;
         }
         if (count < CHUNK_WORDS)

@@ -126,6 +126,14 @@ static void keep_rules(unw_addr_space_t space, unw_proc_info_t *procedure, void 
     (void)space, (void)procedure, (void)context;
 }
 
+#if UNW_VERSION_MAJOR * 100 + UNW_VERSION_MINOR >= 107
+static unw_word_t signature_bits(unw_addr_space_t space, void *context) {
+    const uint64_t any_user_address = UINT64_MAX >> 9;
+    (void)space, (void)context;
+    return any_user_address ^ hp_return_address_in(any_user_address);
+}
+#endif
+
 static void destroy_space(void *space) {
     unw_destroy_addr_space(space);
 }
@@ -163,6 +171,9 @@ hp_error *hp_unwinder_new(hp_program *program, hp_unwinder **unwinder) {
     accessors.find_proc_info = find_procedure;
     accessors.put_unwind_info = keep_rules;
     accessors.get_dyn_info_list_addr = no_dynamic_info;
+#if UNW_VERSION_MAJOR * 100 + UNW_VERSION_MINOR >= 107
+    accessors.ptrauth_insn_mask = signature_bits;
+#endif
     made->program = program;
     made->space = unw_create_addr_space(&accessors, 0);
     if (!made->space)
@@ -198,15 +209,30 @@ void hp_unwinder_expect(hp_unwinder *unwinder, const hp_zones *zones) {
             hp_ignore(hp_frame_steps_learn(unwinder->steps, &addition->frames));
 }
 
-static bool is_signal_frame(const hp_unwinder *unwinder, uint64_t sp, uint64_t next_pc) {
-    uint64_t pc = 0;
+static bool read_signal_frame(const hp_unwinder *unwinder, uint64_t sp, hp_frame_registers *under) {
     uint64_t words[HP_SIGNAL_FRAME_WORDS];
     if (hp_covers(unwinder->window, hp_span(sp, sizeof words)))
         memcpy(words, (const uint8_t *)unwinder->words + (sp - unwinder->window.start),
                sizeof words);
     else if (hp_read_some(unwinder->program->process, sp, words, sizeof words) != sizeof words)
         return false;
-    return hp_is_signal_frame(words, HP_COUNT(words), &pc, &sp) && pc == next_pc;
+    return hp_is_signal_frame(words, HP_COUNT(words), under);
+}
+
+static bool is_signal_return(const hp_unwinder *unwinder, uint64_t pc) {
+    uint8_t code[HP_SIGNAL_RETURN_SIZE + 1];
+    return HP_SIGNAL_RETURN_SIZE &&
+           hp_read_some(unwinder->program->process, pc, code, sizeof code - 1) == sizeof code - 1 &&
+           hp_is_signal_return(code);
+}
+
+/* A frame that is built only in part may have a rule that passes over its caller. And where a walk
+ * ends at once, this is the only trace of that caller. The register is stale only if it leads into
+ * the frame's own function, which does no harm. */
+static void judge_link(const hp_zones *zones, const hp_frame_registers *registers,
+                       hp_verdict *verdict) {
+    if (registers->link)
+        hp_judge_frame(zones, (hp_frame){registers->link, .was_interrupted = false}, verdict);
 }
 
 static hp_error *append_frame(const hp_unwinder *unwinder, hp_frame frame) {
@@ -259,11 +285,16 @@ static walk_end walk_with_libunwind(hp_unwinder *unwinder, const hp_zones *zones
         /* Looking for a signal frame costs a read, so it is done only where the answer counts. */
         bool matters =
             unwinder->backtrace || hp_ranges_contain(&zones->functions, pc) || next_sp <= *sp;
-        frame = (hp_frame){pc, matters && is_signal_frame(unwinder, *sp, pc)};
+        bool may_have_no_frame = HP_HAS_LINK_REGISTER && frame.was_interrupted;
+        hp_frame_registers under = {0};
+        frame = (hp_frame){pc, (matters || HP_HAS_LINK_REGISTER) &&
+                                   read_signal_frame(unwinder, *sp, &under) && under.pc == pc};
         /* Only a signal handler's own stack can lie above its caller's. */
-        if (next_sp <= *sp && !frame.was_interrupted)
+        if (next_sp + may_have_no_frame <= *sp && !frame.was_interrupted)
             return WENT_ASTRAY;
         hp_judge_frame(zones, frame, verdict);
+        if (frame.was_interrupted)
+            judge_link(zones, &under, verdict);
         *sp = next_sp;
     }
     return WENT_ASTRAY;
@@ -275,13 +306,16 @@ static bool step_plainly(hp_unwinder *unwinder, const hp_frame_rule *rule,
     if (!hp_frame_base(registers, rule->base, &base))
         return false;
     uint64_t frame = base + (uint64_t)rule->offset;
-    if (frame <= registers->sp)
+    uint64_t saved = registers->link;
+    /* Only code that still has its return address in a register can do without a frame. */
+    if (frame + (saved != 0) <= registers->sp)
         return false;
     registers->sp = frame;
-    uint64_t saved = 0;
+    registers->link = 0;
     if ((rule->frame_pointer_at && !read_word(unwinder, frame + (uint64_t)rule->frame_pointer_at,
                                               &registers->frame_pointer)) ||
-        !read_word(unwinder, frame + (uint64_t)rule->return_address_at, &saved))
+        (rule->return_address_at &&
+         !read_word(unwinder, frame + (uint64_t)rule->return_address_at, &saved)))
         return false;
     registers->pc = hp_return_address_in(saved);
     return registers->pc;
@@ -297,6 +331,13 @@ static walk_end walk_plainly(hp_unwinder *unwinder, const hp_zones *zones, hp_ve
         *sp = registers.sp;
         if (step->kind == HP_FRAME_ROOT)
             return REACHED_ROOT;
+        if (step->kind != HP_FRAME_PLAIN && is_signal_return(unwinder, frame.pc) &&
+            read_signal_frame(unwinder, registers.sp, &registers)) {
+            frame = (hp_frame){registers.pc, .was_interrupted = true};
+            hp_judge_frame(zones, frame, verdict);
+            judge_link(zones, &registers, verdict);
+            continue;
+        }
         if (step->kind == HP_FRAME_NO_TABLES)
             return end_without_table(unwinder, frame);
         if (step->kind != HP_FRAME_PLAIN || !step_plainly(unwinder, &step->rule, &registers))
@@ -354,14 +395,13 @@ void hp_check_stack(hp_unwinder *unwinder, const hp_thread *thread, const hp_zon
                    verdict);
     uint64_t sp = 0;
     walk_end end = walk(unwinder, thread, zones, verdict, &sp);
+    judge_link(zones, &first, verdict);
     if (end == REACHED_ROOT)
         return;
     /* A wrong step may have passed over frames, so then the scan covers the whole stack. */
     if (end == WENT_ASTRAY)
         sp = first.sp;
     verdict->was_scanned = !verdict->obstacle;
-    if (first.link)
-        hp_judge_frame(zones, (hp_frame){first.link, .was_interrupted = false}, verdict);
     hp_scan_stack(unwinder->program->process, sp, stack_top(unwinder->program, thread, sp), zones,
                   verdict);
 }

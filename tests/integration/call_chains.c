@@ -165,7 +165,7 @@ TEST(a_caller_that_lies_in_a_patch_keeps_its_registers_in_any_order) {
 }
 
 TEST(a_wide_vector_is_kept_for_a_caller_further_up) {
-    REQUIRE(__builtin_cpu_supports("avx2"), "the processor has no AVX2");
+    REQUIRE(HAS_AVX2, "the processor has no AVX2");
     victim target =
         start_victim_with(CHAIN_COMPILER " -mavx2", victim_source("passing_vector.c"), "");
     build_price_patch("price", "-mavx2");

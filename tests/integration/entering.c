@@ -16,7 +16,7 @@ static const struct {
 
 TEST_EACH(a_replacement_does_not_corrupt_a_caller_that_counts_on_the_old_code, callers) {
     const char *variant = callers[_i].variant;
-    REQUIRE(!strstr(variant, "avx2") || __builtin_cpu_supports("avx2"),
+    REQUIRE(!strstr(variant, "avx2") || HAS_AVX2,
             "the processor has no AVX2");
     victim target =
         start_victim_with(format("gcc -O2 -fno-ipa-cp %s %s", callers[_i].flags, variant),

@@ -60,6 +60,17 @@ extern const char *source_directory, *build_directory, *cache_directory;
 #endif
 #define ROUNDS(count) (IS_SANITIZED ? (count) / 10 : (count))
 
+/* Where a test spells out instructions, it has a form for each architecture. */
+#ifdef __aarch64__
+#define IS_ARM64 true
+#define BY_ARCH(x86, arm64) arm64
+#define HAS_AVX2 false
+#else
+#define IS_ARM64 false
+#define BY_ARCH(x86, arm64) x86
+#define HAS_AVX2 __builtin_cpu_supports("avx2")
+#endif
+
 PRINTF(1) char *format(const char *pattern, ...);
 void write_file(const char *path, const void *bytes, size_t size);
 char *read_file(const char *path, size_t *size);

@@ -11,7 +11,7 @@ enum {
     MAX_STACK_REACH = 1024,
 };
 
-bool hp_frame_is_empty(hp_frame_address frame) {
+bool hp_frame_is_empty(hp_frame_origin frame) {
     return frame.base == HP_DWARF_STACK_POINTER && frame.offset == RETURN_ADDRESS_SIZE;
 }
 

@@ -369,14 +369,33 @@ bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t 
     return true;
 }
 
-bool hp_is_plain_return(const hp_instruction *instruction) {
-    return instruction->size == 1 && instruction->bytes[0] == OP_RETURN;
+/* Each instruction holds its operands whole. */
+hp_error *hp_join_instructions(hp_instructions *body) {
+    (void)body;
+    return NULL;
+}
+
+bool hp_decode_site(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t address,
+                    const hp_instruction *original, hp_instruction *site) {
+    (void)original;
+    return hp_decode(decoder, bytes, size, address, site);
 }
 
 /* Some linkers load the entry's index into r11 first. */
-bool hp_may_begin_plt_entry(const hp_instruction *instruction) {
+static bool may_begin_plt_entry(const hp_instruction *instruction) {
     return instruction->is_landing_pad ||
            (instruction->immediate.size && instruction->overwrites == register_bit(X86_REG_R11));
+}
+
+uint64_t hp_slot_of_plt_entry(hp_decoder *decoder, const uint8_t *bytes, size_t size,
+                              uint64_t address) {
+    hp_instruction one;
+    for (size_t at = 0; at <= HP_PLT_JUMP_OFFSET_MAX && at < size &&
+                        hp_decode(decoder, bytes + at, size - at, address + at, &one);
+         at += one.size)
+        if (!may_begin_plt_entry(&one))
+            return one.flow == HP_FLOW_INDIRECT_JUMP && one.pc_relative ? one.target : 0;
+    return 0;
 }
 
 void hp_mask_operands(hp_instruction *instruction) {
@@ -395,4 +414,9 @@ const char *hp_instruction_text(hp_arena *arena, const hp_instruction *instructi
     if (target_name && instruction->pc_relative)
         return hp_format(arena, "%s <%s>", text, target_name);
     return hp_format(arena, "%s", text);
+}
+
+bool hp_is_mapping_symbol(const char *name) {
+    (void)name;
+    return false;
 }

@@ -64,9 +64,10 @@ static hp_error *emit_copy(hp_buffer *code, const hp_instruction *original) {
     return NULL;
 }
 
-hp_error *hp_emit_displaced(hp_buffer *code, const hp_instruction *instructions, size_t count,
-                            uint64_t *address) {
+hp_error *hp_emit_displaced(hp_buffer *code, const hp_instruction *landing_pad,
+                            const hp_instruction *instructions, size_t count, uint64_t *address) {
     uint64_t start = hp_here(code);
+    (void)landing_pad;
     for (const hp_instruction *one = instructions; one < instructions + count; one++) {
         if (hp_is_call(one))
             emit_return_address(code, hp_next_address(one));
@@ -80,4 +81,10 @@ hp_error *hp_emit_displaced(hp_buffer *code, const hp_instruction *instructions,
     hp_emit_veneer(code, hp_next_address(&instructions[count - 1]));
     *address = start;
     return NULL;
+}
+
+/* No landing pad signs anything. */
+uint64_t hp_emit_unsigning(hp_buffer *code, const hp_instruction *landing_pad) {
+    (void)landing_pad;
+    return hp_here(code);
 }

@@ -11,13 +11,19 @@ hp_range hp_reach(uint64_t address) {
     return (hp_range){address > distance ? address - distance : 0, hp_span(address, distance).end};
 }
 
-hp_range hp_short_reach(uint64_t address) {
-    return hp_span(address + HP_SHORT_JUMP_SIZE - 128, 256);
+hp_range hp_reach_of_operand(uint64_t address) {
+    return hp_reach(address);
 }
 
 const char *hp_reach_text(const hp_instruction *instruction) {
     return instruction->relative.size == 1 ? "a short jump reaches 127 bytes at most"
                                            : "it is more than " HP_REACH_TEXT " away";
+}
+
+const char *hp_field_text(hp_arena *arena, const hp_instruction *instruction, bool is_immediate) {
+    hp_field field = is_immediate ? instruction->immediate : instruction->displacement;
+    return hp_format(arena, "the field has %u bits%s", field.size * 8U,
+                     is_immediate && field.size == instruction->operand_size ? "" : ", signed");
 }
 
 bool hp_can_hold_jump(const hp_instruction *instruction) {

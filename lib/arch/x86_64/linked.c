@@ -240,17 +240,6 @@ hp_error *hp_scan_code(hp_arena *arena, hp_decoder *decoder, const uint8_t *byte
     return NULL;
 }
 
-uint64_t hp_slot_of_plt_entry(hp_decoder *decoder, const uint8_t *bytes, size_t size,
-                              uint64_t address) {
-    hp_instruction one;
-    for (size_t at = 0; at <= HP_PLT_JUMP_OFFSET_MAX && at < size &&
-                        hp_decode(decoder, bytes + at, size - at, address + at, &one);
-         at += one.size)
-        if (!hp_may_begin_plt_entry(&one))
-            return one.flow == HP_FLOW_INDIRECT_JUMP && one.pc_relative ? one.target : 0;
-    return 0;
-}
-
 uint32_t hp_distance_relocation(hp_relocation_use use) {
     static const uint32_t types[] = {
         [HP_USES_ADDRESS] = R_X86_64_PC32,

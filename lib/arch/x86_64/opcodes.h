@@ -21,6 +21,8 @@ enum {
 /* The condition code of a conditional jump; -1 for loop, jrcxz and xbegin, which do more. */
 int hp_condition_of(const hp_instruction *branch);
 
+bool hp_encode_short_jump(uint64_t address, uint64_t target, uint8_t *out);
+
 /* The 32-bit distance that ends an instruction. The target lies in the same area. */
 void hp_emit_distance(hp_buffer *code, uint64_t target);
 

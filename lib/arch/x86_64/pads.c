@@ -1,4 +1,5 @@
 /* Gates, veneers and the other fixed pads. */
+#include "arch/convention.h"
 #include "arch/x86_64/opcodes.h"
 #include "arch/x86_64/processor.h"
 
@@ -51,6 +52,10 @@ uint64_t hp_emit_veneer(hp_buffer *code, uint64_t target) {
     return hp_put(code, bytes, sizeof bytes);
 }
 
+uint64_t hp_emit_quick_veneer(hp_buffer *code, uint64_t target) {
+    return hp_emit_veneer(code, target);
+}
+
 uint64_t hp_veneer_target(const uint8_t *bytes, size_t size, uint64_t address) {
     uint8_t expected[HP_VENEER_SIZE];
     if (size < sizeof expected)
@@ -83,11 +88,32 @@ uint64_t hp_emit_trap(hp_buffer *code) {
     return hp_put(code, bytes, sizeof bytes);
 }
 
-uint64_t hp_emit_call_from(hp_pads *pads, uint64_t function, uint64_t return_instruction) {
+bool hp_is_compiler_helper(const char *name) {
+    (void)name;
+    return false;
+}
+
+void hp_emit_compiler_helper(hp_buffer *code, const char *name) {
+    (void)code, (void)name;
+}
+
+/* The only form is a plain return. */
+uint32_t hp_lendable_return(const hp_instruction *first, size_t rest) {
+    (void)rest;
+    return first->size == 1 && first->bytes[0] == OP_RETURN;
+}
+
+bool hp_lent_return_unwinds(uint32_t form, hp_frame_origin frame, int64_t frame_pointer_at) {
+    (void)form;
+    return !frame_pointer_at && hp_frame_is_empty(frame);
+}
+
+uint64_t hp_emit_call_from(hp_pads *pads, uint64_t function, uint64_t lent, uint32_t form) {
+    (void)form;
     /* After each of the pushes, 6 bytes long, the frame lies 8 bytes further from rsp. */
     static const uint8_t rules[] = {0x46, 0x0e, 16, 0x46, 0x0e, 24};
     hp_buffer *code = pads->code;
-    uint64_t constant = hp_put_integer(code, return_instruction, 8);
+    uint64_t constant = hp_put_integer(code, lent, 8);
     uint64_t start = hp_here(code);
     /* Pushing the return address twice keeps the stack aligned. The `ret` then runs twice. */
     for (int i = 0; i < 2; i++) {
@@ -99,7 +125,9 @@ uint64_t hp_emit_call_from(hp_pads *pads, uint64_t function, uint64_t return_ins
     return start;
 }
 
-hp_gatekeeper hp_emit_gatekeeper(hp_pads *pads, uint64_t hold, uint64_t selector) {
+hp_gatekeeper hp_emit_gatekeeper(hp_pads *pads, uint64_t hold, uint64_t selector,
+                                 bool has_small_stacks) {
+    (void)has_small_stacks;
     hp_gatekeeper keeper;
     keeper.park = hp_emit_template(pads->code, pads->frames, &hp_template_park, &hold, 1);
     keeper.decide = hp_emit_template(pads->code, pads->frames, &hp_template_decide, &selector, 1);
@@ -111,8 +139,8 @@ static void emit_call(hp_buffer *code, uint64_t target) {
     hp_emit_distance(code, target);
 }
 
-uint64_t hp_emit_gate(hp_pads *pads, const hp_gatekeeper *keeper, bool mid_function, uint64_t on,
-                      uint64_t link) {
+uint64_t hp_emit_gate(hp_pads *pads, const hp_gatekeeper *keeper, bool mid_function,
+                      hp_gate_ways ways) {
     static const uint8_t enter[] = {0x48, 0x8d, 0x64, 0x24, 0x80, 0x9c}; /* rsp -= 128; pushf */
     static const uint8_t leave[] = {0x9d, 0x48, 0x8d, 0xa4, 0x24, 0x80, 0, 0, 0};
     hp_buffer *code = pads->code;
@@ -125,9 +153,9 @@ uint64_t hp_emit_gate(hp_pads *pads, const hp_gatekeeper *keeper, bool mid_funct
     emit_call(code, keeper->decide);
     EMIT(code, OP_SHORT_BRANCH | 4, (uint8_t)(leave_size + HP_VENEER_SIZE)); /* jz */
     hp_put(code, leave, leave_size);
-    hp_emit_veneer(code, on);
+    hp_emit_veneer(code, ways.on);
     hp_put(code, leave, leave_size);
-    hp_emit_jump_through(code, link);
+    hp_emit_jump_through(code, ways.link);
     if (!mid_function)
         hp_emit_frame(pads->frames, (hp_range){start, hp_here(code)}, NULL, 0);
     return start;

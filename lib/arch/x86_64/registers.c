@@ -48,15 +48,36 @@ bool hp_dwarf_register(const hp_registers *registers, int number, uint64_t *valu
     return true;
 }
 
-bool hp_is_signal_frame(const uint64_t *words, size_t count, uint64_t *pc, uint64_t *sp) {
+bool hp_is_signal_frame(const uint64_t *words, size_t count, hp_frame_registers *interrupted) {
     /* A ucontext: flags, no link, the alternate stack's three words, then the registers. */
     const size_t registers = 5;
     const uint64_t user_code_segment = 0x33;
     if (count < HP_SIGNAL_FRAME_WORDS || words[0] > 7 || words[1] != 0 ||
         (words[registers + REG_CSGSFS] & 0xffff) != user_code_segment)
         return false;
-    *pc = words[registers + REG_RIP];
-    *sp = words[registers + REG_RSP];
+    words += registers;
+    *interrupted = (hp_frame_registers){words[REG_RIP], words[REG_RSP], words[REG_RBP], .link = 0};
+    return true;
+}
+
+bool hp_is_signal_return(const uint8_t *code) {
+    (void)code;
+    return false;
+}
+
+/* The stubs save all that they change, and jump back through memory. */
+const hp_register_note *hp_fragile_notes(void) {
+    static const hp_register_note none = {0, 0};
+    return &none;
+}
+
+hp_fragility hp_fragility_of(const hp_registers *registers, unsigned type, const uint8_t *note) {
+    (void)registers, (void)type, (void)note;
+    return (hp_fragility){NULL, false};
+}
+
+bool hp_find_way_back(hp_registers *registers, const uint8_t *code, hp_range where) {
+    (void)registers, (void)code, (void)where;
     return true;
 }
 

@@ -97,7 +97,7 @@ hp_stub hp_emit_call_stub(hp_buffer *code, const hp_thread_state *state, const h
                           uint64_t outcome) {
     hp_put_integer(code, HP_STUB_MARK, 8);
     hp_save_area area = hp_save_area_for_everything();
-    uint64_t arguments = hp_put(code, call, sizeof *call);
+    uint64_t arguments = hp_put(code, call, offsetof(hp_call, is_resolver));
     hp_put(code, &area, sizeof area);
     return emit_long_stub(code, state, &hp_template_call, arguments, outcome);
 }

@@ -21,7 +21,9 @@ uint64_t hp_emit_tls_lookup(hp_buffer *code, uint64_t dynamic_lookup) {
     return start;
 }
 
-bool hp_tls_descriptor_is_static(hp_tls_descriptor descriptor) {
+bool hp_tls_descriptor_is_static(hp_tls_descriptor descriptor,
+                                 const uint8_t resolver[HP_TLS_RESOLVER_HEAD]) {
+    (void)resolver;
     /* Every other argument is a pointer into user space. */
     return (int64_t)descriptor.argument < 0;
 }

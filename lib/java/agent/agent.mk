@@ -22,7 +22,7 @@ $(BUILD)/obj/agent/%.o: lib/% $(call value_of,COMPILE_AGENT)
 
 $(BUILD)/obj/agent.so: $(AGENT_SOURCES:lib/%=$(BUILD)/obj/agent/%.o) lib/java/agent/agent.map \
 		$(call value_of,LINK_AGENT) $(call value_of,AGENT_SOURCES)
-	$(LINK_AGENT) -o $@ $(filter %.o,$^)
+	$(LINK_AGENT) -o $@ $(filter %.o,$^) -lgcc
 
 $(BUILD)/obj/lib/java/agent_image.S.o: lib/java/agent_image.S $(AGENT) $(call value_of,EMBED_AGENT)
 	@mkdir -p $(@D)

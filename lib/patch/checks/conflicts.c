@@ -3,6 +3,8 @@
 #include "base/debug.h"
 #include "patch/checks/checks.h"
 
+#include <string.h>
+
 enum {
     MAX_REDIRECT_CHAIN = 64
 };
@@ -79,7 +81,7 @@ static hp_error *collect_claims(const hp_checked *checked, claims *all) {
 }
 
 /* A patch may lie over an applied one only on the same bytes, and as the same kind of site. */
-static hp_error *check_overlaps(const claims *all) {
+static hp_error *check_overlaps(const hp_checked *checked, const claims *all) {
     for (size_t i = 0; i < all->count; i++) {
         const claim *a = &all->items[i];
         for (const claim *b = a + 1; b < all->items + all->count && b->range.start < a->range.end;
@@ -88,6 +90,11 @@ static hp_error *check_overlaps(const claims *all) {
             const claim *other = b->planned ? a : b;
             bool stacks = other->owner && a->range.start == b->range.start &&
                           a->range.end == b->range.end && a->site->kind == b->site->kind;
+            /* There a gate has no register with which to go on to another patch's. */
+            if (HP_FAR_JUMP_NEEDS_REGISTER && own->planned &&
+                own->planned->gate == HP_GATE_MID_FUNCTION)
+                stacks = stacks && strcmp(other->owner, checked->request->name) == 0 &&
+                         !checked->options->replace;
             if (!own->planned || stacks)
                 continue;
             if (!other->planned)
@@ -125,7 +132,7 @@ static uint64_t redirected_to(const hp_checked *checked, const claims *all, uint
 hp_error *hp_check_conflicts(const hp_checked *checked) {
     claims all = {0};
     HP_TRY(collect_claims(checked, &all));
-    HP_TRY(check_overlaps(&all));
+    HP_TRY(check_overlaps(checked, &all));
     HP_EACH (planned, checked->sites) {
         uint64_t start = planned->function.range.start;
         if (!hp_is_entry(planned) && start && hp_traits_of(planned)->is_code &&

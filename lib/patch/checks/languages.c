@@ -27,7 +27,7 @@ static uint64_t present_code(hp_program *program, const hp_planned *planned) {
         return site->address;
     if (planned->format == HP_TABLE_OFFSET)
         return planned->place.base + (uint64_t)hp_load_signed(site->original, site->size);
-    uint64_t held = hp_site_value(program, site, site->original);
+    uint64_t held = hp_site_value(program, site, &planned->instruction, site->original);
     return hp_means_code(planned->meaning) || is_function(program, held) ? held : 0;
 }
 

@@ -6,6 +6,7 @@
 #include "patch/layout/layout.h"
 #include "patch/record/dependencies.h"
 #include "patch/sites/encode.h"
+#include "runtime/go.h"
 
 #include <string.h>
 
@@ -104,6 +105,13 @@ static hp_error *add_site(assembly *self, const hp_encoder *encoder, const hp_pl
     return NULL;
 }
 
+static bool patches_go(const hp_blueprint *blueprint) {
+    HP_EACH (planned, blueprint->sites)
+        if (planned->gate && hp_is_go_code(blueprint->program, planned->site.address))
+            return true;
+    return false;
+}
+
 static hp_error *emit_pads(assembly *self, hp_buffer *frames) {
     const hp_blueprint *blueprint = self->blueprint;
     hp_placement *placement = self->placement;
@@ -116,12 +124,13 @@ static hp_error *emit_pads(assembly *self, hp_buffer *frames) {
                           .links = self->links,
                           .pads = &pads,
                           .data = &placement->data};
+    hp_pad_to(pads.code, HP_INSTRUCTION_ALIGNMENT);
     record->header.pads.start = hp_here(pads.code);
     for (size_t i = 0; i < blueprint->sites->count; i++) {
         const hp_planned *planned = &blueprint->sites->items[i];
         if (planned->gate && !keeper.park)
             keeper = hp_emit_gatekeeper(&pads, HP_CONTROL_FIELD(record, hold),
-                                        HP_CONTROL_FIELD(record, selector));
+                                        HP_CONTROL_FIELD(record, selector), patches_go(blueprint));
         encoder.nearby = &placement->areas.items[placement->area_of_site[i]].code;
         HP_TRY(add_site(self, &encoder, planned));
         encoder.links += planned->gate ? HP_SITE_LINKS_SIZE : 0;

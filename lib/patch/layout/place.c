@@ -19,7 +19,7 @@ static hp_error *join_area(hp_arena *arena, const hp_planned *planned, hp_areas 
     hp_range reach = hp_reach(planned->site.address);
     HP_EACH (moved, &planned->displaced)
         if (moved->pc_relative)
-            reach = hp_intersect(reach, hp_reach(moved->target));
+            reach = hp_intersect(reach, hp_reach_of_operand(moved->target));
     for (*index = 0; *index < areas->count; ++*index)
         if (hp_size(hp_intersect(areas->items[*index].window, reach)) >= HP_MIN_PLACEMENT_WINDOW)
             break;
@@ -37,7 +37,16 @@ static hp_error *find_main_window(const hp_blueprint *blueprint, hp_range *windo
     *window = blueprint->request->object ? blueprint->link->window : (hp_range){0, UINT64_MAX};
     HP_EACH (planned, blueprint->sites) {
         if (planned->values.first.in_patch && hp_traits_of(planned)->holder == HP_IN_DISPLACEMENT) {
-            *window = hp_intersect(*window, hp_reach(planned->site.address));
+            *window = hp_intersect(*window, hp_reach_of_operand(planned->site.address));
+            tightest = planned->edit->place;
+        }
+        /* Its pads jump back into the function, where every register may be in use. */
+        if (HP_FAR_JUMP_NEEDS_REGISTER && planned->gate == HP_GATE_MID_FUNCTION) {
+            hp_range reach = hp_reach(planned->site.address);
+            uint64_t destination = planned->values.first.number;
+            *window = hp_intersect(*window, reach);
+            if (!planned->values.first.in_patch && hp_contains(reach, destination))
+                *window = hp_intersect(*window, hp_reach(destination));
             tightest = planned->edit->place;
         }
     }

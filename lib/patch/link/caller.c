@@ -18,6 +18,7 @@ enum {
 
 typedef struct {
     uint64_t address;
+    uint32_t form;
     bool unwinds;
     size_t functions;
 } return_search;
@@ -87,14 +88,14 @@ static hp_error *passes_on_its_caller(hp_program *program, const hp_link *link, 
     return NULL;
 }
 
-/* An unwinder applies the rule for the byte before a return address. If the frame is empty there, a
+/* An unwinder applies the rule for the byte before a return address. If that fits the frame, a
  * backtrace goes on into the patch. */
-static bool unwinds_as_return_address(hp_module *module, uint64_t address) {
+static bool unwinds_as_return_address(hp_module *module, uint64_t address, uint32_t form) {
     hp_frame_rule rule;
     hp_module_frames(module);
     return hp_frame_rule_at(module->rules, address - 1 - module->bias, &rule) && rule.is_plain &&
-           !rule.frame_pointer_at &&
-           hp_frame_is_empty((hp_frame_address){.base = rule.base, .offset = rule.offset});
+           hp_lent_return_unwinds(form, (hp_frame_origin){.base = rule.base, .offset = rule.offset},
+                                  rule.frame_pointer_at);
 }
 
 /* No patch ever changes a return, unless the jump at its function's entry covers it. */
@@ -104,11 +105,12 @@ static hp_error *search_function(hp_program *program, const hp_function *functio
     hp_instructions body = {0};
     HP_TRY(hp_decode_range(program, &scratch, function->range, &body, NULL));
     HP_EACH (one, &body) {
-        if (!hp_is_plain_return(one) ||
-            one->address < hp_entry_bytes(hp_entry_address(body.items)).end)
+        uint32_t form = hp_lendable_return(one, body.count - (size_t)(one - body.items) - 1);
+        if (!form || one->address < hp_entry_bytes(hp_entry_address(body.items)).end)
             continue;
         search->address = one->address;
-        search->unwinds = unwinds_as_return_address(function->module, one->address);
+        search->form = form;
+        search->unwinds = unwinds_as_return_address(function->module, one->address, form);
         if (search->unwinds)
             break;
     }
@@ -116,7 +118,7 @@ static hp_error *search_function(hp_program *program, const hp_function *functio
     return NULL;
 }
 
-static hp_error *find_return(hp_program *program, hp_module *module, uint64_t *address) {
+static hp_error *find_return(hp_program *program, hp_module *module, return_search *found) {
     hp_ranges sections = {0};
     return_search search = {0};
     HP_TRY(hp_image_code(module->image, &sections));
@@ -131,19 +133,19 @@ static hp_error *find_return(hp_program *program, hp_module *module, uint64_t *a
             at = hp_max(at + 1, function.range.end);
         }
     }
-    *address = search.address;
+    *found = search;
     return NULL;
 }
 
 static hp_error *choose_return(hp_program *program, const hp_module_list *patched, const char *name,
-                               uint64_t *address) {
+                               return_search *found) {
     hp_module *module = patched->items[0];
     if (program->process->has_shadow_stack)
         return hp_refuse("the patch calls %s, which must see a return address in %s, and the "
                          "process's shadow stack forbids that; call it through a function of %s",
                          name, module->name, module->name);
-    HP_TRY(find_return(program, module, address));
-    if (!*address)
+    HP_TRY(find_return(program, module, found));
+    if (!found->address)
         return hp_refuse("the patch calls %s, which must see a return address in %s, and no "
                          "function there has a return instruction to lend",
                          name, module->name);
@@ -151,13 +153,14 @@ static hp_error *choose_return(hp_program *program, const hp_module_list *patche
         hp_notice(program,
                   "the patch changes several modules; its calls of %s act as calls from %s", name,
                   module->name);
-    hp_debug("the patch's calls of %s return through %s", name, hp_describe(program, *address));
+    hp_debug("the patch's calls of %s return through %s", name,
+             hp_describe(program, found->address));
     return NULL;
 }
 
 hp_error *hp_keep_calling_module(hp_program *program, const hp_module_list *patched,
                                  hp_link *link) {
-    uint64_t address = 0;
+    return_search found = {0};
     for (size_t i = 0; patched->count && i < link->object->symbols.count; i++) {
         const char *name = link->object->symbols.items[i].name;
         hp_binding *binding = &link->symbols[i].binding;
@@ -168,9 +171,10 @@ hp_error *hp_keep_calling_module(hp_program *program, const hp_module_list *patc
             HP_TRY(passes_on_its_caller(program, link, i, &asks));
         if (!asks)
             continue;
-        if (!address)
-            HP_TRY(choose_return(program, patched, name, &address));
-        binding->return_through = address;
+        if (!found.address)
+            HP_TRY(choose_return(program, patched, name, &found));
+        binding->return_through = found.address;
+        binding->return_form = found.form;
     }
     return NULL;
 }

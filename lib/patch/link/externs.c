@@ -34,9 +34,14 @@ static bool bind_provided(const binder *with, const char *name, hp_binding *bind
                                         .address = (*record)->header.region.start + offset};
         return true;
     }
-    if (strcmp(name, "_GLOBAL_OFFSET_TABLE_") != 0 && strcmp(name, "__dso_handle") != 0)
+    if (hp_is_compiler_helper(name)) {
+        *binding = (hp_binding){.is_bound = true, .is_helper = true};
+        return true;
+    }
+    bool is_table = strcmp(name, "_GLOBAL_OFFSET_TABLE_") == 0;
+    if (!is_table && strcmp(name, "__dso_handle") != 0)
         return false;
-    *binding = (hp_binding){.is_bound = true, .is_own_control = true};
+    *binding = (hp_binding){.is_bound = true, .is_own_control = true, .is_table = is_table};
     return true;
 }
 
@@ -55,6 +60,7 @@ static hp_error *bind_to_match(const binder *with, const hp_object_symbol *symbo
     }
     uint64_t choice =
         match.symbol->type == STT_GNU_IFUNC ? hp_ifunc_choice(with->program, match) : 0;
+    binding->is_exported = match.symbol->is_exported;
     binding->is_resolver = match.symbol->type == STT_GNU_IFUNC && !choice;
     binding->address = choice ? choice : hp_match_address(match);
     return NULL;
@@ -91,7 +97,7 @@ static bool bind_as_imported(const binder *with, const char *name, hp_binding *b
                 strcmp(import->name, name) != 0)
                 continue;
             binding->address = hp_import_value(with->program, *module, import);
-            binding->is_bound = binding->address != 0;
+            binding->is_bound = binding->is_exported = binding->address != 0;
             if (binding->is_bound)
                 return true;
         }

@@ -48,8 +48,13 @@ static void place_sections(hp_link *link, hp_section_role role, uint64_t *size,
 }
 
 static bool needs_veneer(const hp_binding *binding, const hp_relocation_type *type) {
-    return binding->is_resolver || binding->is_tls_lookup ||
-           (binding->is_bound && type->use == HP_USES_CALL);
+    return hp_lies_in_veneer(binding) || (binding->is_bound && type->use == HP_USES_CALL);
+}
+
+static uint64_t veneer_room(const hp_binding *binding) {
+    return binding->is_helper       ? HP_COMPILER_HELPER_ROOM
+           : binding->is_tls_lookup ? TLS_LOOKUP_ROOM
+                                    : HP_VENEER_SIZE;
 }
 
 static void narrow_window(hp_link *link, hp_range window, const char *name) {
@@ -111,9 +116,7 @@ hp_error *hp_link_lay_out(hp_link *link) {
             hp_link_symbol *linked = &link->symbols[relocation->symbol];
             if (!linked->veneer && needs_veneer(&linked->binding, relocation->type))
                 linked->veneer =
-                    reserve(&link->code_size,
-                            linked->binding.is_tls_lookup ? TLS_LOOKUP_ROOM : HP_VENEER_SIZE,
-                            HP_CODE_ALIGNMENT);
+                    reserve(&link->code_size, veneer_room(&linked->binding), HP_CODE_ALIGNMENT);
         }
     }
     link->text_size = link->code_size;
@@ -144,8 +147,10 @@ uint64_t hp_link_address(const hp_link *link, hp_pointer pointer) {
     const hp_link_symbol *linked = &link->symbols[pointer.symbol];
     const hp_binding *binding = &linked->binding;
     uint64_t address = symbol->value;
-    if (binding->is_resolver || binding->is_tls_lookup)
+    if (hp_lies_in_veneer(binding))
         address = link->code + linked->veneer;
+    else if (binding->is_table)
+        address = link->code + link->got;
     else if (binding->is_bound)
         address = binding->address + (binding->is_own_control ? link->region : 0);
     else if (symbol->section)
@@ -172,7 +177,8 @@ hp_error *hp_link_emit_thunks(hp_link *link, hp_pads *pads) {
         hp_link_symbol *linked = &link->symbols[i];
         const hp_binding *binding = &linked->binding;
         if (binding->return_through)
-            linked->proxy = hp_emit_call_from(pads, binding->address, binding->return_through);
+            linked->proxy = hp_emit_call_from(pads, binding->address, binding->return_through,
+                                              binding->return_form);
         if (linked->tls_descriptor && binding->tls_module && !link->dynamic_tls_resolver)
             link->dynamic_tls_resolver = hp_emit_dynamic_tls_resolver(pads, link->tls_lookup);
         if (linked->tls_descriptor && !binding->tls_module && !link->static_tls_resolver)
@@ -224,6 +230,10 @@ static hp_error *emit_indirections(const hp_link *link, uint32_t index, uint8_t 
         hp_emit_tls_lookup(&veneer, binding->address);
     else if (binding->is_resolver)
         hp_emit_jump_through(&veneer, link->data + linked->resolved);
+    else if (binding->is_helper)
+        hp_emit_compiler_helper(&veneer, link->object->symbols.items[index].name);
+    else if (binding->is_exported)
+        hp_emit_quick_veneer(&veneer, address);
     else
         hp_emit_veneer(&veneer, address);
     HP_TRY(hp_arena_check(&scratch));

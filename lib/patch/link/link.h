@@ -10,13 +10,22 @@ typedef struct {
     bool is_resolver;    /* `address` is an IFUNC resolver that has yet to run */
     bool is_tls_lookup;  /* __tls_get_addr; `address` is the process's own, or 0 */
     bool is_own_control; /* `address` is an offset from the start of the patch's memory */
+    bool is_helper;      /* one of hp_is_compiler_helper, which the patch gets a copy of */
+    bool is_table;       /* _GLOBAL_OFFSET_TABLE_; `is_own_control` is set too */
+    bool is_exported;    /* so any indirect branch may land on it */
     uint64_t address;    /* or a thread-local variable's offset */
     uint64_t tls_module; /* 0 if that offset is from the thread pointer */
     uint64_t tls_owner;  /* an address in the module that defines a thread-local variable */
     /* For a function that acts for the module of its return address, as dlsym does: a return
      * instruction in the patched module. Otherwise 0. */
     uint64_t return_through;
+    uint32_t return_form; /* from hp_lendable_return */
 } hp_binding;
+
+/* Whether the extern's address is that of its veneer in the patch. */
+static inline bool hp_lies_in_veneer(const hp_binding *binding) {
+    return binding->is_resolver || binding->is_tls_lookup || binding->is_helper;
+}
 
 typedef struct {
     hp_binding binding;

@@ -21,6 +21,7 @@ hp_error *hp_record_encode(hp_arena *arena, const hp_record *record, hp_header *
     *header = record->header;
     memcpy(header->magic, "HOTPATCH", sizeof header->magic);
     header->version = HP_RECORD_VERSION;
+    header->machine = HP_RECORD_MACHINE;
     header->site_count = (uint32_t)record->sites.count;
     header->zone_count = (uint32_t)record->zones.count;
     header->sealed_count = (uint32_t)record->sealed.count;
@@ -105,6 +106,10 @@ hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8
                            hp_record *record) {
     size_t size = hp_size(header->body);
     reader from = {arena, body, body + size, size > 0 && body[size - 1] == 0};
+    if (header->machine != HP_RECORD_MACHINE)
+        return hp_refuse(
+            "it holds a patch record for %s, and this is hotpatch for " HP_MACHINE_NAME,
+            hp_record_machine_name(header->machine));
     *record = (hp_record){.header = *header};
     TAKE(&from, &record->sites, header->site_count);
     TAKE(&from, &record->zones, header->zone_count);

@@ -163,7 +163,8 @@ typedef struct {
 
 typedef struct {
     char magic[8];
-    uint32_t version;
+    uint16_t version;
+    uint16_t machine; /* HP_RECORD_MACHINE */
     uint32_t site_count, zone_count, sealed_count, function_count, hook_count;
     uint64_t address; /* of this header */
     hp_range region;  /* starts with the hp_control */

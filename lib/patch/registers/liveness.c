@@ -56,13 +56,13 @@ static bool propagate_needed(hp_liveness *liveness, const bool *is_opaque) {
     return changed;
 }
 
-static hp_frame_address frame_at(const hp_routine *routine, uint64_t address) {
+static hp_frame_origin frame_at(const hp_routine *routine, uint64_t address) {
     hp_frame_rule rule = {.base = -1};
     hp_module *module = routine->module;
     hp_module_frames(module);
     bool is_known = routine->patch ? hp_frame_rule_at(routine->patch->rules, address, &rule)
                                    : hp_frame_rule_at(module->rules, address - module->bias, &rule);
-    return (hp_frame_address){is_known, rule.base, rule.offset};
+    return (hp_frame_origin){is_known, rule.base, rule.offset};
 }
 
 /* A patch's descriptors lie among its constants. Mistaking a constant for one only saves more
@@ -118,7 +118,7 @@ static void seed(const hp_program *program, hp_liveness *liveness, bool *is_opaq
     for (size_t i = 1; has_side_entries && i < count; i++)
         liveness->defined[i] =
             is_opaque[i - 1] ? 0 : written | HP_ARGUMENT_REGISTERS | liveness->passing;
-    hp_frame_address first = frame_at(routine, routine->range.start);
+    hp_frame_origin first = frame_at(routine, routine->range.start);
     bool is_cold_piece = first.is_known && !hp_frame_is_empty(first);
     liveness->defined[0] =
         is_cold_piece ? HP_ALL_SCRATCH : HP_ARGUMENT_REGISTERS | liveness->passing;

@@ -31,7 +31,7 @@ hp_error *hp_analyse_liveness(hp_program *program, hp_arena *arena, const hp_rou
 typedef struct {
     hp_register_set before; /* may hold a value before the call */
     hp_register_set after;  /* may be read after it */
-    hp_frame_address frame;
+    hp_frame_origin frame;
 } hp_call_state;
 
 hp_call_state hp_state_at_call(const hp_liveness *liveness, uint64_t call);

@@ -33,7 +33,7 @@ hp_error *hp_decode_patch_function(const hp_program *program, hp_arena *arena,
             one.target = behind_veneer(patch, one.target);
         HP_PUSH(arena, body, one);
     }
-    return NULL;
+    return hp_join_instructions(body);
 }
 
 static hp_error *add_transfers(hp_program *program, const hp_patch_code *patch, hp_range function,

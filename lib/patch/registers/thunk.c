@@ -164,6 +164,10 @@ hp_error *hp_spare_result(hp_program *program, hp_return_kind returns, const cha
             (size_t)returns < HP_COUNT(results) ? ~results[returns] : HP_ALL_SCRATCH;
         return NULL;
     }
+    if (doubtful & HP_INTEGER_RESULT)
+        return hp_refuse("cannot tell whether %s returns its first argument unchanged, or its "
+                         "callers keep a value in that register; %s",
+                         thunk->name, advice);
     bool gives_integer = thunk->promise.clobbers & thunk->read_after & HP_INTEGER_RESULT;
     if (doubtful & HP_FLOAT_RESULT && !gives_integer &&
         (thunk->promise.does_nothing || thunk->effects.mentions & HP_FLOAT_RESULT))

@@ -1,6 +1,7 @@
 #include "patch/sites/encode.h"
 
 #include "patch/sites/instruction.h"
+#include "program/generated.h"
 
 #include <string.h>
 
@@ -12,11 +13,28 @@ static hp_error *does_not_fit(hp_program *program, const hp_planned *planned, co
                      hp_show_excerpt(program, &excerpt));
 }
 
+/* The instruction before an entry's jump, or one of size 0. */
+static hp_instruction landing_pad_of(const hp_program *program, const hp_planned *planned) {
+    hp_instruction first = {0};
+    uint64_t start = planned->function.range.start;
+    if (hp_is_entry(planned) && !planned->hop.size && planned->site.address != start)
+        hp_instruction_at(program, start, &first);
+    return first;
+}
+
 /* The target itself, or a veneer to it near the site. The veneer is emitted even if it is not
  * needed, so that sizes do not depend on addresses. */
-static uint64_t reachable(const hp_encoder *encoder, const hp_site *site, uint64_t target) {
-    uint64_t veneer = hp_emit_veneer(encoder->nearby, target);
-    return hp_contains(hp_reach(site->address), target) ? target : veneer;
+static uint64_t reachable(const hp_encoder *encoder, const hp_planned *planned, uint64_t target) {
+    hp_program *program = encoder->program;
+    hp_instruction landing_pad = landing_pad_of(program, planned);
+    uint64_t unsigning =
+        landing_pad.signs_return ? hp_emit_unsigning(encoder->nearby, &landing_pad) : 0;
+    bool is_ours = HP_FAR_JUMP_NEEDS_REGISTER && !hp_module_at(program, target) &&
+                   !hp_generated_at(program, target);
+    uint64_t veneer = (is_ours ? hp_emit_quick_veneer : hp_emit_veneer)(encoder->nearby, target);
+    if (unsigning)
+        return unsigning;
+    return hp_contains(hp_reach(planned->site.address), target) ? target : veneer;
 }
 
 /* Fills `out` with the bytes that make the site transfer control to `target`. */
@@ -29,9 +47,9 @@ static hp_error *lead_to(const hp_encoder *encoder, const hp_planned *planned, u
     if (holder == HP_IN_IMMEDIATE)
         fits = hp_encode_immediate(&planned->instruction, (int64_t)target, out);
     else if (holder == HP_IN_NEW_JUMP)
-        fits = hp_encode_jump(site->address, reachable(encoder, site, target), out);
+        fits = hp_encode_jump(site->address, reachable(encoder, planned, target), out);
     else
-        fits = hp_encode_target(&planned->instruction, reachable(encoder, site, target), out);
+        fits = hp_encode_target(&planned->instruction, reachable(encoder, planned, target), out);
     return fits ? NULL
                 : does_not_fit(encoder->program, planned, hp_reach_text(&planned->instruction));
 }
@@ -58,12 +76,14 @@ static uint64_t emit_destination(const hp_encoder *encoder, const hp_planned *pl
 /* Finds or emits code that does what the unpatched site did. An entry may have none. */
 static hp_error *emit_fallback(const hp_encoder *encoder, const hp_planned *planned,
                                uint64_t *fallback) {
+    hp_instruction landing_pad = landing_pad_of(encoder->program, planned);
     if (planned->gate == HP_GATE_AT_CALL)
-        *fallback = hp_site_value(encoder->program, &planned->site, planned->site.original);
+        *fallback = hp_site_value(encoder->program, &planned->site, &planned->instruction,
+                                  planned->site.original);
     else if (planned->gate == HP_GATE_MID_FUNCTION)
         *fallback = hp_next_address(&planned->instruction);
     else if (planned->displaced.count)
-        return hp_emit_displaced(encoder->nearby, planned->displaced.items,
+        return hp_emit_displaced(encoder->nearby, &landing_pad, planned->displaced.items,
                                  planned->displaced.count, fallback);
     return NULL;
 }
@@ -76,8 +96,8 @@ static hp_error *encode_gated(const hp_encoder *encoder, const hp_planned *plann
     site->links = encoder->links;
     site->entrance = emit_destination(encoder, planned);
     HP_TRY(emit_fallback(encoder, planned, &site->fallback));
-    site->gate = hp_emit_gate(encoder->pads, encoder->keeper, is_mid_function, site->entrance,
-                              HP_GATE_LINK(site));
+    site->gate = hp_emit_gate(encoder->pads, encoder->keeper, is_mid_function,
+                              (hp_gate_ways){site->entrance, HP_GATE_LINK(site), site->fallback});
     hp_put_at(encoder->data, HP_GATE_LINK(site), &site->fallback, sizeof site->fallback);
     hp_put_at(encoder->data, HP_WRAPPER_LINK(site), &site->fallback, sizeof site->fallback);
     if (action == HP_WRAP)
@@ -120,11 +140,8 @@ static hp_error *encode_operand(const hp_encoder *encoder, const hp_planned *pla
     if (is_immediate ? hp_encode_immediate(old, (int64_t)value, out)
                      : hp_encode_displacement(old, (int64_t)value, out))
         return NULL;
-    hp_field field = hp_value_field(planned->site.kind, old);
-    return does_not_fit(
-        encoder->program, planned,
-        hp_format(encoder->program->arena, "the field has %u bits%s", field.size * 8U,
-                  is_immediate && field.size == old->operand_size ? "" : ", signed"));
+    return does_not_fit(encoder->program, planned,
+                        hp_field_text(encoder->program->arena, old, is_immediate));
 }
 
 static hp_error *encode_slot(const hp_link *link, const hp_planned *planned, uint8_t *out) {

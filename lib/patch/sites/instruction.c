@@ -28,7 +28,8 @@ hp_error *hp_find_instruction(hp_program *program, const hp_place *place, hp_exc
     uint64_t ahead = (uint64_t)(HP_FAR_LOOKAHEAD + 1) * HP_INSTRUCTION_MAX;
     hp_range range = {place->base, place->address + ahead};
     if (hp_function_at(program, place->address, &excerpt->function))
-        range = hp_intersect(excerpt->function.range, (hp_range){0, range.end});
+        range = hp_intersect(excerpt->function.range,
+                             (hp_range){0, HP_SITES_HAVE_PARTS ? UINT64_MAX : range.end});
     else if (!hp_mapping_at(program->process, range.end))
         range.end = mapping->range.end;
     uint64_t end = 0;

@@ -6,7 +6,8 @@ const hp_instruction *hp_far_transfer(const hp_instruction *load, size_t rest) {
     for (size_t i = 1; load->loads_register && i <= rest && i <= HP_FAR_LOOKAHEAD; i++) {
         if (load[i].through_register == load->loads_register)
             return &load[i];
-        if (load[i].flow != HP_FLOW_NEXT || (load[i].reads | load[i].writes) & load->writes)
+        if (load[i].flow != HP_FLOW_NEXT ||
+            (!load[i].is_part && (load[i].reads | load[i].writes) & load->writes))
             break;
     }
     return NULL;
@@ -99,7 +100,8 @@ hp_site_kind hp_kind_named(const char *word) {
 size_t hp_site_kinds_of(const hp_program *program, const hp_instruction *instruction, size_t rest,
                         hp_site_kind kinds[2]) {
     size_t count = 0;
-    for (hp_site_kind kind = HP_SITE_ANY; kind < HP_SITE_KINDS && count < 2; kind++) {
+    for (hp_site_kind kind = HP_SITE_ANY;
+         kind < HP_SITE_KINDS && count < 2 && !instruction->is_part; kind++) {
         const hp_kind_traits *traits = &table[kind];
         bool has_room = count == 0 || (table[kinds[0]].is_operand && traits->is_operand);
         if (has_room && traits->matches && traits->matches(program, instruction, rest))
@@ -124,12 +126,13 @@ hp_field hp_value_field(hp_site_kind kind, const hp_instruction *instruction) {
     return (hp_field){0};
 }
 
-uint64_t hp_site_value(const hp_program *program, const hp_site *site, const uint8_t *bytes) {
+uint64_t hp_site_value(const hp_program *program, const hp_site *site,
+                       const hp_instruction *original, const uint8_t *bytes) {
     hp_holder holder = table[site->kind].holder;
     hp_instruction now;
     if (holder == HP_IN_SLOT)
         return hp_load(bytes, hp_min(site->size, sizeof(uint64_t)));
-    if (!hp_decode(program->decoder, bytes, site->size, site->address, &now))
+    if (!hp_decode_site(program->decoder, bytes, site->size, site->address, original, &now))
         return 0;
     if (holder == HP_IN_IMMEDIATE || (holder == HP_IN_DISPLACEMENT && !now.pc_relative))
         return (uint64_t)hp_value_field(site->kind, &now).value;

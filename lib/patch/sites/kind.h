@@ -71,5 +71,6 @@ const hp_instruction *hp_far_transfer(const hp_instruction *load, size_t rest);
 
 /* The bytes of the instruction that hold the value of a site of this kind. */
 hp_field hp_value_field(hp_site_kind kind, const hp_instruction *instruction);
-/* The number or address that these bytes give the site. */
-uint64_t hp_site_value(const hp_program *program, const hp_site *site, const uint8_t *bytes);
+/* The number or address that these bytes give the site. `original` is its instruction, if any. */
+uint64_t hp_site_value(const hp_program *program, const hp_site *site,
+                       const hp_instruction *original, const uint8_t *bytes);

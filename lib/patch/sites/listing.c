@@ -18,13 +18,14 @@ typedef struct {
 
 typedef struct {
     hp_site site;
+    hp_instruction instruction;
     hp_field field;    /* the most that a change would write */
     bool holds_number; /* and not an address */
     bool is_split;     /* it spans several instructions */
 } candidate;
 
 static const char *show_value(hp_program *program, const candidate *one, const uint8_t *bytes) {
-    uint64_t value = hp_site_value(program, &one->site, bytes);
+    uint64_t value = hp_site_value(program, &one->site, &one->instruction, bytes);
     /* A field of four bytes can hold an address in a program that is not position-independent. */
     if (one->holds_number)
         return hp_show_number(program, (int64_t)value,
@@ -41,17 +42,14 @@ static hp_error *add_row(listing *list, const char *place, const candidate *one)
     hp_write write = {
         .address = site->address, .size = site->size, .is_code = traits->is_code && !one->is_split};
     HP_TRY(hp_read(program->process, site->address, write.before, site->size));
-    /* The write sequence is that of a change to every byte of the field. */
-    for (size_t i = 0; i < site->size; i++)
-        write.after[i] = (uint8_t)(write.before[i] ^
-                                   hp_contains(hp_span(one->field.offset, one->field.size), i));
     HP_NEW(program->arena, *list->tail, 1);
     **list->tail = (hotpatch_site){
         .place = place,
         .kind = traits->name,
         .address = site->address,
         .value = show_value(program, one, write.before),
-        .sequence = hp_sequence_name(hp_sequence_for(&write)),
+        .sequence = hp_sequence_name(hp_sequence_for_field(
+            &write, hp_span(site->address + one->field.offset, one->field.size))),
         .before = traits->is_code ? hp_show_site(program, site, write.before) : "",
         .before_bytes = hp_hex(program->arena, write.before, site->size, " "),
     };
@@ -75,10 +73,12 @@ static hp_error *add_site_of(listing *list, const char *place, const hp_instruct
         (*row)->before = hp_show_instruction(list->program, one);
         return NULL;
     }
-    candidate found = {.site = {.address = one->address, .size = one->size, .kind = (uint8_t)kind},
-                       .field = hp_value_field(kind, one),
-                       .holds_number = traits->meaning == HP_MEANS_NUMBER &&
-                                       !(traits->holder == HP_IN_DISPLACEMENT && one->pc_relative)};
+    candidate found = {
+        .site = {.address = one->address, .size = hp_site_size(one), .kind = (uint8_t)kind},
+        .instruction = *one,
+        .field = hp_value_field(kind, one),
+        .holds_number = traits->meaning == HP_MEANS_NUMBER &&
+                        !(traits->holder == HP_IN_DISPLACEMENT && one->pc_relative)};
     return add_row(list, place, &found);
 }
 
@@ -165,16 +165,19 @@ static hp_error *add_referrers(listing *list, const hp_references *references) {
         if (!reference->is_certain || !hp_function_at(program, reference->from, &function) ||
             (!function.symbol && hp_plt_import(program, reference->from)))
             continue;
-        hp_range ahead = hp_intersect(
-            function.range,
-            hp_span(reference->from, (HP_FAR_LOOKAHEAD + 1) * (uint64_t)HP_INSTRUCTION_MAX));
-        HP_TRY(hp_decode_range(program, &scratch, ahead, &body, NULL));
-        if (body.count)
+        hp_range ahead =
+            hp_span(reference->from, (HP_FAR_LOOKAHEAD + 1) * (uint64_t)HP_INSTRUCTION_MAX);
+        HP_TRY(hp_decode_range(program, &scratch,
+                               HP_SITES_HAVE_PARTS ? function.range
+                                                   : hp_intersect(function.range, ahead),
+                               &body, NULL));
+        size_t rank = HP_RANK(&body, reference->from);
+        if (rank)
             HP_TRY(add_instruction(list,
                                    hp_format(program->arena, "%s+%#" PRIx64,
                                              spell_function(program, &function),
                                              reference->from - function.range.start),
-                                   body.items, body.count - 1));
+                                   &body.items[rank - 1], body.count - rank));
     }
     return NULL;
 }

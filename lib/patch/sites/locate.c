@@ -4,6 +4,7 @@
 #include "patch/sites/instruction.h"
 #include "program/generated.h"
 #include "program/shape.h"
+#include "runtime/go.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -43,7 +44,8 @@ static hp_error *choose_kind(hp_program *program, const hp_edit *edit, const hp_
     }
     const char *is = count
                          ? hp_format(program->arena, "a site of kind %s", hp_traits(kinds[0])->name)
-                         : "no kind of site";
+                     : instruction->is_part ? "only one part of a value"
+                                            : "no kind of site";
     return hp_refuse("%s is %s, and cannot take %s%s\"%s\":%s", edit->place, is,
                      edit->kind ? hp_traits(edit->kind)->name : "", edit->kind ? " " : "",
                      hp_edit_value(program->arena, edit), hp_show_excerpt(program, excerpt));
@@ -102,8 +104,13 @@ static hp_error *locate_instruction(hp_locator *locator, hp_planned *planned) {
         return hp_refuse("the call at %s never returns, and no code follows it", edit->place);
     planned->instruction = *instruction;
     planned->site.address = instruction->address;
-    planned->site.size = instruction->size;
-    memcpy(planned->site.original, instruction->bytes, instruction->size);
+    planned->site.size = hp_site_size(instruction);
+    planned->site.flags |= instruction->span ? HP_SITE_SPLIT : 0;
+    memcpy(planned->site.original, instruction->bytes, planned->site.size);
+    if (instruction->span && hp_is_go_code(program, instruction->address))
+        return hp_refuse("a preempted goroutine, which no stack shows, could be between the "
+                         "instructions of %s",
+                         edit->place);
     set_kind(planned, kind);
     const hp_instruction *transfer = hp_far_transfer(instruction, hp_excerpt_rest(&excerpt));
     return transfer ? follow_far_site(locator, transfer, planned) : NULL;

@@ -47,6 +47,18 @@ static hp_error *is_generated_data(hp_program *program, const hp_function *funct
     return NULL;
 }
 
+/* Whether the function loads just these bytes, as a constant that lies among its code. */
+static hp_error *is_literal(hp_program *program, const hp_function *function, hp_range slot,
+                            bool *is_data) {
+    HP_SCRATCH(scratch);
+    hp_instructions body = {0};
+    HP_TRY(hp_decode_range(program, &scratch, function->range, &body, NULL));
+    HP_EACH (one, &body)
+        *is_data = *is_data ||
+                   (one->pc_relative && hp_covers(hp_span(one->target, one->access_size), slot));
+    return NULL;
+}
+
 static hp_error *check_bounds(hp_program *program, const hp_planned *planned) {
     const hp_place *place = &planned->place;
     hp_range slot = hp_span(place->address, planned->site.size);
@@ -55,6 +67,8 @@ static hp_error *check_bounds(hp_program *program, const hp_planned *planned) {
         return hp_refuse("the slot at %s lies across two pages, and cannot be written at once",
                          place->text);
     bool is_data = !hp_function_at(program, slot.start, &function);
+    if (!is_data && HP_HAS_LITERAL_POOLS)
+        HP_TRY(is_literal(program, &function, slot, &is_data));
     if (!is_data && function.generated)
         HP_TRY(is_generated_data(program, &function, slot, &is_data));
     if (!is_data)

@@ -48,9 +48,8 @@ static hp_value evaluate_pointer(const hp_link *link, hp_pointer pointer) {
     const hp_binding *binding = &link->symbols[pointer.symbol].binding;
     hp_value value = {.is_address = true, .pointer = pointer};
     /* These externs are reached through pads or data that the patch's own memory holds. */
-    value.in_patch = binding->is_bound
-                         ? binding->is_resolver || binding->is_tls_lookup || binding->is_own_control
-                         : link->object->symbols.items[pointer.symbol].section != 0;
+    value.in_patch = binding->is_bound ? hp_lies_in_veneer(binding) || binding->is_own_control
+                                       : link->object->symbols.items[pointer.symbol].section != 0;
     if (!value.in_patch)
         value.number = hp_link_address(link, pointer);
     return value;
@@ -158,7 +157,8 @@ static hp_error *read_content(const hp_program *program, const hp_planned *plann
     HP_TRY(hp_read(program->process, site->address, bytes, site->size));
     if (!hp_is_patched(program, site->address))
         memcpy(bytes, site->original, site->size);
-    *found = (content){{hp_site_value(program, site, bytes)}, sizeof(uint64_t)};
+    *found =
+        (content){{hp_site_value(program, site, &planned->instruction, bytes)}, sizeof(uint64_t)};
     if (traits->holder == HP_IN_IMMEDIATE && planned->meaning == HP_MEANS_NUMBER) {
         found->width = planned->instruction.operand_size;
     } else if (planned->format == HP_TABLE_OFFSET) {

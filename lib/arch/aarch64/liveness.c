@@ -1,0 +1,66 @@
+#include "arch/aarch64/liveness.h"
+
+enum {
+    MAX_PATHS = 64,
+    MAX_STEPS = 512
+};
+
+typedef struct {
+    uint64_t address;
+    uint32_t holding; /* the candidates that still have their value there */
+} path;
+
+typedef struct {
+    const a64_territory *territory;
+    path paths[MAX_PATHS];
+    size_t count, steps;
+    uint32_t live;
+} search;
+
+static void add_path(search *self, path next) {
+    for (size_t i = 0; i < self->count; i++)
+        if (self->paths[i].address == next.address)
+            next.holding &= ~self->paths[i].holding;
+    if (next.holding && self->count < MAX_PATHS)
+        self->paths[self->count++] = next;
+    else
+        self->live |= next.holding;
+}
+
+/* Returns the registers that keep their value into the next instruction. */
+static uint32_t step(search *self, path at) {
+    const a64_territory *territory = self->territory;
+    a64_facts facts = {.form = FORM_UNALLOCATED};
+    if (self->steps++ < MAX_STEPS && hp_covers(territory->where, hp_span(at.address, WORD_SIZE)))
+        facts = a64_classify(word_at(territory->code + (at.address - territory->where.start)));
+    self->live |= at.holding & (facts.form ? facts.general.reads : UINT32_MAX);
+    uint32_t holding = at.holding & ~self->live & ~facts.general.overwrites;
+    if (facts.flow == HP_FLOW_JUMP || facts.flow == HP_FLOW_BRANCH)
+        add_path(self, (path){target_of(&facts, at.address), holding});
+    switch (facts.flow) {
+    case HP_FLOW_NEXT:
+    case HP_FLOW_BRANCH:
+        return holding;
+    case HP_FLOW_CALL:
+    case HP_FLOW_INDIRECT_CALL:
+        self->live |= holding & territory->read_by_callee;
+        return holding & ~self->live &
+               (facts.flow == HP_FLOW_CALL ? ~territory->lost_in_direct_call : UINT32_MAX);
+    case HP_FLOW_RETURN:
+        self->live |= holding & territory->read_by_caller;
+        return 0;
+    case HP_FLOW_JUMP:
+        return 0;
+    default: /* a handler may look at any register after a trap */
+        self->live |= holding;
+        return 0;
+    }
+}
+
+uint32_t a64_dead_registers(const a64_territory *territory, uint64_t address, uint32_t candidates) {
+    search self = {territory, {{address, candidates}}, .count = 1};
+    for (size_t i = 0; i < self.count; i++)
+        for (path at = self.paths[i]; at.holding; at.address += WORD_SIZE)
+            at.holding = step(&self, at);
+    return candidates & ~self.live;
+}

@@ -1,0 +1,14 @@
+/* Which general registers hold a value that the code from some address on will never read. */
+#pragma once
+
+#include "arch/aarch64/classify.h"
+
+typedef struct {
+    const uint8_t *code;
+    hp_range where; /* any register may be read by code outside this */
+    uint32_t read_by_callee, read_by_caller;
+    uint32_t lost_in_direct_call;
+} a64_territory;
+
+/* The part of `candidates` that is dead at the address. In doubt a register is not. */
+uint32_t a64_dead_registers(const a64_territory *territory, uint64_t address, uint32_t candidates);
