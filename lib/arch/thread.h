@@ -39,6 +39,11 @@ bool hp_is_signal_return(const uint8_t *code);
 /* `status` is the text of /proc/PID/status. */
 bool hp_status_shows_shadow_stack(const char *status);
 
+/* Protection that /proc/PID/maps does not show, and that an mprotect would take away. `flags` are a
+ * mapping's VmFlags in smaps. */
+bool hp_may_hide_protection(void);
+int hp_hidden_protection(const char *flags);
+
 /* System calls. */
 
 typedef struct {

@@ -114,6 +114,7 @@ static hp_error *write_live(hp_session *session, const hp_record *record, const 
         HP_PUSH(&scratch, &moves, (hp_move){.write = *route, .record = &lender, .site = &site});
     hp_thread thread;
     int64_t result = 0;
+    HP_TRY(hp_prepare_to_write_inside(&session->process));
     HP_TRY(hp_session_borrow(session, session->deadline, &thread));
     hp_error *error = hp_write_from_inside(session, &thread, moves.items, moves.count, &result);
     hp_session_give_back(session, &thread);

@@ -25,3 +25,5 @@ hp_error *hp_write_live(hp_session *session, hp_transition *transition);
 /* Makes some moves on a thread that is already held. `result` is as for hp_emit_writer_stub. */
 hp_error *hp_write_from_inside(hp_session *session, hp_thread *thread, const hp_move *moves,
                                size_t count, int64_t *result);
+/* Reads what hp_write_from_inside needs and is too slow to read while a thread is held. */
+hp_error *hp_prepare_to_write_inside(hp_process *process);

@@ -21,6 +21,18 @@ typedef enum {
     RESTORE_PROTECTION
 } protection_change;
 
+hp_error *hp_prepare_to_write_inside(hp_process *process) {
+    return hp_may_hide_protection()
+               ? hp_read_text(process->arena, process->directory, "smaps", &process->smaps, NULL)
+               : NULL;
+}
+
+static int whole_protection(const hp_process *process, const hp_mapping *mapping) {
+    const char *entry = process->smaps ? hp_smaps_entry(process->smaps, mapping) : NULL;
+    return mapping->protection |
+           (entry ? hp_hidden_protection(hp_status_field(entry, "VmFlags")) : 0);
+}
+
 static hp_error *add_protections(const hp_process *process, hp_arena *arena, const hp_ranges *pages,
                                  protection_change change, step_list *steps) {
     bool opening = change == MAKE_WRITABLE;
@@ -31,7 +43,8 @@ static hp_error *add_protections(const hp_process *process, hp_arena *arena, con
                 return hp_fail(HOTPATCH_DRIFT, "a site is no longer mapped");
             uint64_t end = hp_min(range->end, mapping->range.end);
             hp_step step = syscall_step(SYS_mprotect, at, end - at,
-                                        (uint64_t)mapping->protection | (opening ? PROT_WRITE : 0));
+                                        (uint64_t)whole_protection(process, mapping) |
+                                            (opening ? PROT_WRITE : 0));
             step.kind = opening ? HP_STEP_SYSCALL : HP_STEP_CLEANUP;
             if (!(mapping->protection & PROT_WRITE))
                 HP_PUSH(arena, steps, step);
@@ -142,6 +155,7 @@ hp_error *hp_write_live(hp_session *session, hp_transition *transition) {
         transition->why_stop = "the process has real-time threads";
         return NULL;
     }
+    HP_TRY(hp_prepare_to_write_inside(process));
     HP_TRY(hp_adopt_variables(session, transition));
     int64_t result = 0;
     hp_watch watch = {0};

@@ -70,6 +70,12 @@ const hp_mapping *hp_mapping_at(const hp_process *process, uint64_t address) {
     return mapping && hp_contains(mapping->range, address) ? mapping : NULL;
 }
 
+const char *hp_smaps_entry(const char *text, const hp_mapping *mapping) {
+    HP_SCRATCH(scratch);
+    const char *heading = hp_format(&scratch, "\n%08" PRIx64 "-", mapping->range.start);
+    return strtoull(text, NULL, 16) == mapping->range.start ? text : strstr(text, heading);
+}
+
 bool hp_any_thread_can_read(const hp_process *process, uint64_t address) {
     HP_SCRATCH(scratch);
     const hp_mapping *mapping = hp_mapping_at(process, address);
@@ -82,9 +88,7 @@ bool hp_any_thread_can_read(const hp_process *process, uint64_t address) {
     char *text = NULL;
     if (!hp_succeeded(hp_read_text(&scratch, process->directory, "smaps", &text, NULL)))
         return false;
-    const char *heading = hp_format(&scratch, "\n%08" PRIx64 "-", mapping->range.start);
-    const char *entry =
-        strtoull(text, NULL, 16) == mapping->range.start ? text : strstr(text, heading);
+    const char *entry = hp_smaps_entry(text, mapping);
     return entry && strtol(hp_status_field(entry, "ProtectionKey"), NULL, 10) == 0;
 }
 

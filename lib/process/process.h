@@ -39,6 +39,7 @@ typedef struct hp_process {
     bool is_our_child;
     bool has_seccomp;
     bool has_shadow_stack;
+    char *smaps; /* NULL until hp_prepare_to_write_inside needs it */
     hp_mappings mappings;
     HP_VECTOR(hp_lock_file) locks; /* found at the first attempt to lock */
     uint64_t entry_point, vdso, interpreter;
@@ -106,6 +107,8 @@ uint64_t hp_stat_field(const char *stat, int number);
 hp_error *hp_parse_mappings(hp_arena *arena, char *text, hp_mappings *mappings);
 hp_error *hp_reload_mappings(hp_process *process);
 const hp_mapping *hp_mapping_at(const hp_process *process, uint64_t address);
+/* The part of the text of /proc/PID/smaps that begins with this mapping, or NULL. */
+const char *hp_smaps_entry(const char *text, const hp_mapping *mapping);
 /* False for execute-only memory, and for memory that has a protection key. */
 bool hp_any_thread_can_read(const hp_process *process, uint64_t address);
 /* Finds `size` bytes within `window` that are neither mapped nor `taken`, close to `near`. */

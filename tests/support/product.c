@@ -1,5 +1,6 @@
 #include "tests/support/product.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -202,6 +203,20 @@ uint64_t record_address(pid_t pid) {
     return found;
 }
 
+/* Some linkers map the symbols with the code, and the bridge changes one of those for good. */
+static uint64_t end_of_dynamic_symbols(int file) {
+    Elf64_Ehdr header = {0};
+    Elf64_Shdr section;
+    if (pread(file, &header, sizeof header, 0) != sizeof header)
+        return 0;
+    for (size_t i = 0; i < header.e_shnum; i++)
+        if (pread(file, &section, sizeof section, (off_t)(header.e_shoff + i * sizeof section)) ==
+                sizeof section &&
+            section.sh_type == SHT_DYNSYM)
+            return section.sh_offset + section.sh_size;
+    return 0;
+}
+
 static void assert_equals_file(pid_t pid, char *line) {
     uint64_t start = strtoull(line, &line, 16);
     uint64_t end = strtoull(line + 1, &line, 16);
@@ -211,7 +226,8 @@ static void assert_equals_file(pid_t pid, char *line) {
     static char in_memory[sizeof in_file];
     int file = open(path, O_RDONLY | O_CLOEXEC);
     ck_assert_msg(file >= 0, "cannot read %s", path);
-    for (uint64_t at = start; at < end; at += sizeof in_file) {
+    for (uint64_t at = start + (offset ? 0 : end_of_dynamic_symbols(file)); at < end;
+         at += sizeof in_file) {
         size_t wanted = end - at < sizeof in_file ? end - at : sizeof in_file;
         ssize_t size = pread(file, in_file, wanted, (off_t)(offset + at - start));
         ck_assert_int_ge(size, 0);

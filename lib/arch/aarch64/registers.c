@@ -4,6 +4,8 @@
 #include "arch/aarch64/syscalls.h"
 #include "arch/thread.h"
 
+#include <string.h>
+
 /* Register sets of ptrace that older headers lack. */
 enum {
     NOTE_SVE = 0x405,
@@ -75,6 +77,15 @@ bool hp_is_signal_return(const uint8_t *code) {
 bool hp_status_shows_shadow_stack(const char *status) {
     (void)status;
     return false;
+}
+
+bool hp_may_hide_protection(void) {
+    return a64_has_bti();
+}
+
+int hp_hidden_protection(const char *flags) {
+    const int guarded_branches = 0x10; /* PROT_BTI */
+    return memmem(flags, strcspn(flags, "\n"), " bt", 3) ? guarded_branches : 0;
 }
 
 hp_register_note hp_protection_key_note(void) {

@@ -17,6 +17,10 @@ bool a64_has_sve(void) {
     return has_capability(AT_HWCAP, 22);
 }
 
+bool a64_has_bti(void) {
+    return has_capability(AT_HWCAP2, 17);
+}
+
 bool a64_has_sme(void) {
     return has_capability(AT_HWCAP2, 23);
 }

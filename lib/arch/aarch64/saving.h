@@ -5,6 +5,7 @@
 
 /* What the local processor has. */
 bool a64_has_sve(void);
+bool a64_has_bti(void);
 bool a64_has_sme(void);
 bool a64_has_permission_overlays(void);
 

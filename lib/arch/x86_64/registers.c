@@ -84,3 +84,12 @@ bool hp_find_way_back(hp_registers *registers, const uint8_t *code, hp_range whe
 bool hp_status_shows_shadow_stack(const char *status) {
     return strstr(status, "\nx86_Thread_features:\tshstk") != NULL;
 }
+
+bool hp_may_hide_protection(void) {
+    return false;
+}
+
+int hp_hidden_protection(const char *flags) {
+    (void)flags;
+    return 0;
+}
