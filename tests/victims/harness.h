@@ -40,9 +40,14 @@ int harness_main(void);
     }                                                                                              \
     NOINLINE static long probe_##name(__attribute__((unused)) long x)
 
-/* ASSEMBLY defines and declares a function in Intel syntax. FUNCTION gives only its text. */
+/* ASSEMBLY defines and declares a function, on x86 in Intel syntax. FUNCTION gives its text. */
+#ifdef __x86_64__
+#define IN_OUR_SYNTAX(text) ".intel_syntax noprefix\n" text ".att_syntax"
+#else
+#define IN_OUR_SYNTAX(text) text
+#endif
 #define ASSEMBLY(name, body)                                                                       \
-    __asm__(".text; .p2align 4; .intel_syntax noprefix\n" FUNCTION(name, body) ".att_syntax");     \
+    __asm__(".text; .p2align 4\n" IN_OUR_SYNTAX(FUNCTION(name, body)));                            \
     long name(long)
 #define FUNCTION(name, body)                                                                       \
     ".globl " #name "; .type " #name ", @function\n" #name ": .cfi_startproc\n" body               \
