@@ -37,7 +37,11 @@ static void assert_only_a_signal_wakes(victim *target) {
     ck_assert_str_eq(fgets(line, sizeof line, target->output), format("%d\n", EINTR));
 }
 
-static const int timed_waits[] = {IN_NANOSLEEP, IN_POLL, IN_FUTEX};
+static const int timed_waits[] = {IN_NANOSLEEP,
+#ifdef SYS_poll /* ppoll keeps its deadline in its own argument */
+                                  IN_POLL,
+#endif
+                                  IN_FUTEX};
 
 TEST_EACH(a_hook_that_sleeps_leaves_a_timed_wait_its_deadline, timed_waits) {
     victim target = start_blocked(timed_waits[_i]);
@@ -67,7 +71,8 @@ static const struct {
     {"descend(&(char){0})", "killed the process with SIGSEGV (it overflowed its stack)",
      128 + SIGSEGV},
     {"abort()", "killed the process with SIGABRT", 128 + SIGABRT},
-    {"__builtin_trap()", "killed the process with SIGILL", 128 + SIGILL},
+    {"__builtin_trap()", "killed the process with " BY_ARCH("SIGILL", "SIGTRAP"),
+     128 + BY_ARCH(SIGILL, SIGTRAP)},
     {"raise(SIGKILL)", "SIGKILL killed it", 128 + SIGKILL},
     {"_exit(7)", "with status 7", 7},
 };
@@ -95,6 +100,32 @@ TEST(a_stub_that_a_dead_tracer_left_a_thread_in_blocks_every_change) {
     assert_has(ctl(4, "redirect", &target, "probe_block probe_f --timeout 100ms"), "stayed in use");
 }
 
+#ifdef __aarch64__
+TEST(a_thread_whose_sve_registers_are_live_is_not_borrowed) {
+    REQUIRE(strstr(read_file("/proc/cpuinfo", NULL), " sve"), "the processor has no SVE");
+    victim target =
+        start_victim_with("gcc -O2 -march=armv8-a+sve", victim_source("scalable.c"), "");
+    tell(&target, "hold");
+    const char *output = ctl(4, "redirect", &target, "f two --timeout 100ms --verbose");
+    assert_has(output, "a system call would discard its SVE registers");
+    poke(target.pid, address_of(&target, "is_released"), "\1", 1);
+    char line[32];
+    ck_assert_str_eq(fgets(line, sizeof line, target.output), "0\n");
+    ctl(0, "redirect", &target, "f two");
+    assert_answer(&target, "f", 2);
+}
+
+TEST(a_thread_that_is_parked_keeps_its_sve_arguments) {
+    REQUIRE(strstr(read_file("/proc/cpuinfo", NULL), " sve"), "the processor has no SVE");
+    victim target =
+        start_victim_with("gcc -O2 -march=armv8-a+sve", victim_source("scalable.c"), "");
+    tell(&target, "spin sum 6");
+    assert_has(ctl(0, "redirect", &target, "sum other_sum --timeout 60 --max-pause 1s --verbose"),
+               "park");
+    ctl(0, "revert", &target, "sum --timeout 60 --max-pause 1s");
+    ck_assert_str_eq(tell(&target, "seen"), "1 2");
+}
+#else
 /* The first has no XSAVE. The last is this machine's own. */
 static const char *const processors[] = {"qemu-x86_64 -cpu qemu64", "qemu-x86_64 -cpu max", "env"};
 
@@ -106,3 +137,4 @@ TEST_EACH(calls_preserve_vector_registers_with_or_without_xsave, processors) {
           source_directory, build_directory);
     shell(0, "%s ./saving", processors[_i]);
 }
+#endif

@@ -166,7 +166,7 @@ static const struct {
     {"static int load(void) { abort(); } HOTPATCH_ON_LOAD(load);", "apply", "load hook", "SIGABRT",
      SIGABRT},
     {"__attribute__((constructor)) static void make(void) { __builtin_trap(); }", "apply",
-     "constructor", "SIGILL", SIGILL},
+     "constructor", BY_ARCH("SIGILL", "SIGTRAP"), BY_ARCH(SIGILL, SIGTRAP)},
     {"static void unload(void) { *(volatile int *)8 = 0; } HOTPATCH_ON_UNLOAD(unload);", "revert",
      "unload hook", "SIGSEGV", SIGSEGV},
     /* Without the guard page this would overwrite the patch's data, and return. */

@@ -187,7 +187,7 @@ static void kill_at_random(int kills, uint64_t seed) {
     build_chaos();
     subject target = start_subject(WITH_SLEEPER);
     int made = 0;
-    useconds_t span = 8000;
+    useconds_t span = getenv("CK_TIMEOUT_MULTIPLIER") ? 80000 : 8000;
     for (int round = 1; round <= kills; round++) {
         const scenario *plan = &scenarios[next_random(&seed) % COUNT(scenarios)];
         uint64_t whom = 1 + next_random(&seed) % 7;
@@ -231,6 +231,7 @@ LONG_TEST(ten_thousand_random_kills) {
     kill_at_random(10000, 1);
 }
 
+#ifndef __aarch64__ /* which has no spinlock jump */
 TEST(a_child_that_was_born_behind_a_self_jump_is_freed_by_the_next_command) {
     victim target = start_victim(victim_source("chaos.c"));
     tell(&target, "spin state 2");
@@ -248,6 +249,7 @@ TEST(a_child_that_was_born_behind_a_self_jump_is_freed_by_the_next_command) {
     assert_fresh(&target, "11111");
     assert_pristine(target.pid);
 }
+#endif
 
 /* Returns once the command waits for a safe point. */
 static child start_blocked_command(victim *target) {

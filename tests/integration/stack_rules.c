@@ -3,6 +3,7 @@
 #include "tests/support/product.h"
 
 #include <signal.h>
+#include <sys/syscall.h>
 
 typedef struct {
     const char *probe, *function, *options, *reason;
@@ -11,7 +12,7 @@ typedef struct {
 static void await_waiter(victim *target, const char *probe) {
     tell(target, "start %s", probe);
     const char *call = format("task/%ld/syscall", ask(target, "waiter"));
-    AWAIT(strncmp(proc_file(target->pid, call), "0 ", 2) == 0);
+    AWAIT(strstr(format(" %s", proc_file(target->pid, call)), format(" %d 0x", SYS_read)));
 }
 
 static victim start_waiting(const char *probe) {
@@ -42,7 +43,8 @@ TEST_EACH(a_stack_that_cannot_be_searched_is_unsafe, unsearchable) {
 static const char *const false_roots[] = {"null_return_address", "lost_frame_pointer", "no_table"};
 
 TEST_EACH(a_walk_that_ends_short_of_a_root_is_not_trusted, false_roots) {
-    assert_it_blocks(&(hiding_place){false_roots[_i], "outer", "", "found by a scan"});
+    assert_it_blocks(&(hiding_place){false_roots[_i], "outer", "",
+                                     BY_ARCH("found by a scan", "outer stayed in use")});
 }
 
 TEST(after_a_wrong_step_the_whole_stack_is_scanned) {
@@ -51,13 +53,26 @@ TEST(after_a_wrong_step_the_whole_stack_is_scanned) {
 
 static const hiding_place restarts[] = {
     {"restart_in_function", "ends_in_syscall", "", "ends_in_syscall stayed in use"},
+#ifndef __aarch64__ /* where a jump covers one instruction */
     {"restart_in_site", "early_syscall", "--immediate", "early_syscall+0x3"},
+#endif
 };
 
 TEST_EACH(the_address_at_which_a_system_call_restarts_counts, restarts) {
     assert_it_blocks(&restarts[_i]);
 }
 
+#ifdef __aarch64__
+static const hiding_place link_registers[] = {
+    {"signed_link_register", "outer", "", "outer stayed in use"},
+    {"signed_on_the_stack", "outer", "", "found by a scan"},
+    {"stale_rules", "framed", "", "framed stayed in use"},
+};
+
+TEST_EACH(a_return_address_counts_in_the_link_register_and_when_signed, link_registers) {
+    assert_it_blocks(&link_registers[_i]);
+}
+#else
 /* Just after a stop the thread has not made its call again, and is rightly found outside. So there
  * is one attempt, and no thread is borrowed: the patch's memory is there from an earlier round. */
 TEST(the_pc_counts_though_a_restart_would_leave_its_function) {
@@ -70,6 +85,7 @@ TEST(the_pc_counts_though_a_restart_would_leave_its_function) {
     tell(&target, "wake");
     assert_answer(&target, "release", 1);
 }
+#endif
 
 TEST(a_return_address_just_past_a_function_belongs_to_it) {
     assert_it_blocks(

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 static const char fix[] =
     SOURCE(static long fixed(long x) { return 2; } HOTPATCH_REPLACE("f", fixed););
@@ -194,7 +195,8 @@ TEST(a_go_program_with_small_stacks_is_patched) {
     shell(0, "CGO_ENABLED=0 go build -o victim %s/tests/victims/small_stacks.go", source_directory);
     start_daemon();
     victim target = run_victim("./victim");
-    assert_has(ctl(3, "redirect", &target, "main.leaf main.fixed"), "preempted goroutine");
+    if (!IS_ARM64) /* a jump there covers one instruction */
+        assert_has(ctl(3, "redirect", &target, "main.leaf main.fixed"), "preempted goroutine");
     for (int round = 0; round < 20; round++) {
         const char *mode = round % 2 ? "--immediate" : "";
         ctl(0, "redirect", &target, "main.price main.fixed --timeout 20 %s", mode);
@@ -208,11 +210,11 @@ static const struct {
     long rule;
     const char *refusal, *why_stopped;
 } filters[] = {
-    {0x4009, "forbids mmap", NULL},     /* executable mappings */
-    {0x600a, NULL, "forbids mprotect"}, /* writable code */
-    {324, NULL, "forbids membarrier"},
-    {219, NULL, NULL}, /* restart_syscall */
-    {101, NULL, NULL}, /* nothing of ours */
+    {0x4000 | SYS_mmap, "forbids mmap", NULL},         /* executable mappings */
+    {0x6000 | SYS_mprotect, NULL, "forbids mprotect"}, /* writable code */
+    {SYS_membarrier, NULL, "forbids membarrier"},
+    {SYS_restart_syscall, NULL, NULL},
+    {SYS_ptrace, NULL, NULL}, /* nothing of ours */
 };
 
 TEST_EACH(a_seccomp_filter_is_asked_first, filters) {
@@ -234,7 +236,7 @@ TEST_EACH(a_seccomp_filter_is_asked_first, filters) {
 TEST(a_filter_that_cannot_be_read_is_refused_unless_overridden) {
     start_daemon_as(geteuid() == 0 ? "setpriv --bounding-set=-sys_admin hotpatchd" : "hotpatchd");
     victim target = start();
-    assert_answer(&target, "forbid 101", 0);
+    assert_answer(&target, format("forbid %d", SYS_ptrace), 0);
     assert_has(ctl(3, "apply", &target, "fix.o"), "--ignore-seccomp");
     ctl(0, "apply", &target, "fix.o --ignore-seccomp");
     assert_answer(&target, "f", 2);
@@ -254,7 +256,9 @@ TEST(real_time_threads_are_stopped_for_a_spinlock_jump) {
     victim target = start_victim(victim_source("chaos.c"));
     REQUIRE(!*shell(0, "chrt -f -p 1 %d || true", target.pid),
             "real-time scheduling is not permitted here");
-    assert_has(ctl(0, "redirect", &target, "second other_callee --immediate"), "real-time threads");
+    /* aarch64 has no spinlock jump, so no thread spins there. */
+    assert_has(ctl(0, "redirect", &target, "second other_callee --immediate"),
+               BY_ARCH("real-time threads", "threads not stopped"));
     assert_answer(&target, "state", 12111);
 }
 
@@ -297,12 +301,18 @@ TEST(pid_1_is_patched) {
 }
 
 TEST(a_32_bit_process_is_refused) {
-    const char *source =
+    /* Each lets anyone trace it, prints an empty line, waits for input and exits. */
+    const char *source = BY_ARCH(
         ".globl _start; _start: mov $172, %eax; mov $0x59616d61, %ebx; mov $-1, %ecx; int $0x80;"
         "mov $4, %eax; mov $1, %ebx; push $10; mov %esp, %ecx; mov $1, %edx; int $0x80;"
-        "mov $3, %eax; xor %ebx, %ebx; int $0x80; mov $1, %eax; int $0x80\n";
+        "mov $3, %eax; xor %ebx, %ebx; int $0x80; mov $1, %eax; int $0x80\n",
+        ".globl _start; _start: mov r7, #172; ldr r0, =0x59616d61; mvn r1, #0; svc #0;"
+        "mov r7, #4; mov r0, #10; push {r0}; mov r0, #1; mov r1, sp; mov r2, #1; svc #0;"
+        "mov r7, #3; mov r0, #0; svc #0; mov r7, #1; mov r0, #0; svc #0\n");
     write_file("victim.s", source, strlen(source));
-    shell(0, "as --32 victim.s -o victim.o && ld -m elf_i386 victim.o -o victim");
+    shell(0, BY_ARCH("as --32 victim.s -o victim.o && ld -m elf_i386 victim.o -o victim",
+                     "clang --target=armv7-linux-gnueabi -nostdlib -static -fuse-ld=lld victim.s "
+                     "-o victim"));
     REQUIRE(strcmp(shell(0, "./victim </dev/null || true"), "\n") == 0,
             "this kernel runs no 32-bit programs");
     start_daemon();

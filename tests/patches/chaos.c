@@ -15,8 +15,16 @@ __attribute__((used)) static long three(long x) {
 #if defined(PATCH_live) || defined(PATCH_all)
 HOTPATCH_REPLACE("first", two);
 HOTPATCH_REPLACE("second", two);
+#ifndef __aarch64__
 HOTPATCH_CALL("calls+6", two);
 HOTPATCH_IMMEDIATE("constant+0", 2);
+#elif defined(PATCH_live)
+HOTPATCH_CALL("calls+8", two);
+HOTPATCH_NEVER("constant+4");
+#else
+HOTPATCH_CALL("calls+8", two);
+HOTPATCH_IMMEDIATE("constant+16", 2); /* but for this one */
+#endif
 #endif
 
 /* This adds a site that needs a stop, and hooks that change the vector registers. */
@@ -27,7 +35,11 @@ static int load(void) {
 }
 
 static void unload(void) {
+#ifdef __aarch64__
+    __asm__ volatile("movi v7.2d, #0; movi v31.2d, #0" ::: "v7", "v31");
+#else
     __asm__ volatile("pxor %%xmm15, %%xmm15" ::: "xmm15");
+#endif
 }
 
 HOTPATCH_REPLACE("split", two);

@@ -111,7 +111,13 @@ PROBE(interrupted) {
 
 OPAQUE long calls_generated_code(long x) {
     char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(code, "\x55\x31\xed\xff\xd7\x5d\xc3", 8); /* a call, with a null frame pointer */
+    /* A call, with a null frame pointer. */
+#ifdef __aarch64__
+    memcpy(code, (uint32_t[]){0xa9bf7bfd, 0xd280001d, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0}, 20);
+    __builtin___clear_cache(code, code + 20);
+#else
+    memcpy(code, "\x55\x31\xed\xff\xd7\x5d\xc3", 8);
+#endif
     mprotect(code, 4096, PROT_READ | PROT_EXEC);
     ((void (*)(void (*)(void)))code)(harness_wait);
     return 1;
@@ -121,9 +127,16 @@ PROBE(generated) {
     return calls_generated_code(x);
 }
 
+#ifdef __aarch64__
+/* Its callee returns to just behind the instruction that a jump overwrites. */
+ASSEMBLY(calls_early,
+         "str x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset 30, -16; blr x0;"
+         "ldr x30, [sp], #16; .cfi_def_cfa_offset 0; .cfi_restore 30; mov x0, #1; ret");
+#else
 /* Its callee returns into the bytes that a jump overwrites. */
 ASSEMBLY(calls_early, "push rbx; .cfi_def_cfa_offset 16; call rdi; pop rbx; .cfi_def_cfa_offset 8;"
                       "mov eax, 1; ret");
+#endif
 
 PROBE(calls_early) {
     return calls_early((long)harness_wait);
@@ -140,8 +153,9 @@ static int is_traced(void) {
 /* With x, it returns as soon as the second attempt, which puts in a gate, has released it. */
 OPAQUE long leaves_late(long x) {
     if (x) {
+        uint64_t entry = *(volatile uint64_t *)leaves_late;
         harness_arrive();
-        while (*(volatile unsigned char *)leaves_late != 0xe9) {
+        while (*(volatile uint64_t *)leaves_late == entry) {
         }
         while (is_traced()) {
         }

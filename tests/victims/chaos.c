@@ -12,6 +12,44 @@ OPAQUE long other_callee(long x) {
     return x * 0 + 2;
 }
 
+#ifdef __aarch64__
+/* The entries of `first` and `second`, the call and the branch can be written while threads run.
+ * `split` needs a stop, and so does the constant of two instructions. */
+#define ENTRY(name, body)                                                                          \
+    __asm__(".text; .p2align 4; .globl " #name "; .type " #name ", %function\n" #name              \
+            ": .cfi_startproc; hint #34;" body "\n.cfi_endproc; .size " #name ", . - " #name);     \
+    long name(long)
+#define PUSH                                                                                       \
+    "stp x29, x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset 29, -16; .cfi_offset 30, -8;"
+#define POP "ldp x29, x30, [sp], #16; .cfi_def_cfa_offset 0; .cfi_restore 29; .cfi_restore 30;"
+ENTRY(first, "b 1f; 1: mov x0, #1; ret");
+ENTRY(second, "nop; mov x0, #1; ret");
+ENTRY(split, PUSH "mov x0, #1;" POP "ret");
+ENTRY(calls, PUSH "bl callee;" POP "ret");
+ENTRY(constant, "b 1f; mov x0, #2; ret; 1: mov x0, #1; movk x0, #0, lsl #16; ret");
+
+/* Fills everything with patterns, then sleeps 200 us if x is set or else spins, and compares.
+ * Returns 0, or the number of the first check that fails. Only x9 is ever dead. */
+#define HELD "2,3,4,5,6,7,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30"
+#define KEPT "19,20,21,22,23,24,25,26,27,28,29,30"
+ENTRY(
+    hold_state,
+    "sub sp, sp, #272; .cfi_def_cfa_offset 272; str d8, [sp, #16]; mov x9, #0; str x9, [sp];"
+    "ldr x9, =200000; str x9, [sp, #8];"
+    ".irp r," KEPT "; str x\\r, [sp, #8 * \\r]; .cfi_offset \\r, 8 * \\r - 272; .endr;"
+    ".irp r," HELD "; mov x\\r, #100 + \\r; .endr;"
+    ".irp v, 0, 7, 8, 31; dup v\\v\\().2d, x12; .endr;"
+    "mov x1, #0; mov x9, #0xa0000000; msr nzcv, x9; cbz x0, 1f;"
+    "3: mov x0, sp; mov x8, #101; svc #0; add x9, x0, #4; cbz x9, 3b; cbz x0, 2f; mov x0, #1; b 9f;"
+    "1: mov x0, #5000; mov x8, #55; 4: sub x0, x0, #1; cbnz x0, 4b; sub x8, x8, #55; cbz x8, 2f;"
+    "mov x0, #2; b 9f;"
+    "2: mov x0, #3; mrs x9, nzcv; lsr x9, x9, #28; cmp x9, #10; b.ne 9f; mov x0, #4; cbnz x1, 9f;"
+    ".irp r," HELD "; add x0, x0, #1; cmp x\\r, #100 + \\r; b.ne 9f; .endr;"
+    ".irp v, 0, 7, 8, 31; add x0, x0, #1; mov x9, v\\v\\().d[1]; cmp x9, x12; b.ne 9f; .endr;"
+    "mov x0, #0;"
+    "9: .irp r," KEPT "; ldr x\\r, [sp, #8 * \\r]; .cfi_restore \\r; .endr;"
+    "ldr d8, [sp, #16]; add sp, sp, #272; .cfi_def_cfa_offset 0; ret; .ltorg");
+#else
 /* A jump over `first` or `second` covers one instruction, and can be written while threads run.
  * `second` begins 6 bytes into a word, which takes a spinlock jump. `split` needs a stop. */
 ASSEMBLY(first, "mov eax, 1; ret");
@@ -49,6 +87,7 @@ ASSEMBLY(hold_state,
          "9f; .endr;"
          "xor eax, eax;"
          "9: .irp r, r15, r14, r13, r12, rbp, rbx; pop \\r; .cfi_adjust_cfa_offset -8; .endr; ret");
+#endif
 
 static long signals_received;
 

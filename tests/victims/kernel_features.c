@@ -9,8 +9,12 @@
 #include <sys/syscall.h>
 
 /* It has a page to itself, whose protection can change. */
+#ifdef __aarch64__
+__asm__(".text; .p2align 12\n" FUNCTION(f, "nop; mov x0, #1; ret") ".p2align 12");
+#else
 __asm__(".text; .p2align 12; .intel_syntax noprefix\n" FUNCTION(
     f, "mov eax, 1; ret") ".p2align 12; .att_syntax");
+#endif
 long f(long);
 
 OPAQUE long g(long x) {

@@ -11,7 +11,11 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#ifdef __aarch64__
+ASSEMBLY(f, "nop; mov x0, #1; ret"); /* a no-op can be replaced while threads run */
+#else
 ASSEMBLY(f, "mov eax, 1; ret");
+#endif
 
 PROBE(f) {
     return f(0);
