@@ -152,6 +152,17 @@ TEST(two_libraries_of_one_name_are_upgraded_each_to_its_own_file) {
     ctl(0, "stale", &target, "%s", "");
 }
 
+TEST(two_copies_of_one_build_are_refused) {
+    REQUIRE_ROOT();
+    victim target = start_shop();
+    shell(0, "cp -a lib other");
+    assert_answer(&target, "other_tax 5", 105);
+    put_version(2, "lib/" LIBRARY);
+    assert_has(ctl(3, "upgrade", &target, "%s", ""), "is ambiguous: both");
+    assert_pristine(target.pid);
+    ctl(7, "stale", &target, "%s", "");
+}
+
 TEST(an_update_that_needs_another_library_names_it) {
     REQUIRE_ROOT();
     victim target = start_shop();

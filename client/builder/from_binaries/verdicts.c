@@ -123,6 +123,21 @@ static hp_error *list_kept(hp_diff *diff) {
     return NULL;
 }
 
+/* The usual fix for flooded hash tables, after which the keys in the process are not found. */
+static hp_error *warn_of_seeds(hp_diff *diff) {
+    HP_EACH (atom, &diff->carried) {
+        const char *name = (*atom)->name;
+        if ((*atom)->kind == HP_ATOM_DATA && !(*atom)->is_part && hp_atom_is_writable(*atom) &&
+            (strcasestr(name, "seed") || strcasestr(name, "salt")))
+            HP_PUSH(diff->arena, &diff->summary->warnings,
+                    hp_format(diff->arena,
+                              "the new variable %s may seed a hash; tables that the process has "
+                              "filled would then lose their keys",
+                              hp_atom_label(diff->arena, *atom)));
+    }
+    return NULL;
+}
+
 hp_error *hp_choose_safe_groups(hp_update *update) {
     hp_diff *diff = &update->diff;
     diff->old_atoms.count = keep_safe(update, diff->old_atoms.items, diff->old_atoms.count);
@@ -139,6 +154,7 @@ hp_error *hp_choose_safe_groups(hp_update *update) {
     align_copies(diff);
     HP_TRY(hp_warn_of_new_frees(update));
     HP_TRY(hp_warn_of_sentinels(update));
+    HP_TRY(warn_of_seeds(diff));
     HP_TRY(hp_describe_changes(diff));
     return list_kept(diff);
 }
