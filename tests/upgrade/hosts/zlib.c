@@ -1,8 +1,11 @@
 /* Streams that are half compressed. Not linted: its header is in another folder. */
+#define _GNU_SOURCE
 #include "host.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <zlib.h>
 
 enum {
@@ -24,6 +27,17 @@ void *work_begin(int variant) {
     return self;
 }
 
+static void write_and_read_file(packing *self) {
+    int fd = memfd_create("packed", 0);
+    gzFile file = gzdopen(dup(fd), "w");
+    require(gzwrite(file, self->plain, SIZE) == SIZE && gzclose(file) == Z_OK, "writing a file");
+    lseek(fd, 0, SEEK_SET);
+    file = gzdopen(fd, "r");
+    require(gzread(file, self->unpacked, SIZE) == SIZE && gzclose(file) == Z_OK &&
+                memcmp(self->plain, self->unpacked, SIZE) == 0,
+            "reading it");
+}
+
 uint32_t work_finish(void *work) {
     packing *self = work;
     uLongf size = SIZE;
@@ -34,6 +48,8 @@ uint32_t work_finish(void *work) {
             "the round trip");
     uint32_t sum = (uint32_t)crc32_combine(crc32(0, self->packed, (uInt)self->stream.total_out),
                                            crc32(0, self->plain, SIZE), SIZE);
+    sum += (uint32_t)crc32_combine_gen(SIZE);
+    write_and_read_file(self);
     deflateEnd(&self->stream);
     free(self);
     return sum;
