@@ -171,9 +171,24 @@ static int ask_host(void) {
     errx(CANNOT_RUN, "the host did not reply");
 }
 
+/* hotpatch-build learns from inotify which files a build opens, and the guest's kernel does not see
+ * what the host opens. So under hotpatch-build the host lists those files. */
+static void repeat_opens(void) {
+    FILE *list = fopen(stream_path("read"), "r");
+    char *path = NULL;
+    size_t size = 0;
+    if (!list)
+        return;
+    unlink(stream_path("read"));
+    while (getdelim(&path, &size, 0, list) > 0)
+        close(open(path, O_RDONLY));
+    fclose(list);
+}
+
 int main(int argc, char **argv) {
     write_request(argc, argv);
     int status = ask_host();
+    repeat_opens();
     if (!has_one_output())
         deliver("err", STDERR_FILENO);
     deliver("out", STDOUT_FILENO);
