@@ -5,6 +5,7 @@
 
 #include <hotpatch/hotpatch.h>
 #include <jansson.h>
+#include <limits.h>
 
 /* The process at the other end of the connection. */
 typedef struct {
@@ -44,7 +45,7 @@ typedef enum {
     CALL_CHANGES_STORE, /* and the processes that the stored patch is for */
 } call_effect;
 
-/* Whether a call names processes, by `pid`, `unit`, `exe` or `all`. */
+/* Whether a call names processes, by `pid` or a selector. */
 typedef enum {
     CALL_NO_TARGET,
     CALL_NEEDS_TARGET,
@@ -105,6 +106,10 @@ static inline bool call_flag(const json_t *object, const char *key) {
 
 static inline json_int_t call_number(const json_t *object, const char *key) {
     return json_integer_value(json_object_get(object, key));
+}
+
+static inline bool call_is_pid(const json_t *value) {
+    return json_integer_value(value) > 0 && json_integer_value(value) <= INT_MAX;
 }
 
 static inline pid_t call_pid(const json_t *object) {

@@ -12,6 +12,8 @@
 #define PROTO_CANCEL PROTO_INTERFACE ".Cancel"
 /* The largest patch in base64, and room to spare. */
 #define PROTO_MAX_CALL ((size_t)48 << 20)
+#define PROTO_MAX_FOR_SECONDS (366 * 86400)
+#define PROTO_MAX_PIDS 16384
 #define PROTO_MAX_PATCH ((size_t)32 << 20)
 #define PROTO_MAX_DESCRIPTORS 16
 #define PROTO_NO_TIMEOUT (-1)

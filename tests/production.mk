@@ -1,4 +1,5 @@
 $(BUILD)/tests/run: $(addprefix $(BUILD)/obj/,client/ctl/command.c.o client/ctl/help.c.o \
+	client/ctl/selector.c.o \
 	client/ctl/files.c.o daemon/fleet/search.c.o daemon/fleet/subprocess.c.o daemon/watchdog.c.o \
 	daemon/verbose.c.o daemon/log.c.o daemon/call.c.o)
 

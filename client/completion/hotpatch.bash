@@ -31,6 +31,12 @@ _hotpatchctl() {
     [[ $cur != = ]] || cur=
     case ${typed[-1]} in
     --exe | --debug-file | --socket | --with) _hotpatch_files -f; return ;;
+    --cgroup) cur=${cur:-/sys/fs/cgroup/}; _hotpatch_files -d; return ;;
+    --tree) _hotpatch_offer < <(cd /proc && printf '%s\n' [0-9]*); return ;;
+    --container)
+        _hotpatch_offer < <(grep -ohE '[0-9a-f]{64}' /proc/[0-9]*/cgroup 2>/dev/null | cut -c-12 | sort -u)
+        return ;;
+    --for) return ;;
     --unit)
         _hotpatch_offer < <(systemctl list-units --plain --no-legend --state=active \
             --type=service,scope,slice 2>/dev/null | cut -d' ' -f1)
@@ -40,7 +46,8 @@ _hotpatchctl() {
     for ((i = 1; i < ${#typed[@]}; i++)); do
         case ${typed[i]} in
         --all) target=(--all) ;;
-        --unit | --exe) target=("${typed[@]:i++:2}") ;;
+        --for) ((i++)) ;;
+        --unit | --exe | --tree | --cgroup | --container) target=("${typed[@]:i++:2}") ;;
         --socket) socket=("${typed[@]:i++:2}") ;;
         --timeout | --max-pause | --name | --expect | --to | --off-stack | --reader | --debug-file | \
             --loader | --with) ((i++)) ;;

@@ -12,9 +12,14 @@ _hotpatch_patch_names() {
 
 _hotpatchctl() {
   local -a plain target socket found
-  local valued='--(timeout|max-pause|name|expect|to|off-stack|reader|loader)' i
+  local valued='--(for|timeout|max-pause|name|expect|to|off-stack|reader|loader)' i
   case $words[CURRENT-1] in
     (--exe|--debug-file|--socket|--with) _files; return ;;
+    (--cgroup) _files -/ -W /sys/fs/cgroup; return ;;
+    (--tree) _pids; return ;;
+    (--container)
+      found=(${(fu)"$(grep -ohE '[0-9a-f]{64}' /proc/[0-9]*/cgroup 2>/dev/null | cut -c-12)"})
+      _wanted containers expl container compadd -a found; return ;;
     (--unit)
       found=(${${(f)"$(systemctl list-units --plain --no-legend --state=active \
         --type=service,scope,slice 2>/dev/null)"}%% *})
@@ -24,8 +29,8 @@ _hotpatchctl() {
   for ((i = 2; i < CURRENT; i++)); do
     case $words[i] in
       (--all) target=(--all) ;;
-      (--unit|--exe) target=(${(Q)words[i,i+1]}); ((i++)) ;;
-      (--unit=*|--exe=*) target=(${(Q)words[i]}) ;;
+      (--unit|--exe|--tree|--cgroup|--container) target=(${(Q)words[i,i+1]}); ((i++)) ;;
+      (--(unit|exe|tree|cgroup|container)=*) target=(${(Q)words[i]}) ;;
       (--socket=*) socket=(${(Q)words[i]}) ;;
       (--socket) socket=(${(Q)words[i,i+1]}); ((i++)) ;;
       (${~valued}|--debug-file|--with) ((i++)) ;;

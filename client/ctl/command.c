@@ -2,6 +2,7 @@
 
 #include "client/ctl/files.h"
 #include "client/ctl/help.h"
+#include "client/ctl/selector.h"
 #include "proto/text.h"
 
 #include <ctype.h>
@@ -57,6 +58,7 @@ static const struct {
 typedef enum {
     FLAG,
     DURATION,
+    SPAN, /* a duration that may be long, and must not be 0 */
     TEXT,
     TEXTS
 } option_type;
@@ -84,11 +86,16 @@ static const struct {
     {"drop-instrumentation", "options", "dropInstrumentation", FLAG, PATCHING | INSTALL},
     {"with", "local", "with", TEXT, EDIT},
     {"install", "local", "install", FLAG, EDIT},
+    {"for", "", "forSeconds", SPAN, PATCHING | INSTALL},
+    {"resume", "", "resume", FLAG, EDIT | INSTALL},
     {"name", "", "name", TEXT, PATCHING | INSTALL | INSPECT},
     {"all-patches", "", "allPatches", FLAG, REVERT},
     {"to", "", "to", TEXT, SITES},
     {"unit", "", "unit", TEXT, TARGETED},
     {"exe", "local", "exe", TEXT, TARGETED},
+    {"tree", "local", "tree", TEXT, TARGETED},
+    {"cgroup", "", "cgroup", TEXT, TARGETED},
+    {"container", "", "container", TEXT, TARGETED},
     {"all", "", "all", FLAG, TARGETED},
     {"prometheus", "local", "prometheus", FLAG, STATUS | STALE},
     {"brief", "", "withoutVersions", FLAG, STALE},
@@ -123,13 +130,15 @@ int command_reject(command *parsed, int code, const char *format, ...) {
     return code;
 }
 
-bool command_parse_duration(const char *text, double *seconds) {
+static bool parse_time(const char *text, double *seconds) {
     static const struct {
         const char *unit;
         double seconds;
-    } units[] = {{"", 1},      {"s", 1},       {"sec", 1},   {"secs", 1},         {"seconds", 1},
-                 {"ms", 1e-3}, {"msec", 1e-3}, {"us", 1e-6}, {"\xc2\xb5s", 1e-6}, {"m", 60},
-                 {"min", 60},  {"h", 3600}};
+    } units[] = {
+        {"", 1},        {"s", 1},        {"sec", 1},     {"secs", 1},         {"seconds", 1},
+        {"ms", 1e-3},   {"msec", 1e-3},  {"us", 1e-6},   {"\xc2\xb5s", 1e-6}, {"m", 60},
+        {"min", 60},    {"mins", 60},    {"minute", 60}, {"minutes", 60},     {"h", 3600},
+        {"hour", 3600}, {"hours", 3600}, {"d", 86400},   {"day", 86400},      {"days", 86400}};
     text += strspn(text, " \t");
     size_t digits = strspn(text, "0123456789.");
     char *end = NULL;
@@ -141,10 +150,14 @@ bool command_parse_duration(const char *text, double *seconds) {
     for (size_t i = 0; i < COUNT(units) && !end[length + strspn(end + length, " \t\r\n")]; i++) {
         if (strlen(units[i].unit) == length && strncasecmp(end, units[i].unit, length) == 0) {
             *seconds = count * units[i].seconds;
-            return *seconds <= 86400;
+            return true;
         }
     }
     return false;
+}
+
+bool command_parse_duration(const char *text, double *seconds) {
+    return parse_time(text, seconds) && *seconds <= 86400;
 }
 
 static json_t *get_or_add(json_t *object, const char *key, json_t *(*make)(void)) {
@@ -171,6 +184,13 @@ static int store_option(command_parser *state, size_t index, const char *value) 
                 parsed, EXIT_USAGE,
                 "--%s takes a duration of up to a day, such as 5, 1.5s or 100ms, not \"%s\"",
                 known_options[index].name, value);
+        json_object_set_new(object, key, json_real(seconds));
+    } else if (known_options[index].type == SPAN) {
+        if (!parse_time(value, &seconds) || seconds <= 0 || seconds > PROTO_MAX_FOR_SECONDS)
+            return command_reject(parsed, EXIT_USAGE,
+                                  "--%s takes a duration above 0 and of up to a year, such as 90s, "
+                                  "10m, 1.5h or 3d, not \"%s\"",
+                                  known_options[index].name, value);
         json_object_set_new(object, key, json_real(seconds));
     } else {
         /* A path need not be UTF-8. It is never sent, so it is kept unchecked. */
@@ -208,24 +228,8 @@ static int take_option(command_parser *state, int argc, char **argv, int *at) {
     return command_reject(state->parsed, EXIT_USAGE, "unknown option %s", argv[*at]);
 }
 
-static const char several[] = "\nFor several processes, or by name, use --exe PATH or --unit NAME.";
-
 static bool is_number(const char *word) {
     return *word && !word[strspn(word, "0123456789")];
-}
-
-static int take_pid(command_parser *state) {
-    char *end = NULL;
-    const char *text = state->words[0];
-    long pid = strtol(text, &end, 10);
-    if (end == text || end[strspn(end, " \t\r\n")] || pid <= 0 || pid > INT_MAX)
-        return command_reject(state->parsed, EXIT_USAGE, "\"%s\" is not one process ID%s", text,
-                              several);
-    state->parsed->pid = (int)pid;
-    json_object_set_new(state->parsed->parameters, "pid", json_integer(pid));
-    state->words++;
-    state->word_count--;
-    return EXIT_DONE;
 }
 
 /* The call becomes Install. A PID only says which build the edits are for. */
@@ -263,6 +267,9 @@ static int take_edits(command_parser *state) {
     const char *classes = json_string_value(json_object_get(state->local, "with"));
     if (classes && strcmp(state->parsed->verb, "redirect") != 0)
         return command_reject(state->parsed, EXIT_USAGE, "only redirect takes --with");
+    if (json_object_get(state->parsed->parameters, "resume") &&
+        !json_object_get(state->local, "install"))
+        return command_reject(state->parsed, EXIT_USAGE, "--resume goes with --install");
     int code =
         classes ? files_take_classes(state->parsed, classes,
                                      get_or_add(state->parsed->parameters, "options", json_object))
@@ -299,33 +306,21 @@ static bool has_right_count(const command_parser *state) {
     }
 }
 
-/* A unit's name holds no blanks, so those around it come from a copy and paste. */
-static int take_selector(const command_parser *state) {
-    command *parsed = state->parsed;
-    const char *program = json_string_value(json_object_get(state->local, "exe"));
-    const char *unit = json_string_value(json_object_get(parsed->parameters, "unit"));
-    if (unit) {
-        unit += strspn(unit, " \t");
-        size_t length = strcspn(unit, " \t\r\n");
-        if (!length || unit[length + strspn(unit + length, " \t\r\n")])
-            return command_reject(parsed, EXIT_USAGE, "\"%s\" is not the name of one unit", unit);
-        json_object_set_new(parsed->parameters, "unit", json_stringn(unit, length));
-    }
-    return program ? files_take_program(parsed, program) : EXIT_DONE;
-}
-
 static int take_words(command_parser *state) {
     command *parsed = state->parsed;
     if (state->selectors > 1)
-        return command_reject(parsed, EXIT_USAGE, "give one of PID, --unit, --exe and --all");
+        return command_reject(
+            parsed, EXIT_USAGE,
+            "give one of PID, --unit, --exe, --tree, --cgroup, --container and --all");
     if (parsed->wants_json && json_object_get(state->local, "prometheus"))
         return command_reject(parsed, EXIT_USAGE, "give either --json or --prometheus");
     bool has_pid = state->group & TARGETED && state->word_count && !state->selectors;
     bool has_pids = has_pid && state->word_count > 1 && is_number(state->words[1]);
     if (!has_right_count(state))
         return command_reject(parsed, EXIT_USAGE, "usage: hotpatchctl %s%s",
-                              help_synopsis(parsed->verb), has_pids ? several : "");
-    int code = has_pid ? take_pid(state) : take_selector(state);
+                              help_synopsis(parsed->verb), has_pids ? SELECTOR_HINT : "");
+    int code = has_pid ? selector_take_pids(parsed, *state->words++) : selector_take(parsed);
+    state->word_count -= has_pid;
     if (code || !state->word_count)
         return code;
     if (state->group == EDIT)

@@ -18,6 +18,8 @@ static const char change_options[] =
     "  --allow-folded       accept that functions which share the code change too\n"
     "  --allow-hiding       accept that the patch undoes the fix of an earlier one\n"
     "  --install            set, redirect: keep it applied, in new processes too\n"
+    "  --for TIME           apply, set, redirect, install: the service reverts it after TIME\n"
+    "  --resume             install: lift the suspension of a patch whose processes crashed\n"
     "  --loader TEXT        Java: only class loaders whose description holds this text\n"
     "  --with FILE          Java redirect: the class file or jar that has the destination\n"
     "  --drop-instrumentation  Java: accept that another agent's work on a method is lost\n"
@@ -29,13 +31,18 @@ static const char reading_options[] = "\n  --timeout TIME       how long to wait
 
 static const char target_options[] =
     "\nIn place of PID:\n"
+    "  PID,PID,...          those processes\n"
     "  --unit NAME          every process of that systemd unit or slice, nested slices included\n"
     "  --exe PATH           every process that runs that program\n"
+    "  --tree PID           that process and its descendants\n"
+    "  --cgroup PATH        every process in that cgroup, or beneath it\n"
+    "  --container ID       every process of that container; 12 hex digits will do\n"
     "  --all                apply: every process that runs the build which the patch is pinned "
     "to;\n"
     "                       set, redirect: every JVM;\n"
     "                       revert, list, verify: every process that holds a patch;\n"
-    "                       stale, upgrade: every process that runs a replaced file\n"
+    "                       stale, upgrade: every process that runs a replaced file;\n"
+    "                       it patches no program that is in /etc/hotpatch/exclude\n"
     "\nA place is [MODULE:][FILE:]SYMBOL[@VERSION][+OFFSET], [MODULE:]0xADDRESS,\n"
     "jit:NAME[+OFFSET] or java:CLASS.METHOD[SIGNATURE].\n";
 
@@ -46,7 +53,7 @@ static const char common_options[] =
     "  --socket PATH        the daemon's socket (also: HOTPATCH_SOCKET)\n"
     "  --help, --version\n"
     "\nExit codes: 0 done, 1 failed, 2 usage, 3 refused, 4 busy, 5 not permitted, 6 drift,\n"
-    "7 a process is still exposed.\n";
+    "7 a process is still exposed, or a patch is suspended.\n";
 
 static const char set_details[] =
     "\nSITE is a place, with /KIND where that is needed. VALUE depends on the site:\n"

@@ -16,7 +16,8 @@ static int run(command *request) {
     connection_close(&link);
     const char *error = json_string_value(json_object_get(reply, "error"));
     int code = error ? proto_exit_code(error) : EXIT_DONE;
-    if (!error && number_of(json_object_get(reply, "parameters"), "exposed"))
+    const json_t *result = json_object_get(reply, "parameters");
+    if (!error && (number_of(result, "exposed") || number_of(result, "suspended")))
         code = EXIT_EXPOSED;
     output_reply(request, reply, code);
     json_decref(reply);

@@ -1,5 +1,6 @@
 #include "client/ctl/output.h"
 
+#include "client/ctl/limits.h"
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
 #include "client/ctl/targets.h"
@@ -348,6 +349,7 @@ void output_reply(const command *request, const json_t *reply, int exit_code) {
                                                        : status_print)(result);
     else
         print_result(request, result);
+    limits_print_deadline(request, result);
     if (exit_code && exit_code != EXIT_EXPOSED)
         print_error(request, reply, exit_code);
     for (size_t i = 0; i < json_array_size(notices); i++)

@@ -1,5 +1,6 @@
 #include "client/ctl/status.h"
 
+#include "client/ctl/limits.h"
 #include "client/ctl/output.h"
 #include "client/ctl/table.h"
 #include "proto/text.h"
@@ -7,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const states[] = {"patched",  "pending", "failed", "drifted",
-                                     "reverted", "hidden",  "unknown"};
+static const char *const states[] = {"patched", "pending", "failed",   "drifted",  "reverted",
+                                     "hidden",  "unknown", "excluded", "suspended"};
 
 enum {
     STATE_COUNT = sizeof states / sizeof *states
@@ -23,7 +24,8 @@ static size_t count_in(const json_t *patch, const char *state) {
 }
 
 static size_t count_exposed(const json_t *patch) {
-    return json_array_size(json_object_get(patch, "processes")) - count_in(patch, "patched");
+    return json_array_size(json_object_get(patch, "processes")) - count_in(patch, "patched") -
+           count_in(patch, "excluded");
 }
 
 static json_t *detail_of(const json_t *process) {
@@ -56,7 +58,11 @@ static void print_patch(const json_t *patch) {
     for (size_t i = 0; !output_is_for_jvms(patch) && output_module(patch, i); i++)
         output_line("  for %s, build %s", text_of(output_module(patch, i), "module"),
                     text_of(output_module(patch, i), "buildId"));
-    if (json_array_size(rows))
+    limits_print_patch(patch);
+    if (count_in(patch, "excluded"))
+        output_line("  %zu patched, %zu exposed, %zu excluded and so not patched",
+                    count_in(patch, "patched"), count_exposed(patch), count_in(patch, "excluded"));
+    else if (json_array_size(rows))
         output_line("  %zu patched, %zu exposed", count_in(patch, "patched"), count_exposed(patch));
     else
         output_line(output_is_for_jvms(patch) ? "  no JVM that it is for is running"
@@ -78,6 +84,7 @@ void status_print(const json_t *result) {
             putchar('\n');
         print_patch(json_array_get(patches, i));
     }
+    limits_print_expiries(json_object_get(result, "expiries"));
 }
 
 void status_print_label(const char *before, const char *name, const char *value) {
@@ -129,6 +136,11 @@ static void print_open(const char *metric, const json_t *patch) {
     }
 }
 
+static void print_suspensions(const char *metric, const json_t *patch) {
+    begin_sample(metric, patch);
+    printf("} %zu\n", json_array_size(json_object_get(patch, "suspensions")));
+}
+
 void status_print_metrics(const json_t *result) {
     static const struct {
         const char *name, *help;
@@ -136,7 +148,10 @@ void status_print_metrics(const json_t *result) {
     } metrics[] = {
         {"hotpatch_patch_info", "An installed patch.", print_info},
         {"hotpatch_processes", "Processes that run the patch's build, by state.", print_states},
-        {"hotpatch_exposed_processes", "Those of them that are not patched.", print_exposed},
+        {"hotpatch_exposed_processes", "Those of them that are neither patched nor excluded.",
+         print_exposed},
+        {"hotpatch_suspensions", "Programs that the patch is kept out of, since they crashed.",
+         print_suspensions},
         {"hotpatch_open_fix", "A CVE or a fix that the patch leaves out.", print_open},
     };
     const json_t *patches = json_object_get(result, "patches");

@@ -1,6 +1,7 @@
 #include "client/ctl/updates.h"
 
 #include "client/ctl/output.h"
+#include "client/ctl/selector.h"
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
 
@@ -173,8 +174,6 @@ void updates_print(const command *request, const json_t *result) {
         output_line("%d runs no file that has been replaced", request->pid);
     else
         output_line("no process%s runs a file that has been replaced",
-                    *text_of(request->parameters, "unit") || *text_of(request->parameters, "exe")
-                        ? " among these"
-                        : " that you may see");
+                    selector_narrows(request) ? " among these" : " that you may see");
     explain(processes);
 }

@@ -1,10 +1,13 @@
 #include "daemon/fleet/events.h"
 
+#include "daemon/fleet/endings.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +21,8 @@ enum {
 typedef struct {
     struct perf_event_mmap_page *control;
     sd_event_source *source;
+    int sampler;   /* of crashes, which writes to this ring too; or -1 */
+    uint64_t head; /* where the current drain ends */
 } perf_ring;
 
 struct events {
@@ -27,7 +32,7 @@ struct events {
     perf_ring rings[];
 };
 
-/* The start of a PERF_RECORD_MMAP2. A PERF_RECORD_FORK shares the fields up to `parent`. */
+/* The start of a PERF_RECORD_MMAP2. The other records share the fields up to `parent`. */
 typedef struct {
     struct perf_event_header header;
     uint32_t pid;
@@ -35,9 +40,17 @@ typedef struct {
         uint32_t parent; /* of a fork */
         uint32_t thread;
     };
-    uint64_t address, size, offset;
-    uint32_t major, minor;
-    uint64_t inode;
+    union {
+        struct {
+            uint64_t address, size, offset;
+            uint32_t major, minor;
+            uint64_t inode;
+        };
+        struct {
+            uint32_t raw_size, common_fields[2];
+            int32_t signal;
+        } sample;
+    };
 } perf_record;
 
 static size_t mapping_size(void) {
@@ -57,11 +70,21 @@ static int on_records(sd_event_source *source, int fd, uint32_t flags, void *con
     return 0;
 }
 
+static int add_sampler(int ring, int processor) {
+    int fd = endings_are_kept() ? -1 : endings_open_sampler(processor);
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
 static bool add_ring(events *self, sd_event *loop, int processor) {
     struct perf_event_attr wanted = {.type = PERF_TYPE_SOFTWARE,
                                      .size = sizeof wanted,
                                      .config = PERF_COUNT_SW_DUMMY,
                                      .task = true,
+                                     .comm = true,
+                                     .comm_exec = true,
                                      .mmap = true,
                                      .mmap2 = true,
                                      .watermark = true,
@@ -74,6 +97,7 @@ static bool add_ring(events *self, sd_event *loop, int processor) {
     int status = added->control == MAP_FAILED
                      ? -errno
                      : sd_event_add_io(loop, &added->source, fd, EPOLLIN, on_records, self);
+    added->sampler = status >= 0 ? add_sampler(fd, processor) : -1;
     self->count += added->control != MAP_FAILED;
     if (status >= 0)
         return sd_event_source_set_io_fd_own(added->source, true) >= 0;
@@ -104,6 +128,8 @@ void events_free(events *self) {
     for (size_t i = 0; self && i < self->count; i++) {
         sd_event_source_disable_unref(self->rings[i].source);
         munmap(self->rings[i].control, mapping_size());
+        if (self->rings[i].sampler >= 0)
+            close(self->rings[i].sampler);
     }
     free(self);
 }
@@ -118,30 +144,66 @@ static perf_record record_at(const struct perf_event_mmap_page *control, uint64_
     return found;
 }
 
-static bool drain(const events *self, struct perf_event_mmap_page *control,
-                  void (*note)(void *context, pid_t pid)) {
-    uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
-    uint64_t tail = control->data_tail;
+bool events_include_crashes(const events *self) {
+    return self && self->rings[0].sampler >= 0;
+}
+
+/* False for a record that is of no interest. */
+static bool decode(const perf_record *record, process_event *event) {
+    *event = (process_event){.pid = (pid_t)record->pid};
+    switch (record->header.type) {
+    case PERF_RECORD_FORK:
+        event->kind = EVENT_FORK;
+        event->parent = (pid_t)record->parent;
+        return record->pid != record->parent;
+    case PERF_RECORD_COMM:
+        event->kind = EVENT_EXEC;
+        return record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+    case PERF_RECORD_MMAP2:
+        event->kind = EVENT_CODE;
+        return record->inode;
+    case PERF_RECORD_SAMPLE:
+        event->kind = EVENT_CRASH;
+        event->signal = record->sample.signal;
+        return true;
+    default:
+        return false;
+    }
+}
+
+typedef enum {
+    FORKS,
+    THE_REST
+} drain_pass;
+
+static bool read_ring(const events *self, const perf_ring *ring, drain_pass pass,
+                      void (*note)(void *context, const process_event *event)) {
+    uint64_t tail = ring->control->data_tail;
     /* The kernel reports a loss only along with the next record, which may be long in coming. So a
      * ring that is nearly full counts as a loss. */
-    bool is_whole = head - tail < RING_SIZE - LARGEST_RECORD;
-    for (perf_record next; tail < head; tail += next.header.size) {
-        next = record_at(control, tail);
-        bool is_new_process = next.header.type == PERF_RECORD_FORK && next.pid != next.parent;
-        bool is_file = next.header.type == PERF_RECORD_MMAP2 && next.inode;
+    bool is_whole = ring->head - tail < RING_SIZE - LARGEST_RECORD;
+    for (perf_record next; tail < ring->head; tail += next.header.size) {
+        process_event event;
+        next = record_at(ring->control, tail);
         is_whole = is_whole && next.header.type != PERF_RECORD_LOST;
         /* A process outside our PID namespace has the ID 0. */
-        if ((is_new_process || is_file) && (pid_t)next.pid > 0)
-            note(self->context, (pid_t)next.pid);
+        if (decode(&next, &event) && event.pid > 0 && (event.kind == EVENT_FORK) == (pass == FORKS))
+            note(self->context, &event);
     }
-    __atomic_store_n(&control->data_tail, head, __ATOMIC_RELEASE);
     return is_whole;
 }
 
-bool events_drain(events *self, void (*note)(void *context, pid_t pid)) {
+/* A child's own records may be in another processor's ring than its fork. So forks come first. */
+bool events_drain(events *self, void (*note)(void *context, const process_event *event)) {
     bool is_whole = true;
     set_sources(self, SD_EVENT_ON);
     for (size_t i = 0; i < self->count; i++)
-        is_whole = drain(self, self->rings[i].control, note) && is_whole;
+        self->rings[i].head = __atomic_load_n(&self->rings[i].control->data_head, __ATOMIC_ACQUIRE);
+    for (size_t i = 0; i < self->count; i++)
+        read_ring(self, &self->rings[i], FORKS, note);
+    for (size_t i = 0; i < self->count; i++) {
+        is_whole = read_ring(self, &self->rings[i], THE_REST, note) && is_whole;
+        __atomic_store_n(&self->rings[i].control->data_tail, self->rings[i].head, __ATOMIC_RELEASE);
+    }
     return is_whole;
 }

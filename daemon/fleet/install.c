@@ -3,12 +3,16 @@
 #include "daemon/edits.h"
 #include "daemon/encode.h"
 #include "daemon/fleet/batch.h"
+#include "daemon/fleet/exclusions.h"
+#include "daemon/fleet/expiry.h"
 #include "daemon/fleet/rollout.h"
 #include "daemon/fleet/succession.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/store/claim.h"
+#include "daemon/store/deadlines.h"
 #include "daemon/store/entry.h"
+#include "daemon/store/suspensions.h"
 #include "daemon/verbose.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
@@ -45,6 +49,7 @@ json_t *store_change_end(store_change *self, json_t *reply) {
                                          self->is_changed, "dryRun", request->options.dry_run));
     json_decref(self->entry);
     json_decref(self->entries);
+    json_decref(self->exclusions);
     return reply;
 }
 
@@ -144,25 +149,60 @@ static json_t *put_in_store(store_change *self, store_patch patch) {
     return failure || !leaving ? failure : store_remove(&self->patches, leaving);
 }
 
+/* It comes before the patch is stored, which must never be there without its deadline. */
+static json_t *set_limits(const store_change *self, const json_t *superseded, bool *is_changed) {
+    const call *request = self->request;
+    int64_t deadline = expiry_deadline(request);
+    json_t *suspensions = suspensions_list(&self->patches, self->entry);
+    bool resumes = json_array_size(suspensions) && call_flag(request->parameters, "resume");
+    json_decref(suspensions);
+    if (deadline && json_array_size(superseded))
+        return call_error(EXIT_REFUSED,
+                          "it takes the place of %s, which would not come back when the time is up",
+                          call_string(json_array_get(superseded, 0), "name"));
+    *is_changed = resumes || deadline != deadlines_of_entry(&self->patches, self->entry);
+    if (request->options.dry_run)
+        return NULL;
+    json_t *failure = deadlines_set_for_entry(&self->patches, self->entry, deadline);
+    return failure || !resumes ? failure : suspensions_lift(&self->patches, self->entry);
+}
+
+/* To install it again is no resumption: a tool that keeps patches installed does that all day. */
+static void mention_suspensions(const store_change *self, json_t *reply) {
+    json_t *suspensions = suspensions_list(&self->patches, self->entry);
+    for (size_t i = 0; i < json_array_size(suspensions); i++)
+        if (!call_flag(self->request->parameters, "resume"))
+            call_add_notice(reply,
+                            json_sprintf("it stays suspended for %s, until you add --resume",
+                                         call_string(json_array_get(suspensions, i), "program")));
+    json_decref(suspensions);
+}
+
 static json_t *install(store_change *self, store_patch patch, json_t *superseded) {
     call *request = self->request;
+    bool has_new_limits = false;
     json_t *failure = make_entry(self, patch);
+    failure = failure ? failure : exclusions_read(&self->exclusions);
     if (!failure)
         failure =
             (request->options.dry_run ? store_open : store_create)(request->store, &self->patches);
     failure = failure ? failure : store_change_begin(self);
     failure = failure ? failure : succession_check(self, self->contents, superseded);
     failure = failure ? failure : check_conflicts(self, superseded);
+    failure = failure ? failure : set_limits(self, superseded, &has_new_limits);
     failure = failure ? failure : put_in_store(self, patch);
     failure = failure ? failure : succession_remove(self, superseded);
     if (failure)
         return failure;
     store_unlock(&self->patches);
-    json_t *reply = batch_reply(rollout_run(
-        &(rollout){request, &self->patches, self->entry, patch, .is_ordered = true}, NULL));
+    self->is_changed = self->is_changed || has_new_limits;
+    json_t *reply = batch_reply(rollout_run(&(rollout){request, &self->patches, self->entry, patch,
+                                                       .is_ordered = true, self->exclusions},
+                                            NULL));
     for (size_t i = 0; i < json_array_size(superseded); i++)
         call_add_notice(reply, json_sprintf("it takes the place of %s in the store",
                                             call_string(json_array_get(superseded, i), "name")));
+    mention_suspensions(self, reply);
     if (request->is_private)
         call_add_notice(reply, json_string("the service is not running, and new processes get the "
                                            "patch only once it does: systemctl enable --now "

@@ -13,6 +13,7 @@ typedef struct {
     store patches;
     json_t *entries; /* all that the store holds */
     json_t *entry;   /* the one to add or remove */
+    json_t *exclusions;
     const char *name;
     bool is_changed;
     const hotpatch_patch *contents; /* of the one to add; it belongs to the request's handle */

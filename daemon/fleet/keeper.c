@@ -1,11 +1,14 @@
 #include "daemon/fleet/keeper.h"
 
-#include "daemon/fleet/events.h"
+#include "daemon/fleet/endings.h"
 #include "daemon/fleet/sweep.h"
+#include "daemon/fleet/vigil.h"
 #include "daemon/log.h"
+#include "daemon/store/deadlines.h"
 #include "daemon/store/store.h"
 #include "daemon/watchdog.h"
 #include "process/host.h"
+#include "proto/varlink.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -19,6 +22,7 @@ enum {
     MAX_NEWCOMER_SWEEPS = 32,
     RETRY_SLOT = MAX_NEWCOMER_SWEEPS,
     RESCAN_SLOT,
+    EXPIRY_SLOT,
     SLOTS
 };
 
@@ -33,6 +37,9 @@ enum {
 #define RESCAN_WITHOUT_EVENTS_US UINT64_C(2000000)
 /* A periodic rescan finds what no event reported, such as a start on a newly added processor. */
 #define RESCAN_US UINT64_C(60000000)
+/* A revert that is overdue is tried again after a delay that doubles between these two. */
+#define FIRST_OVERDUE_MS INT64_C(1000)
+#define LAST_OVERDUE_MS INT64_C(64000)
 
 typedef struct {
     keeper *keeper;
@@ -47,7 +54,9 @@ struct keeper {
     uint64_t loss_logged_at;
     uint64_t paced_until; /* when the sweeps so far would have ended, at PACE_US each */
     events *events;
-    sd_event_source *gathering, *retry, *rescan;
+    vigil *vigil;
+    sd_event_source *gathering, *retry, *rescan, *expiry;
+    int64_t expired_up_to, overdue_ms, overdue_retry_at; /* as in deadlines.h */
     sweep_slot sweeps[SLOTS];
     size_t newcomer_count;
     pid_t newcomers[MAX_NEWCOMERS];
@@ -76,6 +85,8 @@ static int on_gathered(sd_event_source *source, uint64_t now, void *context);
 static int on_retry(sd_event_source *source, uint64_t now, void *context);
 static int on_rescan(sd_event_source *source, uint64_t now, void *context);
 
+static void plan_expiry(keeper *self);
+
 static void plan_rescan(keeper *self) {
     uint64_t delay = self->events ? RESCAN_US : RESCAN_WITHOUT_EVENTS_US;
     if (self->has_lost_events)
@@ -95,9 +106,18 @@ static void stop_watching(keeper *self) {
     self->newcomer_count = 0;
     events_free(self->events);
     self->events = NULL;
+    vigil_clear(self->vigil);
     self->gathering = sd_event_source_disable_unref(self->gathering);
     self->retry = sd_event_source_disable_unref(self->retry);
     self->rescan = sd_event_source_disable_unref(self->rescan);
+}
+
+static void note_expiry_over(keeper *self, bool is_done) {
+    self->overdue_ms = is_done || !self->overdue_ms ? FIRST_OVERDUE_MS : 2 * self->overdue_ms;
+    if (self->overdue_ms > LAST_OVERDUE_MS)
+        self->overdue_ms = LAST_OVERDUE_MS;
+    self->overdue_retry_at = deadlines_now() + self->overdue_ms;
+    plan_expiry(self);
 }
 
 static int on_sweep_exit(sd_event_source *source, const siginfo_t *status, void *context) {
@@ -111,7 +131,10 @@ static int on_sweep_exit(sd_event_source *source, const siginfo_t *status, void 
     } else if (status->si_status == SWEEP_EXIT_RETRY) {
         set_timer(self, &self->retry, RETRY_US, on_retry);
     }
-    if (ended == &self->sweeps[RESCAN_SLOT] && !store_has_patches(self->store_path))
+    bool was_expiry = ended == &self->sweeps[EXPIRY_SLOT];
+    if (was_expiry)
+        note_expiry_over(self, status->si_code == CLD_EXITED && status->si_status == EXIT_DONE);
+    if ((was_expiry || ended == &self->sweeps[RESCAN_SLOT]) && !store_has_patches(self->store_path))
         stop_watching(self);
     if (self->newcomer_count)
         plan_gathering(self);
@@ -160,6 +183,32 @@ static int on_retry(sd_event_source *source, uint64_t now, void *context) {
     return 0;
 }
 
+static int on_expiry(sd_event_source *source, uint64_t now, void *context) {
+    (void)source, (void)now;
+    keeper *self = context;
+    self->expiry = sd_event_source_disable_unref(self->expiry);
+    self->expired_up_to = deadlines_now();
+    if (!start_sweep(self, &self->sweeps[EXPIRY_SLOT], SWEEP_EXPIRED))
+        note_expiry_over(self, false);
+    return 0;
+}
+
+/* A deadline that the last sweep has left behind must neither spin nor hold up the later ones. */
+static void plan_expiry(keeper *self) {
+    self->expiry = sd_event_source_disable_unref(self->expiry);
+    if (self->is_stopping || self->sweeps[EXPIRY_SLOT].source)
+        return;
+    int64_t due = deadlines_next(self->store_path, 0);
+    if (due && due <= self->expired_up_to) {
+        int64_t later = deadlines_next(self->store_path, self->expired_up_to);
+        due = due > self->overdue_retry_at ? due : self->overdue_retry_at;
+        due = later && later < due ? later : due;
+    }
+    if (due && sd_event_add_time(self->loop, &self->expiry, CLOCK_REALTIME, (uint64_t)due * 1000,
+                                 1000, on_expiry, self) < 0)
+        log_message(LOG_ERR, "cannot set a timer; a change may outlast its time");
+}
+
 static void log_loss(keeper *self) {
     if (!self->loss_logged_at || now_of(self) > self->loss_logged_at + RESCAN_US) {
         log_message(LOG_INFO, "process events were lost; looking at all processes");
@@ -173,8 +222,12 @@ static void note_loss(keeper *self) {
     plan_rescan(self);
 }
 
-static void note_newcomer(void *context, pid_t pid) {
+static void note_event(void *context, const process_event *event) {
     keeper *self = context;
+    pid_t pid = event->pid;
+    vigil_hear(self->vigil, event);
+    if (event->kind == EVENT_CRASH)
+        return;
     for (size_t i = self->newcomer_count; i > 0; i--)
         if (self->newcomers[i - 1] == pid)
             return;
@@ -192,9 +245,12 @@ static void renew_events(keeper *self) {
         log_message(LOG_NOTICE,
                     "no process events (perf_event_open: %s); looking every 2 s instead",
                     strerror(errno));
+    if (!self->events && self->is_afresh && !events_include_crashes(fresh) && !endings_are_kept())
+        log_message(LOG_NOTICE, "crashes may go unseen, and suspend no patch: that takes Linux "
+                                "6.15, or process events and /sys/kernel/tracing");
     if (!fresh)
         return;
-    if (self->events && !events_drain(self->events, note_newcomer))
+    if (self->events && !events_drain(self->events, note_event))
         log_loss(self);
     events_free(self->events);
     self->events = fresh;
@@ -232,7 +288,7 @@ static int on_gathered(sd_event_source *source, uint64_t now, void *context) {
     (void)source;
     keeper *self = context;
     self->gathering = sd_event_source_disable_unref(self->gathering);
-    if (!events_drain(self->events, note_newcomer))
+    if (self->events && !events_drain(self->events, note_event))
         note_loss(self);
     drop_ours_and_the_dead(self);
     size_t at = 0;
@@ -247,9 +303,23 @@ static int on_gathered(sd_event_source *source, uint64_t now, void *context) {
     return 0;
 }
 
+static void catch_up(void *context) {
+    keeper *self = context;
+    if (self->events && !events_drain(self->events, note_event))
+        note_loss(self);
+    if (self->newcomer_count)
+        plan_gathering(self);
+}
+
+/* The rescan takes the patch off the processes that are left. */
+static void after_suspension(void *context) {
+    keeper_reload(context);
+}
+
 void keeper_reload(keeper *self) {
     if (!self || self->is_stopping)
         return;
+    plan_expiry(self);
     if (!store_has_patches(self->store_path)) {
         stop_watching(self);
         return;
@@ -263,6 +333,7 @@ void keeper_stop(keeper *self) {
     if (!self)
         return;
     self->is_stopping = true;
+    self->expiry = sd_event_source_disable_unref(self->expiry);
     stop_watching(self);
     for (size_t i = 0; i < SLOTS; i++)
         if (self->sweeps[i].source)
@@ -278,17 +349,23 @@ bool keeper_is_busy(const keeper *self) {
 
 keeper *keeper_new(sd_event *loop, const char *store_path, keeper_host host) {
     keeper *self = calloc(1, sizeof *self);
-    if (self) {
-        self->loop = loop;
-        self->store_path = store_path;
-        self->host = host;
-    }
-    return self;
+    if (!self)
+        return NULL;
+    self->loop = loop;
+    self->store_path = store_path;
+    self->host = host;
+    self->vigil = vigil_new(loop, store_path, (vigil_host){catch_up, after_suspension, self});
+    if (self->vigil)
+        return self;
+    free(self);
+    return NULL;
 }
 
 void keeper_free(keeper *self) {
     keeper_stop(self);
     for (size_t i = 0; self && i < SLOTS; i++)
         sd_event_source_disable_unref(self->sweeps[i].source);
+    if (self)
+        vigil_free(self->vigil);
     free(self);
 }

@@ -1,5 +1,6 @@
-/* Keeps installed patches applied, by deciding when to start a sweep. It runs in the daemon's main
- * process, and while the store is empty it has no timer and receives no events. */
+/* Keeps installed patches applied, and reverts changes whose time is up, by deciding when to start
+ * a sweep. It runs in the daemon's main process, and while the store is empty it has no timer and
+ * receives no events. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,7 +1,9 @@
 #include "daemon/fleet/rollout.h"
 
 #include "daemon/fleet/batch.h"
+#include "daemon/fleet/exclusions.h"
 #include "daemon/fleet/exposure.h"
+#include "daemon/fleet/witness.h"
 #include "daemon/log.h"
 #include "daemon/outcome.h"
 #include "daemon/store/claim.h"
@@ -45,7 +47,7 @@ static bool is_due(const store *patches, const json_t *entry, hotpatch_standing 
     if (note && !is_lacking)
         failures_forget(patches, entry, pid);
     json_decref(note);
-    return is_lacking && may_try;
+    return is_lacking && may_try && !suspensions_cover(patches, entry, pid);
 }
 
 bool rollout_is_due(const store *patches, const json_t *entry, hotpatch_view *view, pid_t pid) {
@@ -57,7 +59,8 @@ static json_t *judge(const rollout *self, hotpatch_view *view, pid_t pid) {
     if (standing == HOTPATCH_UNRELATED)
         return exposure_pass_over(pid, view, EXPOSURE_OTHER_BUILD);
     if (self->is_ordered || is_due(self->patches, self->entry, standing, pid))
-        return exposure_choose(pid, view, EXPOSURE_SAME_BUILD);
+        return exclusions_mark(self->exclusions, pid,
+                               exposure_choose(pid, view, EXPOSURE_SAME_BUILD));
     return exposure_pass_over(pid, view, ROLLOUT_NOT_DUE);
 }
 
@@ -135,10 +138,14 @@ static json_t *apply(rollout_try *self, call *request) {
         hotpatch_view_name(self->found.view, call_string(job->entry, "hash"), &held_as);
     if (!error && held_as && self->found.standing == HOTPATCH_RELOADED && !self->outer.dry_run)
         error = hotpatch_revert(request->handle, request->pid, held_as);
+    if (!self->outer.dry_run)
+        witness_attempt(job->entry, request->pid);
     if (!error)
         error = hotpatch_apply(request->handle, request->pid,
                                held_as ? held_as : call_string(job->entry, "name"),
                                job->patch.bytes, job->patch.size);
+    if (!self->outer.dry_run)
+        witness_change(job->patches->path, request->pid);
     self->met_a_reload = error && (hotpatch_error_errno(error) == ENOENT ||
                                    hotpatch_error_code(error) == HOTPATCH_DRIFT);
     if (!error || is_still_wanted(self))
@@ -175,6 +182,9 @@ static json_t *work(void *context, pid_t pid) {
     call *request = job->request;
     rollout_try self = {job, request->options, .claim = -1};
     request->pid = pid;
+    if (job->is_ordered && !call_flag(request->parameters, "resume") &&
+        suspensions_cover(job->patches, job->entry, pid))
+        return proto_error(EXIT_REFUSED, SUSPENDED);
     if (!self.outer.dry_run) {
         json_t *failure = claim_take(job->patches, job->entry, request, &self.claim);
         if (failure && !call_is_cancelled(request))

@@ -14,6 +14,7 @@ typedef struct {
     store_patch patch;
     /* An operator ran `install`, so earlier reverts and failures do not hold it back. */
     bool is_ordered;
+    const json_t *exclusions;
 } rollout;
 
 /* Returns results as batch_run does. */

@@ -4,7 +4,9 @@
 #include "daemon/edits.h"
 #include "daemon/encode.h"
 #include "daemon/fleet/batch.h"
+#include "daemon/fleet/exclusions.h"
 #include "daemon/fleet/exposure.h"
+#include "daemon/fleet/groups.h"
 #include "daemon/outcome.h"
 #include "process/host.h"
 #include "proto/text.h"
@@ -12,52 +14,41 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <systemd/sd-login.h>
 
 typedef struct {
     const call_method *method;
     call *request;
-    const char *unit, *exe; /* both NULL for `all` */
-    json_t *pin;            /* the call's patch as from encode_patch, if it is pinned to a build */
+    const char *group, *exe; /* these and `pids` are NULL for `all` */
+    const char *membership;  /* why a process of the group is chosen */
+    const json_t *pids;
+    json_t *exclusions;
+    json_t *pin; /* the call's patch as from encode_patch, if it is pinned to a build */
 } selection;
 
+const json_t *selectors_listed(const json_t *parameters) {
+    const json_t *pids = json_object_get(parameters, "pids");
+    return json_is_array(pids) ? pids : NULL;
+}
+
+json_t *selectors_named(const call *request) {
+    return request->pid ? json_pack("[i]", request->pid)
+                        : json_deep_copy(selectors_listed(request->parameters));
+}
+
 int selectors_count(const json_t *parameters) {
-    return (call_pid(parameters) != 0) + (call_string(parameters, "unit") != NULL) +
-           (call_string(parameters, "exe") != NULL) + call_flag(parameters, "all");
+    return (call_pid(parameters) != 0) + (selectors_listed(parameters) != NULL) +
+           groups_count(parameters) + (call_string(parameters, "exe") != NULL) +
+           call_flag(parameters, "all");
 }
 
-/* A cgroup's path begins with the slices that enclose it, outermost first. The root slice, which
- * encloses everything, is not spelled out. */
-static bool is_in_slice(pid_t pid, const char *wanted) {
-    char *path = NULL;
-    if (sd_pid_get_cgroup(pid, &path) < 0)
-        return false;
-    bool is_inside = strcmp(wanted, "-.slice") == 0;
-    char *rest = path + (*path == '/');
-    for (const char *name = NULL; !is_inside && (name = strsep(&rest, "/"));) {
-        const char *type = strrchr(name, '.');
-        if (!type || strcmp(type, ".slice") != 0)
-            break;
-        /* systemd puts "_" before a name that could clash with one of the kernel's files. */
-        is_inside = strcmp(name + (*name == '_'), wanted) == 0;
-    }
-    free(path);
-    return is_inside;
-}
-
-/* As for systemctl, a name without a type means a service. */
-static bool is_in_unit(pid_t pid, const char *wanted) {
-    int (*const getters[])(pid_t, char **) = {sd_pid_get_unit, sd_pid_get_user_unit};
-    size_t length = strlen(wanted);
-    for (size_t i = 0; i < HP_COUNT(getters); i++) {
-        char *unit = NULL;
-        bool matches = getters[i](pid, &unit) >= 0 && strncmp(unit, wanted, length) == 0 &&
-                       (!unit[length] || strcmp(unit + length, ".service") == 0);
-        free(unit);
-        if (matches)
-            return true;
-    }
-    return is_in_slice(pid, wanted);
+const char *selectors_out_of_range(const json_t *parameters) {
+    const json_t *pids = selectors_listed(parameters);
+    if (pids && (!json_array_size(pids) || json_array_size(pids) > PROTO_MAX_PIDS))
+        return "pids";
+    for (size_t i = 0; i < json_array_size(pids); i++)
+        if (!call_is_pid(json_array_get(pids, i)))
+            return "pids";
+    return groups_out_of_range(parameters);
 }
 
 /* Unlike a view, a listing shows Java patches too. Only a process with patches can be busy or
@@ -103,10 +94,10 @@ static json_t *look_inside(const selection *self, hotpatch_view *view, pid_t pid
 }
 
 const char *selectors_mismatch(const call *request, pid_t pid) {
-    const char *unit = call_string(request->parameters, "unit");
     const char *exe = call_string(request->parameters, "exe");
-    if (unit && !is_in_unit(pid, unit))
-        return "it is not in the unit";
+    if (!groups_contain(request->parameters, pid))
+        return call_string(request->parameters, "unit") ? "it is not in the unit"
+                                                        : "it is not among those selected";
     if (exe && !hp_runs_executable(pid, exe))
         return request->options.owner ? SELECTORS_NOT_YOURS : "it does not run that program";
     return NULL;
@@ -122,8 +113,8 @@ static json_t *look(void *context, pid_t pid) {
     hotpatch_error *error = hotpatch_view_open(pid, owner, &view);
     json_t *finding = NULL;
     /* A process that cannot be opened still gets a row, unless its match is a secret. */
-    if (self->unit && (view || error))
-        finding = exposure_choose(pid, view, "it is in the unit");
+    if ((self->group || self->pids) && (view || error))
+        finding = exposure_choose(pid, view, self->pids ? "it is listed" : self->membership);
     else if (self->exe && (view || (error && !owner)))
         finding = exposure_choose(pid, view, "it runs that program");
     else if (view)
@@ -134,7 +125,7 @@ static json_t *look(void *context, pid_t pid) {
         exposure_pass_over(pid, NULL, error ? hotpatch_error_message(error) : EXPOSURE_NO_VIEW);
     hotpatch_error_free(error);
     hotpatch_view_free(view);
-    return finding;
+    return exclusions_mark(self->exclusions, pid, finding);
 }
 
 static bool maps_any_module(const json_t *pin, pid_t pid) {
@@ -153,9 +144,10 @@ static json_t *work(void *context, pid_t pid) {
         hotpatch_view_free(found.view);
         if (failure)
             return failure;
-        /* A unit has helper programs too, and those are skipped. A process with another build of
+        /* A group has helper programs too, and those are skipped. A process with another build of
          * the module goes on to the library, which refuses it. */
-        if (found.standing == HOTPATCH_UNRELATED && !self->exe && !maps_any_module(self->pin, pid))
+        if (found.standing == HOTPATCH_UNRELATED && !self->exe && !self->pids &&
+            !maps_any_module(self->pin, pid))
             return batch_skip("it does not run the module that the patch is for");
     }
     return self->method->answer(self->request);
@@ -196,48 +188,98 @@ static json_t *choose_jvms(selection *self) {
 static json_t *prepare(selection *self) {
     if (self->exe && *self->exe != '/')
         return call_invalid_parameter("exe");
+    bool is_all = call_flag(self->request->parameters, "all");
     json_t *failure = self->method->all == CALL_ALL_WITH_BUILD ? find_pin(self) : NULL;
-    if (self->method->all == CALL_ALL_JVMS && call_flag(self->request->parameters, "all"))
+    if (self->method->all == CALL_ALL_JVMS && is_all)
         failure = choose_jvms(self);
-    if (failure || self->unit || self->exe || self->pin || self->method->all == CALL_ALL_WITH_PATCH)
+    if (failure || !is_all || self->method->all == CALL_ALL_WITH_PATCH)
         return failure;
+    if (self->pin)
+        return exclusions_read(&self->exclusions);
     return call_error(EXIT_REFUSED,
                       "--all means every process that runs the build which a patch is pinned to, "
                       "and this is pinned to none; name the processes with --unit or --exe, or "
                       "make a patch with hotpatch-build");
 }
 
+static bool has_outcome(const json_t *result, const char *outcome) {
+    return strcmp(call_string(result, "outcome"), outcome) == 0;
+}
+
 /* To find no target is a failure, except when `all` stands for the processes that hold a patch. */
 static json_t *fail_if_none(const selection *self, const json_t *results) {
-    for (size_t i = 0; i < json_array_size(results); i++)
-        if (strcmp(call_string(json_array_get(results, i), "outcome"), "skipped") != 0)
+    bool is_all = call_flag(self->request->parameters, "all");
+    bool has_excluded = false;
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *result = json_array_get(results, i);
+        if (!has_outcome(result, "skipped"))
             return NULL;
-    if (exposure_is_for_jvms(self->pin) && !self->unit && !self->exe)
+        has_excluded = has_excluded || strcmp(call_string(result, "message"), EXCLUDED) == 0;
+    }
+    if (has_excluded)
+        return call_error(EXIT_REFUSED, "each process that it is for is excluded; name them in "
+                                        "another way to patch them all the same");
+    if (exposure_is_for_jvms(self->pin) && is_all)
         return call_error(EXIT_FAILED, "no process that you may see is a JVM that it is for");
-    if (self->pin && (json_array_size(results) || (!self->unit && !self->exe)))
-        return call_error(self->unit ? EXIT_REFUSED : EXIT_FAILED,
+    if (self->pin && (json_array_size(results) || is_all))
+        return call_error(self->group ? EXIT_REFUSED : EXIT_FAILED,
                           "no process %s%s runs %s with build ID %s",
-                          self->unit ? "of " : "that you may see", self->unit ? self->unit : "",
+                          self->group ? "of " : "that you may see", self->group ? self->group : "",
                           call_string(self->pin, "module"), call_string(self->pin, "buildId"));
-    if (self->unit)
-        return call_error(EXIT_FAILED, "no process runs in the unit %s", self->unit);
+    if (self->group)
+        return call_error(EXIT_FAILED, "no process runs in %s", self->group);
     return self->exe ? call_error(EXIT_FAILED, "no process that you may see runs %s", self->exe)
                      : NULL;
 }
 
+/* A process that is named by its ID is never skipped in silence. Takes the results. */
+static json_t *account_for_listed(const json_t *pids, json_t *results) {
+    HP_SCRATCH(scratch);
+    json_t *rows = json_object();
+    json_t *all = json_array();
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        json_t *row = json_array_get(results, i);
+        if (!has_outcome(row, "skipped"))
+            json_object_set(rows, hp_format(&scratch, "%d", call_pid(row)), row);
+    }
+    for (size_t i = 0; i < json_array_size(pids); i++) {
+        json_int_t pid = json_integer_value(json_array_get(pids, i));
+        const char *key = hp_format(&scratch, "%lld", pid);
+        json_t *row = json_object_get(rows, key);
+        if (!row)
+            json_array_append_new(all, json_pack("{s:I,s:s,s:s,s:s,s:s}", "pid", pid, "command", "",
+                                                 "outcome", "failed", "error",
+                                                 proto_error_name(EXIT_FAILED), "message",
+                                                 "no such process, or none that can be patched"));
+        else if (!json_is_null(row))
+            json_array_append(all, row);
+        json_object_set_new(rows, key, json_null());
+    }
+    json_decref(rows);
+    json_decref(results);
+    return all;
+}
+
 json_t *selectors_answer(const call_method *method, call *request) {
+    HP_SCRATCH(scratch);
     selection self = {.method = method,
                       .request = request,
-                      .unit = call_string(request->parameters, "unit"),
-                      .exe = call_string(request->parameters, "exe")};
+                      .group = groups_describe(&scratch, request->parameters),
+                      .exe = call_string(request->parameters, "exe"),
+                      .pids = selectors_listed(request->parameters)};
+    self.membership = self.group ? hp_format(&scratch, "it is in %s", self.group) : NULL;
     json_t *reply = prepare(&self);
-    if (reply)
+    if (reply) {
+        json_decref(self.pin);
         return reply;
+    }
     batch_job job = {.look = look,
                      .work = work,
                      .context = &self,
                      .follows_forks = method->effect != CALL_READS};
-    json_t *results = batch_run(request, &job, NULL);
+    json_t *results = batch_run(request, &job, self.pids);
+    if (results && self.pids)
+        results = account_for_listed(self.pids, results);
     reply = results ? fail_if_none(&self, results) : NULL;
     if (reply)
         json_object_set_new(json_object_get(reply, "parameters"), "results", results);
@@ -248,5 +290,6 @@ json_t *selectors_answer(const call_method *method, call *request) {
     if (method->merged_list && (method->merges_after_error || !json_object_get(reply, "error")))
         batch_merge(reply, method->merged_list);
     json_decref(self.pin);
+    json_decref(self.exclusions);
     return reply;
 }

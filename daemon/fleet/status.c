@@ -1,9 +1,13 @@
 /* Status: which processes are still exposed, judged by the bytes in their memory. */
+#include "daemon/fleet/exclusions.h"
+#include "daemon/fleet/expiry.h"
 #include "daemon/fleet/exposure.h"
 #include "daemon/fleet/install.h"
 #include "daemon/fleet/search.h"
+#include "daemon/store/deadlines.h"
 #include "daemon/store/entry.h"
 #include "daemon/store/failures.h"
+#include "daemon/store/suspensions.h"
 #include "daemon/verbose.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
@@ -14,6 +18,7 @@ typedef struct {
     const call *request;
     store patches;
     json_t *entries; /* without those that are being uninstalled */
+    json_t *exclusions;
 } status_query;
 
 static json_t *state(const char *name, const char *message) {
@@ -61,6 +66,10 @@ static json_t *state_of(const status_query *self, const json_t *entry, hotpatch_
         return state(
             "hidden",
             "a later patch keeps its fix from taking effect; `hotpatchctl verify` names it");
+    if (exclusions_match(self->exclusions, pid))
+        return state("excluded", EXCLUDED);
+    if (suspensions_cover(&self->patches, entry, pid))
+        return state("suspended", NULL);
     json_t *note = failures_read(&self->patches, entry, pid);
     json_t *found = state_without_patch(standing, note);
     json_decref(note);
@@ -112,7 +121,8 @@ static json_t *processes_of(const json_t *findings, size_t index, json_int_t *ex
         const char *command = call_string(finding, "command");
         json_t *row =
             json_pack("{s:i,s:s}", "pid", call_pid(finding), "command", command ? command : "");
-        *exposed += strcmp(call_string(found, "state"), "patched") != 0;
+        const char *name = call_string(found, "state");
+        *exposed += strcmp(name, "patched") != 0 && strcmp(name, "excluded") != 0;
         json_object_update_new(row, found);
         json_array_append_new(rows, row);
     }
@@ -158,6 +168,19 @@ static json_t *describe(const json_t *entries, const json_t *entry) {
     return patch;
 }
 
+/* Returns how many suspensions it has. */
+static size_t add_limits(const store *patches, const json_t *entry, json_t *patch) {
+    json_t *suspensions = suspensions_list(patches, entry);
+    size_t count = json_array_size(suspensions);
+    int64_t deadline = deadlines_of_entry(patches, entry);
+    if (count)
+        json_object_set(patch, "suspensions", suspensions);
+    if (deadline)
+        json_object_set_new(patch, "expiresAt", json_integer(deadline / 1000));
+    json_decref(suspensions);
+    return count;
+}
+
 static json_t *report(status_query *self) {
     json_t *findings =
         json_array_size(self->entries)
@@ -168,16 +191,20 @@ static json_t *report(status_query *self) {
     json_t *patches = json_array();
     json_int_t exposed = 0;
     size_t closed = 0;
+    size_t suspended = 0;
     for (size_t i = 0; i < json_array_size(self->entries); i++) {
         json_t *patch = describe(self->entries, json_array_get(self->entries, i));
         json_object_set_new(patch, "processes", processes_of(findings, i, &exposed));
+        suspended += add_limits(&self->patches, json_array_get(self->entries, i), patch);
         json_array_append_new(patches, patch);
     }
     for (size_t i = 0; i < json_array_size(findings); i++)
         closed += call_flag(json_array_get(findings, i), "closed");
     json_decref(findings);
     json_t *reply =
-        json_pack("{s:{s:o,s:I}}", "parameters", "patches", patches, "exposed", exposed);
+        json_pack("{s:{s:o,s:I,s:o*,s:o*}}", "parameters", "patches", patches, "exposed", exposed,
+                  "suspended", suspended ? json_integer((json_int_t)suspended) : NULL, "expiries",
+                  expiry_survey(self->request, &self->patches));
     if (closed)
         call_add_notice(reply,
                         json_sprintf("%zu process%s that the daemon may not trace %s left out",
@@ -193,6 +220,7 @@ json_t *status_answer(call *request) {
     status_query self = {request, .entries = json_array()};
     json_t *all = NULL;
     json_t *reply = store_open(request->store, &self.patches);
+    reply = reply ? reply : exclusions_read(&self.exclusions);
     reply = reply ? reply : store_list(&self.patches, &all);
     for (size_t i = 0; !reply && i < json_array_size(all); i++) {
         json_t *entry = json_array_get(all, i);
@@ -209,5 +237,6 @@ json_t *status_answer(call *request) {
     }
     json_decref(all);
     json_decref(self.entries);
+    json_decref(self.exclusions);
     return reply;
 }

@@ -66,11 +66,13 @@ json_t *succession_remove(const store_change *change, const json_t *superseded) 
     for (size_t i = 0; i < json_array_size(superseded); i++) {
         const json_t *entry = json_array_get(superseded, i);
         verbose_log("%s supersedes the installed %s", change->name, call_string(entry, "name"));
-        /* The new entry has taken the file of one with the same name. */
-        if (change->request->options.dry_run ||
-            strcmp(call_string(entry, "name"), change->name) == 0)
+        if (change->request->options.dry_run)
             continue;
-        json_t *failure = store_remove(&change->patches, entry);
+        /* The new entry has taken the file of one with the same name. */
+        json_t *failure = strcmp(call_string(entry, "name"), change->name) == 0
+                              ? NULL
+                              : store_remove(&change->patches, entry);
+        failure = failure ? failure : store_forget(&change->patches, entry);
         if (failure)
             return failure;
     }

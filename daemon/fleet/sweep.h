@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 typedef enum {
+    SWEEP_EXPIRED,   /* it applies nothing, and reverts the changes whose time is up */
     SWEEP_NEWCOMERS, /* processes that have just started or loaded code */
     SWEEP_RETRIES,   /* processes where an earlier try failed */
     SWEEP_ALL,

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "daemon/fleet/batch.h"
 #include "daemon/fleet/exposure.h"
+#include "daemon/fleet/witness.h"
 #include "daemon/outcome.h"
 #include "daemon/store/claim.h"
 #include "daemon/store/entry.h"
@@ -84,6 +85,8 @@ static json_t *revert(void *context, pid_t pid) {
         error = hotpatch_revert(request->handle, pid, name);
     json_t *reply = name || error ? outcome_of_change(request, error) : NULL;
     hotpatch_view_free(view);
+    if (!request->options.dry_run)
+        witness_change(request->store, pid);
     return reply;
 }
 
@@ -122,8 +125,8 @@ static json_t *withdraw(store_change *self) {
     if (json_object_get(reply, "error"))
         call_add_notice(reply, json_string("no new process gets the patch; uninstall it again to "
                                            "revert it in the rest"));
-    else
-        failure = store_remove(&self->patches, self->entry);
+    else if (!(failure = store_remove(&self->patches, self->entry)))
+        failure = store_forget(&self->patches, self->entry);
     forget_failures(&self->patches);
     if (failure)
         json_decref(reply);

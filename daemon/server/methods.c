@@ -2,10 +2,13 @@
 
 #include "daemon/edits.h"
 #include "daemon/encode.h"
+#include "daemon/fleet/expiry.h"
 #include "daemon/fleet/install.h"
 #include "daemon/fleet/selectors.h"
+#include "daemon/fleet/witness.h"
 #include "daemon/options.h"
 #include "daemon/outcome.h"
+#include "daemon/store/failures.h"
 #include "daemon/upgrade/upgrade.h"
 #include "daemon/verbose.h"
 #include "process/host.h"
@@ -15,14 +18,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+static json_t *after_change(const call *request, json_t *reply) {
+    if (!request->options.dry_run && !json_object_get(reply, "error"))
+        witness_change(request->store, request->pid);
+    return reply;
+}
+
+static json_t *after_patching(call *request, int64_t began_at, hotpatch_error *error) {
+    return after_change(request, expiry_note(request, began_at, outcome_of_change(request, error)));
+}
+
 static json_t *apply(call *request) {
+    int64_t began_at = failures_now_ms();
     size_t size = 0;
     void *patch = proto_decode_bytes(call_string(request->parameters, "patch"), &size);
     if (!patch)
         return call_invalid_parameter("patch");
     hotpatch_error *error = hotpatch_apply(request->handle, request->pid,
                                            call_string(request->parameters, "name"), patch, size);
-    json_t *reply = outcome_of_change(request, error);
+    json_t *reply = after_patching(request, began_at, error);
     free(patch);
     return reply;
 }
@@ -42,11 +56,13 @@ static json_t *inspect(call *request) {
 }
 
 static json_t *redirect(call *request) {
-    return outcome_of_change(request, edits_apply(request, EDITS_REDIRECT));
+    int64_t began_at = failures_now_ms();
+    return after_patching(request, began_at, edits_apply(request, EDITS_REDIRECT));
 }
 
 static json_t *set(call *request) {
-    return outcome_of_change(request, edits_apply(request, EDITS_SET));
+    int64_t began_at = failures_now_ms();
+    return after_patching(request, began_at, edits_apply(request, EDITS_SET));
 }
 
 static const char *check_install(const json_t *parameters) {
@@ -66,7 +82,8 @@ static const char *check_revert(const json_t *parameters) {
 
 static json_t *revert(call *request) {
     const char *name = call_string(request->parameters, "name");
-    return outcome_of_change(request, hotpatch_revert(request->handle, request->pid, name));
+    hotpatch_error *error = hotpatch_revert(request->handle, request->pid, name);
+    return after_change(request, outcome_of_change(request, error));
 }
 
 static void list_one_of_all(hotpatch *handle, pid_t pid, json_t *reply) {
@@ -223,7 +240,7 @@ const call_method *methods_find(const char *name) {
 
 static bool names_targets_rightly(const call_method *method, const json_t *parameters) {
     const json_t *pid = json_object_get(parameters, "pid");
-    if (json_is_integer(pid) && (json_integer_value(pid) <= 0 || json_integer_value(pid) > INT_MAX))
+    if (json_is_integer(pid) && !call_is_pid(pid))
         return false;
     int count = selectors_count(parameters);
     return count == 1 || (count == 0 && method->targeting != CALL_NEEDS_TARGET);
@@ -241,6 +258,11 @@ const char *methods_check(const call_method *method, json_t *parameters,
         return invalid;
     if (!names_targets_rightly(method, parameters))
         return "pid";
-    invalid = options_out_of_range(json_object_get(parameters, "options"));
+    const json_t *span = json_object_get(parameters, "forSeconds");
+    if (json_is_number(span) &&
+        (json_number_value(span) <= 0 || json_number_value(span) > PROTO_MAX_FOR_SECONDS))
+        return "forSeconds";
+    invalid = selectors_out_of_range(parameters);
+    invalid = invalid ? invalid : options_out_of_range(json_object_get(parameters, "options"));
     return invalid || !method->check ? invalid : method->check(parameters);
 }

@@ -1,5 +1,6 @@
 #include "daemon/server/worker.h"
 
+#include "daemon/fleet/expiry.h"
 #include "daemon/fleet/selectors.h"
 #include "daemon/log.h"
 #include "daemon/options.h"
@@ -75,6 +76,18 @@ static void begin_decisions(worker *self, const call *request) {
                 request->options.owner ? "only their own processes" : "all that the daemon may");
 }
 
+static json_t *dispatch(const call_method *method, call *request) {
+    json_t *reply = expiry_check(request);
+    if (reply)
+        return reply;
+    if (!request->pid && selectors_count(request->parameters) && method->all != CALL_ALL_STALE)
+        reply = selectors_answer(method, request);
+    else
+        reply = method->answer(request);
+    expiry_announce(request, reply);
+    return reply;
+}
+
 static json_t *run_method(worker *self, const call_method *method, call *request) {
     hotpatch_options *options = &request->options;
     begin_decisions(self, request);
@@ -89,13 +102,7 @@ static json_t *run_method(worker *self, const call_method *method, call *request
     alarm(options_deadline(options));
     watchdog_set_timeout(options_timeout_ms(options));
     hotpatch_error *error = hotpatch_new(options, &request->handle);
-    json_t *reply = NULL;
-    if (error)
-        reply = call_library_error(error);
-    else if (!request->pid && selectors_count(request->parameters) && method->all != CALL_ALL_STALE)
-        reply = selectors_answer(method, request);
-    else
-        reply = method->answer(request);
+    json_t *reply = error ? call_library_error(error) : dispatch(method, request);
     call_drop_handle(request);
     options_clear(options);
     return reply;
@@ -149,7 +156,7 @@ static json_t *answer_call(worker *self, const call_method *method, json_t *para
         return refusal;
     /* The replies of the other methods have fields that cannot be left out. */
     self->replies.may_stream = self->wants_more && method->effect != CALL_READS;
-    self->used_store = method->effect == CALL_CHANGES_STORE;
+    self->used_store = method->effect == CALL_CHANGES_STORE || expiry_is_wanted(&request);
     request.options.owner = rights.is_restricted ? &rights.owner : NULL;
     return run_method(self, method, &request);
 }

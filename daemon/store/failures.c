@@ -2,6 +2,7 @@
 
 #include "daemon/call.h"
 #include "daemon/log.h"
+#include "daemon/store/notes.h"
 #include "process/host.h"
 
 #include <dirent.h>
@@ -10,7 +11,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <syslog.h>
 #include <time.h>
 #include <unistd.h>
@@ -32,62 +32,22 @@ static bool name_of(const json_t *entry, pid_t pid, char name[static NAME_MAX + 
     return !strchr(name, '/');
 }
 
-static int open_folder(const store *patches) {
-    return openat(patches->directory, FOLDER, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
-}
-
-static json_t *read_note(int folder, const char *name) {
-    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return NULL;
-    json_t *note = json_loadfd(fd, 0, NULL);
-    close(fd);
-    return note;
-}
-
-/* Readers see the note whole or not at all. It need not survive a reboot, so there is no fsync. */
-static bool write_note(int folder, const char *name, const json_t *note) {
-    char draft[32];
-    snprintf(draft, sizeof draft, ".new-%d", getpid());
-    int fd = openat(folder, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-    if (fd < 0)
-        return false;
-    bool is_written =
-        json_dumpfd(note, fd, JSON_COMPACT) == 0 && renameat(folder, draft, folder, name) == 0;
-    int error = errno;
-    close(fd);
-    if (!is_written)
-        unlinkat(folder, draft, 0);
-    errno = error;
-    return is_written;
-}
-
 json_t *failures_read(const store *patches, const json_t *entry, pid_t pid) {
     char name[NAME_MAX + 1];
-    int folder = open_folder(patches);
-    if (folder < 0)
-        return NULL;
-    json_t *note = name_of(entry, pid, name) ? read_note(folder, name) : NULL;
-    close(folder);
-    return note;
+    bool has_any = faccessat(patches->directory, FOLDER, F_OK, 0) == 0;
+    return has_any && name_of(entry, pid, name) ? notes_read(patches, FOLDER, name) : NULL;
 }
 
 void failures_write(const store *patches, const json_t *entry, pid_t pid, const json_t *note) {
     char name[NAME_MAX + 1];
-    if (!name_of(entry, pid, name))
-        return;
-    mkdirat(patches->directory, FOLDER, 0700);
-    int folder = open_folder(patches);
-    if (folder < 0 || !write_note(folder, name, note))
+    if (name_of(entry, pid, name) && !notes_write(patches, FOLDER, name, note, NOTE_UNTIL_REBOOT))
         log_message(LOG_ERR, "cannot note a failure in %s/" FOLDER ": %s", patches->path,
                     strerror(errno));
-    if (folder >= 0)
-        close(folder);
 }
 
 void failures_forget(const store *patches, const json_t *entry, pid_t pid) {
     char name[NAME_MAX + 1];
-    int folder = open_folder(patches);
+    int folder = notes_open(patches, FOLDER);
     if (folder < 0)
         return;
     if (name_of(entry, pid, name))
@@ -106,7 +66,7 @@ static bool is_current(const json_t *entries, const char *file, pid_t pid) {
 }
 
 bool failures_review(const store *patches, const json_t *entries, json_t *due) {
-    int folder = open_folder(patches);
+    int folder = notes_open(patches, FOLDER);
     DIR *listing = folder >= 0 ? fdopendir(folder) : NULL;
     bool has_retries = false;
     for (const struct dirent *file = NULL; listing && (file = readdir(listing));) {
@@ -117,7 +77,7 @@ bool failures_review(const store *patches, const json_t *entries, json_t *due) {
             unlinkat(folder, file->d_name, 0);
             continue;
         }
-        json_t *note = read_note(folder, file->d_name);
+        json_t *note = notes_read(patches, FOLDER, file->d_name);
         json_int_t retry_at = call_number(note, "retryAt");
         has_retries = has_retries || retry_at;
         if (retry_at && retry_at <= failures_now_ms())

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "daemon/log.h"
+#include "daemon/store/deadlines.h"
 #include "daemon/store/entry.h"
+#include "daemon/store/suspensions.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
 
@@ -199,6 +201,11 @@ json_t *store_remove(const store *self, const json_t *entry) {
     bool is_gone =
         unlinkat(self->directory, call_string(entry, "file"), 0) == 0 && !fsync(self->directory);
     return is_gone ? NULL : store_error(self, "write to");
+}
+
+json_t *store_forget(const store *self, const json_t *entry) {
+    json_t *failure = deadlines_set_for_entry(self, entry, 0);
+    return failure ? failure : suspensions_lift(self, entry);
 }
 
 static json_t *migrate_entry(const store *self, json_t *entry) {

@@ -46,10 +46,12 @@ json_t *store_read(const store *self, const json_t *entry, store_patch *patch);
 /* The same check, for a caller that does not need the patch. */
 json_t *store_verify(const store *self, const json_t *entry);
 
-/* These four need the lock. The first two set the entry's `file`. */
+/* These need the lock. The first two set the entry's `file`. */
 json_t *store_write(const store *self, json_t *entry, store_patch patch);
 /* Marks the entry as leaving, which voids the claims on it. */
 json_t *store_retire(const store *self, json_t *entry);
 json_t *store_remove(const store *self, const json_t *entry);
+/* Removes the deadline and the suspensions of a patch that has left the store. */
+json_t *store_forget(const store *self, const json_t *entry);
 /* Rewrites each sound entry of an older version in the current one. */
 json_t *store_migrate(const store *self);

@@ -2,6 +2,7 @@
 
 #include "daemon/encode.h"
 #include "daemon/fleet/exposure.h"
+#include "daemon/fleet/groups.h"
 #include "daemon/fleet/search.h"
 #include "daemon/fleet/selectors.h"
 #include "daemon/verbose.h"
@@ -193,18 +194,30 @@ static bool is_denial(const json_t *finding) {
 
 static json_t *fail_if_none(const call *request, const json_t *findings, size_t denied) {
     const json_t *first = json_array_get(findings, 0);
-    const char *unit = call_string(request->parameters, "unit");
+    HP_SCRATCH(scratch);
+    const char *group = groups_describe(&scratch, request->parameters);
+    const json_t *pids = selectors_listed(request->parameters);
     const char *exe = call_string(request->parameters, "exe");
     if (request->pid && call_message(first))
         return proto_error(proto_exit_code(call_string(first, "error")), call_message(first));
+    /* The findings are in the order of the list. */
+    for (size_t i = 0; i < json_array_size(pids); i++) {
+        const json_t *finding = json_array_get(findings, i);
+        json_int_t pid = json_integer_value(json_array_get(pids, i));
+        if (call_pid(finding) != pid)
+            return call_error(EXIT_FAILED, "%lld: no such process, or it has nothing to patch",
+                              pid);
+        if (is_denial(finding))
+            return call_error(EXIT_DENIED, "%lld: %s", pid, call_message(finding));
+    }
     if (json_array_size(findings) > denied)
         return NULL;
     if (request->pid)
         return hp_runs_our_executable(request->pid)
                    ? call_error(EXIT_REFUSED, "that is a hotpatchd; restart it instead")
                    : call_error(EXIT_FAILED, "no such process, or it has nothing to patch");
-    if (unit)
-        return call_error(EXIT_FAILED, "no process that you may see runs in the unit %s", unit);
+    if (group)
+        return call_error(EXIT_FAILED, "no process that you may see runs in %s", group);
     return exe ? call_error(EXIT_FAILED, "no process that you may see runs %s", exe) : NULL;
 }
 
@@ -214,7 +227,7 @@ json_t *survey_search(const call *request, survey_describer *describe, void *con
     if (exe && *exe != '/')
         return call_invalid_parameter("exe");
     survey_job job = {request, describe, context};
-    json_t *pids = request->pid ? json_pack("[i]", request->pid) : NULL;
+    json_t *pids = selectors_named(request);
     json_t *findings =
         search_with_service(&(search_job){look, &job, SEARCH_TIMEOUT_MS, request}, pids);
     json_decref(pids);

@@ -7,6 +7,7 @@
 
 #include "daemon/encode.h"
 #include "daemon/fleet/batch.h"
+#include "daemon/fleet/exclusions.h"
 #include "daemon/fleet/selectors.h"
 #include "daemon/log.h"
 #include "daemon/outcome.h"
@@ -29,6 +30,7 @@ typedef struct {
     json_t *patches;  /* the reply of each comparison, by the key of its inputs */
     json_t *findings; /* of the first search */
     pid_t service;    /* the daemon, or 0 if it is private */
+    json_t *exclusions;
 } upgrade;
 
 /* After a downgrade the file on disk is again the build that is mapped. */
@@ -44,10 +46,11 @@ static bool is_upgraded(const replaced_module *module) {
 static json_t *list_comparisons(void *context, const survey *found) {
     const upgrade *self = context;
     json_t *wanted = json_object();
+    bool is_spared = found->process->pid == self->service ||
+                     exclusions_match(self->exclusions, found->process->pid);
     HP_EACH (module, &found->modules) {
         comparer_inputs inputs;
-        if (found->process->pid != self->service && !is_upgraded(module) &&
-            !is_back_at_start(module) &&
+        if (!is_spared && !is_upgraded(module) && !is_back_at_start(module) &&
             hp_succeeded(inputs_open(self->request, found, module, &inputs)))
             json_object_set_new(wanted, inputs.key, proto_string(module->path));
     }
@@ -287,14 +290,16 @@ static json_t *look(void *context, pid_t pid) {
     hp_error *error = survey_take(self->request, pid, &found);
     bool is_target = error ? error->code != HOTPATCH_DENIED : found.modules.count > 0;
     hp_ignore(error);
-    return is_target ? json_pack("{s:o}", "command",
-                                 proto_string(found.view ? hotpatch_view_command(found.view) : ""))
-                     : NULL;
+    if (!is_target)
+        return NULL;
+    const char *command = found.view ? hotpatch_view_command(found.view) : "";
+    return exclusions_mark(self->exclusions, pid,
+                           json_pack("{s:o}", "command", proto_string(command)));
 }
 
 static json_t *apply_all(upgrade *self, const json_t *notices) {
     call *request = self->request;
-    json_t *pids = request->pid ? json_pack("[i]", request->pid) : NULL;
+    json_t *pids = selectors_named(request);
     batch_job job = {look, work, .context = self, .follows_forks = true};
     json_t *reply = batch_reply(batch_run(request, &job, pids));
     json_decref(pids);
@@ -312,7 +317,9 @@ static json_t *apply_all(upgrade *self, const json_t *notices) {
 json_t *upgrade_answer(call *request) {
     upgrade self = {request, json_object(), .service = request->is_private ? 0 : getppid()};
     json_t *searched = NULL;
-    json_t *reply = survey_search(request, list_comparisons, &self, &searched);
+    json_t *reply =
+        call_flag(request->parameters, "all") ? exclusions_read(&self.exclusions) : NULL;
+    reply = reply ? reply : survey_search(request, list_comparisons, &self, &searched);
     const json_t *result = json_object_get(searched, "parameters");
     if (!reply) {
         self.findings = json_object_get(result, "processes");
@@ -323,5 +330,6 @@ json_t *upgrade_answer(call *request) {
     }
     json_decref(searched);
     json_decref(self.patches);
+    json_decref(self.exclusions);
     return reply;
 }

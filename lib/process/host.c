@@ -16,7 +16,8 @@
 enum {
     STAT_PARENT = 4,
     STAT_START_TIME = 22,
-    STAT_START_OF_STACK = 28
+    STAT_START_OF_STACK = 28,
+    STAT_EXIT_CODE = 52
 };
 
 static void close_listing(void *listing) {
@@ -96,6 +97,15 @@ bool hp_executable_path(pid_t pid, char path[static PATH_MAX]) {
     return find_executable(pid, path) != 0;
 }
 
+bool hp_program_path(pid_t pid, char path[static PATH_MAX]) {
+    if (!hp_executable_path(pid, path))
+        return false;
+    char *last_word = strrchr(path, ' ');
+    if (last_word && strcmp(last_word, " (deleted)") == 0)
+        *last_word = 0;
+    return true;
+}
+
 bool hp_runs_our_executable(pid_t pid) {
     return is_same_file(pid, "exe", "/proc/self/exe");
 }
@@ -123,6 +133,28 @@ bool hp_maps_file_named(pid_t pid, const char *name) {
             return true;
     }
     return false;
+}
+
+hp_origin hp_origin_of(pid_t pid) {
+    HP_SCRATCH(scratch);
+    const char *stat = read_entry(&scratch, pid, "stat");
+    return (hp_origin){(pid_t)hp_stat_field(stat, STAT_PARENT),
+                       hp_stat_field(stat, STAT_START_TIME),
+                       hp_stat_field(stat, STAT_START_OF_STACK)};
+}
+
+uid_t hp_user_of(pid_t pid) {
+    HP_SCRATCH(scratch);
+    const char *users = hp_status_field(read_entry(&scratch, pid, "status"), "Uid");
+    return *users ? (uid_t)strtoul(users, NULL, 10) : (uid_t)-1;
+}
+
+int hp_zombie_status(pid_t pid) {
+    HP_SCRATCH(scratch);
+    const char *stat = read_entry(&scratch, pid, "stat");
+    const char *name_end = strrchr(stat, ')');
+    return name_end && strncmp(name_end, ") Z", 3) == 0 ? (int)hp_stat_field(stat, STAT_EXIT_CODE)
+                                                        : -1;
 }
 
 bool hp_run_id(pid_t pid, char id[static HP_RUN_ID_SIZE]) {

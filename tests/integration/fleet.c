@@ -14,7 +14,7 @@ static const char start_host[] =
     "printf '#!/bin/sh\\necho f >%s/in; head -n1 %s/out\\n' $PWD $PWD >ask && chmod +x ctl ask && "
     "exec unshare --kill-child --pid --mount-proc sh -c "
     "'../victim <>in 1<>out & head -n1 out >/dev/null; exec hotpatchd --socket socket --store "
-    "store 2>log'";
+    "store --config config 2>log'";
 
 /* On the host called `allergic` the patch gives a wrong answer. */
 static void start_fleet(const char *allergic) {
@@ -126,4 +126,17 @@ TEST(a_soak_with_a_unit_is_refused_and_not_skipped) {
     start_fleet("");
     assert_has(roll_out(2, "-e hotpatch_soak=5m"), "hotpatch_soak is whole seconds");
     ck_assert_str_eq(answers(), "1 1 1 0\n");
+}
+
+TEST(a_rollout_can_have_a_time_limit_and_programs_to_leave_alone) {
+    REQUIRE_FLEET();
+    start_fleet("");
+    roll_out(0, "--limit a -e hotpatch_for=2h -e hotpatch_resume=true -e hotpatch_health_check=: "
+                "-e '{hotpatch_exclude: [other, vic*], hotpatch_exclude_file: \"{{ host "
+                "}}/config/exclude\"}'");
+    ck_assert_str_eq(read_file("a/config/exclude", NULL), "other\nvic*\n");
+    ck_assert_str_eq(shell(0, "a/ask"), "1\n");
+    char *status = shell(0, "a/ctl --socket a/socket status");
+    assert_has(status, "1 excluded");
+    assert_has(status, "  until ");
 }

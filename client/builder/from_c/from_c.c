@@ -1,10 +1,9 @@
 /* A patch from files that were written as one. */
 #include "client/builder/builder.h"
-#include "client/builder/from_c/pins.h"
+#include "client/builder/from_c/modules.h"
 #include "client/builder/support/files.h"
 #include "client/builder/workspace/compiler.h"
 #include "client/builder/workspace/headers.h"
-#include "client/builder/workspace/libraries.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,26 +52,38 @@ static hp_error *join(const builder *run, const hp_strings *objects, const char 
     return file_read(run->arena, scratch_path(run, output), joined);
 }
 
-static hp_error *find_libraries(const builder *run, hp_module_files *files) {
+/* A patch has one pin. It goes to a library if the patch changes nothing else. */
+static hp_error *choose_target(builder *run, const hp_buffer *written, const hp_module_files *files,
+                               hp_image *debug) {
     hp_arena *arena = run->arena;
-    hp_buffer list = {0};
-    HP_TRY(libraries_list(run, &list));
-    for (char *rest = NULL, *line = strtok_r((char *)list.bytes, "\n", &rest); line;
-         line = strtok_r(NULL, "\n", &rest)) {
-        const char *arrow = strstr(line, " => ");
-        const char *end = strrchr(line, '(');
-        const char *path = arrow ? arrow + 4 : line + strspn(line, "\t ");
-        hp_module_file library = {
-            end > path ? hp_format(arena, "%.*s", (int)(end - path - 1), path) : "", NULL};
-        if (hp_succeeded(file_open_image(arena, library.path, &library.image)))
-            HP_PUSH(arena, files, library);
+    hp_module_files changed = {0};
+    HP_TRY(hp_changed_modules(arena, written, files, debug, run->metadata.module, &changed));
+    const hp_module_file *only = changed.count == 1 ? changed.items : NULL;
+    if (only && only->image != run->target && *only->image->build_id) {
+        const char *program = run->metadata.module;
+        run->target = only->image;
+        run->target_path = only->path;
+        HP_TRY(builder_accept_target(run, only->path));
+        APPEND(arena, &run->summary.warnings,
+               hp_format(arena,
+                         "it changes only %s, so it is pinned to that and not to %s; `install` and "
+                         "--all reach every program with that library",
+                         run->metadata.module, program));
     }
+    HP_EACH (file, &changed)
+        if (file->image != run->target)
+            APPEND(arena, &run->summary.warnings,
+                   hp_format(arena, "it is pinned to %s, and so changes any build of %s%s",
+                             run->metadata.module, basename(file->path),
+                             *file->image->build_id ? "; to pin that too, make a patch for it alone"
+                                                    : ", which has no build ID"));
     return NULL;
 }
 
 hp_error *build_from_c(builder *run) {
     hp_arena *arena = run->arena;
     hp_strings objects = {0};
+    hp_strings unreadable = {0};
     hp_module_files files = {0};
     hp_image *debug = NULL;
     hp_buffer written = {0};
@@ -80,9 +91,6 @@ hp_error *build_from_c(builder *run) {
     jobs_catch_signals();
     if (run->debug_files.count)
         HP_TRY(file_open_image(arena, run->debug_files.items[0], &debug));
-    if (debug && strcmp(debug->build_id, run->target->build_id) != 0)
-        return hp_refuse("%s is for build %s, and the target is %s", run->debug_files.items[0],
-                         *debug->build_id ? debug->build_id : "unknown", run->target->build_id);
     HP_TRY(headers_provide(run->scratch));
     HP_EACH (source, &run->sources) {
         APPEND(arena, &objects, hp_format(arena, "%zu.o", objects.count));
@@ -93,9 +101,19 @@ hp_error *build_from_c(builder *run) {
     char *path = realpath(run->target_path, NULL);
     HP_TRY(hp_defer(arena, free, path));
     HP_PUSH(arena, &files, (hp_module_file){path ? path : run->target_path, run->target});
-    HP_TRY(find_libraries(run, &files));
-    hp_error *error =
-        hp_pin_written(arena, &written, &files, debug, &run->metadata, &run->summary, &pins);
+    HP_TRY(modules_find_libraries(run, &files, &unreadable));
+    hp_error *error = choose_target(run, &written, &files, debug);
+    if (debug && strcmp(debug->build_id, run->target->build_id) != 0) {
+        hp_ignore(error);
+        return hp_refuse("%s is for build %s, and the target is %s", run->debug_files.items[0],
+                         *debug->build_id ? debug->build_id : "unknown", run->target->build_id);
+    }
+    if (!error)
+        error = hp_pin_written(arena, &written, &files, run->target, debug, &run->metadata,
+                               &run->summary, &pins);
+    if (error && unreadable.count)
+        error =
+            hp_explain(error, "only root can read %s, which the process runs", unreadable.items[0]);
     if (error)
         return hp_explain(error, "the patch does not fit %s", run->target_path);
     HP_TRY(file_write(scratch_path(run, "pins.o"), pins.bytes, pins.size));

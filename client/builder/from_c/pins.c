@@ -24,8 +24,8 @@ typedef enum {
     IMPORT_PLACE
 } place_kind;
 
-static hp_error *load(hp_arena *arena, const hp_module_files *files, hp_image *debug,
-                      const char *name, offline_program *offline) {
+static hp_error *load(hp_arena *arena, const hp_module_files *files, const hp_image *target,
+                      hp_image *debug, const char *name, offline_program *offline) {
     offline->process = (hp_process){
         .arena = arena, .directory = open("/proc/self", O_PATH | O_CLOEXEC), .memory = -1};
     if (offline->process.directory < 0)
@@ -38,13 +38,15 @@ static hp_error *load(hp_arena *arena, const hp_module_files *files, hp_image *d
                 (hp_module){hp_span(bias, MODULE_SPACING), bias, basename(file->path), file->path,
                             .image = file->image});
     }
-    HP_EACH (module, &offline->program.modules)
+    HP_EACH (module, &offline->program.modules) {
         HP_PUSH(arena, &offline->scope.search_order, module);
-    offline->target = offline->program.modules.items;
+        module->is_executable =
+            module == offline->program.modules.items && hp_image_segment(module->image, PT_INTERP);
+        offline->target = module->image == target ? module : offline->target;
+    }
     if (!offline->target)
         return hp_refuse("there is no target");
     offline->target->pinned_as = name;
-    offline->target->is_executable = hp_image_segment(offline->target->image, PT_INTERP) != NULL;
     if (debug)
         HP_PUSH(arena, &offline->program.debug_files, debug);
     return NULL;
@@ -154,14 +156,48 @@ static hp_error *check_extern(offline_program *offline, const hp_object_symbol *
     return hp_explain(hp_unknown(&offline->program, &name), "unresolved symbol");
 }
 
+/* An address or an import belongs to the module that it names, and else to the first. */
+static hp_error *find_module(offline_program *offline, const hp_edit *edit,
+                             const hp_module **found) {
+    hp_place_name name;
+    hp_match match = {0};
+    HP_TRY(hp_parse_place(offline->program.arena, edit->place, &name));
+    if (name.symbol && !name.is_import && (edit->kind != HP_SITE_IMPORT || name.has_offset))
+        HP_TRY(hp_find_symbol(&offline->program, &name, HP_REQUIRED, &match));
+    *found = match.module ? match.module : offline->target;
+    HP_EACH (module, &offline->program.modules)
+        if (!match.module && name.qualifier_count &&
+            hp_module_is_called(module, name.qualifiers[0]))
+            *found = module;
+    return NULL;
+}
+
+hp_error *hp_changed_modules(hp_arena *arena, const hp_buffer *object, const hp_module_files *files,
+                             hp_image *debug, const char *name, hp_module_files *changed) {
+    hp_request request;
+    offline_program offline = {0};
+    HP_TRY(hp_request_from_patch(arena, NULL, object->bytes, object->size, &request));
+    HP_TRY(load(arena, files, files->items[0].image, debug, name, &offline));
+    HP_EACH (edit, &request.edits) {
+        const hp_module *module = NULL;
+        bool is_known = false;
+        HP_TRY(find_module(&offline, edit, &module));
+        HP_EACH (file, changed)
+            is_known = is_known || file->image == module->image;
+        if (!is_known)
+            HP_PUSH(arena, changed, (hp_module_file){module->path, module->image});
+    }
+    return NULL;
+}
+
 hp_error *hp_pin_written(hp_arena *arena, const hp_buffer *object, const hp_module_files *files,
-                         hp_image *debug, const hp_patch_metadata *metadata, hp_summary *summary,
-                         hp_buffer *pins) {
+                         const hp_image *target, hp_image *debug, const hp_patch_metadata *metadata,
+                         hp_summary *summary, hp_buffer *pins) {
     hp_writer writer = {.arena = arena};
     hp_request request;
     offline_program offline = {0};
     HP_TRY(hp_request_from_patch(arena, NULL, object->bytes, object->size, &request));
-    HP_TRY(load(arena, files, debug, metadata->module, &offline));
+    HP_TRY(load(arena, files, target, debug, metadata->module, &offline));
     HP_TRY(hp_table_begin(&writer, metadata, offline.target->image, &offline.table));
     HP_EACH (edit, &request.edits)
         HP_TRY(check_edit(&offline, edit, summary));

@@ -10,8 +10,13 @@ typedef struct {
 
 typedef HP_VECTOR(hp_module_file) hp_module_files;
 
-/* The first file is the target, the others its libraries. `debug` may be NULL. Gives an object
- * that pins the patch once the two are joined. */
+/* For both functions, the first file is the one that the user named, and the others are its
+ * libraries. `debug` may be NULL. */
+
+/* The files in which the patch has sites. `name` is the first one's name within the patch. */
+hp_error *hp_changed_modules(hp_arena *arena, const hp_buffer *object, const hp_module_files *files,
+                             hp_image *debug, const char *name, hp_module_files *changed);
+/* Gives an object that pins the patch to `target`, one of the files, once the two are joined. */
 hp_error *hp_pin_written(hp_arena *arena, const hp_buffer *object, const hp_module_files *files,
-                         hp_image *debug, const hp_patch_metadata *metadata, hp_summary *summary,
-                         hp_buffer *pins);
+                         const hp_image *target, hp_image *debug, const hp_patch_metadata *metadata,
+                         hp_summary *summary, hp_buffer *pins);

@@ -8,6 +8,13 @@ hotpatch_name: "{{ hotpatch_set | first if hotpatch_set else hotpatch_patch | ba
 hotpatch_state: present
 # Further arguments for install and uninstall, such as ["--timeout", "30s"].
 hotpatch_options: []
+# A time after which each host uninstalls the patch, such as 2h.
+hotpatch_for: ""
+# Whether to lift the suspension of a patch whose processes crashed.
+hotpatch_resume: false
+# The programs that no installed patch may reach. With null, the hosts keep the list that they have.
+hotpatch_exclude: null
+hotpatch_exclude_file: /etc/hotpatch/exclude
 
 # A shell command that succeeds on a healthy host.
 hotpatch_health_check: ""

@@ -43,7 +43,10 @@
           {{ hotpatch_status.rc in [0, 7] and
              (hotpatch_status.stdout | from_json).parameters.patches
              | selectattr('name', 'eq', hotpatch_reply.name) | map(attribute='processes') | flatten
-             | rejectattr('state', 'eq', 'patched') | list | length == 0 }}
+             | rejectattr('state', 'in', ['patched', 'excluded']) | list | length == 0 and
+             (hotpatch_status.stdout | from_json).parameters.patches
+             | selectattr('name', 'eq', hotpatch_reply.name) | selectattr('suspensions', 'defined')
+             | list | length == 0 }}
       register: hotpatch_status
       changed_when: false
       failed_when: not hotpatch_is_covered

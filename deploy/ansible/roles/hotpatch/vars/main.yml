@@ -7,7 +7,10 @@ hotpatch_change: >-
 hotpatch_read_patch: >-
   {{ lookup('pipe', 'base64 <' ~ (hotpatch_patch | expanduser | realpath | quote))
      if hotpatch_patch else '' }}
-hotpatch_install_file: base64 -d | {{ hotpatch_change }} install /dev/stdin --name="$NAME"
+hotpatch_limits: >-
+  {{ '--for=' ~ (hotpatch_for | string | quote) if hotpatch_for | string | length > 0 else '' }}
+  {{ '--resume' if hotpatch_resume | bool else '' }}
+hotpatch_install_file: base64 -d | {{ hotpatch_change }} {{ hotpatch_limits }} install /dev/stdin --name="$NAME"
 hotpatch_install_edits: >-
-  {{ hotpatch_change }} set --all --install --name="$NAME" --
+  {{ hotpatch_change }} {{ hotpatch_limits }} set --all --install --name="$NAME" --
   {{ hotpatch_set | map('string') | map('quote') | join(' ') }}
