@@ -166,3 +166,24 @@ TEST(crashes_suspend_only_the_newest_patch_for_that_program_and_user) {
     assert_answer(&spared, "f", 1);
     ck_assert_int_eq(json_integer_value(json_at(json_of(7, "status"), "suspended")), 1);
 }
+
+TEST(where_a_pidfd_keeps_no_status_the_tracepoint_tells_a_crash) {
+    REQUIRE_ROOT();
+    REQUIRE(!IS_SANITIZED, "the sanitizer must be the first library");
+    REQUIRE(access("/sys/kernel/tracing/events/signal", R_OK) == 0, "tracefs is not mounted");
+    isolate_test();
+    build_library("old", "gcc -O2", victim_source("old_kernel.c"));
+    child daemon = start_daemon_as("env LD_PRELOAD=./old.so hotpatchd");
+    build_pinned("fix", "victim", build_pinned_pair(victim_source("fragile.c")), FATAL_FIX);
+    shell(0, "hotpatchctl install fix.o");
+    await_sweep(&daemon);
+    REQUIRE_EVENTS();
+    victim killed = start_patched("./victim");
+    assert_answer(&killed, "catch", 0);
+    kill(killed.pid, SIGKILL);
+    finish(&killed, NULL);
+    crash("./victim", 2);
+    shell(0, "hotpatchctl status");
+    crash("./victim", 1);
+    assert_has(shell(7, "hotpatchctl status"), "last of SIGSEGV");
+}

@@ -42,3 +42,11 @@ PROBE(bear) {
 PROBE(become) {
     return execl("./crasher", "crasher", (char *)NULL);
 }
+
+static void shrug(int signal) {}
+
+/* Takes a SIGSEGV and lives on, as a JVM does. */
+PROBE(catch) {
+    signal(SIGSEGV, shrug);
+    return raise(SIGSEGV);
+}
