@@ -8,6 +8,7 @@
 #include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/store/deadlines.h"
+#include "patch/request/relation.h"
 #include "process/host.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
@@ -55,6 +56,39 @@ json_t *expiry_check(const call *request) {
         failure = store_error(&patches, "write to");
     close_store(&patches);
     return failure;
+}
+
+static json_t *check_relations(const hotpatch_patch *wanted, const hotpatch_patch *held) {
+    for (; held; held = held->next)
+        for (const hotpatch_patch *one = wanted->modules ? wanted->modules : wanted; one;
+             one = one->next) {
+            hp_relation relation = hp_relate(one, held);
+            if (strcmp(held->hash, wanted->hash) != 0 &&
+                (relation == HP_SUPERSEDES || relation == HP_IS_CONTAINED))
+                return call_error(EXIT_REFUSED,
+                                  "it has fixes in common with %s, which would go too when the "
+                                  "time is up; apply it without --for, or revert that first",
+                                  held->name);
+        }
+    return NULL;
+}
+
+json_t *expiry_check_patch(const call *request, store_patch patch) {
+    hotpatch *inspector = NULL;
+    const hotpatch_patch *wanted = NULL;
+    const hotpatch_patch *held = NULL;
+    if (!expiry_is_wanted(request))
+        return NULL;
+    hotpatch_error *error = hotpatch_new(NULL, &inspector);
+    /* The apply says what is wrong with a patch that cannot be read. */
+    if (!error &&
+        hp_succeeded(hotpatch_inspect(inspector, call_string(request->parameters, "name"),
+                                      patch.bytes, patch.size, &wanted)) &&
+        wanted->is_rebuilt)
+        error = hotpatch_list(request->handle, request->pid, &held);
+    json_t *refusal = error ? call_library_error(error) : check_relations(wanted, held);
+    hotpatch_free(inspector);
+    return refusal;
 }
 
 /* A fork has its parent's stack address, and the time in its parent's record. Its parent ID would

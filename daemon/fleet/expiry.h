@@ -9,6 +9,9 @@ bool expiry_is_wanted(const call *request);
 int64_t expiry_deadline(const call *request);
 /* Comes before any change: refuses a time limit that could not be kept. */
 json_t *expiry_check(const call *request);
+/* The same for a patch that contains one which the call's process has, or is contained in one. To
+ * revert it would take away fixes that were there before. */
+json_t *expiry_check_patch(const call *request, store_patch patch);
 /* Comes after a change to one process that began at `began_at`, from failures_now_ms. It notes the
  * deadline, or that an earlier one no longer holds. Takes the reply, and returns the one to give.
  */

@@ -198,6 +198,9 @@ static void plan_expiry(keeper *self) {
     self->expiry = sd_event_source_disable_unref(self->expiry);
     if (self->is_stopping || self->sweeps[EXPIRY_SLOT].source)
         return;
+    /* The clock may have been set back. */
+    if (self->expired_up_to > deadlines_now())
+        self->expired_up_to = 0;
     int64_t due = deadlines_next(self->store_path, 0);
     if (due && due <= self->expired_up_to) {
         int64_t later = deadlines_next(self->store_path, self->expired_up_to);

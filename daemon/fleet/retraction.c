@@ -79,7 +79,7 @@ static json_t *work(void *context, pid_t pid) {
 
 bool retraction_run(const retraction *job) {
     static const char *const kept[] = {"timeoutSeconds", "maxPauseSeconds", "immediate",
-                                       "ignoreSeccomp"};
+                                       "ignoreSeccomp", "keepDrifted"};
     retraction_state self = {job, *job->request};
     json_t *options = json_object();
     json_t *results = NULL;

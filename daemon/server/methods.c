@@ -34,9 +34,11 @@ static json_t *apply(call *request) {
     void *patch = proto_decode_bytes(call_string(request->parameters, "patch"), &size);
     if (!patch)
         return call_invalid_parameter("patch");
-    hotpatch_error *error = hotpatch_apply(request->handle, request->pid,
-                                           call_string(request->parameters, "name"), patch, size);
-    json_t *reply = after_patching(request, began_at, error);
+    const char *name = call_string(request->parameters, "name");
+    json_t *reply = expiry_check_patch(request, (store_patch){patch, size});
+    if (!reply)
+        reply = after_patching(request, began_at,
+                               hotpatch_apply(request->handle, request->pid, name, patch, size));
     free(patch);
     return reply;
 }

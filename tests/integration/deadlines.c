@@ -1,5 +1,6 @@
 /* Changes that are made with --for, or that last through --install. */
 #include "tests/integration/isolated.h"
+#include "tests/integration/jvm.h"
 #include "tests/integration/pinned.h"
 
 #include <signal.h>
@@ -124,4 +125,18 @@ TEST(a_time_limit_that_could_not_be_kept_is_refused) {
     shell(0, "mkdir -p -m 700 store && touch store/deadlines");
     assert_has(ctl(1, "apply", &target, "fix.o --for 1m"), "It has been reverted again");
     assert_answer(&target, "f", 1);
+}
+
+TEST(a_java_change_is_reverted_too) {
+    child daemon = start_isolated_daemon();
+    victim host = start_host();
+    tell(&host, "deploy app old-lookup.jar");
+    ctl(0, "set", &host, "java:acme.Lookup.lookup 'return null' --for 1h");
+    ck_assert_str_eq(call_in(&host, "app", "Lookup lookup"), "null");
+    stop_daemon(&daemon, SIGTERM);
+    skip_ahead();
+    start_isolated_daemon();
+    AWAIT(has_no_deadline());
+    ck_assert_str_eq(call_in(&host, "app", "Lookup lookup"), "looked up");
+    finish_java(&host);
 }

@@ -34,7 +34,9 @@ TEST(a_patch_supersedes_those_it_contains_and_hides_none_unasked) {
     assert_answer(&target, "both 100", 1);
     assert_has(ctl(6, "verify", &target, " "), "first: hidden");
 
+    assert_has(ctl(3, "apply", &target, "both.hp --for 1h"), "fixes in common with first");
     assert_has(ctl(0, "apply", &target, "both.hp"), "both supersedes first");
+    assert_has(ctl(3, "apply", &target, "first.hp --for 1h"), "fixes in common with both");
     assert_answer(&target, "both 100", 11);
     assert_answer(&target, "whole 1", 103);
     ck_assert_uint_eq(
@@ -69,6 +71,7 @@ TEST(an_installed_patch_gives_way_to_one_that_contains_it) {
     /* While it is only applied, it stands in for the installed ones. */
     ctl(0, "apply", &target, "both.hp");
     ck_assert_int_eq(json_integer_value(json_at(json_of(0, "status"), "exposed")), 0);
+    assert_has(shell(3, "hotpatchctl install both.hp --for 1h"), "would not come back");
     assert_has(shell(0, "hotpatchctl install both.hp"), "takes the place of first");
     ck_assert_uint_eq(json_array_size(json_at(json_of(0, "status"), "patches")), 1);
     assert_answer(&target, "both 100", 11);
