@@ -1,5 +1,6 @@
 /* hotpatch-build: source files, a diff or a newer build in, a pinned patch out. */
 #include "client/builder/builder.h"
+#include "client/builder/output/origin.h"
 #include "client/builder/support/files.h"
 #include "client/builder/support/job.h"
 #include "client/builder/workspace/intercept.h"
@@ -129,6 +130,7 @@ static hp_error *check_output(const builder *run) {
 
 static hp_error *build(builder *run) {
     hp_bundle bundle;
+    origin_begin(run->arena, &run->metadata.origin);
     HP_TRY(make_scratch(run));
     if (!run->new_path)
         HP_TRY(open_modules(run));

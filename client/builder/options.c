@@ -33,6 +33,7 @@ static const char help[] =
     "  --name NAME         by default the stem of the patch file\n"
     "  --description TEXT  by default a diff's subject\n"
     "  --cve ID            by default those that a diff's name or header gives; may be repeated\n"
+    "  --author TEXT       who built it; by default $HOTPATCH_AUTHOR, or else your user name\n"
     "  -v, --verbose       show the output of the builds\n"
     "  -q, --quiet         show no progress\n"
     "  --json              print the result or the error as JSON\n"
@@ -129,6 +130,7 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
                                             {"name", required_argument, NULL, 'n'},
                                             {"description", required_argument, NULL, 'e'},
                                             {"cve", required_argument, NULL, 'i'},
+                                            {"author", required_argument, NULL, 'a'},
                                             {"rehearse", required_argument, NULL, 'r'},
                                             {"partial", no_argument, NULL, 'p'},
                                             {"verbose", no_argument, NULL, 'v'},
@@ -137,9 +139,14 @@ hp_error *options_parse(builder *run, int argc, char **argv, bool *is_answered) 
                                             {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, 'V'},
                                             {0}};
-    const char **texts[] = {&run->output,   &run->source_directory, &run->cache,
-                            &run->new_path, &run->metadata.name,    &run->metadata.description};
-    static const char text_options[] = "oscwne";
+    const char **texts[] = {&run->output,
+                            &run->source_directory,
+                            &run->cache,
+                            &run->new_path,
+                            &run->metadata.name,
+                            &run->metadata.description,
+                            &run->metadata.origin.author};
+    static const char text_options[] = "oscwnea";
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
         run->as_json |= strcmp(argv[i], "--json") == 0;
     for (int option = 0, at = 1; (option = getopt_long(argc, argv, "-:o:vqh", options, NULL)) != -1;

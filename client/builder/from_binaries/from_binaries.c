@@ -2,6 +2,7 @@
 #include "client/builder/from_binaries/debug_files.h"
 #include "client/builder/from_binaries/packages.h"
 #include "client/builder/output/emit.h"
+#include "client/builder/output/origin.h"
 #include "client/builder/support/files.h"
 #include "client/builder/support/job.h"
 
@@ -114,6 +115,15 @@ static hp_error *list_shared_names(const modules *all, module *one) {
     return NULL;
 }
 
+/* A stripped file has left the compiler's name in its debug file. */
+static hp_error *note_origin(module *one, const hp_binary *new) {
+    hp_patch_metadata *metadata = &one->run.metadata;
+    APPEND(one->run.arena, &metadata->origin.sources,
+           hp_format(one->run.arena, "the update of %s to build %s", metadata->module,
+                     *one->new.image->build_id ? one->new.image->build_id : "unknown"));
+    return origin_add_compilers(new->debug, &metadata->origin);
+}
+
 static hp_error *compare(debug_sources *debug, const modules *all, module *one) {
     hp_binary old = {one->paths.old_label, .file = &one->old};
     hp_binary new = {one->paths.new_label, .file = &one->new};
@@ -121,6 +131,7 @@ static hp_error *compare(debug_sources *debug, const modules *all, module *one) 
         one->run.arena, .diff = {.keep_data = one->run.keep_data, .summary = &one->run.summary}};
     HP_TRY(debug_sources_complete(debug, one->paths.old, &old));
     HP_TRY(debug_sources_complete(debug, one->paths.new, &new));
+    HP_TRY(note_origin(one, &new));
     report_progress(&one->run, "Comparing the two builds of %s", one->run.metadata.module);
     HP_TRY(list_shared_names(all, one));
     hp_rebuild_is_target(&one->old);

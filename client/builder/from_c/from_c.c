@@ -1,6 +1,7 @@
 /* A patch from files that were written as one. */
 #include "client/builder/builder.h"
 #include "client/builder/from_c/modules.h"
+#include "client/builder/output/origin.h"
 #include "client/builder/support/files.h"
 #include "client/builder/workspace/compiler.h"
 #include "client/builder/workspace/headers.h"
@@ -95,6 +96,9 @@ hp_error *build_from_c(builder *run) {
     HP_EACH (source, &run->sources) {
         APPEND(arena, &objects, hp_format(arena, "%zu.o", objects.count));
         HP_TRY(compile(run, *source, scratch_path(run, objects.items[objects.count - 1])));
+        hp_buffer text = {0};
+        HP_TRY(file_read(arena, *source, &text));
+        HP_TRY(origin_add_file(arena, basename(*source), &text, &run->metadata.origin));
     }
     HP_TRY(join(run, &objects, "written.o", &written));
 

@@ -1,5 +1,7 @@
 #include "client/builder/from_diff/claims.h"
 
+#include "client/builder/output/origin.h"
+
 #include <string.h>
 
 static bool is_in(const trial *self, const fix *one) {
@@ -99,6 +101,16 @@ static hp_error *claim(trial *self, const fix_list *fixes, size_t module,
     return NULL;
 }
 
+/* The files as the fixes leave them stand for the diffs, which can be spelled in many ways. */
+static hp_error *note_origin(trial *self, size_t module, hp_provenance *origin) {
+    HP_EACH (path, &self->touched) {
+        fixed_file whole = trial_whole_change(self, *path);
+        HP_TRY(origin_add_file(&self->arena, hp_format(&self->arena, "%s as fixed", *path),
+                               &whole.after, origin));
+    }
+    return origin_add_compilers(self->base->records[module].rebuild.image, origin);
+}
+
 static const char *describe_series(trial *self) {
     size_t count = 0;
     bool is_series = false;
@@ -122,6 +134,7 @@ hp_error *claims_write_patches(trial *self, const fix_list *fixes) {
         if (!metadata->description)
             metadata->description = describe_series(self);
         HP_TRY(claim(self, fixes, index, metadata));
+        HP_TRY(note_origin(self, index, &metadata->origin));
         HP_TRY(marks_add(self, module));
         HP_TRY(hp_finish_patch(&module->patch, metadata, &module->run.patch));
         run->modules.items[index] = module->run;

@@ -1,5 +1,6 @@
 /* A Java patch from two jars. It holds only the classes that differ, each pinned to the old one. */
 #include "client/builder/builder.h"
+#include "client/builder/output/origin.h"
 #include "client/builder/support/files.h"
 #include "java/fix/fix.h"
 #include "java/patch/format.h"
@@ -10,7 +11,8 @@
 
 enum {
     HEAD_SIZE = 64 << 10, /* a launch script before a jar is shorter */
-    MAX_LISTED = 20
+    MAX_LISTED = 20,
+    VERSION_OFFSET = 44 /* from a release of Java to the version of its class files */
 };
 
 /* The two jars as a JVM of one release sees them. */
@@ -29,11 +31,13 @@ bool is_java_build(const char *path) {
     return hp_is_jar(head, size) || hp_is_class_file(head, size);
 }
 
-static hp_error *read_jar(hp_arena *arena, const char *path, hp_jar *jar) {
+static hp_error *read_jar(builder *run, const char *role, const char *path, hp_jar *jar) {
+    hp_arena *arena = run->arena;
     hp_buffer contents;
     HP_TRY(file_read_up_to(arena, path, HP_MAX_UNPACKED_JAR, &contents));
     if (!is_java_build(path))
         return hp_refuse("%s is not a jar or a class file, as the other build is", path);
+    HP_TRY(origin_add_file(arena, role, &contents, &run->metadata.origin));
     hp_error *error = hp_jar_read(arena, hp_bytes_of(&contents), jar);
     return error ? hp_explain(error, "%s", path) : NULL;
 }
@@ -181,6 +185,24 @@ static hp_error *add_edits(builder *run, const hp_jar *old, const hp_jar *new,
     return NULL;
 }
 
+/* A class file does not name its compiler, but only the release that it was compiled for. */
+static hp_error *add_origin(builder *run, hp_java_patch *patch) {
+    hp_provenance *origin = &run->metadata.origin;
+    hp_buffer written = {.arena = run->arena};
+    HP_EACH (edit, &patch->edits) {
+        HP_SCRATCH(scratch);
+        hp_class class;
+        if (edit->class_file.size &&
+            hp_succeeded(hp_class_read(&scratch, edit->class_file, &class)))
+            HP_PUSH(run->arena, &origin->compilers,
+                    hp_format(run->arena, "unknown, for Java %d", class.version - VERSION_OFFSET));
+    }
+    hp_provenance_tidy(origin);
+    hp_provenance_write(origin, &written);
+    patch->provenance = hp_bytes_of(&written);
+    return NULL;
+}
+
 hp_error *build_from_jars(builder *run) {
     hp_java_patch patch = {run->metadata.name, run->metadata.description,
                            .cves = run->metadata.cves};
@@ -189,8 +211,8 @@ hp_error *build_from_jars(builder *run) {
     hp_bytes file;
     if (run->is_partial || run->debug_files.count || run->keep_data.count)
         return hp_fail(BAD_USAGE, "jars take none of --partial, --debug-file and --keep-data");
-    HP_TRY(read_jar(run->arena, run->target_path, &old));
-    HP_TRY(read_jar(run->arena, run->new_path, &new));
+    HP_TRY(read_jar(run, "the old jar", run->target_path, &old));
+    HP_TRY(read_jar(run, "the new jar", run->new_path, &new));
     HP_TRY(warn_of_resources(run, &old, &new));
     if (new.has_ignored_versions)
         HP_TRY(warn(run, HP_IGNORED_VERSIONS));
@@ -199,6 +221,7 @@ hp_error *build_from_jars(builder *run) {
         return hp_refuse("%s and %s have the same code, so there is nothing to patch%s",
                          run->target_path, run->new_path,
                          new.has_ignored_versions ? "; " HP_IGNORED_VERSIONS : "");
+    HP_TRY(add_origin(run, &patch));
     HP_TRY(hp_java_file_encode(run->arena, &patch, &file));
     if (file.size > HOTPATCH_MAX_PATCH_SIZE)
         return hp_refuse("the patch would have more than %u MiB", HOTPATCH_MAX_PATCH_SIZE >> 20);

@@ -34,7 +34,18 @@ hp_error *hp_table_add(hp_table *table, hp_entry entry) {
     return put_pointer(table, at + offsetof(stored, pointer), entry.pointer);
 }
 
+/* In a section of its own, because releases that do not know a section pass over it. */
+static hp_error *add_origin(hp_writer *writer, const hp_provenance *origin) {
+    const hp_new_section facts = {HP_PROVENANCE_SECTION, SHT_PROGBITS, .alignment = 1};
+    uint32_t section = 0;
+    HP_TRY(hp_write_section(writer, facts, &section));
+    hp_provenance_write(origin, hp_written(writer, section));
+    return NULL;
+}
+
 hp_error *hp_table_describe(hp_table *table, const hp_patch_metadata *metadata) {
+    if (metadata->origin.tool)
+        HP_TRY(add_origin(table->writer, &metadata->origin));
     if (metadata->name || metadata->description)
         HP_TRY(hp_table_add(
             table, (hp_entry){HOTPATCH_OP_INFO, metadata->name, .text = metadata->description}));

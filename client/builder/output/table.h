@@ -1,6 +1,7 @@
 /* Writes the table of a patch file, as the macros of <hotpatch/patch.h> do. */
 #pragma once
 
+#include "base/provenance.h"
 #include "client/builder/compare/summary.h"
 #include "client/builder/output/writer.h"
 #include "elf/image.h"
@@ -14,6 +15,7 @@ typedef struct {
     hp_strings fixes;      /* the names of the diffs that it contains */
     hp_strings open_fixes; /* the CVEs that were left out, or the names of fixes that have none */
     const char *marks;     /* from hp_join_marks; `apply` tells by them what it supersedes */
+    hp_provenance origin;  /* it is written if it names the tool */
 } hp_patch_metadata;
 
 typedef struct {

@@ -59,9 +59,12 @@ bool hp_same_java_edits(const hp_java_patch *one, const hp_java_patch *other) {
 hp_error *hp_java_file_encode(hp_arena *arena, const hp_java_patch *patch, hp_bytes *file) {
     hp_buffer out = {.arena = arena};
     hp_put(&out, file_magic, sizeof file_magic);
-    hp_put_integer(&out, HP_JAVA_FILE_VERSION, 4);
+    /* The hash of edits is that of their file, so without provenance it stays as in version 1. */
+    hp_put_integer(&out, patch->provenance.size ? HP_JAVA_FILE_VERSION : 1, 4);
     put_text(&out, patch->name);
     put_contents(&out, patch);
+    if (patch->provenance.size)
+        put_bytes(&out, patch->provenance);
     *file = hp_bytes_of(&out);
     return hp_arena_check(arena);
 }
@@ -158,10 +161,13 @@ bool hp_is_java_patch_file(const void *bytes, size_t size) {
 hp_error *hp_java_file_decode(hp_arena *arena, hp_bytes file, hp_java_patch *patch) {
     hp_java_reader from = {file, hp_is_java_patch_file(file.bytes, file.size)};
     hp_java_take_bytes(&from, sizeof file_magic);
-    if (take_number(&from, 4) > HP_JAVA_FILE_VERSION)
+    uint64_t version = take_number(&from, 4);
+    if (version > HP_JAVA_FILE_VERSION)
         return hp_refuse("the Java patch was made by a newer release; use a newer hotpatch");
     *patch = (hp_java_patch){.name = take_text(&from)};
     HP_TRY(take_contents(arena, &from, patch));
+    if (version > 1)
+        patch->provenance = take_bytes(&from);
     return from.is_valid && !from.rest.size ? NULL
                                             : hp_refuse("the Java patch is cut short, or damaged");
 }

@@ -5,7 +5,7 @@
 #include "java/patch/patch.h"
 
 #define HP_LEDGER_VERSION 2U
-#define HP_JAVA_FILE_VERSION 1U
+#define HP_JAVA_FILE_VERSION 2U
 
 bool hp_is_java_patch_file(const void *bytes, size_t size);
 hp_error *hp_java_file_encode(hp_arena *arena, const hp_java_patch *patch, hp_bytes *file);

@@ -58,6 +58,7 @@ typedef struct {
     const char *loader; /* it covers only loaders whose description holds this text */
     bool drops_instrumentation;
     hp_java_edits edits;
+    hp_bytes provenance; /* only a file stores it */
 
     /* Only a ledger stores these. */
     uint8_t hash[32];

@@ -1,0 +1,30 @@
+#include "api/provenance.h"
+
+#include "java/patch/format.h"
+#include "patch/request/bundle.h"
+
+/* A patch from plain `cc` names its compiler too. */
+static hp_error *read_object(hp_arena *arena, const hp_object *object, hp_provenance *found) {
+    HP_EACH (section, &object->sections) {
+        if (section->bytes && strcmp(section->name, HP_PROVENANCE_SECTION) == 0)
+            HP_TRY(hp_provenance_read(arena, section->bytes, section->size, found));
+        if (section->bytes && strcmp(section->name, ".comment") == 0)
+            HP_TRY(hp_split_texts(arena, section->bytes, section->size, &found->compilers));
+    }
+    return NULL;
+}
+
+hp_error *hp_provenance_of(hp_arena *arena, const void *file, size_t size, hp_provenance *found) {
+    hp_java_patch java;
+    hp_bundle bundle;
+    *found = (hp_provenance){0};
+    if (hp_is_java_patch_file(file, size)) {
+        HP_TRY(hp_java_file_decode(arena, (hp_bytes){file, size}, &java));
+        HP_TRY(hp_provenance_read(arena, java.provenance.bytes, java.provenance.size, found));
+    } else if (hp_succeeded(hp_bundle_read(arena, NULL, file, size, &bundle))) {
+        HP_EACH (patch, &bundle)
+            HP_TRY(read_object(arena, patch->object, found));
+    }
+    hp_provenance_tidy(found);
+    return hp_arena_check(arena);
+}
