@@ -17,7 +17,7 @@ WARNINGS := -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes \
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address$(comma)undefined -fno-sanitize-recover=all)
 
 LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib liblzma
-PACKAGES := $(LIBRARY_PACKAGES) libzip libsystemd jansson nettle
+PACKAGES := $(LIBRARY_PACKAGES) libzip libsystemd jansson nettle hogweed
 # Expanded late, so that `make test` can install the packages first.
 INCLUDES = -D_GNU_SOURCE -DHOTPATCH_VERSION='"$(VERSION)"' -I. -Ilib -Ilib/include \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
@@ -67,9 +67,13 @@ $(BUILD)/obj/%.o: % $(call value_of,COMPILE) | check-packages
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-# libzip is loaded when it is needed, by the name that linking would have recorded.
-LIBZIP = $(realpath $(shell pkg-config --variable=libdir libzip 2>/dev/null)/libzip.so)
-NAME_LIBZIP = -DHP_LIBZIP='"$(shell objdump -p $(LIBZIP) 2>/dev/null | sed -n 's/^ *SONAME *//p')"'
+# libzip and libhogweed are loaded when needed, by the names that linking would have recorded.
+library_of = $(realpath $(shell pkg-config --variable=libdir $1 2>/dev/null)/$2.so)
+soname_of = $(shell objdump -p $(call library_of,$1,$2) 2>/dev/null | sed -n 's/^ *SONAME *//p')
+NAME_LIBHOGWEED = -DHP_LIBHOGWEED='"$(call soname_of,hogweed,libhogweed)"'
+$(BUILD)/obj/daemon/trust/ssh.c.o: private COMPILE += $(NAME_LIBHOGWEED)
+$(BUILD)/obj/daemon/trust/ssh.c.o: $(call value_of,NAME_LIBHOGWEED)
+NAME_LIBZIP = -DHP_LIBZIP='"$(call soname_of,libzip,libzip)"'
 $(BUILD)/obj/lib/java/fix/libzip.c.o: private COMPILE_LIBRARY += $(NAME_LIBZIP)
 $(BUILD)/obj/lib/java/fix/libzip.c.o: $(call value_of,NAME_LIBZIP)
 
@@ -127,6 +131,7 @@ install: all
 	ln -sf hotpatchctl "$(DESTDIR)$(BASHDIR)/hotpatch-build"
 	install -Dm644 client/completion/hotpatch.zsh "$(DESTDIR)$(ZSHDIR)/_hotpatch"
 	install -Dm644 -t "$(DESTDIR)$(DATADIR)/hotpatch" proto/io.hotpatch.varlink
+	install -Dm755 -t "$(DESTDIR)$(DATADIR)/hotpatch" deploy/container/keep-installed
 	$(foreach file,$(ANSIBLE_FILES), \
 		install -Dm644 deploy/ansible/$(file) "$(DESTDIR)$(ANSIBLEDIR)/$(file)"$(newline))
 	$(refresh_libraries)
@@ -136,7 +141,7 @@ INSTALLED = $(PROGRAMS:%=$(BINDIR)/%) $(HEADERS:lib/include/%=$(INCLUDEDIR)/%) \
 	$(UNITDIR)/hotpatchd.socket $(UNITDIR)/hotpatchd.service $(SYSUSERSDIR)/hotpatch.conf \
 	$(TMPFILESDIR)/hotpatch.conf $(foreach page,$(MANUALS),$(call manual_path,$(page))) \
 	$(BASHDIR)/hotpatchctl $(BASHDIR)/hotpatch-build $(ZSHDIR)/_hotpatch \
-	$(DATADIR)/hotpatch/io.hotpatch.varlink $(ANSIBLE_FILES:%=$(ANSIBLEDIR)/%)
+	$(addprefix $(DATADIR)/hotpatch/,io.hotpatch.varlink keep-installed) $(ANSIBLE_FILES:%=$(ANSIBLEDIR)/%)
 
 # The store of installed patches is the operator's data, so it is not removed.
 uninstall:

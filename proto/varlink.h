@@ -15,6 +15,7 @@
 #define PROTO_MAX_FOR_SECONDS (366 * 86400)
 #define PROTO_MAX_PIDS 16384
 #define PROTO_MAX_PATCH ((size_t)32 << 20)
+#define PROTO_MAX_SIGNATURE ((size_t)8 << 10)
 #define PROTO_MAX_DESCRIPTORS 16
 #define PROTO_NO_TIMEOUT (-1)
 

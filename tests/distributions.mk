@@ -15,5 +15,5 @@ test-debian13: | $(DEBIAN13)
 test-glibc-2.28:
 	@.ci/packages build default-jdk-headless
 	@tests/distributions/old-glibc 2.28 $(BUILD)/glibc-2.28 \
-		'$(CC) -std=c17 $(subst ','\'',$(INCLUDES)) $(AGENT_INCLUDES) $(WARNINGS) $(subst ','\'',$(NAME_LIBZIP))' \
+		'$(CC) -std=c17 $(subst ','\'',$(INCLUDES)) $(AGENT_INCLUDES) $(WARNINGS) $(subst ','\'',$(NAME_LIBZIP) $(NAME_LIBHOGWEED))' \
 		$(shell find lib proto daemon client examples -name '*.c')

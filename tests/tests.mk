@@ -78,7 +78,7 @@ format:
 	clang-format -i $(C_FILES) $(CXX_FILES)
 
 tidy = printf '%s\n' $1 | xargs -r -P$$(nproc) -I{} clang-tidy --quiet $2 {} -- \
-	-std=$(if $(filter %.cc,$1),c++17,c17) $(INCLUDES) $(AGENT_INCLUDES) $(NAME_LIBZIP) \
+	-std=$(if $(filter %.cc,$1),c++17,c17) $(INCLUDES) $(AGENT_INCLUDES) $(NAME_LIBZIP) $(NAME_LIBHOGWEED) \
 	-fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 lint:

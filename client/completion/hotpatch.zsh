@@ -14,7 +14,7 @@ _hotpatchctl() {
   local -a plain target socket found
   local valued='--(for|timeout|max-pause|name|expect|to|off-stack|reader|loader)' i
   case $words[CURRENT-1] in
-    (--exe|--debug-file|--socket|--with) _files; return ;;
+    (--exe|--debug-file|--socket|--with|--signature|--output) _files; return ;;
     (--cgroup) _files -/ -W /sys/fs/cgroup; return ;;
     (--tree) _pids; return ;;
     (--container)
@@ -33,7 +33,7 @@ _hotpatchctl() {
       (--(unit|exe|tree|cgroup|container)=*) target=(${(Q)words[i]}) ;;
       (--socket=*) socket=(${(Q)words[i]}) ;;
       (--socket) socket=(${(Q)words[i,i+1]}); ((i++)) ;;
-      (${~valued}|--debug-file|--with) ((i++)) ;;
+      (${~valued}|--debug-file|--with|--signature|--output) ((i++)) ;;
       (-*) ;;
       (*) plain+=($words[i]) ;;
     esac

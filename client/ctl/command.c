@@ -3,6 +3,7 @@
 #include "client/ctl/files.h"
 #include "client/ctl/help.h"
 #include "client/ctl/selector.h"
+#include "client/ctl/signature.h"
 #include "proto/text.h"
 
 #include <ctype.h>
@@ -88,6 +89,8 @@ static const struct {
     {"install", "local", "install", FLAG, EDIT},
     {"for", "", "forSeconds", SPAN, PATCHING | INSTALL},
     {"resume", "", "resume", FLAG, EDIT | INSTALL},
+    {"output", "local", "output", TEXT, EDIT},
+    {"signature", "local", "signature", TEXT, APPLY | INSTALL | INSPECT},
     {"name", "", "name", TEXT, PATCHING | INSTALL | INSPECT},
     {"all-patches", "", "allPatches", FLAG, REVERT},
     {"to", "", "to", TEXT, SITES},
@@ -274,6 +277,8 @@ static int take_edits(command_parser *state) {
         classes ? files_take_classes(state->parsed, classes,
                                      get_or_add(state->parsed->parameters, "options", json_object))
                 : EXIT_DONE;
+    if (!code && json_object_get(state->local, "output"))
+        return signature_turn_into_pack(state->parsed);
     return code || !json_object_get(state->local, "install") ? code
                                                              : turn_into_install(state->parsed);
 }

@@ -161,6 +161,9 @@ static json_t *exchange(connection *link, const command *request, json_t *parame
 static bool drop_rejected_option(const json_t *reply, json_t *parameters) {
     const char *rejected = text_of(json_object_get(reply, "parameters"), "parameter");
     json_t *options = json_object_get(parameters, "options");
+    /* Such a daemon has no keys either. */
+    if (strcmp(rejected, "signature") == 0)
+        return json_object_del(parameters, rejected) == 0;
     bool is_dropped =
         (strcmp(rejected, "verbose") == 0 && json_object_del(options, rejected) == 0) ||
         (strcmp(rejected, "options") == 0 && json_object_del(parameters, rejected) == 0);

@@ -1,5 +1,6 @@
 #include "client/ctl/files.h"
 
+#include "client/ctl/signature.h"
 #include "proto/text.h"
 
 #include <errno.h>
@@ -54,7 +55,7 @@ int files_take_patch(command *parsed, const char *path) {
     int code = take_file(parsed, path, parsed->parameters, "patch");
     if (!json_object_get(parsed->parameters, "name"))
         json_object_set_new(parsed->parameters, "name", stem_of(path));
-    return code;
+    return code ? code : signature_take(parsed, path);
 }
 
 int files_open_debug_files(command *parsed, const json_t *paths) {

@@ -20,6 +20,8 @@ static const char change_options[] =
     "  --install            set, redirect: keep it applied, in new processes too\n"
     "  --for TIME           apply, set, redirect, install: the service reverts it after TIME\n"
     "  --resume             install: lift the suspension of a patch whose processes crashed\n"
+    "  --output FILE        set, redirect: only write the edits to a file, which can be signed\n"
+    "  --signature FILE     apply, install: the patch's signature (PATCH.sig)\n"
     "  --loader TEXT        Java: only class loaders whose description holds this text\n"
     "  --with FILE          Java redirect: the class file or jar that has the destination\n"
     "  --drop-instrumentation  Java: accept that another agent's work on a method is lost\n"
@@ -99,7 +101,8 @@ static const struct {
     {"symbols PID [PATTERN]", "list the symbols that match a glob", "", .changes = false},
     {"sites PID FUNCTION | --to SYMBOL", "list a function's sites, or those that refer to a symbol",
      "", .changes = false},
-    {"inspect PATCH", "show what a patch file holds", "", .changes = false},
+    {"inspect PATCH", "show what a patch file holds, and who made it",
+     "\n  --signature FILE     the patch's signature (PATCH.sig)\n", .changes = false},
     {"install PATCH", "apply a pinned patch to its build, now and from now on", install_details,
      .changes = true},
     {"uninstall NAME", "revert an installed patch everywhere, and remove it", "", .changes = true},

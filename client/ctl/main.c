@@ -3,6 +3,7 @@
 #include "client/ctl/debuginfod.h"
 #include "client/ctl/help.h"
 #include "client/ctl/output.h"
+#include "client/ctl/signature.h"
 
 #include <string.h>
 
@@ -11,7 +12,7 @@ static int run(command *request) {
     json_t *reply = connection_open(&link, request->socket);
     if (!reply) {
         debuginfod_gather(&link, request);
-        reply = connection_call(&link, request, request->parameters);
+        reply = signature_save_edits(request, connection_call(&link, request, request->parameters));
     }
     connection_close(&link);
     const char *error = json_string_value(json_object_get(reply, "error"));

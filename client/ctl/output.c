@@ -219,6 +219,18 @@ static void print_labelled(const char *label, const json_t *texts) {
         output_line("%-12s %s", i ? "" : label, json_string_value(json_array_get(texts, i)));
 }
 
+static void print_origin(const json_t *patch) {
+    const json_t *provenance = json_object_get(patch, "provenance");
+    if (*text_of(patch, "signedBy"))
+        output_line("signed by:   %s", text_of(patch, "signedBy"));
+    if (*text_of(provenance, "author"))
+        output_line("built by:    %s", text_of(provenance, "author"));
+    print_labelled("built from:", json_object_get(provenance, "sources"));
+    print_labelled("compiler:", json_object_get(provenance, "compilers"));
+    if (*text_of(provenance, "tool"))
+        output_line("built with:  %s", text_of(provenance, "tool"));
+}
+
 static void print_contents(const json_t *patch) {
     static const table_column columns[] = {
         {"PLACE", "place"}, {"KIND", "kind"}, {"VALUE", "value"}, {"FOR", "loader"}, {0}};
@@ -235,6 +247,7 @@ static void print_contents(const json_t *patch) {
                     i ? "" : "pinned to:", text_of(output_module(patch, i), "module"),
                     text_of(output_module(patch, i), "buildId"));
     output_line("sha256:      %s", text_of(patch, "hash"));
+    print_origin(patch);
     print_labelled("needs:", json_object_get(patch, "imports"));
     putchar('\n');
     table_print("", columns, json_object_get(patch, "sites"));

@@ -130,8 +130,12 @@ static json_t *put_in_store(store_change *self, store_patch patch) {
     const json_t *newest = json_array_get(self->entries, json_array_size(self->entries) - 1);
     /* An entry of this name with another patch is one that is superseded. */
     present = has_same(present, self->entry, "hash") ? present : NULL;
-    self->is_changed =
-        !present || !has_same(present, self->entry, "options") || !is_intact(self, present);
+    /* A signature is kept even without keys, so that it is there when they come. */
+    const char *given = call_string(self->request->parameters, "signature");
+    const char *kept = call_string(present, "signature");
+    json_object_set_new(self->entry, "signature", json_string(given ? given : kept));
+    self->is_changed = !present || (given && (!kept || strcmp(given, kept) != 0)) ||
+                       !has_same(present, self->entry, "options") || !is_intact(self, present);
     verbose_log("the store %s %s %s with these options", self->patches.path,
                 self->is_changed ? "lacks" : "already has", self->name);
     json_object_update_new(

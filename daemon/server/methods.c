@@ -8,6 +8,7 @@
 #include "daemon/fleet/witness.h"
 #include "daemon/options.h"
 #include "daemon/outcome.h"
+#include "daemon/patch_files.h"
 #include "daemon/store/failures.h"
 #include "daemon/upgrade/upgrade.h"
 #include "daemon/verbose.h"
@@ -39,20 +40,6 @@ static json_t *apply(call *request) {
     if (!reply)
         reply = after_patching(request, began_at,
                                hotpatch_apply(request->handle, request->pid, name, patch, size));
-    free(patch);
-    return reply;
-}
-
-static json_t *inspect(call *request) {
-    size_t size = 0;
-    void *patch = proto_decode_bytes(call_string(request->parameters, "patch"), &size);
-    const hotpatch_patch *contents = NULL;
-    if (!patch)
-        return call_invalid_parameter("patch");
-    hotpatch_error *error = hotpatch_inspect(
-        request->handle, call_string(request->parameters, "name"), patch, size, &contents);
-    json_t *reply = error ? outcome_of_failure(request, error)
-                          : json_pack("{s:{s:o}}", "parameters", "patch", encode_patch(contents));
     free(patch);
     return reply;
 }
@@ -221,7 +208,9 @@ static const call_method methods[] = {
     {PROTO_INTERFACE ".Sites", sites, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,
      CALL_ALL_IS_REFUSED, .check = check_sites, .merged_list = "sites",
      .reports_missing_debug_info = true},
-    {PROTO_INTERFACE ".Inspect", inspect, CALL_FOR_MEMBERS, .effect = CALL_READS},
+    {PROTO_INTERFACE ".Inspect", inspect_answer, CALL_FOR_MEMBERS, .effect = CALL_READS},
+    {PROTO_INTERFACE ".Pack", pack_answer, CALL_FOR_MEMBERS, CALL_READS, CALL_OPTIONAL_TARGET,
+     .all = CALL_ALL_IS_REFUSED},
     {PROTO_INTERFACE ".Install", install_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE,
      .check = check_install},
     {PROTO_INTERFACE ".Uninstall", uninstall_answer, CALL_FOR_OWNER, .effect = CALL_CHANGES_STORE},

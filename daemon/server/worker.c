@@ -8,6 +8,7 @@
 #include "daemon/server/methods.h"
 #include "daemon/server/replies.h"
 #include "daemon/symbol_directory.h"
+#include "daemon/trust/trust.h"
 #include "daemon/verbose.h"
 #include "daemon/watchdog.h"
 #include "proto/text.h"
@@ -136,7 +137,10 @@ static json_t *admit(const worker *self, const call_method *method, const call *
             !(S_ISREG(file.st_mode) || (method->takes_debug_directories && S_ISDIR(file.st_mode))))
             return turn_away(request, EXIT_REFUSED, "a debug file must be a regular file");
     }
-    return NULL;
+    hp_error *distrust = trust_admit(request);
+    json_t *refusal = distrust ? turn_away(request, (int)distrust->code, distrust->message) : NULL;
+    hp_ignore(distrust);
+    return refusal;
 }
 
 static json_t *answer_call(worker *self, const call_method *method, json_t *parameters) {

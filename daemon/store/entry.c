@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "daemon/encode.h"
 #include "daemon/options.h"
+#include "daemon/trust/keys.h"
 #include "proto/schema.h"
 #include "proto/varlink.h"
 
@@ -28,7 +29,7 @@ enum {
 static const char header_fields[] =
     "(version: int, name: string, description: string, hash: string, module: string, "
     "buildId: string, cves: []string, installedAt: int, order: int, options: Options, "
-    "openFixes: ?[]string, modules: ?[]Module)";
+    "openFixes: ?[]string, signature: ?string, modules: ?[]Module)";
 /* The fields of the header that repeat what the patch says about itself. */
 static const char *const patch_keys[] = {"name",   "description", "hash",
                                          "module", "buildId",     "cves"};
@@ -42,7 +43,7 @@ bool entry_is_ours_alone(int fd) {
 
 bool entry_is_outdated(const json_t *entry) {
     return !call_string(entry, "problem") && !call_flag(entry, "leaving") &&
-           call_number(entry, "version") < ENTRY_VERSION;
+           call_number(entry, "version") < ENTRY_VERSION && !keys_are_configured();
 }
 
 json_t *entry_describe(const json_t *entry) {
@@ -145,7 +146,9 @@ const char *entry_read(int directory, const char *file, json_t **header, store_p
     bool lacks_checksum = call_number(fields, "version") == 1;
     if (!problem && (patch || lacks_checksum))
         problem = read_patch(stream, fields, &body);
-    if (!problem && lacks_checksum && !agrees_with_patch(fields, body))
+    /* Version 1 has no signature either. So with keys its patch may not be parsed, and is not used.
+     */
+    if (!problem && lacks_checksum && !keys_are_configured() && !agrees_with_patch(fields, body))
         problem = DAMAGED ": its header does not match the patch in it";
     fclose(stream);
     if (problem)
@@ -164,6 +167,7 @@ static bool write_content(FILE *stream, const json_t *entry, store_patch patch) 
     json_object_update_new(header, entry_describe(entry));
     json_object_set(header, "options", json_object_get(entry, "options"));
     json_object_set(header, "order", json_object_get(entry, "order"));
+    json_object_set(header, "signature", json_object_get(entry, "signature"));
     char *text = json_dumps(header, JSON_COMPACT);
     char *line = NULL;
     int length = text ? asprintf(&line, "%s\n", text) : -1;

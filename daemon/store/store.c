@@ -5,6 +5,7 @@
 #include "daemon/store/deadlines.h"
 #include "daemon/store/entry.h"
 #include "daemon/store/suspensions.h"
+#include "daemon/trust/trust.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
 
@@ -152,6 +153,22 @@ json_t *store_find(const json_t *entries, const char *name, store_stage stage) {
     return NULL;
 }
 
+static json_t *check_signature(const store *self, const char *file, const json_t *header,
+                               store_patch patch) {
+    HP_SCRATCH(scratch);
+    const char *signer = NULL;
+    hp_error *error =
+        trust_check(&scratch, patch.bytes, patch.size, call_string(header, "signature"), &signer);
+    json_t *failure = error ? unusable(self, file,
+                                       hp_format(&scratch,
+                                                 "%s\nInstall it again with a trusted signature, "
+                                                 "or uninstall it.",
+                                                 error->message))
+                            : NULL;
+    hp_ignore(error);
+    return failure;
+}
+
 json_t *store_read(const store *self, const json_t *entry, store_patch *patch) {
     json_t *header = NULL;
     const char *file = call_string(entry, "file");
@@ -159,13 +176,16 @@ json_t *store_read(const store *self, const json_t *entry, store_patch *patch) {
     if (call_string(entry, "problem"))
         return proto_error(EXIT_FAILED, call_string(entry, "problem"));
     const char *problem = entry_read(self->directory, file, &header, patch);
-    if (!problem && !json_equal(json_object_get(header, "hash"), json_object_get(entry, "hash"))) {
+    if (!problem && !json_equal(json_object_get(header, "hash"), json_object_get(entry, "hash")))
         problem = "it has been replaced by another patch";
+    json_t *failure =
+        problem ? unusable(self, file, problem) : check_signature(self, file, header, *patch);
+    if (failure) {
         free(patch->bytes);
         *patch = (store_patch){0};
     }
     json_decref(header);
-    return problem ? unusable(self, file, problem) : NULL;
+    return failure;
 }
 
 json_t *store_verify(const store *self, const json_t *entry) {

@@ -41,7 +41,7 @@ json_t *store_error(const store *self, const char *doing);
 json_t *store_list(const store *self, json_t **entries);
 /* The entry of the patch with this name, or NULL. */
 json_t *store_find(const json_t *entries, const char *name, store_stage stage);
-/* Reads the entry's patch, and checks it against its hash. The caller frees the bytes. */
+/* Reads the entry's patch, and checks its hash and signature. The caller frees the bytes. */
 json_t *store_read(const store *self, const json_t *entry, store_patch *patch);
 /* The same check, for a caller that does not need the patch. */
 json_t *store_verify(const store *self, const json_t *entry);

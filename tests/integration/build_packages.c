@@ -36,6 +36,9 @@ TEST(debug_information_is_found_by_build_id_or_its_absence_is_explained) {
     ck_assert_int_ne(access("fix.hp", F_OK), 0);
 
     shell(0, FROM_FILES "--debug-file new.debug --debug-file old.debug && mv fix.hp given.hp");
+    start_daemon();
+    assert_has(shell(0, "hotpatchctl inspect given.hp"),
+               format("built from:  the update of victim to build %s\ncompiler:    GCC: ", new));
     shell(0,
           "install -D old.debug debug/.build-id/%.2s/%s.debug && install -D new.debug "
           "served/buildid/%s/debuginfo",

@@ -26,6 +26,31 @@ static const char *build_id(void) {
     return shell(0, "readelf -n victim | sed -n 's/.*Build ID: //p' | tr -d '\\n'");
 }
 
+TEST(a_patch_records_its_provenance_and_no_circumstance) {
+    victim target = start_victim(shop);
+    write_patch("fix.c", "HOTPATCH_RETURN(\"price\", 7);");
+    shell(0, "env -u HOTPATCH_AUTHOR hotpatch-build fix.c --target victim -o fix.hp");
+    const char *shown = shell(0, "hotpatchctl inspect fix.hp");
+    assert_has(shown, format("built by:    %s", shell(0, "id -un")));
+    assert_has(shown,
+               format("built from:  fix.c, sha256 %s\n", shell(0, "sha256sum fix.c | head -c 64")));
+    assert_has(shown, shell(0, "cc -dumpfullversion | tr -d '\\n'"));
+    assert_has(shown, "built with:  hotpatch-build " HOTPATCH_VERSION "\n");
+
+    shell(0, "export AUTHOR=\"$(printf 'Ops \\033[2J')\" && hotpatch-build fix.c --target victim "
+             "--author \"$AUTHOR\" -o one.hp && mkdir elsewhere && touch fix.c && cp victim "
+             "elsewhere && HOTPATCH_AUTHOR=$AUTHOR TZ=Asia/Tokyo TMPDIR=$PWD/elsewhere "
+             "hotpatch-build fix.c --target elsewhere/victim -o two.hp && cmp one.hp two.hp");
+    assert_has(shell(0, "hotpatchctl inspect one.hp"), "built by:    Ops \\x1b[2J\n");
+    ctl(0, "apply", &target, "one.hp");
+    assert_answer(&target, "price 100", 7);
+
+    build_patch("plain", "HOTPATCH_RETURN(\"price\", 8);");
+    shown = shell(0, "hotpatchctl inspect plain.o");
+    assert_has(shown, "compiler:    GCC: ");
+    assert_lacks(shown, "built by");
+}
+
 TEST(a_written_patch_is_pinned_and_described) {
     victim target = start_victim(shop);
     write_fix();

@@ -112,6 +112,10 @@ TEST(diffs_as_people_have_them_give_the_same_bytes) {
     };
     prepare_service();
     shell(0, BUILD "--diff fix.diff --cache cache -- make");
+    start_daemon();
+    const char *shown = shell(0, "hotpatchctl inspect fix.hp");
+    assert_has(shown, format("built from:  price.h as fixed, sha256 %s\ncompiler:    GCC: ",
+                             shell(0, "sha256sum new/price.h | head -c 64")));
     for (size_t i = 0; i < COUNT(forms); i += IS_SANITIZED ? 4 : 1)
         shell(0, "(%s) | " BUILD "--diff - -o other.hp %s -- make && cmp fix.hp other.hp", forms[i],
               i ? "--cache cache" : "");

@@ -1,6 +1,7 @@
 /* The Ansible role, on three stand-in hosts. Each is a PID namespace with its own daemon, socket,
  * store and victim, and all run the same build. */
 #include "tests/integration/pinned.h"
+#include "tests/integration/signing.h"
 
 #define REQUIRE_FLEET()                                                                            \
     REQUIRE_ROOT();                                                                                \
@@ -53,9 +54,13 @@ static char *answers(void) {
     return shell(0, "echo $(a/ask) $(b/ask) $(c/ask) $(ls */store/* 2>/dev/null | wc -l)");
 }
 
+/* Only one of the hosts asks for the signature. */
 TEST(a_rollout_has_a_check_mode_is_idempotent_and_can_be_taken_back) {
     REQUIRE_FLEET();
     start_fleet("");
+    make_key("alice");
+    sign("alice", "fix.o");
+    shell(0, "install -Dm644 -t b/config/keys alice.pub");
     ck_assert_uint_eq(count_of(roll_out(0, "--check -e hotpatch_canaries=3"), "changed=1"), 3);
     ck_assert_str_eq(answers(), "1 1 1 0\n");
     ck_assert_uint_eq(count_of(roll_out(0, "-e hotpatch_batch=2"), "changed=1"), 3);

@@ -1,5 +1,7 @@
 # The patch file, on the controller.
 hotpatch_patch: ""
+# Its signature, for hosts with trusted keys. By default the file beside it, if there is one.
+hotpatch_signature: "{{ hotpatch_patch ~ '.sig' if (hotpatch_patch ~ '.sig') | expanduser is file else '' }}"
 # Or, for every JVM, the arguments of `set`: ["java:com.acme.Lookup.lookup", "return null"].
 hotpatch_set: []
 # Its name, unless it names itself.

@@ -1,6 +1,6 @@
 - name: Ask the patch for its name
   ansible.builtin.shell:
-    cmd: base64 -d | {{ hotpatch_command }} inspect /dev/stdin --name="$NAME"
+    cmd: "{{ hotpatch_with_file }} {{ hotpatch_command }} inspect {{ hotpatch_file_arguments }}"
     stdin: "{{ hotpatch_read_patch }}"
   environment:
     NAME: "{{ hotpatch_name }}"

@@ -10,7 +10,16 @@ hotpatch_read_patch: >-
 hotpatch_limits: >-
   {{ '--for=' ~ (hotpatch_for | string | quote) if hotpatch_for | string | length > 0 else '' }}
   {{ '--resume' if hotpatch_resume | bool else '' }}
-hotpatch_install_file: base64 -d | {{ hotpatch_change }} {{ hotpatch_limits }} install /dev/stdin --name="$NAME"
+hotpatch_read_signature: >-
+  {{ lookup('pipe', 'base64 <' ~ (hotpatch_signature | expanduser | realpath | quote))
+     if hotpatch_patch and hotpatch_signature else '' }}
+# The command that follows gets the patch on its input, and the signature on descriptor 3.
+hotpatch_with_file: >-
+  exec 4<&0; printf %s {{ hotpatch_read_signature | quote }} | base64 -d | { exec 3<&0; base64 -d <&4 |
+hotpatch_file_arguments: >-
+  /dev/stdin --name="$NAME" {{ '--signature /dev/fd/3' if hotpatch_read_signature else '' }}; }
+hotpatch_install_file: >-
+  {{ hotpatch_with_file }} {{ hotpatch_change }} {{ hotpatch_limits }} install {{ hotpatch_file_arguments }}
 hotpatch_install_edits: >-
   {{ hotpatch_change }} {{ hotpatch_limits }} set --all --install --name="$NAME" --
   {{ hotpatch_set | map('string') | map('quote') | join(' ') }}
