@@ -190,6 +190,8 @@ LONG_TEST_EACH(a_client_and_a_daemon_of_different_releases_work_together, daemon
     (daemon_is_released[_i] ? start_released_daemon : start_daemon)();
     build_pinned_pair(PINNED_PROGRAM);
     victim target = run_victim("./victim");
+    /* The release knows neither provenance nor signatures. */
+    shell(0, "hotpatch-build fix.o --target victim -o built.hp && echo text >built.hp.sig");
     static const struct {
         const char *command;
         int code;
@@ -202,6 +204,7 @@ LONG_TEST_EACH(a_client_and_a_daemon_of_different_releases_work_together, daemon
                  {"apply $pid fix.o", 0, "applied to", 2},
                  {"list $pid --json", 0, "\"fix\"", 2},
                  {"verify $pid", 0, "fix: intact", 2},
+                 {"apply $pid built.hp --replace", 0, "applied to", 2},
                  {"redirect $pid f g --replace", 0, "applied to", 3},
                  {"set $pid missing 1", 3, "missing", 3},
                  {"revert $pid --all-patches", 0, "reverted", 1},
