@@ -136,9 +136,13 @@ typedef struct {
 
 hp_fragility hp_fragility_of(const hp_registers *registers, unsigned type, const uint8_t *note);
 
-/* With HP_FAR_JUMP_NEEDS_REGISTER: notes in `registers` how a stub can give the thread back. `code`
- * lies around its pc. False if there is no way from here. */
-bool hp_find_way_back(hp_registers *registers, const uint8_t *code, hp_range where);
+typedef struct {
+    bool (*read)(const void *context, uint64_t address, void *bytes, size_t size);
+    const void *context;
+} hp_code_reader;
+
+/* Notes in `registers` how a stub can give the thread back. False if there is no way from here. */
+bool hp_find_way_back(hp_registers *registers, hp_code_reader reader);
 
 typedef struct {
     hp_registers registers;

@@ -74,19 +74,15 @@ static hp_error *learn_restart(hp_process *process, hp_thread *thread, uint64_t 
 }
 #endif
 
+static bool read_code(const void *process, uint64_t address, void *bytes, size_t size) {
+    return hp_read_some(process, address, bytes, size) == size;
+}
+
 /* Whether a stub could leave the thread just as it is now. */
 static bool can_be_given_back(const hp_process *process, hp_thread *thread) {
-    uint8_t code[2 * HP_MIN_PAGE];
-    uint64_t pc = hp_pc(&thread->registers);
     const char *obstacle = hp_thread_fragility(thread).obstacle;
-    if (!obstacle && HP_FAR_JUMP_NEEDS_REGISTER) {
-        uint64_t start = pc - HP_MIN_PAGE / 2;
-        size_t size = hp_read_some(process, start, code, sizeof code);
-        if (!size)
-            size = hp_read_some(process, start = hp_align_down(pc, HP_MIN_PAGE), code, sizeof code);
-        if (!hp_find_way_back(&thread->registers, code, hp_span(start, size)))
-            obstacle = "no register is free for the jump back";
-    }
+    if (!obstacle && !hp_find_way_back(&thread->registers, (hp_code_reader){read_code, process}))
+        obstacle = "no register is free for the jump back";
     if (obstacle)
         hp_debug("thread %d cannot be borrowed just now: %s", thread->id, obstacle);
     return !obstacle;

@@ -81,8 +81,28 @@ static bool waits_on_such_a_file(const hp_process *process, const hp_syscall *ca
            strncmp(name, wanted, strlen(wanted)) == 0;
 }
 
+/* The signals that have a handler, or all if that cannot be read. */
+static uint64_t caught_signals(const hp_process *process) {
+    HP_SCRATCH(scratch);
+    char *status = NULL;
+    return hp_succeeded(hp_read_text(&scratch, process->directory, "status", &status, NULL))
+               ? strtoull(hp_status_field(status, "SigCgt"), NULL, 16)
+               : UINT64_MAX;
+}
+
+/* The C library's own two handlers never have a stack of their own. */
+static bool can_run_no_handler(const hp_process *process, const hp_thread *thread) {
+    const uint64_t c_library_signals = UINT64_C(3) << 31;
+    long call = hp_syscall_number(&thread->registers);
+    uint64_t blocked = 0;
+    if (call != SYS_epoll_pwait && call != SYS_epoll_pwait2 && call != SYS_io_uring_enter)
+        hp_ignore(hp_thread_get_signal_mask(thread, &blocked));
+    return !(caught_signals(process) & ~blocked & ~c_library_signals);
+}
+
 /* A thread that was not seen asleep in the call may just have come back from a signal handler. Its
- * EINTR is real then, and the kernel's copy of the first argument is that of sigreturn. */
+ * EINTR is real then, and the kernel's copy of the first argument is that of sigreturn. A handler
+ * leaves its frame below the stack, unless it had a stack of its own. */
 static hp_error *examine_unseen_eintr(const hp_process *process, hp_thread *thread) {
     hp_registers *registers = &thread->registers;
     bool may_be_ours = (thread->sleep.is_running || thread->sleep.call >= 0 || thread->signal) &&
@@ -90,7 +110,9 @@ static hp_error *examine_unseen_eintr(const hp_process *process, hp_thread *thre
     if (may_be_ours)
         HP_TRY(find_first_argument(process, thread));
     hp_syscall call = hp_current_syscall(registers);
-    if (!may_be_ours || !waits_on_such_a_file(process, &call))
+    if (!may_be_ours || !(waits_on_such_a_file(process, &call) ||
+                          hp_remembered_syscall(process, thread) == call.number ||
+                          can_run_no_handler(process, thread)))
         hp_note_syscall(registers, HP_NOT_AT_SYSCALL);
     return NULL;
 }
@@ -159,12 +181,8 @@ hp_error *hp_tell_kernel_of_syscall(const hp_thread *thread, const hp_registers 
 
 /* Whether the signal that the thread has stopped for ends its call, tracer or not. */
 static bool has_real_signal(const hp_process *process, const hp_thread *thread) {
-    HP_SCRATCH(scratch);
-    char *status = NULL;
-    return thread->signal &&
-           (hp_is_stop_signal(thread->signal) ||
-            !hp_succeeded(hp_read_text(&scratch, process->directory, "status", &status, NULL)) ||
-            strtoull(hp_status_field(status, "SigCgt"), NULL, 16) >> (thread->signal - 1) & 1);
+    return thread->signal && (hp_is_stop_signal(thread->signal) ||
+                              caught_signals(process) >> (thread->signal - 1) & 1);
 }
 
 hp_error *hp_reenter_syscall(const hp_process *process, hp_thread *thread, hp_reentry_aim aim) {

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-/* A timed wait that one of our stops interrupted, and that goes on as restart_syscall. */
+/* A call that one of our stops interrupted, and of which a later stop shows too little. */
 typedef struct {
     pid_t thread;
     uint64_t pc, sp;
@@ -30,11 +30,9 @@ static hp_error *remember_call(hp_process *process, const hp_thread *thread) {
     return NULL;
 }
 
-long hp_original_syscall(const hp_process *process, const hp_thread *thread) {
+long hp_remembered_syscall(const hp_process *process, const hp_thread *thread) {
     const hp_registers *registers = &thread->registers;
     hp_syscall now = hp_current_syscall(registers);
-    if (now.number != SYS_restart_syscall)
-        return now.number;
     for (size_t i = process->resumed_calls ? process->resumed_calls->list.count : 0; i-- > 0;) {
         const resumed_call *earlier = &process->resumed_calls->list.items[i];
         if (earlier->thread == thread->id && earlier->pc == hp_resume_pc(registers) &&
@@ -42,6 +40,14 @@ long hp_original_syscall(const hp_process *process, const hp_thread *thread) {
             memcmp(earlier->call.arguments, now.arguments, sizeof now.arguments) == 0)
             return earlier->call.number;
     }
+    return -1;
+}
+
+long hp_original_syscall(const hp_process *process, const hp_thread *thread) {
+    const hp_registers *registers = &thread->registers;
+    long known = hp_syscall_number(registers);
+    if (known != SYS_restart_syscall || (known = hp_remembered_syscall(process, thread)) >= 0)
+        return known;
     uint8_t code[HP_SYSCALL_LEAD_IN] = {0};
     hp_read_some(process, hp_resume_pc(registers) + HP_SYSCALL_SIZE - sizeof code, code,
                  sizeof code);
@@ -100,6 +106,8 @@ hp_error *hp_hide_stop(hp_process *process, hp_thread *thread) {
         return NULL;
     switch (hp_fate_of_syscall(&thread->registers)) {
     case HP_SYSCALL_GIVES_EINTR:
+        if (HP_KERNEL_REWINDS && hp_syscall_can_repeat(call))
+            HP_TRY(remember_call(process, thread));
         return hp_syscall_can_repeat(call) ? restart(process, thread) : NULL;
     case HP_SYSCALL_RESUMES:
         /* A seccomp filter may kill for restart_syscall, which the program never makes itself. */

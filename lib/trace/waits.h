@@ -13,4 +13,7 @@ hp_error *hp_hide_ignored_signal(const hp_process *process, hp_thread *thread);
  * restart_syscall. -1 if that cannot be told. */
 long hp_original_syscall(const hp_process *process, const hp_thread *thread);
 
+/* The call that an earlier stop of this request found the thread in, at the same place and with the
+ * same arguments; or -1. */
+long hp_remembered_syscall(const hp_process *process, const hp_thread *thread);
 bool hp_is_stop_signal(int signal);

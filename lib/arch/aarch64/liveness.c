@@ -27,12 +27,22 @@ static void add_path(search *self, path next) {
         self->live |= next.holding;
 }
 
+static a64_facts facts_at(const a64_territory *territory, uint64_t address) {
+    const hp_code_reader *outside = &territory->outside;
+    uint8_t bytes[WORD_SIZE];
+    if (hp_covers(territory->where, hp_span(address, WORD_SIZE)))
+        return a64_classify(word_at(territory->code + (address - territory->where.start)));
+    return outside->read && outside->read(outside->context, address, bytes, sizeof bytes)
+               ? a64_classify(word_at(bytes))
+               : (a64_facts){.form = FORM_UNALLOCATED};
+}
+
 /* Returns the registers that keep their value into the next instruction. */
 static uint32_t step(search *self, path at) {
     const a64_territory *territory = self->territory;
     a64_facts facts = {.form = FORM_UNALLOCATED};
-    if (self->steps++ < MAX_STEPS && hp_covers(territory->where, hp_span(at.address, WORD_SIZE)))
-        facts = a64_classify(word_at(territory->code + (at.address - territory->where.start)));
+    if (self->steps++ < MAX_STEPS)
+        facts = facts_at(territory, at.address);
     self->live |= at.holding & (facts.form ? facts.general.reads : UINT32_MAX);
     uint32_t holding = at.holding & ~self->live & ~facts.general.overwrites;
     if (facts.flow == HP_FLOW_JUMP || facts.flow == HP_FLOW_BRANCH)

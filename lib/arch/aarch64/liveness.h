@@ -2,12 +2,14 @@
 #pragma once
 
 #include "arch/aarch64/classify.h"
+#include "arch/thread.h"
 
 typedef struct {
     const uint8_t *code;
-    hp_range where; /* any register may be read by code outside this */
+    hp_range where;
     uint32_t read_by_callee, read_by_caller;
     uint32_t lost_in_direct_call;
+    hp_code_reader outside; /* without this, code elsewhere may read any register */
 } a64_territory;
 
 /* The part of `candidates` that is dead at the address. In doubt a register is not. */

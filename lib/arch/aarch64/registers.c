@@ -116,11 +116,15 @@ hp_fragility hp_fragility_of(const hp_registers *registers, unsigned type, const
 /* A stub may lie out of a direct branch's reach, and every other branch needs a register. A thread
  * in a system call runs code that follows the ABI, which gives x16 and x17 up at calls and returns.
  * Elsewhere, as in a JIT compiler's code, only a register that is overwritten first will do. */
-bool hp_find_way_back(hp_registers *registers, const uint8_t *code, hp_range where) {
+bool hp_find_way_back(hp_registers *registers, hp_code_reader reader) {
     const uint32_t all_but_frame = UINT32_C(0x5fffffff);
     uint32_t given_up = hp_syscall_number(registers) < 0 ? 0 : 1U << IP0 | 1U << IP1;
-    const a64_territory territory = {code, where, ~given_up, ~given_up, given_up};
-    uint32_t dead = a64_dead_registers(&territory, hp_resume_pc(registers), all_but_frame);
+    uint8_t ahead[32 * WORD_SIZE];
+    hp_range where = hp_span(hp_resume_pc(registers), sizeof ahead);
+    if (!reader.read(reader.context, where.start, ahead, sizeof ahead))
+        where.end = where.start;
+    const a64_territory territory = {ahead, where, ~given_up, ~given_up, given_up, reader};
+    uint32_t dead = a64_dead_registers(&territory, where.start, all_but_frame);
     if (!dead)
         return false;
     registers->spare = (unsigned)__builtin_ctz(dead & given_up ? dead & given_up : dead);

@@ -76,8 +76,8 @@ hp_fragility hp_fragility_of(const hp_registers *registers, unsigned type, const
     return (hp_fragility){NULL, false};
 }
 
-bool hp_find_way_back(hp_registers *registers, const uint8_t *code, hp_range where) {
-    (void)registers, (void)code, (void)where;
+bool hp_find_way_back(hp_registers *registers, hp_code_reader reader) {
+    (void)registers, (void)reader;
     return true;
 }
 
