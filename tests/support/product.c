@@ -226,7 +226,8 @@ static void assert_equals_file(pid_t pid, char *line) {
     static char in_memory[sizeof in_file];
     int file = open(path, O_RDONLY | O_CLOEXEC);
     ck_assert_msg(file >= 0, "cannot read %s", path);
-    for (uint64_t at = start + (offset ? 0 : end_of_dynamic_symbols(file)); at < end;
+    uint64_t first = end_of_dynamic_symbols(file);
+    for (uint64_t at = start + (offset < first ? first - offset : 0); at < end;
          at += sizeof in_file) {
         size_t wanted = end - at < sizeof in_file ? end - at : sizeof in_file;
         ssize_t size = pread(file, in_file, wanted, (off_t)(offset + at - start));
