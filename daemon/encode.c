@@ -15,17 +15,27 @@ json_t *encode_texts(const hotpatch_text *texts) {
     return list;
 }
 
+static json_t *with_extras(json_t *encoded, const hotpatch_site *site) {
+    if (site->comparison)
+        json_object_set_new(encoded, "comparison", proto_string(site->comparison));
+    if (site->is_counted)
+        json_object_set_new(encoded, "calls", json_integer((json_int_t)(site->calls & INT64_MAX)));
+    return encoded;
+}
+
 json_t *encode_sites(const hotpatch_site *sites) {
     json_t *list = json_array();
     for (const hotpatch_site *site = sites; site; site = site->next)
         json_array_append_new(
-            list, json_pack("{s:o,s:s,s:o*,s:o*,s:s*,s:o*,s:o*,s:s*,s:s*,s:o*}", "place",
-                            proto_string(site->place), "kind", site->kind, "address",
-                            site->address ? address_of(site->address) : NULL, "value",
-                            proto_string(site->value), "sequence", site->sequence, "before",
-                            proto_string(site->before), "after", proto_string(site->after),
-                            "beforeBytes", site->before_bytes, "afterBytes", site->after_bytes,
-                            "loader", proto_string(site->loader)));
+            list,
+            with_extras(json_pack("{s:o,s:s,s:o*,s:o*,s:s*,s:o*,s:o*,s:s*,s:s*,s:o*}", "place",
+                                  proto_string(site->place), "kind", site->kind, "address",
+                                  site->address ? address_of(site->address) : NULL, "value",
+                                  proto_string(site->value), "sequence", site->sequence, "before",
+                                  proto_string(site->before), "after", proto_string(site->after),
+                                  "beforeBytes", site->before_bytes, "afterBytes",
+                                  site->after_bytes, "loader", proto_string(site->loader)),
+                        site));
     return list;
 }
 
@@ -41,6 +51,8 @@ static json_t *encode_modules(const hotpatch_patch *patch) {
 
 /* Each is left out where it says nothing, so that a released patch reads as it did. */
 static json_t *with_fixes(json_t *encoded, const hotpatch_patch *patch) {
+    if (patch->symbol_file)
+        json_object_set_new(encoded, "symbolFile", proto_string(patch->symbol_file));
     if (patch->fixes)
         json_object_set_new(encoded, "fixes", encode_texts(patch->fixes));
     if (patch->open_fixes)
@@ -92,6 +104,28 @@ json_t *encode_symbols(const hotpatch_symbol *symbols) {
     json_t *list = json_array();
     for (; symbols; symbols = symbols->next)
         json_array_append_new(list, encode_symbol(symbols));
+    return list;
+}
+
+json_t *encode_values(const hotpatch_value *values) {
+    json_t *list = json_array();
+    for (const hotpatch_value *one = values; one; one = one->next)
+        json_array_append_new(
+            list, json_pack("{s:o,s:o,s:o*,s:o*,s:o}", "place", proto_string(one->place), "address",
+                            address_of(one->address), "member", proto_string(one->member), "type",
+                            proto_string(one->type), "value", proto_string(one->value)));
+    return list;
+}
+
+json_t *encode_lines(const hotpatch_line *lines) {
+    json_t *list = json_array();
+    for (const hotpatch_line *one = lines; one; one = one->next)
+        json_array_append_new(
+            list,
+            json_pack("{s:o,s:o,s:s,s:o,s:o,s:o*,s:o*}", "place", proto_string(one->place),
+                      "address", address_of(one->address), "bytes", one->bytes, "instruction",
+                      proto_string(one->instruction), "kinds", encode_texts(one->kinds), "patch",
+                      proto_string(one->patch), "original", proto_string(one->original)));
     return list;
 }
 

@@ -55,6 +55,8 @@ bool options_read(const json_t *given, hotpatch_options *options) {
     options->keep_drifted = call_flag(given, "keepDrifted");
     options->ignore_seccomp = call_flag(given, "ignoreSeccomp");
     options->drop_instrumentation = call_flag(given, "dropInstrumentation");
+    options->count = call_flag(given, "count");
+    options->writes_perf_map = !getenv("HOTPATCH_NO_PERF_MAP");
     options->loader = call_string(given, "loader");
     options->classes =
         call_string(given, "classes")

@@ -11,6 +11,9 @@ json_t *outcome_add_remarks(const call *request, json_t *reply) {
     json_t *parameters = json_object_get(reply, "parameters");
     if (hotpatch_notices(request->handle))
         json_object_set_new(parameters, "notices", encode_texts(hotpatch_notices(request->handle)));
+    if (hotpatch_repeated_notices(request->handle))
+        json_object_set_new(parameters, "repeatedNotices",
+                            encode_texts(hotpatch_repeated_notices(request->handle)));
     if (hotpatch_missing_debug_info(request->handle))
         json_object_set_new(parameters, "missingDebugInfo",
                             encode_texts(hotpatch_missing_debug_info(request->handle)));

@@ -9,7 +9,7 @@
 
 const char *symbol_directory(void) {
     static char path[PATH_MAX];
-    const char *service = getenv("RUNTIME_DIRECTORY");
+    const char *service = getenv("CACHE_DIRECTORY");
     const char *session = getenv("XDG_RUNTIME_DIR");
     struct stat found;
     if (service)

@@ -30,7 +30,7 @@ _hotpatchctl() {
     done
     [[ $cur != = ]] || cur=
     case ${typed[-1]} in
-    --exe | --debug-file | --socket | --with | --signature | --output) _hotpatch_files -f; return ;;
+    --exe | --debug-file | --socket | --with | --signature | --output | --core) _hotpatch_files -f; return ;;
     --cgroup) cur=${cur:-/sys/fs/cgroup/}; _hotpatch_files -d; return ;;
     --tree) _hotpatch_offer < <(cd /proc && printf '%s\n' [0-9]*); return ;;
     --container)
@@ -50,7 +50,7 @@ _hotpatchctl() {
         --unit | --exe | --tree | --cgroup | --container) target=("${typed[@]:i++:2}") ;;
         --socket) socket=("${typed[@]:i++:2}") ;;
         --timeout | --max-pause | --name | --expect | --to | --off-stack | --reader | --debug-file | \
-            --loader | --with | --signature | --output) ((i++)) ;;
+            --loader | --with | --signature | --output | --core) ((i++)) ;;
         -*) ;;
         *) words+=("${typed[i]}") ;;
         esac
@@ -64,7 +64,7 @@ _hotpatchctl() {
     ,*) _hotpatch_offer < <("$1" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p') ;;
     install,* | inspect,* | apply,targeted) _hotpatch_files -f ;;
     uninstall,) _hotpatch_offer < <(_hotpatch_patch_names "$1" "${socket[@]}" status) ;;
-    revert,targeted)
+    revert,targeted | verify,targeted)
         _hotpatch_offer < <(_hotpatch_patch_names "$1" "${socket[@]}" list "${target[@]}") ;;
     status,* | *,targeted) ;;
     *) _hotpatch_offer < <(cd /proc && printf '%s\n' [0-9]*) ;;

@@ -14,7 +14,7 @@ _hotpatchctl() {
   local -a plain target socket found
   local valued='--(for|timeout|max-pause|name|expect|to|off-stack|reader|loader)' i
   case $words[CURRENT-1] in
-    (--exe|--debug-file|--socket|--with|--signature|--output) _files; return ;;
+    (--exe|--debug-file|--socket|--with|--signature|--output|--core) _files; return ;;
     (--cgroup) _files -/ -W /sys/fs/cgroup; return ;;
     (--tree) _pids; return ;;
     (--container)
@@ -33,7 +33,7 @@ _hotpatchctl() {
       (--(unit|exe|tree|cgroup|container)=*) target=(${(Q)words[i]}) ;;
       (--socket=*) socket=(${(Q)words[i]}) ;;
       (--socket) socket=(${(Q)words[i,i+1]}); ((i++)) ;;
-      (${~valued}|--debug-file|--with|--signature|--output) ((i++)) ;;
+      (${~valued}|--debug-file|--with|--signature|--output|--core) ((i++)) ;;
       (-*) ;;
       (*) plain+=($words[i]) ;;
     esac
@@ -49,7 +49,7 @@ _hotpatchctl() {
       _wanted commands expl command compadd -a found ;;
     (install,*|inspect,*|apply,targeted) _files ;;
     (uninstall,) _hotpatch_patch_names $words[1] $socket status ;;
-    (revert,targeted) _hotpatch_patch_names $words[1] $socket list $target ;;
+    (revert,targeted|verify,targeted) _hotpatch_patch_names $words[1] $socket list $target ;;
     (status,*|*,targeted) return 1 ;;
     (*) _pids ;;
   esac

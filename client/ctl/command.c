@@ -26,14 +26,17 @@ enum {
     UNINSTALL = 256,
     STATUS = 512,
     STALE = 1024,
-    UPGRADE = 2048
+    UPGRADE = 2048,
+    VERIFY = 1 << 12,
+    GET = 1 << 13,
+    DISASSEMBLE = 1 << 14
 };
 enum {
     PATCHING = APPLY | EDIT,
     CHANGING = PATCHING | REVERT | UPGRADE,
     STORING = INSTALL | UNINSTALL,
-    TARGETED = CHANGING | LIST | SYMBOLS | SITES | STALE,
-    ANY = 4095
+    TARGETED = CHANGING | LIST | VERIFY | SYMBOLS | SITES | GET | DISASSEMBLE | STALE,
+    ANY = INT_MAX
 };
 
 static const struct {
@@ -45,7 +48,9 @@ static const struct {
     {"set", "Set", "applied to", EDIT},
     {"revert", "Revert", "reverted in", REVERT},
     {"list", "List", NULL, LIST},
-    {"verify", "Verify", NULL, LIST},
+    {"verify", "Verify", NULL, VERIFY},
+    {"get", "Get", NULL, GET},
+    {"disassemble", "Disassemble", NULL, DISASSEMBLE},
     {"symbols", "Symbols", NULL, SYMBOLS},
     {"sites", "Sites", NULL, SITES},
     {"inspect", "Inspect", NULL, INSPECT},
@@ -73,6 +78,7 @@ static const struct {
     {"dry-run", "options", "dryRun", FLAG, CHANGING | STORING},
     {"immediate", "options", "immediate", FLAG, CHANGING | STORING},
     {"replace", "options", "replace", FLAG, PATCHING},
+    {"count", "options", "count", FLAG, PATCHING | INSTALL},
     {"timeout", "options", "timeoutSeconds", DURATION, ANY & ~INSPECT},
     {"verbose", "options", "verbose", FLAG, ANY},
     {"max-pause", "options", "maxPauseSeconds", DURATION, CHANGING | STORING},
@@ -80,7 +86,7 @@ static const struct {
     {"allow-hiding", "options", "allowHiding", FLAG, APPLY | INSTALL | UPGRADE},
     {"allow-folded", "options", "allowFolded", FLAG, PATCHING | INSTALL},
     {"keep-drifted", "options", "keepDrifted", FLAG, CHANGING | UNINSTALL},
-    {"ignore-seccomp", "options", "ignoreSeccomp", FLAG, CHANGING | STORING | LIST},
+    {"ignore-seccomp", "options", "ignoreSeccomp", FLAG, CHANGING | STORING | LIST | VERIFY},
     {"off-stack", "options", "offStack", TEXTS, PATCHING | INSTALL},
     {"reader", "options", "offStack", TEXTS, PATCHING | INSTALL},
     {"loader", "options", "loader", TEXT, PATCHING | INSTALL},
@@ -100,12 +106,13 @@ static const struct {
     {"cgroup", "", "cgroup", TEXT, TARGETED},
     {"container", "", "container", TEXT, TARGETED},
     {"all", "", "all", FLAG, TARGETED},
-    {"prometheus", "local", "prometheus", FLAG, STATUS | STALE},
+    {"prometheus", "local", "prometheus", FLAG, STATUS | STALE | LIST},
+    {"core", "local", "core", TEXT, LIST},
     {"brief", "", "withoutVersions", FLAG, STALE},
     {"partial", "", "partial", FLAG, UPGRADE},
     {"allow-warnings", "", "allowWarnings", FLAG, UPGRADE},
     {"expect", "local", "expect", TEXTS, EDIT},
-    {"debug-file", "local", "debug-file", TEXTS, CHANGING | SYMBOLS | SITES},
+    {"debug-file", "local", "debug-file", TEXTS, CHANGING | SYMBOLS | SITES | GET | DISASSEMBLE},
     {"socket", "local", "socket", TEXT, ANY},
     {"json", "local", "json", FLAG, ANY},
 };
@@ -283,6 +290,13 @@ static int take_edits(command_parser *state) {
                                                              : turn_into_install(state->parsed);
 }
 
+static int take_places(const command_parser *state) {
+    json_t *places = get_or_add(state->parsed->parameters, "places", json_array);
+    for (size_t i = 0; i < state->word_count; i++)
+        json_array_append_new(places, proto_string(state->words[i]));
+    return EXIT_DONE;
+}
+
 static bool has_right_count(const command_parser *state) {
     const json_t *parameters = state->parsed->parameters;
     size_t count = state->word_count + state->selectors;
@@ -290,7 +304,10 @@ static bool has_right_count(const command_parser *state) {
     case EDIT:
         return count >= 3 && count % 2 == 1;
     case LIST:
-        return count == 1 || (count == 0 && strcmp(state->parsed->verb, "list") == 0);
+        return count <= (json_object_get(state->local, "core") ? 0U : 1U);
+    case GET:
+        return count >= 2;
+    case VERIFY:
     case SYMBOLS:
         return count == 1 || count == 2;
     case INSPECT:
@@ -330,11 +347,13 @@ static int take_words(command_parser *state) {
         return code;
     if (state->group == EDIT)
         return take_edits(state);
+    if (state->group == GET)
+        return take_places(state);
     if (state->group & (APPLY | INSPECT | INSTALL))
         return files_take_patch(parsed, state->words[0]);
-    if (state->group & (REVERT | UNINSTALL) && !*state->words[0])
+    if (state->group & (REVERT | UNINSTALL | VERIFY) && !*state->words[0])
         return command_reject(parsed, EXIT_USAGE, "the patch's name is empty");
-    const char *key = state->group == SITES ? "function" : "name";
+    const char *key = state->group & (SITES | DISASSEMBLE) ? "function" : "name";
     json_object_set_new(parsed->parameters, state->group == SYMBOLS ? "pattern" : key,
                         proto_string(state->words[0]));
     return EXIT_DONE;
@@ -384,6 +403,9 @@ static int parse(command_parser *state, int argc, char **argv) {
     const char *name = json_string_value(json_object_get(parsed->parameters, "name"));
     parsed->subject = name ? name : parsed->subject;
     parsed->socket = json_string_value(json_object_get(state->local, "socket"));
+    const char *core = json_string_value(json_object_get(state->local, "core"));
+    if (!code && core)
+        return files_take_core(parsed, core);
     /* Those of `upgrade` may have to be unpacked, which is no part of parsing. */
     return code || state->group == UPGRADE
                ? code

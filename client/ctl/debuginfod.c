@@ -95,6 +95,8 @@ static void gather_for_upgrade(connection *link, command *request) {
 void debuginfod_gather(connection *link, command *request) {
     const char *servers = getenv("DEBUGINFOD_URLS");
     bool resolves_names = strcmp(request->verb, "sites") == 0 ||
+                          strcmp(request->verb, "get") == 0 ||
+                          strcmp(request->verb, "disassemble") == 0 ||
                           (request->done && strcmp(request->verb, "revert") != 0 &&
                            !strstr(request->verb, "install"));
     if (!servers || !*servers || !resolves_names)

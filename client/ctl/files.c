@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static json_t *stem_of(const char *path) {
     const char *name = basename(path);
@@ -56,6 +57,18 @@ int files_take_patch(command *parsed, const char *path) {
     if (!json_object_get(parsed->parameters, "name"))
         json_object_set_new(parsed->parameters, "name", stem_of(path));
     return code ? code : signature_take(parsed, path);
+}
+
+int files_take_core(command *parsed, const char *path) {
+    struct stat file;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return command_reject(parsed, EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
+    parsed->debug_files[parsed->debug_file_count++] = fd;
+    parsed->method = "ListCore";
+    return fstat(fd, &file) == 0 && S_ISREG(file.st_mode)
+               ? EXIT_DONE
+               : command_reject(parsed, EXIT_REFUSED, "%s is not a regular file", path);
 }
 
 int files_open_debug_files(command *parsed, const json_t *paths) {

@@ -11,6 +11,7 @@ static const char change_options[] =
     "  --timeout TIME       how long to wait for a safe point, or for a file that hangs (5s)\n"
     "  --max-pause TIME     how long threads may be held at a time (100ms + 0.2ms a thread)\n"
     "  --replace            revert all other patches in the same commit\n"
+    "  --count              count the calls of each replaced function or call site, for `list`\n"
     "  --name NAME          the name to list and revert it by\n"
     "  --off-stack FUNCTION wait until no thread is in this function too (also: --reader)\n"
     "  --debug-file FILE    a debug file, or an unstripped copy, of a stripped module\n"
@@ -96,24 +97,36 @@ static const struct {
     {"set PID SITE VALUE [SITE VALUE ...]", "change constants, branches, imports and data",
      set_details, .changes = true},
     {"revert PID NAME | --all-patches", "put every byte back", "", .changes = true},
-    {"list [PID]", "list the patches of one process, or of all", "", .changes = false},
-    {"verify PID", "compare sites and patch code with their records", "", .changes = false},
+    {"list [PID]", "list the patches of one process, or of all",
+     "\n  --core FILE          in place of PID: the patches in a core file\n"
+     "  --prometheus         print the calls of the patches that have --count, as metrics\n",
+     .changes = false},
+    {"verify PID [NAME]", "compare sites and patch code with their records",
+     "\nWith NAME it looks at that patch alone, and exits 7 if it is not there.\n",
+     .changes = false},
+    {"get PID PLACE ...", "print variables, in their types",
+     "\nA patch's own variable is PATCH:NAME. PLACE/8 /16 /32 /64 /float /double give the type.\n"
+     "  --debug-file FILE    a debug file, or an unstripped copy, of a stripped module\n",
+     .changes = false},
+    {"disassemble PID FUNCTION", "show a function as it is now, with its patches",
+     "\n  --debug-file FILE    a debug file, or an unstripped copy, of a stripped module\n",
+     .changes = false},
     {"symbols PID [PATTERN]", "list the symbols that match a glob", "", .changes = false},
-    {"sites PID FUNCTION | --to SYMBOL", "list a function's sites, or those that refer to a symbol",
-     "", .changes = false},
+    {"sites PID FUNCTION | --to SYMBOL", "list a function's sites, or the uses of a symbol", "",
+     .changes = false},
     {"inspect PATCH", "show what a patch file holds, and who made it",
      "\n  --signature FILE     the patch's signature (PATCH.sig)\n", .changes = false},
-    {"install PATCH", "apply a pinned patch to its build, now and from now on", install_details,
+    {"install PATCH", "apply a pinned patch to its build, now and later", install_details,
      .changes = true},
     {"uninstall NAME", "revert an installed patch everywhere, and remove it", "", .changes = true},
-    {"status", "list the installed patches, and who is still exposed",
+    {"status", "list the installed patches, and who is exposed",
      "\n  --prometheus         print metrics for node_exporter's textfile collector\n",
      .changes = false},
     {"stale [PID]", "list the processes that run a replaced file",
      "\n  --prometheus         print metrics for node_exporter's textfile collector\n"
      "  --brief              print one line if anything is stale, and else nothing\n",
      .changes = false},
-    {"upgrade PID", "patch a process to the files that have replaced its own", upgrade_details,
+    {"upgrade PID", "patch a process to the new versions of its files", upgrade_details,
      .changes = true},
 };
 
@@ -133,6 +146,19 @@ const char *help_synopsis(const char *verb) {
     return find(verb) < 0 ? "COMMAND" : commands[find(verb)].synopsis;
 }
 
+/* It fits 80 columns and 24 lines, so a long synopsis loses its optional part. */
+static void print_overview(void) {
+    const int room = 24;
+    puts("Usage: hotpatchctl COMMAND [OPTIONS]\nFixes a running process without restarting it.\n");
+    for (int i = 0; i < COMMAND_COUNT; i++) {
+        const char *synopsis = commands[i].synopsis;
+        int length = (int)strlen(synopsis) > room ? (int)strcspn(synopsis, "[|") : room;
+        printf("  %-*.*s  %s\n", room, length, synopsis, commands[i].summary);
+    }
+    puts("\n`hotpatchctl COMMAND --help` gives its options, and how to name many processes.\n"
+         "Every command takes --json, --verbose and --socket PATH. See also --version.");
+}
+
 bool help_answer(int argc, char **argv) {
     bool is_asked = argc > 1 && strcmp(argv[1], "help") == 0;
     int topic = -1;
@@ -145,18 +171,14 @@ bool help_answer(int argc, char **argv) {
     if (!is_asked)
         return false;
     if (topic < 0) {
-        puts("Usage: hotpatchctl COMMAND [OPTIONS]\nFixes a running process without restarting "
-             "it.\n");
-        for (int i = 0; i < COMMAND_COUNT; i++)
-            printf("  %-37s %s\n", commands[i].synopsis, commands[i].summary);
-    } else {
-        printf("Usage: hotpatchctl %s\n  %s\n%s", commands[topic].synopsis, commands[topic].summary,
-               commands[topic].details);
+        print_overview();
+        return true;
     }
-    if (topic >= 0 && !commands[topic].changes && topic != find("inspect"))
+    printf("Usage: hotpatchctl %s\n  %s\n%s", commands[topic].synopsis, commands[topic].summary,
+           commands[topic].details);
+    if (!commands[topic].changes && topic != find("inspect"))
         fputs(reading_options, stdout);
-    printf("%s%s%s", topic < 0 || commands[topic].changes ? change_options : "",
-           topic < 0 || strstr(commands[topic].synopsis, "PID") ? target_options : "",
-           common_options);
+    printf("%s%s%s", commands[topic].changes ? change_options : "",
+           strstr(commands[topic].synopsis, "PID") ? target_options : "", common_options);
     return true;
 }

@@ -7,6 +7,14 @@
 
 #include <string.h>
 
+/* `verify --all NAME` has no result if no process has that patch. */
+static bool is_exposed(const command *request, const json_t *result) {
+    const json_t *results = json_object_get(result, "results");
+    return number_of(result, "exposed") ||
+           (strcmp(request->verb, "verify") == 0 && request->subject && results &&
+            !json_array_size(results));
+}
+
 static int run(command *request) {
     connection link;
     json_t *reply = connection_open(&link, request->socket);
@@ -18,7 +26,7 @@ static int run(command *request) {
     const char *error = json_string_value(json_object_get(reply, "error"));
     int code = error ? proto_exit_code(error) : EXIT_DONE;
     const json_t *result = json_object_get(reply, "parameters");
-    if (!error && (number_of(result, "exposed") || number_of(result, "suspended")))
+    if (!error && (is_exposed(request, result) || number_of(result, "suspended")))
         code = EXIT_EXPOSED;
     output_reply(request, reply, code);
     json_decref(reply);

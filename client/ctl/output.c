@@ -1,6 +1,7 @@
 #include "client/ctl/output.h"
 
 #include "client/ctl/limits.h"
+#include "client/ctl/patches.h"
 #include "client/ctl/status.h"
 #include "client/ctl/table.h"
 #include "client/ctl/targets.h"
@@ -10,7 +11,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 void output_line(const char *format, ...) {
     char *text = NULL;
@@ -103,106 +103,6 @@ static void print_change(const command *request, const json_t *change) {
     }
 }
 
-static json_t *patch_row(const json_t *process, const json_t *patch) {
-    char when[32] = "";
-    time_t applied = (time_t)number_of(patch, "appliedAt");
-    struct tm local;
-    if (localtime_r(&applied, &local))
-        strftime(when, sizeof when, "%F %T", &local);
-    const json_t *sites = json_object_get(patch, "sites");
-    const char *first = text_of(json_array_get(sites, 0), "place");
-    return json_pack("{s:I,s:s,s:s,s:s,s:s,s:o,s:s,s:o}", "pid", number_of(process, "pid"),
-                     "command", text_of(process, "command"), "name", text_of(patch, "name"),
-                     "state", text_of(patch, "state"), "since", when, "sites",
-                     json_array_size(sites) > 1
-                         ? json_sprintf("%s and %zu more", first, json_array_size(sites) - 1)
-                         : json_string(first),
-                     "description", text_of(patch, "description"), "cves",
-                     output_joined(json_object_get(patch, "cves")));
-}
-
-/* A Java patch has a site for each loader's copy of a method. */
-static void print_copies(const json_t *patch) {
-    static const table_column columns[] = {
-        {"PLACE", "place"}, {"NOW", "value"}, {"LOADER", "loader"}, {0}};
-    const json_t *sites = json_object_get(patch, "sites");
-    if (*text_of(json_array_get(sites, 0), "loader"))
-        table_print("  ", columns, sites);
-}
-
-static void print_all_copies(const json_t *patches) {
-    for (size_t i = 0; i < json_array_size(patches); i++) {
-        const json_t *patch = json_array_get(patches, i);
-        if (!*text_of(json_array_get(json_object_get(patch, "sites"), 0), "loader"))
-            continue;
-        putchar('\n');
-        output_line("%s:", text_of(patch, "name"));
-        print_copies(patch);
-    }
-}
-
-static void print_list(const command *request, const json_t *processes) {
-    static const table_column columns[] = {{"PID", "pid"},
-                                           {"COMMAND", "command"},
-                                           {"PATCH", "name"},
-                                           {"STATE", "state"},
-                                           {"SINCE", "since"},
-                                           {"SITES", "sites"},
-                                           {"CVES", "cves"},
-                                           {"DESCRIPTION", "description"},
-                                           {0}};
-    json_t *rows = json_array();
-    for (size_t i = 0; i < json_array_size(processes); i++) {
-        const json_t *process = json_array_get(processes, i);
-        const json_t *patches = json_object_get(process, "patches");
-        for (size_t j = 0; j < json_array_size(patches); j++)
-            json_array_append_new(rows, patch_row(process, json_array_get(patches, j)));
-    }
-    table_print("", columns, rows);
-    if (request->pid)
-        print_all_copies(json_object_get(json_array_get(processes, 0), "patches"));
-    if (!json_array_size(rows) && request->pid)
-        output_line("%d (%s) has no patches", request->pid,
-                    text_of(json_array_get(processes, 0), "command"));
-    else if (!json_array_size(rows))
-        output_line(json_array_size(processes) ? "none of these processes has patches"
-                                               : "no process that you may see has patches");
-    json_decref(rows);
-}
-
-/* A Java class has no address. */
-static json_t *differences_of(const json_t *patch) {
-    json_t *rows = json_deep_copy(json_object_get(patch, "differences"));
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (strcmp(text_of(json_array_get(rows, i), "address"), "0x0") == 0)
-            json_object_del(json_array_get(rows, i), "address");
-    return rows;
-}
-
-static void print_verification(const command *request, const json_t *processes) {
-    static const table_column columns[] = {{"PLACE", "place"},
-                                           {"ADDRESS", "address"},
-                                           {"EXPECTED", "expected"},
-                                           {"FOUND", "found"},
-                                           {0}};
-    const json_t *patches = json_object_get(json_array_get(processes, 0), "patches");
-    if (!json_array_size(patches))
-        print_list(request, processes);
-    for (size_t i = 0; i < json_array_size(patches); i++) {
-        const json_t *patch = json_array_get(patches, i);
-        size_t sites = json_array_size(json_object_get(patch, "sites"));
-        if (strcmp(text_of(patch, "state"), "applied") == 0)
-            output_line("%s: intact (%zu site%s and its code match the record)",
-                        text_of(patch, "name"), sites, sites == 1 ? "" : "s");
-        else
-            output_line("%s: %s", text_of(patch, "name"), text_of(patch, "state"));
-        json_t *differences = differences_of(patch);
-        print_copies(patch);
-        table_print("  ", columns, differences);
-        json_decref(differences);
-    }
-}
-
 const json_t *output_module(const json_t *patch, size_t index) {
     const json_t *modules = json_object_get(patch, "modules");
     if (json_array_size(modules))
@@ -278,12 +178,31 @@ static void print_java_methods(const json_t *symbols) {
     json_decref(rows);
 }
 
+static void print_lines(const json_t *lines) {
+    static const table_column columns[] = {{"PLACE", "place"},  {"INSTRUCTION", "instruction"},
+                                           {"SITE", "kinds"},   {"PATCH", "patch"},
+                                           {"WAS", "original"}, {0}};
+    json_t *rows = json_deep_copy(lines);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        json_object_set_new(row, "kinds", output_joined(json_object_get(row, "kinds")));
+    }
+    table_print("", columns, rows);
+    json_decref(rows);
+}
+
 static void print_result(const command *request, const json_t *result) {
     static const table_column symbol_columns[] = {
         {"ADDRESS", "address"}, {"SIZE", "size"}, {"KIND", "kind"}, {"PLACE", "place"}, {0}};
-    static const table_column site_columns[] = {{"PLACE", "place"},        {"KIND", "kind"},
-                                                {"INSTRUCTION", "before"}, {"VALUE", "value"},
-                                                {"SEQUENCE", "sequence"},  {0}};
+    static const table_column site_columns[] = {{"PLACE", "place"},
+                                                {"KIND", "kind"},
+                                                {"INSTRUCTION", "before"},
+                                                {"VALUE", "value"},
+                                                {"SEQUENCE", "sequence"},
+                                                {"TESTS", "comparison"},
+                                                {0}};
+    static const table_column value_columns[] = {
+        {"PLACE", "place"}, {"MEMBER", "member"}, {"TYPE", "type"}, {"VALUE", "value"}, {0}};
     const json_t *processes = json_object_get(result, "processes");
     const json_t *symbols = json_object_get(result, "symbols");
     const json_t *rows = symbols ? symbols : json_object_get(result, "sites");
@@ -292,8 +211,12 @@ static void print_result(const command *request, const json_t *result) {
     else if (json_object_get(result, "patch"))
         print_contents(json_object_get(result, "patch"));
     else if (processes)
-        (strcmp(request->verb, "verify") == 0 ? print_verification : print_list)(request,
-                                                                                 processes);
+        (strcmp(request->verb, "verify") == 0 ? patches_print_verified : patches_print)(request,
+                                                                                        processes);
+    else if (json_object_get(result, "values"))
+        table_print("", value_columns, json_object_get(result, "values"));
+    else if (json_object_get(result, "lines"))
+        print_lines(json_object_get(result, "lines"));
     else if (strncmp(text_of(json_array_get(symbols, 0), "kind"), "java", 4) == 0)
         print_java_methods(symbols);
     else if (json_array_size(rows))
@@ -307,10 +230,11 @@ static void print_results(const command *request, const json_t *result) {
     const json_t *processes = json_object_get(result, "processes");
     if (strcmp(request->verb, "list") == 0 &&
         (json_array_size(processes) || !*text_of(result, "message")))
-        print_list(request, processes);
+        patches_print(request, processes);
     for (size_t i = 0; i < json_array_size(results); i++) {
         const json_t *row = json_array_get(results, i);
-        if (!json_object_get(row, "symbols") && !json_object_get(row, "sites"))
+        if (!json_object_get(row, "symbols") && !json_object_get(row, "sites") &&
+            !json_object_get(row, "values") && !json_object_get(row, "lines"))
             continue;
         output_line("%lld (%s):", number_of(row, "pid"), text_of(row, "command"));
         print_result(request, row);
@@ -345,6 +269,30 @@ static void print_error(const command *request, const json_t *reply, int exit_co
                     : ", or let running calls finish in the\n  old code with --immediate");
 }
 
+static bool has_text(const json_t *object, const char *key, const json_t *text) {
+    const json_t *list = json_object_get(object, key);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_equal(json_array_get(list, i), text))
+            return true;
+    return false;
+}
+
+/* A note about a process is given with its first patch. A dry run and --verbose give all. */
+static bool is_known(const command *request, const json_t *result, const json_t *notice) {
+    const json_t *options = json_object_get(request->parameters, "options");
+    const json_t *results = json_object_get(result, "results");
+    bool is_repeated = has_text(result, "repeatedNotices", notice);
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *row = json_array_get(results, i);
+        if (has_text(row, "repeatedNotices", notice))
+            is_repeated = true;
+        else if (has_text(row, "notices", notice))
+            return false;
+    }
+    return is_repeated && !json_object_get(options, "dryRun") &&
+           !json_object_get(options, "verbose");
+}
+
 void output_reply(const command *request, const json_t *reply, int exit_code) {
     if (request->wants_json) {
         json_dumpf(reply, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
@@ -357,7 +305,7 @@ void output_reply(const command *request, const json_t *reply, int exit_code) {
         updates_print(request, result);
     else if (json_object_get(result, "results"))
         print_results(request, result);
-    else if (json_object_get(result, "exposed"))
+    else if (json_object_get(result, "exposed") && json_object_get(result, "patches"))
         (json_object_get(request->local, "prometheus") ? status_print_metrics
                                                        : status_print)(result);
     else
@@ -366,5 +314,6 @@ void output_reply(const command *request, const json_t *reply, int exit_code) {
     if (exit_code && exit_code != EXIT_EXPOSED)
         print_error(request, reply, exit_code);
     for (size_t i = 0; i < json_array_size(notices); i++)
-        output_remark("note: ", json_string_value(json_array_get(notices, i)));
+        if (!is_known(request, result, json_array_get(notices, i)))
+            output_remark("note: ", json_string_value(json_array_get(notices, i)));
 }

@@ -2,6 +2,7 @@
 
 #include "client/ctl/limits.h"
 #include "client/ctl/output.h"
+#include "client/ctl/patches.h"
 #include "client/ctl/table.h"
 #include "proto/text.h"
 
@@ -141,6 +142,20 @@ static void print_suspensions(const char *metric, const json_t *patch) {
     printf("} %zu\n", json_array_size(json_object_get(patch, "suspensions")));
 }
 
+static void print_calls(const json_t *patches) {
+    static const char metric[] = "hotpatch_calls_total";
+    printf("# HELP %s Calls through a site of an installed patch.\n# TYPE %s counter\n", metric,
+           metric);
+    for (size_t i = 0; i < json_array_size(patches); i++) {
+        const json_t *patch = json_array_get(patches, i);
+        const json_t *processes = json_object_get(patch, "processes");
+        for (size_t j = 0; j < json_array_size(processes); j++)
+            patches_print_calls(metric, text_of(patch, "name"),
+                                number_of(json_array_get(processes, j), "pid"),
+                                json_object_get(json_array_get(processes, j), "sites"));
+    }
+}
+
 void status_print_metrics(const json_t *result) {
     static const struct {
         const char *name, *help;
@@ -164,4 +179,5 @@ void status_print_metrics(const json_t *result) {
         for (size_t j = 0; j < json_array_size(patches); j++)
             metrics[i].print(metrics[i].name, json_array_get(patches, j));
     }
+    print_calls(patches);
 }

@@ -34,8 +34,13 @@ static const char *word_for(const command *request, const json_t *row) {
         return reverts ? "not applied" : "already applied";
     if (strcmp(outcome, "done") != 0)
         return outcome;
+    if (number_of(row, "exposed"))
+        return "exposed";
     if (!request->done)
-        return "intact";
+        return json_array_size(
+                   json_object_get(json_array_get(json_object_get(row, "processes"), 0), "patches"))
+                   ? "intact"
+                   : "not patched";
     if (is_true(json_object_get(row, "change"), "dryRun"))
         return reverts ? "would be reverted" : "would be applied";
     if (reverts)
@@ -48,6 +53,10 @@ static json_t *detail_of(const json_t *row) {
     const json_t *process = json_array_get(json_object_get(row, "processes"), 0);
     if (*text_of(row, "message"))
         return output_first_line(text_of(row, "message"));
+    if (number_of(row, "exposed"))
+        return json_string(json_array_size(json_object_get(process, "patches"))
+                               ? "the patch is unloaded"
+                               : "it lacks the patch");
     if (process) {
         size_t count = json_array_size(json_object_get(process, "patches"));
         return json_sprintf("%zu patch%s", count, count == 1 ? "" : "es");

@@ -251,6 +251,17 @@ void batch_merge(json_t *reply, const char *key) {
     json_object_set_new(parameters, key, merged(json_object_get(parameters, "results"), key));
 }
 
+/* Only `verify` with a name gives its results this number. */
+static void add_up_exposed(json_t *parameters, const json_t *results) {
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *own = json_object_get(json_array_get(results, i), "exposed");
+        if (own)
+            json_object_set_new(
+                parameters, "exposed",
+                json_integer(call_number(parameters, "exposed") + json_integer_value(own)));
+    }
+}
+
 json_t *batch_reply(json_t *results) {
     size_t failures = 0;
     int worst = EXIT_DONE;
@@ -268,6 +279,8 @@ json_t *batch_reply(json_t *results) {
               : json_pack("{s:{}}", "parameters");
     json_object_set_new(json_object_get(reply, "parameters"), "results", results);
     batch_merge(reply, "notices");
+    if (!worst)
+        add_up_exposed(json_object_get(reply, "parameters"), results);
     return reply;
 }
 

@@ -160,6 +160,8 @@ static json_t *open_handle(rollout_try *self, call *request) {
     options.progress = on_progress;
     options.context = self;
     options.symbol_directory = symbol_directory();
+    /* A service whose processes live briefly would fill /tmp. */
+    options.writes_perf_map = options.writes_perf_map && self->job->is_ordered;
     options.keeps_waiting = true;
     call_drop_handle(request);
     hotpatch_error *error = hotpatch_new(&options, &request->handle);

@@ -1,4 +1,5 @@
 /* Status: which processes are still exposed, judged by the bytes in their memory. */
+#include "daemon/encode.h"
 #include "daemon/fleet/exclusions.h"
 #include "daemon/fleet/expiry.h"
 #include "daemon/fleet/exposure.h"
@@ -76,6 +77,14 @@ static json_t *state_of(const status_query *self, const json_t *entry, hotpatch_
     return found;
 }
 
+static void add_calls(json_t *found, const json_t *entry, hotpatch_view *view) {
+    const hotpatch_site *sites = NULL;
+    if (json_is_object(found) && !exposure_is_for_jvms(entry))
+        hotpatch_error_free(hotpatch_view_calls(view, call_string(entry, "hash"), &sites));
+    if (sites)
+        json_object_set_new(found, "sites", encode_sites(sites));
+}
+
 static json_t *look(void *context, pid_t pid) {
     const status_query *self = context;
     hotpatch_view *view = NULL;
@@ -95,6 +104,7 @@ static json_t *look(void *context, pid_t pid) {
     bool is_concerned = false;
     for (size_t i = 0; view && i < json_array_size(self->entries); i++) {
         json_t *found = state_of(self, json_array_get(self->entries, i), view, pid);
+        add_calls(found, json_array_get(self->entries, i), view);
         is_concerned = is_concerned || !json_is_null(found);
         json_array_append_new(states, found);
     }

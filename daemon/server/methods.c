@@ -9,6 +9,7 @@
 #include "daemon/options.h"
 #include "daemon/outcome.h"
 #include "daemon/patch_files.h"
+#include "daemon/server/looking.h"
 #include "daemon/store/failures.h"
 #include "daemon/upgrade/upgrade.h"
 #include "daemon/verbose.h"
@@ -124,25 +125,6 @@ static json_t *list(call *request) {
                  : outcome_with(request, "processes", as_processes(request, patches));
 }
 
-static json_t *verify(call *request) {
-    const hotpatch_patch *patches = NULL;
-    hotpatch_error *error = hotpatch_list(request->handle, request->pid, &patches);
-    if (error)
-        return outcome_of_failure(request, error);
-    bool is_intact = true;
-    for (const hotpatch_patch *patch = patches; patch; patch = patch->next)
-        is_intact = is_intact &&
-                    (strcmp(patch->state, "applied") == 0 || strcmp(patch->state, "waiting") == 0);
-    if (is_intact)
-        return outcome_with(request, "processes", as_processes(request, patches));
-    json_t *reply = proto_error(EXIT_DRIFT, "its bytes are not what the records say");
-    json_object_update_new(json_object_get(reply, "parameters"),
-                           json_pack("{s:o,s:o}", "command",
-                                     proto_string(hotpatch_command(request->handle)), "processes",
-                                     as_processes(request, patches)));
-    return outcome_add_remarks(request, reply);
-}
-
 static json_t *symbols(call *request) {
     const hotpatch_symbol *found = NULL;
     hotpatch_error *error = hotpatch_symbols(request->handle, request->pid,
@@ -201,8 +183,15 @@ static const call_method methods[] = {
      CALL_ALL_WITH_PATCH, .check = check_revert, .reports_missing_debug_info = true},
     {PROTO_INTERFACE ".List", list, CALL_FOR_MEMBERS, CALL_READS, CALL_OPTIONAL_TARGET,
      CALL_ALL_WITH_PATCH, .merged_list = "processes", .merges_after_error = true},
-    {PROTO_INTERFACE ".Verify", verify, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,
+    {PROTO_INTERFACE ".Verify", looking_verify, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,
      CALL_ALL_WITH_PATCH, .merged_list = "processes", .merges_after_error = true},
+    {PROTO_INTERFACE ".ListCore", looking_list_core, CALL_FOR_MEMBERS, .effect = CALL_READS,
+     .writes_symbol_files = true},
+    {PROTO_INTERFACE ".Get", looking_get, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,
+     CALL_ALL_IS_REFUSED, .merged_list = "values", .reports_missing_debug_info = true},
+    {PROTO_INTERFACE ".Disassemble", looking_disassemble, CALL_FOR_MEMBERS, CALL_READS,
+     CALL_NEEDS_TARGET, CALL_ALL_IS_REFUSED, .merged_list = "lines",
+     .reports_missing_debug_info = true},
     {PROTO_INTERFACE ".Symbols", symbols, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,
      CALL_ALL_IS_REFUSED, .merged_list = "symbols"},
     {PROTO_INTERFACE ".Sites", sites, CALL_FOR_MEMBERS, CALL_READS, CALL_NEEDS_TARGET,

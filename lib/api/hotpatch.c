@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/debug.h"
 #include "base/patch_id.h"
+#include "commit/dumped.h"
+#include "patch/sites/get.h"
 #include "patch/sites/listing.h"
 
 #include <stdlib.h>
@@ -18,7 +20,7 @@ struct hotpatch {
     hotpatch_options options;
     hp_arena arena;
     hp_session session;
-    hotpatch_text *notices, *missing_debug_info;
+    hotpatch_text *notices, *repeated_notices, *missing_debug_info;
 };
 
 hotpatch_error *hotpatch_new(const hotpatch_options *options, hotpatch **handle) {
@@ -44,7 +46,7 @@ void hotpatch_free(hotpatch *handle) {
 static hp_session *begin(hotpatch *handle) {
     hp_arena_clear(&handle->arena);
     handle->session = (hp_session){.arena = &handle->arena, .options = handle->options};
-    handle->notices = handle->missing_debug_info = NULL;
+    handle->notices = handle->repeated_notices = handle->missing_debug_info = NULL;
     hp_debug_begin(handle->options.explain, handle->options.context);
     return &handle->session;
 }
@@ -58,6 +60,8 @@ static hp_error *end(hotpatch *handle, hp_error *error) {
         hp_first_error(error, hp_link_texts(&handle->arena, &program->notices, &handle->notices));
     error = hp_first_error(error, hp_link_texts(&handle->arena, &program->missing_debug_info,
                                                 &handle->missing_debug_info));
+    error = hp_first_error(error, hp_link_texts(&handle->arena, &program->repeated_notices,
+                                                &handle->repeated_notices));
     return hp_first_error(error, hp_arena_check(&handle->arena));
 }
 
@@ -73,6 +77,9 @@ static hp_error *parse(hp_session *session, hp_patch_input *input, const hp_back
     if (*backend == hp_backends[0] &&
         (input->classes_size || options->loader || options->drop_instrumentation))
         return hp_refuse("--loader, --with and --drop-instrumentation are for Java patches");
+    if (*backend != hp_backends[0] && options->count)
+        return hp_refuse("--count is for native code; in a JVM, a profiler such as JFR shows how "
+                         "much a method runs");
     return (*backend)->parse(session->arena, input, patch);
 }
 
@@ -158,6 +165,11 @@ hotpatch_error *hotpatch_list(hotpatch *handle, pid_t pid, const hotpatch_patch 
     return end(handle, list_patches(begin(handle), pid, patches));
 }
 
+hotpatch_error *hotpatch_list_core(hotpatch *handle, int core, pid_t *pid,
+                                   const hotpatch_patch **patches) {
+    return end(handle, hp_list_dumped_patches(begin(handle), core, pid, patches));
+}
+
 static hp_error *open_read_only(hotpatch *handle, pid_t pid) {
     HP_TRY(hp_session_open(begin(handle), pid));
     return hp_session_load_modules(&handle->session);
@@ -177,18 +189,36 @@ hotpatch_error *hotpatch_symbols(hotpatch *handle, pid_t pid, const char *patter
     return end(handle, error);
 }
 
+hotpatch_error *hotpatch_get(hotpatch *handle, pid_t pid, const char *const *places, size_t count,
+                             const hotpatch_value **values) {
+    hp_error *error = open_read_only(handle, pid);
+    return end(handle,
+               error ? error : hp_get_values(&handle->session.program, places, count, values));
+}
+
+hotpatch_error *hotpatch_disassemble(hotpatch *handle, pid_t pid, const char *function,
+                                     const hotpatch_line **lines) {
+    hp_session *session = &handle->session;
+    hp_error *error = open_read_only(handle, pid);
+    return end(handle, error
+                           ? error
+                           : hp_disassemble(&session->program, &session->records, function, lines));
+}
+
 hotpatch_error *hotpatch_sites_in(hotpatch *handle, pid_t pid, const char *function,
                                   const hotpatch_site **sites) {
     hp_error *error = open_read_only(handle, pid);
-    return end(handle,
-               error ? error : hp_list_function_sites(&handle->session.program, function, sites));
+    return end(handle, error ? error
+                             : hp_list_function_sites(&handle->session.program,
+                                                      &handle->session.records, function, sites));
 }
 
 hotpatch_error *hotpatch_sites_to(hotpatch *handle, pid_t pid, const char *symbol,
                                   const hotpatch_site **sites) {
     hp_error *error = open_read_only(handle, pid);
-    return end(handle,
-               error ? error : hp_list_referring_sites(&handle->session.program, symbol, sites));
+    return end(handle, error ? error
+                             : hp_list_referring_sites(&handle->session.program,
+                                                       &handle->session.records, symbol, sites));
 }
 
 static hp_error *inspect(hp_session *session, hp_patch_input input,
@@ -219,6 +249,10 @@ const char *hotpatch_command(const hotpatch *handle) {
 
 const hotpatch_text *hotpatch_notices(const hotpatch *handle) {
     return handle->notices;
+}
+
+const hotpatch_text *hotpatch_repeated_notices(const hotpatch *handle) {
+    return handle->repeated_notices;
 }
 
 const hotpatch_text *hotpatch_missing_debug_info(const hotpatch *handle) {

@@ -4,6 +4,7 @@
 #include "api/backends.h"
 #include "base/clock.h"
 #include "commit/outline.h"
+#include "patch/record/counters.h"
 #include "patch/request/relation.h"
 #include "process/loaded.h"
 
@@ -139,6 +140,32 @@ hotpatch_error *hotpatch_view_container(hotpatch_view *view, const char *build_i
     }
     *hash = found;
     return hp_arena_check(session->arena);
+}
+
+hotpatch_error *hotpatch_view_calls(hotpatch_view *view, const char *hash,
+                                    const hotpatch_site **sites) {
+    hp_session *session = &view->session;
+    hotpatch_site *first = NULL;
+    hotpatch_site **tail = &first;
+    HP_TRY(hp_records_read(&session->process, &session->records));
+    HP_EACH (record, &session->records) {
+        hotpatch_patch patch;
+        if (!(*record)->is_on || !hp_size(hp_counter_memory(*record)))
+            continue;
+        HP_TRY(hp_outline_record(session->arena, *record, &patch));
+        if (strcmp(patch.hash, hash) != 0)
+            continue;
+        HP_TRY(hp_read_live_counters(&session->process, *record, patch.sites));
+        for (hotpatch_site *site = patch.sites; site; site = site->next) {
+            if (!site->is_counted)
+                continue;
+            *tail = site;
+            tail = &site->next;
+        }
+    }
+    *tail = NULL;
+    *sites = first;
+    return NULL;
 }
 
 /* The newest patch with the name or the hash of `wanted`, whichever is not NULL. A match ends the

@@ -42,7 +42,8 @@ typedef struct {
     bool uses_stack;      /* it reads or moves the stack pointer */
     /* It begins Go's check for stack overflow, within which no goroutine is preempted. */
     bool is_go_stack_check;
-    bool is_atomic; /* an atomic read-modify-write of memory */
+    bool is_atomic;               /* an atomic read-modify-write of memory */
+    bool sets_flags, tests_flags; /* the latter only for a branch */
     bool is_nop;
     bool is_padding;      /* what linkers put between functions */
     bool is_landing_pad;  /* must stay the first instruction of a function */

@@ -51,6 +51,18 @@ uint64_t hp_emit_return(hp_buffer *code);
 uint64_t hp_emit_return_constant(hp_buffer *code, int64_t value);
 uint64_t hp_emit_trap(hp_buffer *code);
 
+/* A count is the sum of 2^`order` words, which lie `stride` bytes apart. */
+typedef struct {
+    uint64_t first;
+    uint32_t stride;
+    uint8_t order; /* from 1 to 16 */
+} hp_counter;
+
+/* Adds 1 to a word of the counter, atomically, and goes on to `next`. It chooses the word by the
+ * processor or by the stack, so that running threads seldom share one. It keeps all registers, and
+ * in the middle of a function the flags and the red zone too. */
+uint64_t hp_emit_counting(hp_pads *pads, hp_counter counter, bool mid_function, uint64_t next);
+
 /* Whether other code can return through these instructions, the end of some function. The result is
  * 0 if not, and otherwise the form that the next two take. */
 uint32_t hp_lendable_return(const hp_instruction *first, size_t rest);

@@ -5,18 +5,12 @@
 
 #include "base/clock.h"
 #include "base/debug.h"
+#include "commit/symbol_files.h"
 #include "runtime/linker.h"
 
 #include <assert.h>
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <link.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     MAX_NAMESPACES = 4096
@@ -30,53 +24,6 @@ typedef struct {
 } announcement;
 
 static_assert(sizeof(announcement) == sizeof((hp_control){0}.debugger_storage), "stored format");
-
-static uint64_t own_pid_namespace(void) {
-    struct stat status = {0};
-    stat("/proc/self/ns/pid", &status);
-    return status.st_ino;
-}
-
-/* A file is called PID-ADDRESS-NAMESPACE.hotpatch, or by release 0.1.0 PID-ADDRESS.hotpatch. The
- * IDs of another PID namespace mean nothing here. */
-static bool is_of_a_dead_process(const char *name, uint64_t namespace) {
-    char *end = NULL;
-    long pid = strtol(name, &end, 10);
-    const char *third = *end == '-' ? strchr(end + 1, '-') : NULL;
-    return pid > 0 && *end == '-' && (!third || strtoull(third + 1, NULL, 10) == namespace) &&
-           kill((pid_t)pid, 0) != 0 && errno == ESRCH;
-}
-
-static void remove_files_of_the_dead(const char *directory) {
-    uint64_t namespace = own_pid_namespace();
-    DIR *listing = opendir(directory);
-    for (const struct dirent *entry = NULL; listing && (entry = readdir(listing));)
-        if (is_of_a_dead_process(entry->d_name, namespace))
-            unlinkat(dirfd(listing), entry->d_name, 0);
-    if (listing)
-        closedir(listing);
-}
-
-static hp_error *write_file(const hp_session *session, const hp_record *record, const char *path) {
-    const hotpatch_owner *owner = session->options.owner;
-    const hp_sealed *code = &record->sealed.items[0];
-    hp_labels labels = {0};
-    HP_EACH (function, &record->functions)
-        HP_PUSH(session->arena, &labels, *function);
-    HP_PUSH(session->arena, &labels, (hp_label){record->header.pads, "hotpatch_pads"});
-    remove_files_of_the_dead(session->options.symbol_directory);
-    unlink(path);
-    /* It shows the patch's code and the process's layout, so it is for the caller alone. */
-    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
-    if (fd < 0)
-        return hp_fail_errno("cannot create %s", path);
-    hp_error *error = owner && fchown(fd, owner->user, owner->group) != 0
-                          ? hp_fail_errno("cannot hand over %s", path)
-                          : hp_write_symbol_file(fd, code->copy.bytes, code->range,
-                                                 record->header.frames, &labels);
-    close(fd);
-    return error;
-}
 
 static hp_error *do_without(hp_session *session, hp_error *why) {
     hp_notice(&session->program, "debuggers will not know the patch's names: %s", why->message);
@@ -133,10 +80,9 @@ hp_error *hp_announce_to_debuggers(hp_session *session, hp_record *record) {
                            RT_CONSISTENT,
                            entry.interpreter,
                            .name = own + offsetof(announcement, path)};
-    const char *path = hp_format(session->arena, "%s/%d-%" PRIx64 "-%" PRIu64 ".hotpatch",
-                                 directory, session->process.pid, own, own_pid_namespace());
+    const char *path = hp_symbol_file_path(session, session->process.pid, record);
     hp_error *error = memccpy(entry.path, path, 0, sizeof entry.path)
-                          ? write_file(session, record, path)
+                          ? hp_leave_symbol_file(session, record, path)
                           : hp_refuse("%s is too long", path);
     if (error)
         return do_without(session, error);

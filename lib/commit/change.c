@@ -85,7 +85,29 @@ static hp_plan new_plan(hp_session *session, const hp_request *request) {
                      .request = *request};
 }
 
+static bool was_noted(const hp_records *records, const char *text) {
+    HP_EACH (record, records)
+        HP_EACH (fact, &(*record)->facts)
+            if (fact->kind == HP_FACT_NOTED && strcmp(fact->value.text, text) == 0 &&
+                ((*record)->is_on || (*record)->header.status.was_reverted))
+                return true;
+    return false;
+}
+
+static hp_error *find_repeated_notices(hp_session *session) {
+    hp_program *program = &session->program;
+    program->repeated_notices.count = 0;
+    HP_EACH (text, &program->standing_notices)
+        if (was_noted(&session->records, *text))
+            HP_PUSH(session->arena, &program->repeated_notices, *text);
+    return NULL;
+}
+
 static hp_error *place(hp_session *session, hp_plan *plan) {
+    if (plan->request.object && !plan->request.build_id)
+        hp_standing_notice(&session->program,
+                           "the patch is tied to no build, and is bound by name");
+    HP_TRY(find_repeated_notices(session));
     HP_TRY(hp_plan_place(plan));
     HP_TRY(hp_check_unwinding(session, plan->record));
     return hp_enlist(session, plan);

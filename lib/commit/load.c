@@ -3,12 +3,14 @@
 #include "base/debug.h"
 #include "commit/hooks.h"
 #include "commit/map.h"
+#include "patch/record/counters.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 static hp_error *map_areas(hp_session *session, const hp_plan *plan, int64_t *result) {
     const hp_header *header = &plan->record->header;
@@ -37,6 +39,21 @@ static hp_error *fill(hp_session *session, const hp_plan *plan) {
                                  area->code.size));
         hp_debug("wrote %zu bytes of new code at %#" PRIx64 ", to which nothing leads yet",
                  area->code.size, area->code.address);
+    }
+    return NULL;
+}
+
+/* Only pages that hold a count are written, so that the others stay unused. */
+static hp_error *clear_counters(const hp_process *process, const hp_record *record) {
+    static const uint8_t zeros[HP_MIN_PAGE];
+    uint8_t found[sizeof zeros];
+    for (hp_range rest = hp_counter_memory(record); hp_size(rest); rest.start += sizeof zeros) {
+        size_t size = hp_min(sizeof zeros, hp_size(rest));
+        HP_TRY(hp_read(process, rest.start, found, size));
+        /* A thread that is still in a pad may count meanwhile, so this is not read back. */
+        if (memcmp(found, zeros, size) != 0 &&
+            pwrite(process->memory, zeros, size, (off_t)rest.start) != (ssize_t)size)
+            return hp_fail_errno("cannot clear the patch's counters");
     }
     return NULL;
 }
@@ -83,7 +100,6 @@ hp_error *hp_load_patch(hp_session *session, hp_plan *plan) {
     HP_TRY(hp_mapping_failure(result));
     if (plan->reused)
         hp_debug("reusing the memory of the reverted %s", plan->reused->header.name.text);
-    else
-        HP_TRY(fill(session, plan));
+    HP_TRY(plan->reused ? clear_counters(&session->process, plan->record) : fill(session, plan));
     return hp_record_write(&session->process, plan->record);
 }

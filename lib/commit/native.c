@@ -5,7 +5,9 @@
 #include "commit/commit.h"
 #include "commit/covering.h"
 #include "commit/outline.h"
+#include "commit/profilers.h"
 #include "commit/report.h"
+#include "patch/record/counters.h"
 #include "patch/sites/listing.h"
 #include "process/loaded.h"
 #include "program/resolve.h"
@@ -69,14 +71,23 @@ static hp_error *inspect(hp_arena *arena, const hp_parsed_patch *patch, hotpatch
     return hp_outline_bundle(arena, patch->contents, contents);
 }
 
+/* Applying it again for the counters' sake would run its hooks, and start its variables afresh. */
+static void note_if_uncounted(hp_session *session, const char *name) {
+    HP_EACH (record, &session->records)
+        if ((*record)->is_on && strcmp((*record)->header.name.text, name) == 0 &&
+            hp_size(hp_counter_memory(*record)))
+            return;
+    hp_notice(&session->program, "%s counts no calls; for that, revert it and apply it again",
+              name);
+}
+
 static hp_error *apply(hp_session *session, const hp_parsed_patch *patch) {
     const hp_bundle *bundle = patch->contents;
     const hp_request *first = bundle->items;
     HP_TRY(hp_apply(session, bundle));
-    if (session->report.changed && first->object && !first->build_id)
-        hp_notice(&session->program,
-                  "%s is tied to no build: its names were bound to whatever the process has",
-                  first->name);
+    hp_announce_to_profilers(session);
+    if (session->options.count && !session->report.changed)
+        note_if_uncounted(session, first->name);
     HP_EACH (open, &first->open_fixes)
         if (session->report.changed)
             hp_notice(&session->program, "%s leaves %s open", first->name, *open);
@@ -91,6 +102,7 @@ static hp_error *list(hp_session *session, const hotpatch_patch **patches) {
         HP_TRY(hp_session_refresh(session));
     }
     HP_TRY(hp_report_patches(session, patches));
+    hp_announce_to_profilers(session); /* a child of a fork has no map yet */
     for (const hotpatch_patch *patch = *patches; patch; patch = patch->next)
         hp_debug("compared %s with its record: it is %s", patch->name, patch->state);
     return NULL;

@@ -3,6 +3,7 @@
 #include "commit/admission.h"
 #include "commit/covering.h"
 #include "commit/outline.h"
+#include "patch/record/counters.h"
 #include "patch/record/dependencies.h"
 #include "patch/record/occupants.h"
 #include "patch/sites/show.h"
@@ -135,6 +136,26 @@ static hp_error *compare_libraries(hp_session *session, const hp_record *record,
     return NULL;
 }
 
+/* An edit of a patch's variable has no effect once that patch is reverted. */
+static hp_error *compare_owners(hp_session *session, const hp_record *record,
+                                hotpatch_difference ***tail, bool *has_lost_owner) {
+    HP_EACH (owner, &session->records) {
+        for (size_t i = 0; !(*owner)->is_on && i < record->sites.count; i++) {
+            const hp_site *site = &record->sites.items[i];
+            if (!hp_contains((*owner)->header.region, site->address))
+                continue;
+            HP_NEW(session->arena, **tail, 1);
+            ***tail = (hotpatch_difference){
+                NULL, site->place.text, site->address,
+                hp_format(session->arena, "a variable of %s", (*owner)->header.name.text),
+                "that patch is reverted"};
+            *tail = &(**tail)->next;
+            *has_lost_owner = true;
+        }
+    }
+    return NULL;
+}
+
 static hp_error *check_hidden(hp_session *session, const hp_record *record, hotpatch_patch *patch) {
     const hp_record *hider = NULL;
     HP_TRY(hp_find_hider(session, record, &hider));
@@ -155,6 +176,8 @@ hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp
     patch->state = "applied";
     hotpatch_difference **differences = &patch->differences;
     size_t mapped = 0;
+    bool has_lost_owner = false;
+    HP_TRY(compare_owners(session, record, &differences, &has_lost_owner));
     HP_TRY(compare_libraries(session, record, &differences));
     HP_TRY(compare_generated(session, record, &differences));
     HP_EACH (site, &record->sites) {
@@ -174,7 +197,8 @@ hp_error *hp_report_patch(hp_session *session, const hp_layers *layers, const hp
         HP_TRY(compare_code(session, sealed, &differences));
     if (header->status.intent)
         patch->state = "interrupted";
-    else if (hp_lost_dependency(record, HP_HOLDS_SITE | HP_HOLDS_DESTINATION | HP_HOLDS_IMPORT))
+    else if (has_lost_owner ||
+             hp_lost_dependency(record, HP_HOLDS_SITE | HP_HOLDS_DESTINATION | HP_HOLDS_IMPORT))
         patch->state = "unloaded";
     else if (patch->differences)
         patch->state = mapped ? "drifted" : "unloaded";
@@ -193,6 +217,7 @@ hp_error *hp_report_patches(hp_session *session, const hotpatch_patch **patches)
             continue;
         HP_NEW(session->arena, *tail, 1);
         HP_TRY(hp_report_patch(session, &layers, *record, *tail));
+        HP_TRY(hp_read_live_counters(&session->process, *record, (*tail)->sites));
         tail = &(*tail)->next;
     }
     HP_TRY(hp_note_covered(session, NULL));

@@ -7,6 +7,8 @@
 #include "process/scheduling.h"
 #include "process/tasks.h"
 
+#include <string.h>
+
 #define FIRST_NAP (200 * HP_US)
 
 hp_error *hp_session_progress(hp_session *session, const char *obstacle) {
@@ -89,9 +91,27 @@ hp_error *hp_session_refresh(hp_session *session) {
     return has_marks ? hp_session_index_records(session) : NULL;
 }
 
+static hp_error *index_variables(hp_program *program, const hp_record *record) {
+    const hp_header *header = &record->header;
+    for (size_t i = 0; i < record->facts.count; i++) {
+        const hp_fact *fact = &record->facts.items[i];
+        if (fact->kind != HP_FACT_VARIABLE || !hp_covers(header->region, fact->range))
+            continue;
+        bool has_type = i + 1 < record->facts.count && fact[1].kind == HP_FACT_TYPE;
+        hp_symbol symbol = {fact->range.start, hp_size(fact->range), fact->value.text,
+                            .type = STT_OBJECT, .is_local = true};
+        HP_PUSH(program->arena, &program->patch_variables,
+                (hp_patch_variable){symbol, header->name.text, has_type ? fact[1].value.text : NULL,
+                                    .is_constant = fact->range.end > header->address});
+    }
+    return NULL;
+}
+
 hp_error *hp_session_index_records(hp_session *session) {
     hp_program *program = &session->program;
     program->additions.count = program->originals.count = 0;
+    /* Places point into the earlier list, so its memory is not used again. */
+    memset(&program->patch_variables, 0, sizeof program->patch_variables);
     HP_EACH (entry, &session->records) {
         const hp_record *record = *entry;
         const hp_header *header = &record->header;
@@ -102,6 +122,8 @@ hp_error *hp_session_index_records(hp_session *session) {
                                   code->copy.bytes + (header->frames.start - code->range.start),
                                   header->frames, &addition.frames));
         HP_PUSH(session->arena, &program->additions, addition);
+        if (record->is_on)
+            HP_TRY(index_variables(program, record));
         for (size_t i = 1; i < record->sealed.count; i++)
             HP_PUSH(
                 session->arena, &program->additions,

@@ -44,6 +44,33 @@ hp_return_kind hp_die_return_kind(Dwarf_Die *function) {
     return dwarf_bytesize(&type) > 8 ? HP_RETURNS_WIDE_INTEGER : HP_RETURNS_INTEGER;
 }
 
+bool hp_die_type(Dwarf_Die *holder, Dwarf_Die *type) {
+    Dwarf_Attribute attribute;
+    if (!dwarf_formref_die(dwarf_attr_integrate(holder, DW_AT_type, &attribute), type) ||
+        dwarf_peel_type(type, type) != 0)
+        return false;
+    /* With -fdebug-types-section, a stub stands for the type in another unit. */
+    return !dwarf_attr(type, DW_AT_signature, &attribute) || dwarf_formref_die(&attribute, type);
+}
+
+uint64_t hp_die_size(Dwarf_Die *type) {
+    Dwarf_Word size = 0;
+    return dwarf_aggregate_size(type, &size) == 0 ? size : 0;
+}
+
+/* DWARF 2 gives a member's offset as an expression, which libdw makes of a constant too. */
+uint64_t hp_die_member_offset(Dwarf_Die *member) {
+    Dwarf_Attribute attribute;
+    Dwarf_Op *steps = NULL;
+    size_t count = 0;
+    if (!dwarf_attr(member, DW_AT_data_member_location, &attribute))
+        return 0;
+    if (dwarf_getlocation(&attribute, &steps, &count) == 0 && count == 1 &&
+        steps->atom == DW_OP_plus_uconst)
+        return steps->number;
+    return hp_die_number(member, DW_AT_data_member_location);
+}
+
 static void end_dwarf(void *dwarf) {
     dwarf_end(dwarf);
 }

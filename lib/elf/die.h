@@ -10,6 +10,11 @@
 const char *hp_die_string(Dwarf_Die *die, unsigned name);
 Dwarf_Word hp_die_number(Dwarf_Die *die, unsigned name);
 hp_return_kind hp_die_return_kind(Dwarf_Die *function);
+/* The type of a variable, member, array or pointer, without its typedefs and qualifiers. */
+bool hp_die_type(Dwarf_Die *holder, Dwarf_Die *type);
+/* 0 if it is unknown, as that of a flexible array is. */
+uint64_t hp_die_size(Dwarf_Die *type);
+uint64_t hp_die_member_offset(Dwarf_Die *member);
 
 /* The image's DWARF, which lives as long as the image. NULL if it cannot be read, or if it needs an
  * alternate file and image->alternate is not set: libdw would look for that on the host.

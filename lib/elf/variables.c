@@ -1,6 +1,7 @@
 #include "elf/variables.h"
 
 #include "elf/die.h"
+#include "elf/type_reader.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -81,11 +82,10 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(((const declared *)a)->name, ((const declared *)b)->name);
 }
 
-hp_error *hp_variables_read(const hp_image *debug, hp_variables **variables) {
-    Dwarf *dwarf = hp_image_dwarf(debug);
+static hp_error *read_variables(hp_arena *arena, Dwarf *dwarf, hp_variables **variables) {
     hp_variables *all = NULL;
-    HP_NEW(debug->arena, all, 1);
-    all->arena = debug->arena;
+    HP_NEW(arena, all, 1);
+    all->arena = arena;
     Dwarf_CU *unit = NULL;
     Dwarf_Die top;
     uint8_t kind = 0;
@@ -99,20 +99,8 @@ hp_error *hp_variables_read(const hp_image *debug, hp_variables **variables) {
     return NULL;
 }
 
-/* The type without its typedefs and qualifiers. */
-static bool type_of(Dwarf_Die *holder, Dwarf_Die *type) {
-    Dwarf_Attribute attribute;
-    if (!dwarf_formref_die(dwarf_attr_integrate(holder, DW_AT_type, &attribute), type) ||
-        dwarf_peel_type(type, type) != 0)
-        return false;
-    /* With -fdebug-types-section, a stub stands for the type in another unit. */
-    return !dwarf_attr(type, DW_AT_signature, &attribute) || dwarf_formref_die(&attribute, type);
-}
-
-/* 0 if it is unknown, as that of a flexible array is. */
-static uint64_t size_of(Dwarf_Die *type) {
-    Dwarf_Word size = 0;
-    return dwarf_aggregate_size(type, &size) == 0 ? size : 0;
+hp_error *hp_variables_read(const hp_image *debug, hp_variables **variables) {
+    return read_variables(debug->arena, hp_image_dwarf(debug), variables);
 }
 
 static hp_domain domain_of(Dwarf_Word encoding) {
@@ -126,7 +114,7 @@ static hp_domain domain_of(Dwarf_Word encoding) {
 static hp_scalar base_scalar(Dwarf_Die *type, uint64_t offset) {
     const char *name = dwarf_diename(type);
     Dwarf_Word encoding = hp_die_number(type, DW_AT_encoding);
-    hp_scalar scalar = {HP_SCALAR_INTEGER, name ? name : "integer", size_of(type), offset,
+    hp_scalar scalar = {HP_SCALAR_INTEGER, name ? name : "integer", hp_die_size(type), offset,
                         domain_of(encoding)};
     if (encoding == DW_ATE_complex_float && scalar.size > 1) {
         scalar.size /= 2;
@@ -161,19 +149,6 @@ static bool is_data_member(Dwarf_Die *die) {
            !hp_die_number(die, DW_AT_virtuality);
 }
 
-/* DWARF 2 gives a member's offset as an expression, which libdw makes of a constant too. */
-static uint64_t member_offset(Dwarf_Die *member) {
-    Dwarf_Attribute attribute;
-    Dwarf_Op *steps = NULL;
-    size_t count = 0;
-    if (!dwarf_attr(member, DW_AT_data_member_location, &attribute))
-        return 0;
-    if (dwarf_getlocation(&attribute, &steps, &count) == 0 && count == 1 &&
-        steps->atom == DW_OP_plus_uconst)
-        return steps->number;
-    return hp_die_number(member, DW_AT_data_member_location);
-}
-
 static bool find_scalar(Dwarf_Die *holder, uint64_t offset, int depth, size_t *steps,
                         hp_scalar *scalar);
 
@@ -185,8 +160,8 @@ static bool find_in_members(Dwarf_Die *record, uint64_t offset, int depth, size_
     for (int status = dwarf_child(record, &member); status == 0 && ++*steps < MAX_STEPS;
          status = dwarf_siblingof(&member, &member)) {
         hp_scalar inner;
-        if (!is_data_member(&member) || member_offset(&member) > offset ||
-            !find_scalar(&member, offset - member_offset(&member), depth + 1, steps, &inner))
+        if (!is_data_member(&member) || hp_die_member_offset(&member) > offset ||
+            !find_scalar(&member, offset - hp_die_member_offset(&member), depth + 1, steps, &inner))
             continue;
         *scalar = is_found ? overlay(*scalar, inner) : inner;
         is_found = true;
@@ -200,12 +175,12 @@ static bool find_scalar(Dwarf_Die *holder, uint64_t offset, int depth, size_t *s
                         hp_scalar *scalar) {
     Dwarf_Die type;
     Dwarf_Die element;
-    if (depth == MAX_DEPTH || !type_of(holder, &type))
+    if (depth == MAX_DEPTH || !hp_die_type(holder, &type))
         return false;
     int tag = dwarf_tag(&type);
-    uint64_t size = size_of(&type);
+    uint64_t size = hp_die_size(&type);
     if (tag == DW_TAG_array_type) {
-        uint64_t stride = type_of(&type, &element) ? size_of(&element) : 0;
+        uint64_t stride = hp_die_type(&type, &element) ? hp_die_size(&element) : 0;
         return stride && (offset < size || !size) &&
                find_scalar(&type, offset % stride, depth + 1, steps, scalar);
     }
@@ -229,24 +204,132 @@ static hp_scalar scalar_in(Dwarf_Die variable, uint64_t offset) {
     bool is_found = find_scalar(&variable, offset, 0, &steps, &scalar);
     if (steps >= MAX_STEPS)
         return (hp_scalar){0};
-    if (!is_found && type_of(&variable, &type) && offset < size_of(&type))
+    if (!is_found && hp_die_type(&variable, &type) && offset < hp_die_size(&type))
         return (hp_scalar){.kind = HP_SCALAR_BITS};
     return scalar;
 }
 
-hp_scalar hp_scalar_at(const hp_variables *variables, uint64_t address, const hp_symbol *symbol) {
+/* Gives the variable that may hold the address. */
+static bool find_variable(const hp_variables *variables, uint64_t address, const hp_symbol *symbol,
+                          defined *found) {
     size_t rank = HP_RANK(&variables->definitions, address);
     const defined *nearest = rank ? &variables->definitions.items[rank - 1] : NULL;
-    if (nearest && nearest->is_encoded)
-        return (hp_scalar){.kind =
-                               address == nearest->address ? HP_SCALAR_ENCODED : HP_SCALAR_UNKNOWN};
     /* An earlier variable of unknown size must not claim this symbol's bytes. */
-    if (nearest && (!symbol || nearest->address >= symbol->address))
-        return scalar_in(nearest->die, address - nearest->address);
+    if (nearest && (!symbol || nearest->address >= symbol->address)) {
+        *found = *nearest;
+        return !nearest->is_encoded || address == nearest->address;
+    }
     if (!symbol || symbol->is_local || !variables->declarations.count)
-        return (hp_scalar){0};
-    const declared *found =
+        return false;
+    const declared *named =
         bsearch(&(declared){.name = symbol->name}, variables->declarations.items,
-                variables->declarations.count, sizeof *found, compare_names);
-    return found ? scalar_in(found->die, address - symbol->address) : (hp_scalar){0};
+                variables->declarations.count, sizeof *named, compare_names);
+    if (named)
+        *found = (defined){symbol->address, named->die, false};
+    return named;
+}
+
+hp_scalar hp_scalar_at(const hp_variables *variables, uint64_t address, const hp_symbol *symbol) {
+    defined found;
+    if (!find_variable(variables, address, symbol, &found))
+        return (hp_scalar){0};
+    return found.is_encoded ? (hp_scalar){.kind = HP_SCALAR_ENCODED}
+                            : scalar_in(found.die, address - found.address);
+}
+
+static hp_error *read_type(hp_arena *arena, defined *variable, size_t limit, hp_type *type) {
+    if (!variable->is_encoded)
+        return hp_read_type(arena, &variable->die, limit, type);
+    HP_PUSH(
+        arena, type,
+        (hp_type_part){HP_TYPE_ENCODED, .size = 1, .name = "", .type_name = "one bit", .end = 1});
+    return NULL;
+}
+
+hp_error *hp_type_at(const hp_variables *variables, uint64_t address, const hp_symbol *symbol,
+                     hp_type *type, uint64_t *start) {
+    defined found;
+    if (!find_variable(variables, address, symbol, &found))
+        return NULL;
+    *start = found.address;
+    return read_type(variables->arena, &found, HP_MAX_TYPE_PARTS, type);
+}
+
+bool hp_is_object_variable(const hp_object *object, const hp_object_symbol *symbol) {
+    hp_section_role role = object->sections.items[symbol->section].role;
+    return symbol->type == STT_OBJECT && symbol->section && symbol->size && !symbol->bound_to &&
+           *symbol->name && *symbol->name != '.' && (role == HP_DATA || role == HP_CONSTANTS);
+}
+
+hp_error *hp_read_object_types(hp_arena *arena, const hp_object *object, const char ***types) {
+    HP_SCRATCH(scratch);
+    size_t room = 4 * HP_MAX_TYPE_PARTS; /* they are all kept in the target */
+    bool has_variables = false;
+    HP_NEW(arena, *types, object->symbols.count + 1);
+    HP_EACH (symbol, &object->symbols)
+        has_variables = has_variables || hp_is_object_variable(object, symbol);
+    Dwfl_Module *module =
+        has_variables ? hp_open_object_dwarf(&scratch, object->file, object->file_size) : NULL;
+    Dwarf_Addr bias = 0;
+    Dwarf *dwarf = module ? dwfl_module_getdwarf(module, &bias) : NULL;
+    hp_variables *variables = NULL;
+    HP_TRY(read_variables(&scratch, dwarf, &variables));
+    for (size_t i = 0; dwarf && i < object->symbols.count; i++) {
+        GElf_Sym raw;
+        GElf_Addr address = 0;
+        defined found;
+        hp_type type = {0};
+        if (!hp_is_object_variable(object, &object->symbols.items[i]) ||
+            !dwfl_module_getsym_info(module, (int)i, &raw, &address, NULL, NULL, NULL) ||
+            !find_variable(variables, address - bias, NULL, &found) ||
+            found.address != address - bias)
+            continue;
+        HP_TRY(read_type(&scratch, &found, hp_min(room, HP_MAX_TYPE_PARTS), &type));
+        room -= hp_min(room, type.count);
+        (*types)[i] = type.count ? hp_type_to_text(arena, &type) : NULL;
+    }
+    return hp_arena_check(arena);
+}
+
+static hp_scalar scalar_of(const hp_type_part *part, uint64_t offset) {
+    hp_scalar scalar = {HP_SCALAR_INTEGER, part->type_name, part->size, offset, HP_ANY_BITS};
+    if (part->bit_count)
+        return (hp_scalar){.kind = HP_SCALAR_BITS};
+    switch (part->kind) {
+    case HP_TYPE_SIGNED:
+        scalar.domain = HP_SIGNED;
+        return scalar;
+    case HP_TYPE_UNSIGNED:
+        scalar.domain = HP_UNSIGNED;
+        return scalar;
+    case HP_TYPE_BOOLEAN:
+        scalar.domain = HP_BOOLEAN;
+        return scalar;
+    case HP_TYPE_POINTER:
+    case HP_TYPE_STRING:
+        scalar.domain = HP_ADDRESS;
+        return scalar;
+    case HP_TYPE_ENUM:
+        return scalar;
+    case HP_TYPE_FLOAT:
+    case HP_TYPE_OTHER_FLOAT:
+        scalar.kind = part->kind == HP_TYPE_FLOAT ? HP_SCALAR_FLOAT : HP_SCALAR_OTHER_FLOAT;
+        return scalar;
+    case HP_TYPE_ENCODED:
+        return (hp_scalar){.kind = HP_SCALAR_ENCODED};
+    default:
+        return (hp_scalar){0};
+    }
+}
+
+hp_error *hp_scalar_in_type(hp_arena *arena, const hp_type *type, uint64_t offset,
+                            hp_scalar *scalar) {
+    hp_members members = {0};
+    HP_TRY(hp_list_type_members(arena, type, &offset, &members));
+    *scalar = (hp_scalar){.kind = type->count ? HP_SCALAR_BITS : HP_SCALAR_UNKNOWN};
+    HP_EACH (member, &members) {
+        hp_scalar own = scalar_of(member->part, offset - member->offset);
+        *scalar = member == members.items ? own : overlay(*scalar, own);
+    }
+    return NULL;
 }

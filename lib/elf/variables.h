@@ -1,7 +1,9 @@
 /* The types of an image's static variables, from its debug information. */
 #pragma once
 
+#include "elf/object.h"
 #include "elf/symtab.h"
+#include "elf/type.h"
 
 /* Which numbers an integer's type can hold, besides what its size says. */
 typedef enum {
@@ -36,3 +38,14 @@ hp_error *hp_variables_read(const hp_image *debug, hp_variables **variables);
 /* `symbol` is the one that covers the address, or NULL. It finds the type of a variable that the
  * image only declares, as it does one that a copy relocation brings from a library. */
 hp_scalar hp_scalar_at(const hp_variables *variables, uint64_t address, const hp_symbol *symbol);
+/* The whole type of that variable, and where the variable starts. The type is empty if it is not
+ * known. */
+hp_error *hp_type_at(const hp_variables *variables, uint64_t address, const hp_symbol *symbol,
+                     hp_type *type, uint64_t *start);
+hp_error *hp_scalar_in_type(hp_arena *arena, const hp_type *type, uint64_t offset,
+                            hp_scalar *scalar);
+
+/* Whether the symbol is a variable or a named constant that the patch file brings along. */
+bool hp_is_object_variable(const hp_object *object, const hp_object_symbol *symbol);
+/* Gives each of the object's symbols its type as hp_type_to_text does, or NULL. */
+hp_error *hp_read_object_types(hp_arena *arena, const hp_object *object, const char ***types);

@@ -2,6 +2,7 @@
 #include "elf/source_path.h"
 #include "program/generated.h"
 #include "program/interposition.h"
+#include "program/patch_variables.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -79,6 +80,12 @@ static const char *describe_addition(hp_arena *arena, const hp_addition *additio
 }
 
 const char *hp_describe(hp_program *program, uint64_t address) {
+    const hp_patch_variable *variable = hp_patch_variable_at(program, address);
+    if (variable)
+        return hp_format(
+            program->arena, "%s [%s]",
+            with_offset(program->arena, variable->symbol.name, address - variable->symbol.address),
+            variable->patch);
     HP_EACH (addition, &program->additions)
         if (hp_contains(addition->range, address))
             return describe_addition(program->arena, addition, address);

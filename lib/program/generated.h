@@ -4,6 +4,8 @@
 #include "program/program.h"
 
 #define HP_JIT_PREFIX "jit:"
+/* In a perf map, the name of a patch's function ends with this, the patch's name and a bracket. */
+#define HP_PATCH_TAG " [hotpatch "
 
 struct hp_generated {
     hp_range range;
@@ -47,5 +49,7 @@ hp_error *hp_unknown_generated(hp_program *program, const char *name);
 hp_error *hp_read_perf_map(hp_program *program, hp_arena *arena, hp_publications *all);
 hp_error *hp_parse_perf_map(hp_arena *arena, char *text, hp_publications *all, size_t *bad_lines);
 hp_error *hp_read_gdb_objects(hp_program *program, hp_arena *arena, hp_publications *all);
+/* Whether every line of a perf map is one that hotpatch has written. */
+bool hp_names_only_patches(const char *text);
 /* Drops each piece of code that a later one overlaps, and sorts the rest by address. */
 hp_error *hp_drop_overwritten(hp_publications *all);

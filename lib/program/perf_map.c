@@ -27,7 +27,7 @@ hp_error *hp_parse_perf_map(hp_arena *arena, char *text, hp_publications *all, s
         while (end > line && isspace((unsigned char)end[-1]))
             *--end = 0;
         number++;
-        if (end == line)
+        if (end == line || strstr(line, HP_PATCH_TAG))
             continue;
         if (take_hex(&line, &start) && take_hex(&line, &size))
             HP_PUSH(arena, all,
@@ -37,6 +37,24 @@ hp_error *hp_parse_perf_map(hp_arena *arena, char *text, hp_publications *all, s
             ++*bad_lines;
     }
     return NULL;
+}
+
+bool hp_names_only_patches(const char *text) {
+    for (size_t length = 0; *text; text += length + (text[length] != 0)) {
+        length = strcspn(text, "\n");
+        if (!memmem(text, length, HP_PATCH_TAG, strlen(HP_PATCH_TAG)))
+            return false;
+    }
+    return true;
+}
+
+/* Such a file may be left from an earlier process with this ID, and is then not worth a note. */
+static bool begins_with_a_patch(int fd) {
+    char line[1024] = "";
+    if (pread(fd, line, sizeof line - 1, 0) <= 0)
+        return false;
+    line[strcspn(line, "\n")] = 0;
+    return strstr(line, HP_PATCH_TAG);
 }
 
 /* When the process started, in seconds since 1970. It errs on the early side. */
@@ -66,10 +84,12 @@ hp_error *hp_read_perf_map(hp_program *program, hp_arena *arena, hp_publications
         return NULL;
     HP_TRY(hp_defer_close(&scratch, fd));
     /* Any user can create this file, and it decides where we write, so its owner matters. */
-    if (fstat(fd, &file) != 0 || (file.st_uid != identity.user && file.st_uid != 0))
-        return hp_refuse("%s belongs to another user", path);
-    if (file.st_mtime < start_time(process))
-        return hp_refuse("%s is older than the process", path);
+    bool is_foreign = fstat(fd, &file) != 0 || (file.st_uid != identity.user && file.st_uid != 0);
+    if (is_foreign || file.st_mtime < start_time(process))
+        return begins_with_a_patch(fd) ? NULL
+                                       : hp_refuse(is_foreign ? "%s belongs to another user"
+                                                              : "%s is older than the process",
+                                                   path);
     if (file.st_size > MAX_MAP_SIZE)
         return hp_refuse("%s is larger than %d MiB", path, MAX_MAP_SIZE >> 20);
     HP_NEW(arena, text, (size_t)file.st_size + 1);

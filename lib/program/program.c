@@ -189,6 +189,11 @@ void hp_notice(hp_program *program, const char *format, ...) {
                        program->notices.count < most ? text : "further notes are left out"));
 }
 
+void hp_standing_notice(hp_program *program, const char *text) {
+    hp_notice(program, "%s", text);
+    hp_ignore(add_once(program->arena, &program->standing_notices, text));
+}
+
 bool hp_is_patched(const hp_program *program, uint64_t site) {
     size_t rank = HP_RANK(&program->originals, site);
     return rank && program->originals.items[rank - 1].range.start == site;

@@ -39,6 +39,14 @@ typedef struct {
     hp_imports imports;
 } hp_module;
 
+/* A variable of an applied patch. */
+typedef struct {
+    hp_symbol symbol; /* its address is absolute */
+    const char *patch;
+    const char *type; /* as hp_type_to_text gives it, or NULL */
+    bool is_constant;
+} hp_patch_variable;
+
 /* The memory of one patch. */
 typedef struct {
     hp_range range;
@@ -65,10 +73,13 @@ typedef struct {
     hp_labels unreadable; /* executable mappings of files that we could not open */
     HP_VECTOR(hp_image *) debug_files;
     HP_VECTOR(hp_addition) additions;
+    HP_VECTOR(hp_patch_variable) patch_variables;
     HP_VECTOR(hp_original) originals; /* sorted */
     hp_generated_table *generated;    /* NULL until it is needed */
     hp_page_copies *code_copies;      /* NULL outside HP_REUSE_CODE */
     hp_strings notices;
+    hp_strings standing_notices;   /* those of them that would come with every change */
+    hp_strings repeated_notices;   /* those of these that came with an earlier one */
     hp_strings missing_debug_info; /* build IDs */
 } hp_program;
 
@@ -107,6 +118,8 @@ void hp_note_missing_build_id(hp_program *program, const char *id);
 
 /* Adds a note to the report, unless it is there already. */
 HP_PRINTF(2) void hp_notice(hp_program *program, const char *format, ...);
+/* The same for a note that is about the process, and so holds for later changes too. */
+void hp_standing_notice(hp_program *program, const char *text);
 bool hp_is_patched(const hp_program *program, uint64_t site);
 /* Memory as it would be without any patch. */
 hp_error *hp_read_original(const hp_program *program, uint64_t address, void *bytes, size_t size);

@@ -4,6 +4,7 @@
 #include "elf/source_path.h"
 #include "program/generated.h"
 #include "program/interposition.h"
+#include "program/patch_variables.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -393,13 +394,18 @@ static hp_error *resolve_address(hp_program *program, const hp_place_name *name,
 
 static hp_error *resolve_symbol(hp_program *program, const hp_place_name *name, hp_place *place) {
     hp_match match = {0};
-    HP_TRY(hp_find_symbol(program, name, HP_REQUIRED, &match));
+    const hp_patch_variable *variable = NULL;
+    HP_TRY(hp_find_patch_variable(program, name, &variable));
+    if (variable)
+        match.symbol = &variable->symbol;
+    else
+        HP_TRY(hp_find_symbol(program, name, HP_REQUIRED, &match));
     if (!match.symbol || match.symbol->type == STT_TLS)
         return hp_refuse("%s is thread-local, and has no one address", name->text);
     place->module = match.module;
     place->symbol = match.symbol;
-    place->base = hp_match_address(match);
-    if (match.symbol->type == STT_GNU_IFUNC) {
+    place->base = match.module ? hp_match_address(match) : match.symbol->address;
+    if (match.module && match.symbol->type == STT_GNU_IFUNC) {
         place->base = hp_ifunc_choice(program, match);
         place->module = hp_module_at(program, place->base);
         if (!place->module)

@@ -23,3 +23,25 @@ TEST(the_cost_of_a_call) {
     printf("%s\n", cost(&target, "by_jump"));
     printf("registers preserved | %s | %s | %s |\n", before[1], patched[1], cost(&target, "kept"));
 }
+
+TEST(the_cost_of_counting) {
+    static const long crowds[] = {1, 8};
+    victim target = start_victim(victim_source("count-cost.c"));
+    puts("\nOne redirected call, in ns\nthreads | without --count | what --count adds");
+    for (size_t i = 0; i < COUNT(crowds); i++) {
+        series plain = {0};
+        series added = {0};
+        for (int run = 0; run < RUNS; run++) {
+            ctl(0, "redirect", &target, "step other_step");
+            double without = (double)ask(&target, "slowest %ld", crowds[i]) / 1e7;
+            ctl(0, "revert", &target, "step");
+            ctl(0, "redirect", &target, "step other_step --count");
+            record(&added, (double)ask(&target, "slowest %ld", crowds[i]) / 1e7 - without);
+            record(&plain, without);
+            assert_has(ctl(0, "list", &target, " "), format(" %ld0000000\n", crowds[i]));
+            ctl(0, "revert", &target, "step");
+        }
+        printf("%ld | %s | ", crowds[i], against(&plain, 0));
+        puts(against(&added, 5));
+    }
+}

@@ -95,8 +95,12 @@ TEST_EACH(a_bad_command_line_is_a_usage_error, bad_commands) {
 }
 
 TEST(every_command_has_help) {
-    static const char *const verbs[] = {"apply",  "redirect", "set",   "revert", "list",
-                                        "verify", "symbols",  "sites", "inspect"};
+    static const char *const verbs[] = {"apply",   "redirect", "set",        "revert",
+                                        "list",    "verify",   "symbols",    "sites",
+                                        "inspect", "get",      "disassemble"};
+    const char *overview = shell(0, "hotpatchctl --help");
+    ck_assert_uint_le(count_of(overview, "\n"), 23);
+    ck_assert_str_eq(shell(0, "hotpatchctl --help | awk 'length > 80'"), "");
     assert_has(shell(0, "hotpatchctl verify --help"), "--unit");
     ck_assert_ptr_null(strstr(shell(0, "hotpatchctl install --help"), "--unit"));
     for (size_t i = 0; i < COUNT(verbs); i++)

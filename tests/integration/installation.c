@@ -42,12 +42,15 @@ TEST(the_manuals_name_every_command_and_option) {
     REQUIRE_PLAIN_BUILD();
     install_here();
     ck_assert_str_eq(
-        shell(0, "for program in $(ls usr/bin); do MANWIDTH=300 LC_ALL=C man --warnings -M "
-                 "usr/share/man $program >page; "
-                 "$program --version | grep -q ' " HOTPATCH_VERSION
-                 "$' || echo $program has no version; "
-                 "for word in $($program --help | grep -oE -- '--[a-z][a-z-]+|^  [a-z]+ '); do "
-                 "grep -q -e $word page || echo $program lacks $word; done; done"),
+        shell(0,
+              "for program in $(ls usr/bin); do MANWIDTH=300 LC_ALL=C man --warnings -M "
+              "usr/share/man $program >page; "
+              "$program --version | grep -q ' " HOTPATCH_VERSION
+              "$' || echo $program has no version; "
+              "for word in $({ $program --help; [ $program != hotpatchctl ] || for verb in "
+              "$($program --help | grep -oE '^  [a-z]+ '); do $program $verb --help | tail -n +3 "
+              "| sed 's/^ *//'; done; } | grep -oE -- '--[a-z][a-z-]+|^  [a-z]+ '); do "
+              "grep -q -e $word page || echo $program lacks $word; done; done"),
         "");
 }
 
@@ -77,6 +80,9 @@ TEST(bash_and_zsh_complete_commands_options_and_names) {
     ck_assert_str_eq(complete_in_bash("hotpatchctl uninstall x"), "x\\$\\(touch\\ ran\\)\n");
     ck_assert_str_eq(complete_in_bash(format("hotpatchctl revert %d x", target.pid)),
                      "x\\$\\(touch\\ ran\\)\n");
+    ck_assert_str_eq(complete_in_bash(format("hotpatchctl verify %d x", target.pid)),
+                     "x\\$\\(touch\\ ran\\)\n");
+    ck_assert_str_eq(complete_in_bash("hotpatchctl list --cor"), "--core\n");
     char *settings = format("fpath=($PWD $fpath); autoload compinit; compinit -uD; PS1='ready>'\n"
                             "hotpatchctl() { if [[ $* == *--(help|json)* ]] command hotpatchctl "
                             "$@; print -ru2 -- got:$@ }\n");

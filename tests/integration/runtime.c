@@ -24,7 +24,7 @@ TEST(gdb_shows_the_patchs_function_names) {
     assert_answer(&target, "release", 8);
 }
 
-TEST(symbol_files_are_removed_only_for_processes_that_are_known_to_be_dead) {
+TEST(symbol_files_are_removed_a_month_after_their_process_was_found_dead) {
     victim target = start_victim("OPAQUE long f(long x) { return 1; }");
     build_patch("fix", "static long fixed(long x) { return 2; } HOTPATCH_REPLACE(\"f\", fixed);");
     const char *folder = format("%s/hotpatch-symbols-%d", getenv("XDG_RUNTIME_DIR"), geteuid());
@@ -33,6 +33,10 @@ TEST(symbol_files_are_removed_only_for_processes_that_are_known_to_be_dead) {
           "99999998-b.hotpatch 99999998-c-1.hotpatch",
           folder);
     ctl(0, "apply", &target, "fix.o");
+    ck_assert_str_eq(shell(0, "cd %s && ls 99999998-*.hotpatch | wc -l", folder), "3\n");
+    shell(0, "cd %s && touch -d '31 days ago' 99999998-*", folder);
+    build_patch("next", "static long fixed(long x) { return 3; } HOTPATCH_REPLACE(\"f\", fixed);");
+    ctl(0, "apply", &target, "next.o");
     ck_assert_str_eq(shell(0, "cd %s && echo 99999998-*", folder), "99999998-c-1.hotpatch\n");
 }
 

@@ -136,7 +136,8 @@ static void set_environment(void) {
     setenv("ASAN_OPTIONS", format("log_path=%s/sanitizer", scratch_root), 1);
     setenv("UBSAN_OPTIONS", format("log_path=%s/sanitizer:print_stacktrace=1", scratch_root), 1);
     setenv("XDG_RUNTIME_DIR", scratch_root, 1);
-    unsetenv("RUNTIME_DIRECTORY");
+    unsetenv("CACHE_DIRECTORY");
+    setenv("HOTPATCH_NO_PERF_MAP", "1", 1); /* each would be left in /tmp */
     unsetenv("DEBUGINFOD_URLS");
     unsetenv("JOURNAL_STREAM");
 }

@@ -76,6 +76,26 @@ static void note_operands(a64 word, const a64_facts *facts, hp_instruction *out)
         out->through_register = (int)source_of(word) + 1;
 }
 
+static bool sets_flags(a64 word) {
+    static const struct {
+        a64 mask, value;
+    } forms[] = {
+        {0x3f800000, 0x31000000}, /* adds and subs, with an immediate */
+        {0x3f000000, 0x2b000000}, /* with a register */
+        {0x7f800000, 0x72000000}, /* ands, with an immediate */
+        {0x7f000000, 0x6a000000}, /* ands and bics */
+        {0x3f200000, 0x3a000000}, /* adcs, sbcs, ccmp and ccmn */
+        {0xff203c00, 0x1e202000}, /* fcmp */
+        {0xff200c00, 0x1e200400}, /* fccmp */
+        {0xffffffe0, 0xd51b4200}, /* msr nzcv */
+        {0xfe000000, 0x24000000}, /* SVE's comparisons and predicates, most of which do */
+    };
+    for (size_t i = 0; i < HP_COUNT(forms); i++)
+        if ((word & forms[i].mask) == forms[i].value)
+            return true;
+    return false;
+}
+
 static const char *name_of_hint(a64 word) {
     switch (word) {
     case BTI_C:
@@ -136,6 +156,8 @@ bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t 
         .has_base = facts.has_base,
         .is_frame_access = facts.has_base && (facts.base == SP || facts.base == FP),
         .is_atomic = facts.is_atomic,
+        .sets_flags = sets_flags(word),
+        .tests_flags = word >> 24 == b_if(EQ) >> 24,
         .is_nop = word == NOP,
         .is_padding = word == NOP || word == UDF,
         .is_landing_pad = signs || word == BTI_C || word == BTI_JC,

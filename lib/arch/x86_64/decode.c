@@ -365,6 +365,9 @@ bool hp_decode(hp_decoder *decoder, const uint8_t *bytes, size_t size, uint64_t 
         note_addressing(raw, instruction);
     }
     note_registers(raw, instruction);
+    instruction->sets_flags = cs_reg_write(decoder->handle, raw, X86_REG_EFLAGS);
+    instruction->tests_flags =
+        instruction->flow == HP_FLOW_BRANCH && cs_reg_read(decoder->handle, raw, X86_REG_EFLAGS);
     hp_ignore(hp_memo_add(&decoder->memo, instruction));
     return true;
 }

@@ -21,13 +21,14 @@ enum {
 static pthread_once_t asked = PTHREAD_ONCE_INIT;
 static uint64_t enabled_components;
 static hp_range component_places[COMPONENTS];
-static bool has_protection_keys;
+static bool has_protection_keys, has_rdpid;
 
 static void ask_processor(void) {
     unsigned eax = 0;
     unsigned ebx = 0;
     unsigned ecx = 0;
     unsigned edx = 0;
+    has_rdpid = __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && ecx & bit_RDPID;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_OSXSAVE))
         return;
     __asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
@@ -62,6 +63,11 @@ hp_save_area hp_save_area_for_everything(void) {
 bool hp_has_protection_keys(void) {
     pthread_once(&asked, ask_processor);
     return has_protection_keys;
+}
+
+bool hp_has_rdpid(void) {
+    pthread_once(&asked, ask_processor);
+    return has_rdpid;
 }
 
 hp_register_note hp_protection_key_note(void) {

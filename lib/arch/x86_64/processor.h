@@ -16,3 +16,4 @@ hp_save_area hp_save_area_for_compiled_code(void);
 hp_save_area hp_save_area_for_everything(void);
 
 bool hp_has_protection_keys(void);
+bool hp_has_rdpid(void);

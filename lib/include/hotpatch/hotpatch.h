@@ -59,7 +59,10 @@ typedef struct hotpatch_site {
     const char *after;
     const char *before_bytes;
     const char *after_bytes;
-    const char *loader; /* of this copy of a Java class */
+    const char *loader;     /* of this copy of a Java class */
+    const char *comparison; /* the instruction whose result a branch tests */
+    bool is_counted;
+    uint64_t calls;
 } hotpatch_site;
 
 typedef struct hotpatch_difference {
@@ -90,7 +93,30 @@ typedef struct hotpatch_patch {
     /* The patches of a bundle, from hotpatch_inspect. The lists above are then those of all, and
      * `module` and `build_id` those of the first. A process lists each as a patch of its own. */
     struct hotpatch_patch *modules;
+    const char *symbol_file; /* from hotpatch_list_core: tells a debugger about its code */
 } hotpatch_patch;
+
+/* A variable, or one member or element of it. */
+typedef struct hotpatch_value {
+    struct hotpatch_value *next;
+    const char *place;
+    uint64_t address;
+    const char *member; /* ".limits[2]", or NULL */
+    const char *type;   /* NULL if it is not known */
+    const char *value;
+} hotpatch_value;
+
+/* One instruction of a function, or all that a patch has written at one site. */
+typedef struct hotpatch_line {
+    struct hotpatch_line *next;
+    const char *place;
+    uint64_t address;
+    const char *bytes;
+    const char *instruction;
+    hotpatch_text *kinds; /* of site that it is */
+    const char *patch;    /* that has changed it or the slot that it uses, or NULL */
+    const char *original; /* what that patch has replaced */
+} hotpatch_line;
 
 typedef struct hotpatch_symbol {
     struct hotpatch_symbol *next;
@@ -161,6 +187,8 @@ typedef struct {
     const char *loader;        /* only class loaders whose description holds this text */
     const void *classes;       /* a class file or jar with the destinations of a redirect */
     size_t classes_size;
+    bool count;           /* count the calls that go through each site; not for Java */
+    bool writes_perf_map; /* name the patches' functions in the target's /tmp/perf-PID.map */
 } hotpatch_options;
 
 /* Spelled as on hotpatchctl's command line. `expect` may be NULL. */
@@ -200,6 +228,15 @@ HOTPATCH_API hotpatch_error *hotpatch_revert(hotpatch *handle, pid_t pid, const 
  * run, it first completes or undoes a change that was cut short. */
 HOTPATCH_API hotpatch_error *hotpatch_list(hotpatch *handle, pid_t pid,
                                            const hotpatch_patch **patches);
+/* The native patches of the process that dumped this core file, and its ID. */
+HOTPATCH_API hotpatch_error *hotpatch_list_core(hotpatch *handle, int core, pid_t *pid,
+                                                const hotpatch_patch **patches);
+/* Reads variables while the process runs. Places are spelled as for hotpatch_set. */
+HOTPATCH_API hotpatch_error *hotpatch_get(hotpatch *handle, pid_t pid, const char *const *places,
+                                          size_t count, const hotpatch_value **values);
+/* A function as it is now, and then the patch's function that has replaced it, if one has. */
+HOTPATCH_API hotpatch_error *hotpatch_disassemble(hotpatch *handle, pid_t pid, const char *function,
+                                                  const hotpatch_line **lines);
 /* The symbols that match a glob. */
 HOTPATCH_API hotpatch_error *hotpatch_symbols(hotpatch *handle, pid_t pid, const char *pattern,
                                               const hotpatch_symbol **symbols);
@@ -213,7 +250,7 @@ HOTPATCH_API hotpatch_error *hotpatch_sites_to(hotpatch *handle, pid_t pid, cons
 HOTPATCH_API hotpatch_error *hotpatch_inspect(hotpatch *handle, const char *name, const void *patch,
                                               size_t size, const hotpatch_patch **contents);
 
-/* These four describe the handle's last call, even if it failed. */
+/* These five describe the handle's last call, even if it failed. */
 
 /* What a change did. Its `name` is NULL if it never began. */
 HOTPATCH_API const hotpatch_report *hotpatch_last_report(const hotpatch *handle);
@@ -221,6 +258,8 @@ HOTPATCH_API const hotpatch_report *hotpatch_last_report(const hotpatch *handle)
 HOTPATCH_API const char *hotpatch_command(const hotpatch *handle);
 /* Warnings to pass on to the user. */
 HOTPATCH_API const hotpatch_text *hotpatch_notices(const hotpatch *handle);
+/* Those of them that came with an earlier patch of this process too. */
+HOTPATCH_API const hotpatch_text *hotpatch_repeated_notices(const hotpatch *handle);
 /* The build IDs whose debug files would have helped. */
 HOTPATCH_API const hotpatch_text *hotpatch_missing_debug_info(const hotpatch *handle);
 

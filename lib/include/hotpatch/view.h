@@ -44,6 +44,9 @@ HOTPATCH_API hotpatch_error *hotpatch_view_container(hotpatch_view *view, const 
 /* The name under which the process holds the patch with this hash, or NULL. */
 HOTPATCH_API hotpatch_error *hotpatch_view_name(hotpatch_view *view, const char *hash,
                                                 const char **name);
+/* The sites whose calls the applied patch with this hash counts. */
+HOTPATCH_API hotpatch_error *hotpatch_view_calls(hotpatch_view *view, const char *hash,
+                                                 const hotpatch_site **sites);
 /* Whether a JVM holds the patch with this hash, and has loaded no class that it is for. */
 HOTPATCH_API bool hotpatch_view_is_waiting(hotpatch_view *view, const char *hash);
 /* Whether the process holds a patch of this name, native or Java. */

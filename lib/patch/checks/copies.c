@@ -161,9 +161,11 @@ static bool is_described(hp_program *program, const hp_planned *planned,
         if (hp_instances_named(&info->instances, hp_source_name(program->arena, names[i].symbol))
                 .count)
             return true;
-    hp_notice(program, "inlining could not be checked: %s has no debug information%s%s",
-              planned->function.module->name, info->is_complete ? " for " : "",
-              info->is_complete ? planned->edit->place : "");
+    hp_standing_notice(program,
+                       hp_format(program->arena,
+                                 "inlining could not be checked: %s has no debug information%s%s",
+                                 planned->function.module->name, info->is_complete ? " for " : "",
+                                 info->is_complete ? planned->edit->place : ""));
     return false;
 }
 

@@ -231,11 +231,12 @@ static void note_coroutines(const entry_planner *planner) {
         hp_coroutine_sign sign = hp_find_coroutines(planner->program, module);
         if (!sign.module)
             continue;
-        hp_notice(
+        hp_standing_notice(
             planner->program,
-            "%s uses coroutines (%s), whose stacks are not searched: one that is suspended in "
-            "a replaced function keeps the old code until that call returns",
-            sign.module->name, sign.function);
+            hp_format(
+                planner->program->arena,
+                "%s uses coroutines (%s): a call that is suspended in one ends in the old code",
+                sign.module->name, sign.function));
         return;
     }
 }

@@ -1,6 +1,6 @@
 /* Puts a patch's memory together for the addresses in its areas:
  *
- *   read-write:    control, links, the patch's data, a guard, a stack for calls into the target
+ *   read-write:    control, links, the patch's data, counters, a guard, a stack for calls
  *   read-execute:  header, the patch's code and constants, pads, unwind tables; the record's body;
  *                  a workspace for stubs */
 #include "patch/layout/layout.h"
@@ -12,11 +12,14 @@
 
 #define CALL_STACK_SIZE (UINT64_C(256) << 10)
 #define STACK_GUARD_SIZE (UINT64_C(64) << 10)
+#define COUNTERS_SIZE_MAX (UINT64_C(8) << 20)
 
 enum {
     WRITER_STEPS_PER_SITE = 32,
     SPARE_WRITER_STEPS = 256,
-    SPARE_BODY = 1024
+    SPARE_BODY = 1024,
+    COUNTER_ORDER = 10,
+    COUNTER_ALIGNMENT = 128 /* processors fetch cache lines in pairs */
 };
 
 /* A word of the patch's data that tells a wrapper where the old code is. */
@@ -30,6 +33,7 @@ typedef struct {
     hp_placement *placement;
     hp_record *record;
     uint64_t links;          /* the address of the first gated site's words */
+    hp_counter counter;      /* of the first site that is counted; all zero if none is */
     hp_ranges parking_spots; /* of the entries' gates */
     HP_VECTOR(wrapper_pointer) wrapper_pointers;
 } assembly;
@@ -44,6 +48,10 @@ static hp_error *add_zones(const assembly *self) {
     if (self->parking_spots.count || self->blueprint->request->unload_hooks.count)
         HP_PUSH(self->arena, &record->zones,
                 (hp_zone){hp_span(link->code, link->text_size), HP_ZONE_REVERT});
+    /* A thread that is counting is about to enter the patch's code. */
+    if (!self->parking_spots.count && self->counter.first &&
+        self->blueprint->request->unload_hooks.count)
+        HP_PUSH(self->arena, &record->zones, (hp_zone){record->header.pads, HP_ZONE_REVERT});
     if (!self->parking_spots.count)
         return NULL;
     /* A thread in a pad has already chosen between old and new code, unless it is parked. */
@@ -66,6 +74,22 @@ static bool needs_stack(const hp_blueprint *blueprint) {
     return blueprint->request->object != NULL;
 }
 
+/* A table with a column for each counted site. A running thread keeps to one of its rows. */
+static void lay_out_counters(assembly *self) {
+    hp_buffer *data = &self->placement->data;
+    uint64_t row = 0;
+    uint8_t order = COUNTER_ORDER;
+    HP_EACH (planned, self->blueprint->sites)
+        row += planned->site.is_counted ? sizeof(uint64_t) : 0;
+    if (!row)
+        return;
+    row = hp_align_up(row, COUNTER_ALIGNMENT);
+    while (order > 1 && row << order > COUNTERS_SIZE_MAX)
+        order--;
+    hp_pad_to(data, COUNTER_ALIGNMENT);
+    self->counter = (hp_counter){hp_put(data, NULL, row << order), (uint32_t)row, order};
+}
+
 static void lay_out_data(assembly *self) {
     hp_placement *placement = self->placement;
     hp_header *header = &self->record->header;
@@ -83,6 +107,7 @@ static void lay_out_data(assembly *self) {
         link->region = header->region.start;
         link->data = hp_put(data, NULL, link->data_size);
     }
+    lay_out_counters(self);
     bool has_stack = needs_stack(self->blueprint);
     placement->stack_guard =
         hp_span(hp_align_up(hp_here(data), hp_page_size()), has_stack ? STACK_GUARD_SIZE : 0);
@@ -93,6 +118,14 @@ static void lay_out_data(assembly *self) {
 static hp_error *add_site(assembly *self, const hp_encoder *encoder, const hp_planned *planned) {
     hp_encoded encoded;
     HP_TRY(hp_encode_site(encoder, planned, &encoded));
+    if (encoded.site.is_counted) {
+        hp_counter counter = encoder->counter;
+        uint64_t last_row = ((uint64_t)counter.stride << counter.order) - counter.stride;
+        HP_PUSH(self->arena, &self->record->facts,
+                (hp_fact){HP_FACT_COUNTER, .shape = counter.stride, .value = {""},
+                          .range = hp_span(counter.first, last_row + sizeof(uint64_t)),
+                          .identity = self->record->sites.count});
+    }
     HP_PUSH(self->arena, &self->record->sites, encoded.site);
     if (encoded.hop.size)
         HP_PUSH(self->arena, &self->record->sites, encoded.hop);
@@ -122,6 +155,7 @@ static hp_error *emit_pads(assembly *self, hp_buffer *frames) {
                           .link = blueprint->link,
                           .keeper = &keeper,
                           .links = self->links,
+                          .counter = self->counter,
                           .pads = &pads,
                           .data = &placement->data};
     hp_pad_to(pads.code, HP_INSTRUCTION_ALIGNMENT);
@@ -134,6 +168,7 @@ static hp_error *emit_pads(assembly *self, hp_buffer *frames) {
         encoder.nearby = &placement->areas.items[placement->area_of_site[i]].code;
         HP_TRY(add_site(self, &encoder, planned));
         encoder.links += planned->gate ? HP_SITE_LINKS_SIZE : 0;
+        encoder.counter.first += planned->site.is_counted ? sizeof(uint64_t) : 0;
     }
     if (blueprint->request->object)
         HP_TRY(hp_link_emit_thunks(blueprint->link, &pads));

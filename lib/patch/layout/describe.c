@@ -1,4 +1,5 @@
 /* What a patch's record says about the patch, for later requests. */
+#include "elf/variables.h"
 #include "patch/checks/names.h"
 #include "patch/layout/layout.h"
 #include "patch/request/relation.h"
@@ -26,6 +27,21 @@ static hp_error *describe_code(const hp_blueprint *blueprint, hp_record *record)
     HP_SORT(&record->functions, hp_compare_starts);
     HP_EACH (hook, &blueprint->request->unload_hooks)
         HP_PUSH(arena, &record->unload_hooks, hp_link_address(link, *hook));
+    return NULL;
+}
+
+static hp_error *describe_variables(const hp_blueprint *blueprint, hp_record *record) {
+    hp_arena *arena = blueprint->program->arena;
+    const hp_link *link = blueprint->link;
+    for (uint32_t i = 0; i < link->object->symbols.count; i++) {
+        const hp_object_symbol *symbol = &link->object->symbols.items[i];
+        if (!hp_is_object_variable(link->object, symbol) || link->symbols[i].binding.is_bound)
+            continue;
+        HP_PUSH(arena, &record->facts,
+                (hp_fact){HP_FACT_VARIABLE, .value = {symbol->name}, .range = range_of(link, i)});
+        if (blueprint->types[i])
+            HP_PUSH(arena, &record->facts, (hp_fact){HP_FACT_TYPE, .value = {blueprint->types[i]}});
+    }
     return NULL;
 }
 
@@ -133,8 +149,11 @@ hp_error *hp_describe_patch(const hp_blueprint *blueprint, hp_record *record) {
         HP_PUSH(arena, &record->facts, (hp_fact){HP_FACT_CVE, .value = {*cve}});
     HP_EACH (fact, blueprint->facts)
         HP_PUSH(arena, &record->facts, *fact);
+    HP_EACH (text, &blueprint->program->standing_notices)
+        HP_PUSH(arena, &record->facts, (hp_fact){HP_FACT_NOTED, .value = {*text}});
     if (!request->object)
         return NULL;
+    HP_TRY(describe_variables(blueprint, record));
     HP_TRY(describe_fixes(blueprint, record));
     HP_TRY(describe_code(blueprint, record));
     return add_inlined_copies(blueprint, record);

@@ -14,6 +14,7 @@ typedef struct {
     const hp_fact_list *facts;   /* about generated code */
     const hp_inlining *inlining; /* of the patch's own code */
     hp_link *link;               /* each assembly sets its addresses */
+    const char **types;          /* of the object's symbols, from hp_read_object_types */
 } hp_blueprint;
 
 /* One mapping of the patch. */

@@ -104,6 +104,7 @@ static bool can_reuse(const hp_blueprint *blueprint, hp_placement *placement,
         areas->items[i].range.start =
             i ? old->sealed.items[i].range.start : old->header.region.start;
     if (!hp_succeeded(hp_assemble(blueprint, placement)) ||
+        placement->record->header.address != old->header.address ||
         placement->record->header.region.end != old->header.region.end ||
         placement->record->header.workspace.start != old->header.workspace.start ||
         (!has_no_code && !hp_has_same_dependencies(old, placement->record)))

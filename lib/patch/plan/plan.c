@@ -5,6 +5,7 @@
 #include "patch/entry/entry.h"
 #include "patch/link/externs.h"
 #include "patch/registers/registers.h"
+#include "patch/sites/counting.h"
 #include "patch/sites/generated.h"
 #include "patch/sites/locate.h"
 #include "patch/sites/methods.h"
@@ -40,6 +41,7 @@ static hp_error *link_object(hp_plan *plan) {
     HP_EACH (planned, &plan->sites)
         HP_TRY(hp_scope_add(plan->arena, &scope, &planned->place));
     HP_TRY(hp_link_object(plan->program, plan->records, &scope, object, &plan->link));
+    HP_TRY(hp_read_object_types(plan->arena, object, &plan->types));
     return hp_read_inlining(plan->arena, object, &plan->inlining);
 }
 
@@ -145,6 +147,8 @@ hp_error *hp_plan_sites(hp_plan *plan) {
     HP_TRY(hp_note_copied_statics(&checked));
     HP_TRY(hp_note_unused_sites(&checked));
 
+    if (plan->options->count)
+        hp_choose_counted_sites(program, &plan->sites);
     HP_TRY(hp_add_named_zones(program, &plan->request.off_stack, &plan->zones));
     HP_TRY(hp_add_destination_zones(program, &plan->sites, &plan->zones));
     HP_TRY(hp_note_generated_code(program, &methods, &plan->sites, &plan->facts));
@@ -193,8 +197,9 @@ static bool has_thunks(const hp_plan *plan) {
 }
 
 hp_error *hp_plan_place(hp_plan *plan) {
-    const hp_blueprint blueprint = {plan->program, plan->records, &plan->request,  &plan->sites,
-                                    &plan->zones,  &plan->facts,  &plan->inlining, &plan->link};
+    const hp_blueprint blueprint = {plan->program,   plan->records, &plan->request,
+                                    &plan->sites,    &plan->zones,  &plan->facts,
+                                    &plan->inlining, &plan->link,   plan->types};
     hp_placement placement;
     HP_ASSERT(plan->returns != NULL); /* hp_plan_sites has run */
     HP_TRY(hp_form_areas(&blueprint, &placement));

@@ -22,6 +22,7 @@ typedef struct {
     hp_return_kind *returns;  /* one for each site */
     hp_fact_list facts;
     hp_inlining inlining;
+    const char **types; /* of the patch's variables */
 
     /* From hp_plan_place; hp_placement describes them. */
     hp_areas areas;

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define MAX_RECORD_BYTES (UINT64_C(1) << 30)
-
 bool hp_site_is_mapped(const hp_process *process, const hp_site *site) {
     const hp_mapping *mapping = hp_mapping_at(process, site->address);
     return mapping && mapping->inode == site->inode && !mapping->is_shared &&
@@ -32,25 +30,35 @@ hp_error *hp_record_refresh(const hp_process *process, hp_record *record) {
     return NULL;
 }
 
-static hp_error *read_one(hp_process *process, const hp_mapping *mapping, uint64_t *budget,
-                          hp_records *records) {
-    hp_header header;
-    if (hp_read_some(process, mapping->range.start, &header, sizeof header) != sizeof header ||
-        memcmp(header.magic, "HOTPATCH", sizeof header.magic) != 0 ||
-        header.address != mapping->range.start)
+hp_error *hp_check_header(const hp_header *header, hp_range mapping, uint64_t *budget,
+                          bool *is_record) {
+    if (memcmp(header->magic, "HOTPATCH", sizeof header->magic) != 0 ||
+        header->address != mapping.start)
         return NULL;
-    if (header.version == 0 || header.version > HP_RECORD_VERSION)
+    if (header->version == 0 || header->version > HP_RECORD_VERSION)
         return hp_refuse(
             "it holds a patch record of version %u, and this release reads up to version %u; "
             "use a newer hotpatch",
-            header.version, HP_RECORD_VERSION);
-    if (header.site_count == 0) /* a rewrite was cut short */
+            header->version, HP_RECORD_VERSION);
+    if (header->site_count == 0) /* a rewrite was cut short */
         return NULL;
-    if (!hp_covers(mapping->range, header.body) || !hp_covers(mapping->range, header.workspace) ||
-        hp_size(header.body) > *budget)
+    if (!hp_covers(mapping, header->body) || !hp_covers(mapping, header->workspace) ||
+        hp_size(header->body) > *budget)
         return hp_fail(HOTPATCH_DRIFT, "the patch record at %#" PRIx64 " is damaged",
-                       header.address);
-    *budget -= hp_size(header.body);
+                       header->address);
+    *budget -= hp_size(header->body);
+    *is_record = true;
+    return NULL;
+}
+
+static hp_error *read_one(hp_process *process, const hp_mapping *mapping, uint64_t *budget,
+                          hp_records *records) {
+    hp_header header;
+    bool is_record = false;
+    if (hp_read_some(process, mapping->range.start, &header, sizeof header) == sizeof header)
+        HP_TRY(hp_check_header(&header, mapping->range, budget, &is_record));
+    if (!is_record)
+        return NULL;
     uint8_t *body = NULL;
     hp_record *record = NULL;
     HP_NEW(process->arena, body, hp_size(header.body));
@@ -68,14 +76,18 @@ static int compare_orders(const void *a, const void *b) {
                       (*(hp_record *const *)b)->header.status.order);
 }
 
+void hp_sort_records(hp_records *records) {
+    HP_SORT(records, compare_orders);
+}
+
 hp_error *hp_records_read(hp_process *process, hp_records *records) {
-    uint64_t budget = MAX_RECORD_BYTES;
+    uint64_t budget = HP_MAX_RECORD_BYTES;
     *records = (hp_records){0};
     HP_EACH (mapping, &process->mappings)
         if (mapping->protection == (PROT_READ | PROT_EXEC) && !mapping->inode &&
             !mapping->is_shared)
             HP_TRY(read_one(process, mapping, &budget, records));
-    HP_SORT(records, compare_orders);
+    hp_sort_records(records);
     return NULL;
 }
 

@@ -10,6 +10,7 @@
 
 #define HP_RECORD_VERSION 3U
 #define HP_HASH_SIZE 32U
+#define HP_MAX_RECORD_BYTES (UINT64_C(1) << 30) /* of all records in a process */
 
 typedef enum {
     HP_SITE_ANY,
@@ -59,7 +60,9 @@ typedef struct {
     uint64_t destination; /* of a call or jump */
     hp_stored_text place, value;
     uint8_t original[HP_SITE_MAX], patched[HP_SITE_MAX], gated[HP_SITE_MAX];
-    uint8_t size, kind, flags, reserved[5];
+    uint8_t size, kind, flags;
+    uint8_t is_counted; /* it leads through a counting pad; from version 3 on */
+    uint8_t reserved[4];
 } hp_site;
 
 /* Where the gate goes while the switch is off, and what a wrapper calls as the old code. */
@@ -105,6 +108,11 @@ typedef enum {
     HP_FACT_OPEN_FIX,
     HP_FACT_EXPORT, /* `identity` is the address that the name has for the rest of the bundle */
     HP_FACT_CONSTRUCTOR, /* `identity` is the address of one that an update adds */
+    HP_FACT_VARIABLE,    /* of the patch's own; `value` is its name */
+    HP_FACT_TYPE,        /* of the variable in the fact before, as hp_type_to_text gives it */
+    HP_FACT_COUNTER, /* of the site with the index `identity`: the sum of the words in `range` that
+                      * lie `shape` bytes apart */
+    HP_FACT_NOTED,   /* the user was given this note about the process */
 } hp_fact_kind;
 
 /* A fact about the patch, or about generated code that it concerns. For generated code, `value` is
@@ -225,6 +233,11 @@ hp_error *hp_record_decode(hp_arena *arena, const hp_header *header, const uint8
 /* False once its library has been unloaded, or its generated code evicted. */
 bool hp_site_is_mapped(const hp_process *process, const hp_site *site);
 
+/* Sets `is_record` if the bytes at the start of this mapping are a whole record's header. The size
+ * of its body is taken from `budget`. */
+hp_error *hp_check_header(const hp_header *header, hp_range mapping, uint64_t *budget,
+                          bool *is_record);
+void hp_sort_records(hp_records *records);
 /* Every record in the process, oldest first. */
 hp_error *hp_records_read(hp_process *process, hp_records *records);
 /* The memory of the patches that are about to be applied. Those of a bundle have their places

@@ -70,7 +70,11 @@ static uint64_t emit_destination(const hp_encoder *encoder, const hp_planned *pl
             hp_emit_transparent_call(pads, destination, hp_next_address(&planned->instruction));
     if (hp_needs_thunk(&planned->preservation))
         destination = hp_emit_preserving_call(pads, &planned->preservation, destination);
-    return destination;
+    return planned->site.is_counted ? hp_emit_counting(pads, encoder->counter,
+                                                       planned->gate == HP_GATE_MID_FUNCTION ||
+                                                           planned->site.kind == HP_SITE_JUMP,
+                                                       destination)
+                                    : destination;
 }
 
 /* Finds or emits code that does what the unpatched site did. An entry may have none. */
@@ -104,7 +108,7 @@ static hp_error *encode_gated(const hp_encoder *encoder, const hp_planned *plann
         encoded->old_code = hp_emit_jump_through(encoder->pads->code, HP_WRAPPER_LINK(site));
     HP_TRY(lead_to(encoder, planned, site->gate, site->gated));
     memcpy(site->patched, site->original, site->size);
-    if (action == HP_SKIP)
+    if (action == HP_SKIP && !site->is_counted)
         hp_encode_nop(site->size, site->patched);
     else if (action == HP_TRAP)
         hp_encode_trap(site->patched);
@@ -173,6 +177,11 @@ hp_error *hp_encode_site(const hp_encoder *encoder, const hp_planned *planned,
     HP_ASSERT(holder != HP_IN_NEW_JUMP);
     if (holder == HP_IN_TARGET)
         return encode_jump(encoder, planned, site->patched);
+    if (site->is_counted) {
+        uint64_t pad = emit_destination(encoder, planned);
+        memcpy(site->patched, &pad, sizeof pad);
+        return NULL;
+    }
     return holder == HP_IN_SLOT ? encode_slot(encoder->link, planned, site->patched)
                                 : encode_operand(encoder, planned, site->patched);
 }

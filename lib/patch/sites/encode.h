@@ -10,7 +10,8 @@ typedef struct {
     hp_program *program;
     const hp_link *link;
     const hp_gatekeeper *keeper;
-    uint64_t links; /* the address of the site's two words, if it has a gate */
+    uint64_t links;     /* the address of the site's two words, if it has a gate */
+    hp_counter counter; /* the site's, if it is counted */
 
     /* These gain the site's pads and words. */
     hp_pads *pads;

@@ -14,6 +14,7 @@
 typedef struct {
     hp_program *program;
     hotpatch_site *first, **tail;
+    const hp_records *records;
 } listing;
 
 typedef struct {
@@ -35,6 +36,22 @@ static const char *show_value(hp_program *program, const candidate *one, const u
     return hp_show_address(program, value);
 }
 
+/* The site of the patch that leads from there into a pad, whose address would say nothing. */
+static const hp_site *site_with_pad(const listing *list, const hp_site *site,
+                                    const uint8_t *bytes) {
+    const hp_site *found = NULL;
+    if (!hp_is_patched(list->program, site->address))
+        return NULL;
+    HP_EACH (record, list->records)
+        HP_EACH (own, &(*record)->sites)
+            if ((*record)->is_on && own->address == site->address && own->size == site->size &&
+                memcmp(own->patched, bytes, own->size) == 0)
+                found = own->is_counted || (own->entrance && own->entrance != own->destination)
+                            ? own
+                            : NULL;
+    return found;
+}
+
 static hp_error *add_row(listing *list, const char *place, const candidate *one) {
     hp_program *program = list->program;
     const hp_site *site = &one->site;
@@ -42,15 +59,17 @@ static hp_error *add_row(listing *list, const char *place, const candidate *one)
     hp_write write = {
         .address = site->address, .size = site->size, .is_code = traits->is_code && !one->is_split};
     HP_TRY(hp_read(program->process, site->address, write.before, site->size));
+    const hp_site *applied = site_with_pad(list, site, write.before);
     HP_NEW(program->arena, *list->tail, 1);
     **list->tail = (hotpatch_site){
         .place = place,
         .kind = traits->name,
         .address = site->address,
-        .value = show_value(program, one, write.before),
+        .value = applied ? applied->value.text : show_value(program, one, write.before),
         .sequence = hp_sequence_name(hp_sequence_for_field(
             &write, hp_span(site->address + one->field.offset, one->field.size))),
-        .before = traits->is_code ? hp_show_site(program, site, write.before) : "",
+        .before =
+            traits->is_code ? hp_show_site(program, applied ? applied : site, write.before) : "",
         .before_bytes = hp_hex(program->arena, write.before, site->size, " "),
     };
     list->tail = &(*list->tail)->next;
@@ -107,8 +126,7 @@ static hp_error *add_entry(listing *list, const char *place, const hp_instructio
     return add_row(list, place, &entry);
 }
 
-/* The shortest spelling of a function's start that resolves to it. */
-static const char *spell_function(hp_program *program, const hp_function *function) {
+const char *hp_spell_function(hp_program *program, const hp_function *function) {
     if (function->generated)
         return hp_spell_generated(program->arena, function->generated, function->range.start);
     if (!function->symbol)
@@ -117,9 +135,59 @@ static const char *spell_function(hp_program *program, const hp_function *functi
     return hp_spell(program, (hp_match){function->module, function->symbol});
 }
 
-hp_error *hp_list_function_sites(hp_program *program, const char *name,
+/* For each instruction, the one that has set the flags by then. NULL after a call, and where
+ * another path joins, which may have set them elsewhere. */
+static hp_error *find_comparisons(hp_arena *arena, const hp_instructions *body,
+                                  const hp_instruction ***setters) {
+    hp_ranges joins = {0};
+    const hp_instruction *last = NULL;
+    HP_NEW(arena, *setters, body->count + 1);
+    HP_EACH (one, body)
+        if (one->relative.size)
+            HP_PUSH(arena, &joins, hp_span(one->target, 1));
+    hp_ranges_merge(&joins);
+    HP_EACH (one, body) {
+        last = hp_ranges_contain(&joins, one->address) ? NULL : last;
+        (*setters)[one - body->items] = last;
+        if (hp_is_call(one) || !hp_falls_through(one))
+            last = NULL;
+        else if (one->sets_flags)
+            last = one;
+    }
+    return NULL;
+}
+
+/* As it is now, since an edit may have changed its operand. */
+static const char *show_comparison(hp_program *program, const hp_instruction *one) {
+    hp_site site = {.address = one->address, .size = one->size, .kind = HP_SITE_IMMEDIATE};
+    uint8_t now[HP_SITE_MAX];
+    return hp_is_patched(program, one->address) &&
+                   hp_read_some(program->process, one->address, now, one->size) == one->size
+               ? hp_show_site(program, &site, now)
+               : hp_show_instruction(program, one);
+}
+
+static hp_error *add_body(listing *list, const char *base, const hp_instructions *body) {
+    HP_SCRATCH(scratch);
+    hp_program *program = list->program;
+    const hp_instruction **setters = NULL;
+    HP_TRY(find_comparisons(&scratch, body, &setters));
+    for (size_t i = 0; i < body->count; i++) {
+        const hp_instruction *one = &body->items[i];
+        hotpatch_site **row = list->tail;
+        HP_TRY(add_instruction(
+            list,
+            hp_format(program->arena, "%s+%#" PRIx64, base, one->address - body->items->address),
+            one, body->count - i - 1));
+        if (*row && one->tests_flags && setters[i])
+            (*row)->comparison = show_comparison(program, setters[i]);
+    }
+    return NULL;
+}
+
+hp_error *hp_list_function_sites(hp_program *program, const hp_records *records, const char *name,
                                  const hotpatch_site **sites) {
-    listing list = {program, NULL, NULL};
+    listing list = {program, NULL, NULL, records};
     hp_place place;
     hp_function function;
     hp_ranges pieces = {0};
@@ -137,15 +205,12 @@ hp_error *hp_list_function_sites(hp_program *program, const char *name,
         bool is_main = piece == pieces.items;
         if (!hp_function_at(program, piece->start, &function))
             continue;
-        const char *base = is_main && is_as_typed ? place.text : spell_function(program, &function);
+        const char *base =
+            is_main && is_as_typed ? place.text : hp_spell_function(program, &function);
         HP_TRY(hp_decode_range(program, &scratch, *piece, &body, &end));
         if (is_main && body.count)
             HP_TRY(add_entry(&list, base, &body));
-        for (size_t i = 0; i < body.count; i++)
-            HP_TRY(add_instruction(&list,
-                                   hp_format(program->arena, "%s+%#" PRIx64, base,
-                                             body.items[i].address - piece->start),
-                                   &body.items[i], body.count - i - 1));
+        HP_TRY(add_body(&list, base, &body));
         if (end != piece->end)
             hp_notice(program,
                       "capstone cannot decode the instruction at %s+%#" PRIx64 ", so the %" PRIu64
@@ -175,7 +240,7 @@ static hp_error *add_referrers(listing *list, const hp_references *references) {
         if (rank)
             HP_TRY(add_instruction(list,
                                    hp_format(program->arena, "%s+%#" PRIx64,
-                                             spell_function(program, &function),
+                                             hp_spell_function(program, &function),
                                              reference->from - function.range.start),
                                    &body.items[rank - 1], body.count - rank));
     }
@@ -264,9 +329,9 @@ static hp_error *add_from_module(listing *list, hp_module *module, const hp_plac
     return add_pointers(list, module, place->address);
 }
 
-hp_error *hp_list_referring_sites(hp_program *program, const char *name,
+hp_error *hp_list_referring_sites(hp_program *program, const hp_records *records, const char *name,
                                   const hotpatch_site **sites) {
-    listing list = {program, NULL, NULL};
+    listing list = {program, NULL, NULL, records};
     hp_place place;
     list.tail = &list.first;
     HP_TRY(hp_resolve(program, name, &place));

@@ -3,6 +3,7 @@
 #include "base/debug.h"
 #include "patch/sites/instruction.h"
 #include "program/generated.h"
+#include "program/patch_variables.h"
 #include "program/shape.h"
 #include "runtime/go.h"
 
@@ -152,6 +153,12 @@ static hp_error *check_may_be_written(hp_locator *locator, const char *text, con
     if (place->module && place->module->is_vdso)
         return hp_refuse("%s is the kernel's code, in the vDSO; rebind MODULE:SYMBOL@got instead",
                          text);
+    const hp_patch_variable *variable = hp_patch_variable_at(locator->program, place->address);
+    if (variable)
+        return variable->is_constant
+                   ? hp_refuse("%s is a constant of the patch %s; change the patch instead", text,
+                               variable->patch)
+                   : NULL;
     HP_EACH (addition, &locator->program->additions)
         if (hp_contains(addition->range, place->address))
             return hp_refuse("%s lies in the memory of the patch %s", text, addition->name);

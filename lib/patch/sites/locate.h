@@ -24,3 +24,5 @@ hp_error *hp_locate_site(hp_locator *locator, const hp_edit *edit, hp_planned *p
 hp_error *hp_locate_slot(hp_locator *locator, hp_planned *planned);
 /* The part of hp_locate_slot that sets a variable's size, format and type name. */
 hp_error *hp_choose_slot_type(hp_locator *locator, hp_planned *planned);
+/* Leaves `variables` as it is if the module has no debug information. */
+hp_error *hp_variables_of(hp_locator *locator, hp_module *module, hp_variables **variables);

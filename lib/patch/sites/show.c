@@ -48,14 +48,18 @@ static const char *show_at_site(hp_program *program, const hp_site *site, const 
         return hp_show_instruction(program, one);
     if (strncmp(value, "return", 6) == 0 && !site->destination)
         return value;
-    return hp_instruction_text(program->arena, one,
-                               hp_format(program->arena, "thunk for %s", value));
+    return hp_instruction_text(
+        program->arena, one,
+        hp_format(program->arena, "%s for %s", site->is_counted ? "counter" : "thunk", value));
 }
 
 const char *hp_show_site(hp_program *program, const hp_site *site, const uint8_t *bytes) {
     const size_t word = sizeof(uint64_t);
     if (site->flags & HP_SITE_REAL && site->size <= sizeof(long double))
         return hp_show_real(program->arena, bytes, site->size);
+    if (site->is_counted && site->kind == HP_SITE_IMPORT &&
+        memcmp(bytes, site->patched, site->size) == 0)
+        return hp_format(program->arena, "counter for %s", site->value.text);
     if (!hp_traits(site->kind)->is_code) {
         const char *first = hp_show_number(program, hp_load_signed(bytes, hp_min(site->size, word)),
                                            hp_min(site->size, word));

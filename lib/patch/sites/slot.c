@@ -1,6 +1,7 @@
 /* Sites in data: variables, table entries, GOT slots and pairs. */
 #include "base/debug.h"
 #include "patch/sites/locate.h"
+#include "program/patch_variables.h"
 #include "program/shape.h"
 
 #include <sys/mman.h>
@@ -74,6 +75,10 @@ static hp_error *check_bounds(hp_program *program, const hp_planned *planned) {
     if (!is_data)
         return hp_refuse("%s is code, not a data slot: it is %s", place->text,
                          hp_describe(program, slot.start));
+    const hp_patch_variable *own = hp_patch_variable_at(program, slot.start);
+    if (own && slot.end > own->symbol.address + own->symbol.size)
+        return hp_refuse("%u bytes at %s would reach past the end of %s", planned->site.size,
+                         place->text, own->symbol.name);
     /* The halves of a pair may be two variables. */
     if (place->symbol && place->symbol->size && planned->site.kind == HP_SITE_DATA &&
         slot.end > place->base + place->symbol->size)

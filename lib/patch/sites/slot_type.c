@@ -3,10 +3,11 @@
 #include "base/debug.h"
 #include "patch/request/literal.h"
 #include "patch/sites/locate.h"
+#include "program/patch_variables.h"
 
 #include <inttypes.h>
 
-static hp_error *variables_of(hp_locator *locator, hp_module *module, hp_variables **variables) {
+hp_error *hp_variables_of(hp_locator *locator, hp_module *module, hp_variables **variables) {
     HP_EACH (known, &locator->known_variables) {
         if (known->module == module) {
             *variables = known->variables;
@@ -24,8 +25,15 @@ static hp_error *variables_of(hp_locator *locator, hp_module *module, hp_variabl
 static hp_error *find_type(hp_locator *locator, uint64_t address, hp_scalar *type) {
     hp_module *module = hp_module_at(locator->program, address);
     hp_variables *variables = NULL;
+    const hp_patch_variable *own = hp_patch_variable_at(locator->program, address);
+    if (own && own->type) {
+        hp_type whole;
+        HP_TRY(hp_type_from_text(locator->program->arena, own->type, &whole));
+        return hp_scalar_in_type(locator->program->arena, &whole, address - own->symbol.address,
+                                 type);
+    }
     if (module)
-        HP_TRY(variables_of(locator, module, &variables));
+        HP_TRY(hp_variables_of(locator, module, &variables));
     if (!variables)
         return NULL;
     address -= module->bias;

@@ -1,10 +1,23 @@
-/* Lists the symbols of modules and of generated code. */
+/* Lists the symbols of modules and of generated code, and the variables of patches. */
 #include "patch/sites/listing.h"
 #include "program/generated.h"
-#include "program/resolve.h"
+#include "program/patch_variables.h"
 
 #include <fnmatch.h>
 #include <string.h>
+
+static bool matches(const char *pattern, const char *owner, const char *name) {
+    HP_SCRATCH(scratch);
+    const char *full = hp_demangle(&scratch, name, HP_WITH_PARAMETERS);
+    const char *brief = full ? hp_demangle(&scratch, name, HP_NAME_ONLY) : NULL;
+    const char *names[] = {name, full, brief};
+    for (size_t i = 0; i < HP_COUNT(names) && names[i]; i++)
+        if (fnmatch(pattern, names[i], 0) == 0 ||
+            (strchr(pattern, ':') &&
+             fnmatch(pattern, hp_format(&scratch, "%s:%s", owner, names[i]), 0) == 0))
+            return true;
+    return false;
+}
 
 static hp_error *list_symbols(hp_program *program, hp_module *module, const char *pattern,
                               hotpatch_symbol ***tail) {
@@ -14,17 +27,8 @@ static hp_error *list_symbols(hp_program *program, hp_module *module, const char
                                         [STT_TLS] = "thread-local",
                                         [STT_GNU_IFUNC] = "ifunc"};
     HP_EACH (symbol, &hp_module_symtab(program, module)->symbols) {
-        HP_SCRATCH(scratch);
-        const char *full = hp_demangle(&scratch, symbol->name, HP_WITH_PARAMETERS);
-        const char *brief = full ? hp_demangle(&scratch, symbol->name, HP_NAME_ONLY) : NULL;
-        const char *names[] = {symbol->name, full, brief};
-        bool matches = false;
-        for (size_t i = 0; i < HP_COUNT(names) && names[i] && !matches; i++)
-            matches =
-                fnmatch(pattern, names[i], 0) == 0 ||
-                (strchr(pattern, ':') &&
-                 fnmatch(pattern, hp_format(&scratch, "%s:%s", module->name, names[i]), 0) == 0);
-        if (!matches || symbol->type >= HP_COUNT(kinds) || !kinds[symbol->type])
+        if (!matches(pattern, module->name, symbol->name) || symbol->type >= HP_COUNT(kinds) ||
+            !kinds[symbol->type])
             continue;
         HP_NEW(program->arena, **tail, 1);
         ***tail = (hotpatch_symbol){.place = hp_spell(program, (hp_match){module, symbol}),
@@ -60,12 +64,30 @@ static hp_error *list_generated(hp_program *program, const char *pattern, hotpat
     return NULL;
 }
 
+static hp_error *list_patch_variables(hp_program *program, const char *pattern,
+                                      hotpatch_symbol ***tail) {
+    HP_EACH (one, &program->patch_variables) {
+        if (!matches(pattern, one->patch, one->symbol.name))
+            continue;
+        HP_NEW(program->arena, **tail, 1);
+        ***tail = (hotpatch_symbol){.place = hp_spell_patch_variable(program, one),
+                                    .name = one->symbol.name,
+                                    .module = one->patch,
+                                    .kind = "variable",
+                                    .address = one->symbol.address,
+                                    .size = one->symbol.size};
+        *tail = &(**tail)->next;
+    }
+    return NULL;
+}
+
 hp_error *hp_list_symbols(hp_program *program, const char *pattern,
                           const hotpatch_symbol **symbols) {
     hotpatch_symbol *first = NULL;
     hotpatch_symbol **tail = &first;
     HP_EACH (module, &program->modules)
         HP_TRY(list_symbols(program, module, pattern ? pattern : "*", &tail));
+    HP_TRY(list_patch_variables(program, pattern ? pattern : "*", &tail));
     HP_TRY(list_generated(program, pattern ? pattern : "*", &tail));
     HP_EACH (lost, &program->unreadable)
         hp_notice(program, "not searched: %s", lost->name);
