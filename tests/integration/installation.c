@@ -71,6 +71,8 @@ TEST(bash_and_zsh_complete_commands_options_and_names) {
     ck_assert_str_eq(complete_in_bash("hotpatchctl --json ins"), "inspect install\n");
     ck_assert_str_eq(complete_in_bash("hotpatchctl status --pro"), "--prometheus\n");
     ck_assert_str_eq(complete_in_bash("hotpatchctl inspect --verb"), "--verbose\n");
+    ck_assert_str_eq(complete_in_bash("hotpatchctl install --res"), "--resume\n");
+    assert_has(complete_in_bash(format("hotpatchctl revert --tree %d x", target.pid)), "touch");
     ck_assert_str_eq(complete_in_bash("hotpatchctl apply --unit a fix.o"), "fix.o\n");
     /* Bash splits --socket=socket into three words. */
     assert_has(complete_in_bash("hotpatchctl --socket = socket --timeout = 1 uninstall x"),
