@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define TRACEPOINT_ID "/sys/kernel/tracing/events/signal/signal_deliver/id"
@@ -77,6 +78,8 @@ int endings_open_sampler(int processor) {
                                      .size = sizeof wanted,
                                      .config = strtoull(id, NULL, 10),
                                      .sample_period = 1,
+                                     .use_clockid = true,
+                                     .clockid = CLOCK_MONOTONIC,
                                      .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_RAW};
     const char *signals = "";
     for (size_t i = 0; i < HP_COUNT(crash_signals); i++)

@@ -16,5 +16,6 @@ int endings_read(int pidfd, pid_t pid);
 /* Whether this signal comes from a fault or a failed check, and not from whoever ends a process. */
 bool endings_is_crash(int signal);
 /* Opens a perf event that takes a sample whenever such a signal kills a process on this processor.
- * The sample has the process ID and the raw fields of the tracepoint. Returns -1 on failure. */
+ * The sample has the process ID and the raw fields of the tracepoint, and it has the clock of the
+ * ring that it joins. Returns -1 on failure. */
 int endings_open_sampler(int processor);

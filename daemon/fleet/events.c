@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Room for about 100 program starts on each processor, between two drains. */
@@ -82,6 +83,10 @@ static bool add_ring(events *self, sd_event *loop, int processor) {
     struct perf_event_attr wanted = {.type = PERF_TYPE_SOFTWARE,
                                      .size = sizeof wanted,
                                      .config = PERF_COUNT_SW_DUMMY,
+                                     .sample_type = PERF_SAMPLE_TIME,
+                                     .sample_id_all = true,
+                                     .use_clockid = true,
+                                     .clockid = CLOCK_MONOTONIC,
                                      .task = true,
                                      .comm = true,
                                      .comm_exec = true,
@@ -144,6 +149,14 @@ static perf_record record_at(const struct perf_event_mmap_page *control, uint64_
     return found;
 }
 
+/* A record other than a sample ends with its time. Records are aligned, so that cannot wrap. */
+static uint64_t time_before(const struct perf_event_mmap_page *control, uint64_t end) {
+    uint64_t time = 0;
+    memcpy(&time, (const uint8_t *)control + control->data_offset + (end - sizeof time) % RING_SIZE,
+           sizeof time);
+    return time;
+}
+
 bool events_include_crashes(const events *self) {
     return self && self->rings[0].sampler >= 0;
 }
@@ -187,8 +200,12 @@ static bool read_ring(const events *self, const perf_ring *ring, drain_pass pass
         next = record_at(ring->control, tail);
         is_whole = is_whole && next.header.type != PERF_RECORD_LOST;
         /* A process outside our PID namespace has the ID 0. */
-        if (decode(&next, &event) && event.pid > 0 && (event.kind == EVENT_FORK) == (pass == FORKS))
-            note(self->context, &event);
+        if (!decode(&next, &event) || event.pid <= 0 ||
+            (event.kind == EVENT_FORK) != (pass == FORKS))
+            continue;
+        if (event.kind == EVENT_EXEC)
+            event.time = time_before(ring->control, tail + next.header.size);
+        note(self->context, &event);
     }
     return is_whole;
 }

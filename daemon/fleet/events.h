@@ -19,8 +19,9 @@ typedef struct {
         EVENT_CRASH /* only where endings.h cannot learn it from a pidfd */
     } kind;
     pid_t pid;
-    pid_t parent; /* of a fork */
-    int signal;   /* of a crash */
+    pid_t parent;  /* of a fork */
+    int signal;    /* of a crash */
+    uint64_t time; /* of an exec, as from hp_now */
 } process_event;
 
 /* `ready` is called once when records are waiting, and again only after events_drain. NULL with

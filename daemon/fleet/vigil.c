@@ -29,6 +29,8 @@ enum {
  * exits at once, and the helpers that it forks soon after, however bad the patch is. */
 #define PROOF HP_SECOND
 #define PROOF_OF_FORK (10 * HP_SECOND)
+/* After this the worker of an attempt is taken to have died without a report. */
+#define LONGEST_ATTEMPT (30 * HP_SECOND)
 
 /* One patch in one program of one user. */
 typedef struct vigil_row {
@@ -49,6 +51,7 @@ typedef struct vigil_watch {
     sd_event_source *source; /* which owns the pidfd */
     pid_t pid;
     bool is_fork;
+    bool is_attempt;    /* a worker is applying the patch */
     int sampled_signal; /* the crash that the kernel's tracepoint has reported, or 0 */
     uint64_t since, seen_at;
 } vigil_watch;
@@ -214,13 +217,24 @@ static bool is_known(void *context, const witness_report *report) {
            strcmp(watch->row->program, report->scope.program) == 0;
 }
 
+/* During an attempt a sweep sees no patch yet, although its load hook may be about to crash. */
+static bool overrules(const witness_report *report, const vigil_watch *watch) {
+    if (report->seen_at <= watch->seen_at)
+        return false;
+    if (report->occasion == WITNESS_ATTEMPT)
+        return report->order >= watch->row->order;
+    return report->occasion == WITNESS_CHANGE || !watch->is_attempt ||
+           report->seen_at - watch->seen_at > LONGEST_ATTEMPT;
+}
+
 /* Takes the pidfd, which is -1 if the report has none. */
 static void take_report(vigil *self, const witness_report *report, int pidfd) {
     vigil_watch *watch = find_watch(self, report->pid);
-    bool is_news = !watch || (report->seen_at > watch->seen_at &&
-                              (report->is_complete || report->order >= watch->row->order));
+    bool is_attempt = report->occasion == WITNESS_ATTEMPT;
+    bool is_news = !watch || overrules(report, watch);
     if (watch && is_news && is_known(self, report)) {
         watch->seen_at = report->seen_at;
+        watch->is_attempt = is_attempt;
         is_news = false;
     }
     if (watch && is_news)
@@ -231,6 +245,7 @@ static void take_report(vigil *self, const witness_report *report, int pidfd) {
                   (vigil_watch){.row = row,
                                 .pid = report->pid,
                                 .is_fork = report->scope.is_fork,
+                                .is_attempt = is_attempt,
                                 .seen_at = report->seen_at},
                   pidfd);
     else if (pidfd >= 0)
@@ -275,11 +290,12 @@ static void inherit(vigil *self, const process_event *event) {
                   pidfd);
 }
 
+/* A process can be patched before we hear of the exec that started its program. */
 void vigil_hear(vigil *self, const process_event *event) {
     vigil_watch *watch = self ? find_watch(self, event->pid) : NULL;
     if (self && event->kind == EVENT_FORK)
         inherit(self, event);
-    else if (watch && event->kind == EVENT_EXEC)
+    else if (watch && event->kind == EVENT_EXEC && event->time > watch->seen_at)
         drop_watch(watch);
     else if (watch && event->kind == EVENT_CRASH)
         watch->sampled_signal = event->signal;

@@ -57,7 +57,7 @@ static void send_report(witness_report *report) {
 }
 
 void witness_attempt(const json_t *entry, pid_t pid) {
-    witness_report report = {pid, hp_now(), .is_complete = false};
+    witness_report report = {pid, hp_now(), .occasion = WITNESS_ATTEMPT};
     if (receiver.fd >= 0 && fill(&report, entry))
         send_report(&report);
 }
@@ -79,14 +79,14 @@ static bool observe(const json_t *entries, hotpatch_view *view, witness_report *
 }
 
 void witness_sight(const json_t *entries, hotpatch_view *view, pid_t pid) {
-    witness_report report = {pid, hp_now(), .is_complete = true};
+    witness_report report = {pid, hp_now(), .occasion = WITNESS_SIGHT};
     if (receiver.fd >= 0 && observe(entries, view, &report) &&
         !receiver.knows(receiver.context, &report))
         send_report(&report);
 }
 
 void witness_change(const char *store_path, pid_t pid) {
-    witness_report report = {pid, hp_now(), .is_complete = true};
+    witness_report report = {pid, hp_now(), .occasion = WITNESS_CHANGE};
     store patches;
     json_t *entries = NULL;
     hotpatch_view *view = NULL;

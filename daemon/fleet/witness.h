@@ -16,7 +16,11 @@ enum {
 typedef struct {
     pid_t pid;
     uint64_t seen_at; /* from hp_now, so that a report that was delayed can be told */
-    bool is_complete; /* all installed patches were considered, and not only this one */
+    enum {
+        WITNESS_ATTEMPT, /* it is about this patch alone; the other two consider all */
+        WITNESS_CHANGE,
+        WITNESS_SIGHT
+    } occasion;
     int64_t order;
     char hash[WITNESS_HASH_SIZE], name[WITNESS_NAME_SIZE];
     suspension_scope scope;
