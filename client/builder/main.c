@@ -9,10 +9,13 @@
 #include "proto/comparer.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define DELETED " (deleted)"
 
 const char *scratch_path(const builder *run, const char *name) {
     return hp_format(run->arena, "%s/%s", run->scratch, name);
@@ -36,13 +39,25 @@ static hp_error *make_scratch(builder *run) {
     return hp_defer(run->arena, remove_scratch, path);
 }
 
+/* /proc/PID/exe still names a file that has been deleted, or that only a container has. */
+static const char *real_path(hp_arena *arena, const char *path) {
+    char found[PATH_MAX] = "";
+    if (realpath(path, found))
+        return hp_format(arena, "%s", found);
+    ssize_t length = readlink(path, found, sizeof found - 1);
+    if (length <= 0)
+        return path;
+    found[length] = 0;
+    if (has_suffix(found, DELETED))
+        length -= (ssize_t)strlen(DELETED);
+    return hp_format(arena, "%.*s", (int)length, found);
+}
+
 /* The target's name within the patch: its soname or file name, in characters that a place may hold.
  */
 static const char *module_name(const builder *run, const char *path) {
-    char *real = realpath(path, NULL);
-    const char *file = run->target->soname ? run->target->soname : real;
-    char *name = (char *)hp_format(run->arena, "%s", basename(file ? file : path));
-    free(real);
+    const char *file = run->target->soname ? run->target->soname : real_path(run->arena, path);
+    char *name = (char *)hp_format(run->arena, "%s", basename(file));
     for (char *at = name; *at; at++)
         if (!isalnum((unsigned char)*at) && !strchr("._-", *at))
             *at = '_';

@@ -54,6 +54,7 @@ spec:
             - {name: patches, mountPath: /patches, readOnly: true}
             - {name: config, mountPath: /etc/hotpatch, readOnly: true}
             - {name: store, mountPath: /var/lib/hotpatch}
+            - {name: tracing, mountPath: /sys/kernel/tracing, readOnly: true}
       volumes:
         - name: patches
           configMap:
@@ -64,3 +65,6 @@ spec:
         # It outlives the pod, so that the next one can take off what has left the ConfigMap.
         - name: store
           hostPath: {path: /var/lib/hotpatch-daemonset, type: DirectoryOrCreate}
+        # Before Linux 6.15, this is how the daemon learns that a patched process has crashed.
+        - name: tracing
+          hostPath: {path: /sys/kernel/tracing}

@@ -51,6 +51,16 @@ TEST(a_patch_records_its_provenance_and_no_circumstance) {
     assert_lacks(shown, "built by");
 }
 
+TEST(a_target_that_only_its_process_still_has_keeps_its_name) {
+    victim target = start_victim(shop);
+    write_patch("fix.c", "HOTPATCH_RETURN(\"price\", 7);");
+    assert_has(
+        shell(0, "rm victim && hotpatch-build fix.c --target /proc/%d/exe -o fix.hp", target.pid),
+        "for victim, build ID");
+    shell(0, "hotpatchctl apply --tree %d fix.hp", target.pid);
+    assert_answer(&target, "price 100", 7);
+}
+
 TEST(a_written_patch_is_pinned_and_described) {
     victim target = start_victim(shop);
     write_fix();
