@@ -76,6 +76,7 @@ hp_error *hp_map_table_and_code(hp_session *session, hp_range window, uint64_t n
     int64_t result = -EEXIST;
     hp_ranges taken = {0};
     HP_TRY(hp_planned_memory(session->arena, &session->records, &taken));
+    HP_TRY(hp_add_modules_with_holes(&session->program, &taken));
     for (int tries = 0; result == -EEXIST && tries < HP_PLACEMENT_TRIES; tries++) {
         uint64_t start = 0;
         if (tries)

@@ -90,8 +90,8 @@ hp_error *hp_program_load_modules(hp_program *program) {
     HP_EACH (mapping, &program->process->mappings) {
         /* mprotect splits a module's code into several mappings. Only the first adds the module. */
         size_t count = program->modules.count;
-        bool known =
-            count && hp_contains(program->modules.items[count - 1].range, mapping->range.start);
+        bool known = count && mapping->range.start != program->process->vdso &&
+                     hp_contains(program->modules.items[count - 1].range, mapping->range.start);
         if (!known && mapping->protection & PROT_EXEC && !mapping->is_shared &&
             (mapping->inode || mapping->range.start == program->process->vdso))
             HP_TRY(add_module(program, mapping));
@@ -103,7 +103,20 @@ hp_error *hp_program_load_modules(hp_program *program) {
 hp_module *hp_module_at(const hp_program *program, uint64_t address) {
     size_t rank = HP_RANK(&program->modules, address);
     hp_module *module = rank ? &program->modules.items[rank - 1] : NULL;
+    /* The kernel leaves a hole between the dynamic linker's segments, and may put the vDSO there.
+     */
+    if (rank > 1 && module->is_vdso && address >= module->range.end)
+        module--;
     return module && hp_contains(module->range, address) ? module : NULL;
+}
+
+hp_error *hp_add_modules_with_holes(const hp_program *program, hp_ranges *ranges) {
+    HP_EACH (module, &program->modules)
+        if (module->is_executable || module->is_interpreter)
+            HP_PUSH(
+                program->arena, ranges,
+                (hp_range){hp_align_down(module->range.start, hp_page_size()), module->range.end});
+    return NULL;
 }
 
 static hp_error *add_spare_code(const hp_program *program, const hp_module *module,

@@ -86,6 +86,9 @@ typedef struct {
 hp_error *hp_program_load_modules(hp_program *program);
 hp_error *hp_program_add_debug_file(hp_program *program, int fd);
 hp_module *hp_module_at(const hp_program *program, uint64_t address);
+/* Adds the modules that the kernel has loaded. Memory between their segments would pass for theirs.
+ */
+hp_error *hp_add_modules_with_holes(const hp_program *program, hp_ranges *ranges);
 /* The unused bytes between the end of a module's code and the end of its page; the vDSO's first. */
 hp_error *hp_spare_code(const hp_program *program, hp_ranges *spare);
 /* The module's dynamic section as it is in the process, up to and with its DT_NULL. It is empty if

@@ -119,6 +119,7 @@ static hp_error *find_room(const hp_blueprint *blueprint, const uint64_t *sizes,
     hp_program *program = blueprint->program;
     hp_ranges taken = {0};
     HP_TRY(hp_planned_memory(program->arena, blueprint->records, &taken));
+    HP_TRY(hp_add_modules_with_holes(program, &taken));
     for (size_t i = 0; i < areas->count; i++) {
         hp_area *area = &areas->items[i];
         if (!hp_find_room(&program->process->mappings, &taken, area->window, area->near, sizes[i],
