@@ -1,8 +1,8 @@
 /* Linked, with --wrap, into a daemon for tests; no release build has it. A worker obeys the file
  * ./fault, which holds a word and a number, and removes it when the fault happens:
  *
- *   kill N      SIGKILL at the Nth ptrace call or write
- *   fail N      that one fails
+ *   kill N      SIGKILL at the Nth write, or ptrace call that changes something
+ *   fail N      the Nth write or ptrace call fails
  *   end N       the target is killed just before it
  *   await N     the attach to thread N waits until the file ./go exists
  *   corrupt N   the first write that covers the address N changes a bit there
@@ -52,13 +52,23 @@ static bool must_fail(void) {
     return true;
 }
 
+/* A kill at such a call leaves the target just as a kill at the next call does. */
+static bool only_reads(enum __ptrace_request request) {
+    const enum __ptrace_request get_rseq = 0x420f;
+    const enum __ptrace_request get_dispatch = 0x4211;
+    return request == PTRACE_GETREGSET || request == PTRACE_GETSIGMASK ||
+           request == PTRACE_GETSIGINFO || request == PTRACE_SECCOMP_GET_FILTER ||
+           request == get_rseq || request == get_dispatch;
+}
+
 long __wrap_ptrace(enum __ptrace_request request, pid_t pid, void *address, void *data) {
     traced = pid;
     if (request == PTRACE_SEIZE && is_fault("await") && parameter == (unsigned long long)pid &&
         unlink("fault") == 0)
         while (access("go", F_OK) != 0)
             usleep(1000);
-    return must_fail() ? -1 : __real_ptrace(request, pid, address, data);
+    bool is_step = !is_fault("kill") || !only_reads(request);
+    return is_step && must_fail() ? -1 : __real_ptrace(request, pid, address, data);
 }
 
 ssize_t __wrap_pwrite(int fd, const void *bytes, size_t size, off_t offset) {

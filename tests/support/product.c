@@ -233,8 +233,13 @@ static void assert_equals_file(pid_t pid, char *line) {
         ssize_t size = pread(file, in_file, wanted, (off_t)(offset + at - start));
         ck_assert_int_ge(size, 0);
         peek(pid, at, in_memory, (size_t)size);
-        ck_assert_msg(memcmp(in_memory, in_file, (size_t)size) == 0,
-                      "the text of %s differs from its file", path);
+        if (memcmp(in_memory, in_file, (size_t)size) == 0)
+            continue;
+        size_t first_change = 0;
+        while (in_memory[first_change] == in_file[first_change])
+            first_change++;
+        ck_abort_msg("the text of %s differs from its file at %#lx", path,
+                     offset + at - start + first_change);
     }
     close(file);
 }
