@@ -15,6 +15,8 @@ enum {
     MAX_COLUMNS = 16,
     MAX_WIDTH = 56, /* in a pipe, so that one long name shifts only its own row */
     MIN_WRAPPED_WIDTH = 10,
+    MAX_WHOLE_WORD = 40,
+    MAX_PARAGRAPHS = 8, /* with more rows, broken words are the lesser evil */
     GAP = 2
 };
 
@@ -22,6 +24,7 @@ typedef struct {
     const char *indent;
     size_t count;
     size_t widths[MAX_COLUMNS]; /* 0 for a column that is left out */
+    size_t words[MAX_COLUMNS];  /* the width of its longest word */
     bool holds_numbers[MAX_COLUMNS];
     bool wraps;
 } layout;
@@ -101,6 +104,15 @@ static void print_titles(const layout *shape, const table_column *columns) {
     fputs(is_styled ? "\033[0m" : "", stdout);
 }
 
+static size_t widen_to_words(size_t widest, const char *text) {
+    for (size_t length = 0, width = 0; *text; text += length + (text[length] == ' ')) {
+        length = strcspn(text, " ");
+        measure(text, length, MAX_WHOLE_WORD, &width);
+        widest = width > widest ? width : widest;
+    }
+    return widest;
+}
+
 static void find_widths(layout *shape, const table_column *columns, const json_t *rows) {
     while (columns[shape->count].title)
         shape->count++;
@@ -113,14 +125,16 @@ static void find_widths(layout *shape, const table_column *columns, const json_t
                 width < strlen(columns[i].title))
                 width = strlen(columns[i].title);
             shape->widths[i] = width > shape->widths[i] ? width : shape->widths[i];
+            shape->words[i] = widen_to_words(shape->words[i], text && shape->wraps ? text : "");
             shape->holds_numbers[i] |= json_is_integer(json_object_get(values, columns[i].key));
             free(text);
         }
     }
 }
 
-/* Narrows the widest columns first. False if the terminal is too narrow even so. */
-static bool fit(layout *shape, const table_column *columns, size_t room) {
+/* Narrows the widest columns first, and may break the words of those from `breakable` on. False if
+ * the terminal is too narrow even so. */
+static bool narrow(layout *shape, const table_column *columns, size_t room, size_t breakable) {
     size_t total = strlen(shape->indent);
     for (size_t i = 0; i < shape->count; i++)
         total += shape->widths[i] ? shape->widths[i] + GAP : 0;
@@ -129,6 +143,7 @@ static bool fit(layout *shape, const table_column *columns, size_t room) {
         for (size_t i = 0; i < shape->count; i++)
             if (!shape->holds_numbers[i] && shape->widths[i] > MIN_WRAPPED_WIDTH &&
                 shape->widths[i] > strlen(columns[i].title) &&
+                (shape->widths[i] > shape->words[i] || i >= breakable) &&
                 (!widest || shape->widths[i] >= *widest))
                 widest = &shape->widths[i];
         if (!widest)
@@ -136,6 +151,13 @@ static bool fit(layout *shape, const table_column *columns, size_t room) {
         --*widest;
     }
     return true;
+}
+
+/* People paste the words of the first column, so those are broken last. */
+static bool fit(layout *shape, const table_column *columns, size_t room, size_t row_count) {
+    return narrow(shape, columns, room, shape->count) ||
+           (row_count > MAX_PARAGRAPHS &&
+            (narrow(shape, columns, room, 1) || narrow(shape, columns, room, 0)));
 }
 
 /* A paragraph for each row, with a line for each of its cells. */
@@ -168,7 +190,7 @@ void table_print(const char *indent, const table_column *columns, const json_t *
     layout shape = {indent,
                     .wraps = ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col};
     find_widths(&shape, columns, rows);
-    if (shape.wraps && !fit(&shape, columns, terminal.ws_col)) {
+    if (shape.wraps && !fit(&shape, columns, terminal.ws_col, json_array_size(rows))) {
         print_upright(indent, columns, rows, terminal.ws_col);
     } else {
         print_titles(&shape, columns);

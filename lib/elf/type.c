@@ -45,7 +45,8 @@ static bool parse_part(char *line, hp_type_part *part) {
                            name,
                            line,
                            numbers[5]};
-    return line;
+    return line && (part->kind != HP_TYPE_FLOAT || part->size == sizeof(float) ||
+                    part->size == sizeof(double) || part->size == sizeof(long double));
 }
 
 hp_error *hp_type_from_text(hp_arena *arena, const char *text, hp_type *type) {

@@ -1,7 +1,17 @@
 #include "program/patch_variables.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
+
+/* A mangled name holds its last identifier literally, so most need not be demangled. */
+static bool may_demangle_to(const char *symbol, const char *name) {
+    const char *end = name + strcspn(name, "(<[");
+    const char *start = end;
+    while (start > name && (isalnum((unsigned char)start[-1]) || start[-1] == '_'))
+        start--;
+    return strstr(name, "operator") || memmem(symbol, strlen(symbol), start, (size_t)(end - start));
+}
 
 bool hp_patch_symbol_is_called(const char *symbol, const char *name) {
     HP_SCRATCH(scratch);
@@ -9,6 +19,8 @@ bool hp_patch_symbol_is_called(const char *symbol, const char *name) {
     if (strncmp(symbol, name, length) == 0 &&
         (!symbol[length] || (symbol[length] == '.' && !strstr(symbol + length, ".cold"))))
         return true;
+    if (!may_demangle_to(symbol, name))
+        return false;
     for (hp_name_detail detail = HP_NAME_ONLY; detail <= HP_WITH_PARAMETERS; detail++) {
         const char *plain = hp_demangle(&scratch, symbol, detail);
         if (plain && strcmp(plain, name) == 0)
@@ -38,7 +50,9 @@ static bool has_module_symbol(hp_program *program, const hp_place_name *name) {
 }
 
 const char *hp_spell_patch_variable(hp_program *program, const hp_patch_variable *variable) {
-    const char *text = hp_format(program->arena, "%s:%s", variable->patch, variable->symbol.name);
+    const char *plain = hp_demangle(program->arena, variable->symbol.name, HP_WITH_PARAMETERS);
+    const char *text =
+        hp_format(program->arena, "%s:%s", variable->patch, plain ? plain : variable->symbol.name);
     hp_place_name name = {0};
     size_t meant = 0;
     bool is_parsed = hp_succeeded(hp_parse_place(program->arena, text, &name));

@@ -1,6 +1,7 @@
 /* get, disassemble, sites, list and verify: what they show of a process, and how. */
 #include "tests/integration/isolated.h"
 #include "tests/integration/pinned.h"
+#include "tests/support/programs.h"
 
 #define FIX "static long fixed(long x) { return 2; } HOTPATCH_REPLACE(\"f\", fixed);"
 
@@ -45,6 +46,7 @@ TEST(get_says_what_it_cannot_know) {
     assert_has(table_of("get", &target, "rate/double grid+10/16"),
                "\nrate double 0.30000000000000004\ngrid+10 -6\n");
     assert_has(ctl(0, "get", &target, "grid"), "{01 00 02 00 03 00 04 00 05 00 fa ff}");
+    assert_has(ctl(0, "get", &target, "handler"), " labs");
     assert_has(ctl(3, "get", &target, "grid+2"), "is not known");
     assert_has(ctl(3, "get", &target, "check"), "is code");
     assert_has(ctl(3, "get", &target, "rate rat"), "no symbol rat");
@@ -78,6 +80,39 @@ TEST_EACH(a_patchs_variables_are_listed_read_and_set, patch_compilers) {
     ctl(0, "revert", &target, "tuned");
     ctl(0, "apply", &target, "kept --name fix");
     assert_answer(&target, "f 10", 13);
+}
+
+TEST(a_forged_type_counts_as_unknown) {
+    static const char genuine[] = "4 0 8 0 0 1\t\tdouble\n";
+    static const char *const forged[] = {"4 0 200 0 0 1\t\tdoub\n", "11 0 8 0 0 0\t\tdoubl\n",
+                                         "12 0 8 0 0 9\t\tdoubl\n", "99 0 8 0 0 1\t\tdoubl\n"};
+    victim target = start_looked_at("gcc -O2 -g");
+    build_patch_with("fix", "gcc -O2 -g -fPIC",
+                     "double factor = 2; static long fixed(long x) { return factor; } "
+                     "HOTPATCH_REPLACE(\"f\", fixed);");
+    ctl(0, "apply", &target, "fix.o");
+    char bytes[4096];
+    uint64_t record = record_address(target.pid);
+    peek(target.pid, record, bytes, sizeof bytes);
+    const char *found = memmem(bytes, sizeof bytes, genuine, sizeof genuine);
+    ck_assert_ptr_nonnull(found);
+    for (size_t i = 0; i < COUNT(forged); i++) {
+        poke(target.pid, record + (uint64_t)(found - bytes), forged[i], sizeof genuine);
+        assert_has(ctl(0, "get", &target, "factor"), "without debug information");
+        assert_has(ctl(0, "set", &target, "factor 1 --dry-run"), "is not known");
+    }
+}
+
+TEST(a_patchs_variables_go_by_their_cxx_names) {
+    victim target = start_looked_at("gcc -O2 -g");
+    build_patch_with(
+        "fix", "g++ -x c++ -O2 -g -fPIC",
+        "namespace shop { double rates[2] = {1, 2}; }\n"
+        "static long fixed(long x) { return shop::rates[x]; } HOTPATCH_REPLACE(\"f\", fixed);");
+    ctl(0, "apply", &target, "fix.o");
+    assert_has(ctl(0, "symbols", &target, "'shop::*'"), " fix:shop::rates\n");
+    ctl(0, "set", &target, "fix:shop::rates+8 40");
+    assert_answer(&target, "f 1", 40);
 }
 
 TEST(disassemble_marks_sites_and_patches) {
@@ -140,10 +175,11 @@ TEST(verify_with_a_name_exits_7_where_that_patch_is_missing) {
     ctl(2, "verify", &target, "''");
 }
 
-static const int terminal_widths[] = {100, 60, 24};
+static const int terminal_widths[] = {120, 60, 24};
 
 TEST(tables_fit_a_terminal_and_stay_whole_in_a_pipe) {
     static const char name[] = "a-name-that-is-much-longer-than-any-column-of-the-table-could-be-ä";
+    REQUIRE_PROGRAM("script");
     victim target = start_looked_at("gcc -O2 -g");
     ctl(0, "set", &target, "f 'return 7' --name %s", name);
     const char *piped = shell(0, "COLUMNS=40 hotpatchctl list %d", target.pid);
@@ -161,6 +197,12 @@ TEST(tables_fit_a_terminal_and_stay_whole_in_a_pipe) {
         ck_assert_str_eq(shell(0, "<screen %s", letters),
                          shell(0, "hotpatchctl list %d | %s", target.pid, letters));
     }
+    shell(0,
+          "NO_COLOR=1 script -qec 'stty cols 72; hotpatchctl sites %d harness_serve' /dev/null "
+          "</dev/null | tr -d '\\r' >screen",
+          target.pid);
+    ck_assert_int_le(strtol(shell(0, "wc -L <screen"), NULL, 10), 72);
+    ck_assert_uint_eq(count_of(read_file("screen", NULL), "PLACE"), 1);
 }
 
 TEST(a_note_about_the_process_comes_with_its_first_patch_only) {

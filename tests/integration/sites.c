@@ -129,6 +129,12 @@ TEST_EACH(a_no_op_calls_c_and_disturbs_nothing, modes) {
     ctl(0, "set", &target, "%s 'call count_barrier' %s", site, modes[_i]);
     ck_assert_str_eq(tell(&target, "seen"), "211 1211");
     ctl(0, "revert", &target, "%s %s", site, modes[_i]);
+    ctl(0, "set", &target, "%s 'call count_barrier' --count %s", site, modes[_i]);
+    assert_fresh(&target, "1211");
+    ck_assert_int_ge(json_integer_value(json_at(ctl_json(0, "list", &target, " "),
+                                                "processes.0.patches.0.sites.0.calls")),
+                     2);
+    ctl(0, "revert", &target, "%s %s", site, modes[_i]);
     build_patch("edit",
                 format("%s static void mark(void) { extern long barrier_hits; barrier_hits = 2; } "
                        "HOTPATCH_NOP_TO_CALL(\"%s\", mark);",

@@ -107,8 +107,9 @@ static const char *show_bytes(hp_program *program, const hp_type *type, const hp
     switch (is_word ? part->kind : HP_TYPE_BYTES) {
     case HP_TYPE_SIGNED:
         /* Without a type it may be a pointer too. */
-        return part->type_name ? hp_format(arena, "%" PRId64, with_sign(value, width))
-                               : hp_show_number(program, with_sign(value, width), part->size);
+        return !part->type_name && width == 64 && hp_mapping_at(program->process, value)
+                   ? hp_show_address(program, value)
+                   : hp_format(arena, "%" PRId64, with_sign(value, width));
     case HP_TYPE_BOOLEAN:
         return value > 1 ? hp_format(arena, "%" PRIu64, value) : value ? "true" : "false";
     case HP_TYPE_UNSIGNED:
