@@ -96,7 +96,7 @@ $(BUILD)/bin/hotpatchctl: $(CLIENT_OBJECTS) $(call value_of,LINK_INPUTS)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(PROTO_LIBS)
 
-PROGRAMS := hotpatchd hotpatchctl hotpatch-build
+PROGRAMS = hotpatchd hotpatchctl hotpatch-build $(CROSS_BUILDERS)
 HEADERS := $(wildcard lib/include/hotpatch/*.h)
 MANUALS := $(wildcard docs/man/*.[1-8])
 manual_path = $(DATADIR)/man/man$(subst .,,$(suffix $1))/$(notdir $1)
@@ -127,6 +127,8 @@ install: all
 	install -Dm644 systemd/hotpatch.sysusers "$(DESTDIR)$(SYSUSERSDIR)/hotpatch.conf"
 	install -Dm644 systemd/hotpatch.tmpfiles "$(DESTDIR)$(TMPFILESDIR)/hotpatch.conf"
 	$(foreach page,$(MANUALS),$(call fill_in,$(page),$(call manual_path,$(page)))$(newline))
+	$(foreach name,$(CROSS_BUILDERS), \
+		ln -sf hotpatch-build.1 "$(DESTDIR)$(call manual_path,$(name).1)"$(newline))
 	install -Dm644 client/completion/hotpatch.bash "$(DESTDIR)$(BASHDIR)/hotpatchctl"
 	ln -sf hotpatchctl "$(DESTDIR)$(BASHDIR)/hotpatch-build"
 	install -Dm644 client/completion/hotpatch.zsh "$(DESTDIR)$(ZSHDIR)/_hotpatch"
@@ -139,7 +141,8 @@ install: all
 INSTALLED = $(PROGRAMS:%=$(BINDIR)/%) $(HEADERS:lib/include/%=$(INCLUDEDIR)/%) \
 	$(addprefix $(LIBDIR)/,$(notdir $(SHARED_LIBRARY)) $(SONAME) libhotpatch.so pkgconfig/hotpatch.pc) \
 	$(UNITDIR)/hotpatchd.socket $(UNITDIR)/hotpatchd.service $(SYSUSERSDIR)/hotpatch.conf \
-	$(TMPFILESDIR)/hotpatch.conf $(foreach page,$(MANUALS),$(call manual_path,$(page))) \
+	$(TMPFILESDIR)/hotpatch.conf \
+	$(foreach page,$(MANUALS) $(CROSS_BUILDERS:%=%.1),$(call manual_path,$(page))) \
 	$(BASHDIR)/hotpatchctl $(BASHDIR)/hotpatch-build $(ZSHDIR)/_hotpatch \
 	$(addprefix $(DATADIR)/hotpatch/,io.hotpatch.varlink keep-installed) $(ANSIBLE_FILES:%=$(ANSIBLEDIR)/%)
 

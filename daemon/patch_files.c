@@ -23,6 +23,9 @@ static hp_error *add_origin(const call *request, const void *patch, size_t size,
     HP_TRY(hp_provenance_of(&scratch, patch, size, &found));
     HP_TRY(
         trust_check(&scratch, patch, size, call_string(request->parameters, "signature"), &signer));
+    const char *architecture = hp_architecture_of(patch, size);
+    if (architecture)
+        json_object_set_new(fields, "architecture", json_string(architecture));
     if (signer)
         json_object_set_new(fields, "signedBy", proto_string(signer));
     if (found.tool || found.compilers.count)

@@ -8,6 +8,8 @@ TEST_CXX_SOURCES = $(shell grep -L 'Not linted:' $(CXX_FILES) </dev/null | grep 
 PRODUCT_SOURCES = $(filter-out tests/% examples/%,$(filter %.c,$(C_FILES)))
 # It asks for C11's Annex K functions, which glibc does not have.
 ANALYZER_EXCEPTIONS := -clang-analyzer-security.insecureAPI.DeprecatedOrUnsafeBufferHandling
+ANALYZE = --checks='clang-analyzer-*$(comma)$(ANALYZER_EXCEPTIONS)'
+ARM64_SOURCES = $(wildcard lib/arch/aarch64/*.c)
 # How far the analyser follows each function. Its own default, 225000, takes four times as long.
 ANALYZER_NODES ?= 50000
 QUIET_MAKE = $(MAKE) --no-print-directory -s -j$$(nproc)
@@ -97,7 +99,8 @@ lint-tests: lint-format
 	$(call tidy,$(TEST_CXX_SOURCES))
 
 lint-product: lint-tests
-	$(call tidy,$(PRODUCT_SOURCES),--checks='clang-analyzer-*$(comma)$(ANALYZER_EXCEPTIONS)')
+	$(call tidy,$(filter-out $(ARM64_SOURCES),$(PRODUCT_SOURCES)),$(ANALYZE))
+	$(call tidy,$(ARM64_SOURCES),$(ANALYZE) --extra-arg=-DHP_FOR_AARCH64)
 
 $(BUILD)/tests/runtime: tests/victims/jit.c $(BUILD)/tests/harness.o
 	$(COMPILE_VICTIM) -pthread -o $@ $^

@@ -1,5 +1,7 @@
 /* hotpatch-build: source files, a diff or a newer build in, a pinned patch out. */
+#include "arch/toolchains.h"
 #include "client/builder/builder.h"
+#include "client/builder/cross.h"
 #include "client/builder/output/origin.h"
 #include "client/builder/support/files.h"
 #include "client/builder/support/job.h"
@@ -143,14 +145,17 @@ static hp_error *check_output(const builder *run) {
     return NULL;
 }
 
-static hp_error *build(builder *run) {
+static hp_error *build(builder *run, char **argv) {
     hp_bundle bundle;
     origin_begin(run->arena, &run->metadata.origin);
     HP_TRY(make_scratch(run));
+    if (HP_PLANS_FOR_HOST)
+        HP_TRY(cross_hand_over(run, argv));
     if (!run->new_path)
         HP_TRY(open_modules(run));
     HP_TRY(check_output(run));
-    if (run->new_path && (is_java_build(run->target_path) || is_java_build(run->new_path)))
+    if (HP_PLANS_FOR_HOST && run->new_path &&
+        (is_java_build(run->target_path) || is_java_build(run->new_path)))
         return build_from_jars(run);
     HP_TRY(run->new_path      ? build_from_binaries(run)
            : run->diffs.count ? build_from_diff(run)
@@ -166,14 +171,17 @@ static hp_error *build(builder *run) {
 int main(int argc, char **argv) {
     if (argc > 3 && strcmp(argv[1], AS_COMPILER) == 0)
         return intercept(argv[2], argc - 3, argv + 3);
-    if (argc == 6 && strcmp(argv[1], AS_COMPARER) == 0)
+    if (HP_PLANS_FOR_HOST && argc == 6 && strcmp(argv[1], AS_COMPARER) == 0)
         serve_as_comparer(argv + 2);
     hp_arena arena = {0};
     builder run = {.arena = &arena};
     bool is_answered = false;
     hp_error *error = options_parse(&run, argc, argv, &is_answered);
-    if (!error && !is_answered)
-        error = run.rehearsal.patch ? rehearse(&run) : build(&run);
+    if (!error && !is_answered && !run.rehearsal.patch)
+        error = build(&run, argv);
+    else if (!error && !is_answered)
+        error = HP_PLANS_FOR_HOST ? rehearse(&run)
+                                  : hp_refuse("only " HP_MACHINE_NAME " can rehearse its patches");
     if (!is_answered)
         report_result(&run, error);
     int code = error ? (int)error->code : EXIT_SUCCESS;

@@ -1,5 +1,6 @@
 /* --rehearse: runs a package's tests, and applies and reverts a patch in their processes all the
  * while. Objects that the old code has made then meet the new code, and the other way round. */
+#include "api/provenance.h"
 #include "base/clock.h"
 #include "client/builder/builder.h"
 #include "client/builder/support/files.h"
@@ -208,6 +209,7 @@ hp_error *rehearse(builder *run) {
     HP_TRY(hotpatch_new(NULL, &handle));
     HP_TRY(hp_defer(run->arena, free_handle, handle));
     HP_TRY(hotpatch_inspect(handle, "rehearsed", self.file.bytes, self.file.size, &self.patch));
+    HP_TRY(hp_check_architecture(self.file.bytes, self.file.size));
     if (!self.patch->build_id)
         return hp_refuse("%s is pinned to no build, so nothing tells which processes it is for",
                          run->rehearsal.patch);

@@ -146,6 +146,8 @@ static void print_contents(const json_t *patch) {
         output_line("%-12s %s, build %s",
                     i ? "" : "pinned to:", text_of(output_module(patch, i), "module"),
                     text_of(output_module(patch, i), "buildId"));
+    if (*text_of(patch, "architecture"))
+        output_line("machine:     %s", text_of(patch, "architecture"));
     output_line("sha256:      %s", text_of(patch, "hash"));
     print_origin(patch);
     print_labelled("needs:", json_object_get(patch, "imports"));

@@ -1,5 +1,6 @@
 #include "daemon/fleet/install.h"
 
+#include "api/provenance.h"
 #include "daemon/edits.h"
 #include "daemon/encode.h"
 #include "daemon/fleet/batch.h"
@@ -207,6 +208,9 @@ static json_t *install(store_change *self, store_patch patch, json_t *superseded
         call_add_notice(reply, json_sprintf("it takes the place of %s in the store",
                                             call_string(json_array_get(superseded, i), "name")));
     mention_suspensions(self, reply);
+    if (!hp_succeeded(hp_check_architecture(patch.bytes, patch.size)))
+        call_add_notice(reply, json_sprintf("it is for %s, so it stays idle on this machine",
+                                            hp_architecture_of(patch.bytes, patch.size)));
     if (request->is_private)
         call_add_notice(reply, json_string("the service is not running, and new processes get the "
                                            "patch only once it does: systemctl enable --now "

@@ -1,5 +1,6 @@
 #include "daemon/fleet/selectors.h"
 
+#include "api/provenance.h"
 #include "base/clock.h"
 #include "daemon/edits.h"
 #include "daemon/encode.h"
@@ -163,6 +164,7 @@ static json_t *find_pin(selection *self) {
         return call_invalid_parameter("patch");
     hotpatch_error *error = hotpatch_inspect(
         request->handle, call_string(request->parameters, "name"), patch, size, &contents);
+    error = error ? error : hp_check_architecture(patch, size);
     if (!error && contents->build_id)
         self->pin = encode_patch(contents);
     free(patch);

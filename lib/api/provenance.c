@@ -1,5 +1,6 @@
 #include "api/provenance.h"
 
+#include "elf/machine.h"
 #include "java/patch/format.h"
 #include "patch/request/bundle.h"
 
@@ -27,4 +28,21 @@ hp_error *hp_provenance_of(hp_arena *arena, const void *file, size_t size, hp_pr
     }
     hp_provenance_tidy(found);
     return hp_arena_check(arena);
+}
+
+static const hp_object *first_object(hp_arena *arena, const void *file, size_t size) {
+    hp_bundle bundle;
+    return hp_succeeded(hp_bundle_read(arena, NULL, file, size, &bundle)) ? bundle.items->object
+                                                                          : NULL;
+}
+
+const char *hp_architecture_of(const void *file, size_t size) {
+    HP_SCRATCH(scratch);
+    const hp_object *object = first_object(&scratch, file, size);
+    return object ? hp_machine_name(hp_machine_of(object)) : NULL;
+}
+
+hp_error *hp_check_architecture(const void *file, size_t size) {
+    HP_SCRATCH(scratch);
+    return hp_refuse_foreign(first_object(&scratch, file, size));
 }

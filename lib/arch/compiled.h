@@ -34,6 +34,16 @@ typedef enum {
     HP_RELAXES_ALONE,     /* another instruction of the same size */
     HP_RELAXES_WITH_NEXT, /* it and the following one become other code of their joint size */
     HP_RELAXES_TO_NOP,
+    HP_RELAXES_TO_ANYTHING, /* one instruction, which may be a no-op or a jump */
 } hp_relaxation;
 
 hp_relaxation hp_relaxation_of(uint32_t relocation_type);
+/* Whether the code at `address` is one instruction that a linker has taken out of a function, and a
+ * jump back to `next`. */
+bool hp_is_moved_instruction(const uint8_t *bytes, size_t size, uint64_t address, uint64_t next);
+
+/* The flags without which a compiler ties variables or functions together although each has its own
+ * section, followed by NULL. They alter the code, but not how it is called. */
+const char *const *hp_flags_for_separate_atoms(bool is_clang);
+/* Whether debug information says where a thread-local variable is. If not, only its name does. */
+bool hp_dwarf_locates_thread_locals(void);

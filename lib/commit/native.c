@@ -7,6 +7,7 @@
 #include "commit/outline.h"
 #include "commit/profilers.h"
 #include "commit/report.h"
+#include "elf/machine.h"
 #include "patch/record/counters.h"
 #include "patch/sites/listing.h"
 #include "process/loaded.h"
@@ -84,6 +85,7 @@ static void note_if_uncounted(hp_session *session, const char *name) {
 static hp_error *apply(hp_session *session, const hp_parsed_patch *patch) {
     const hp_bundle *bundle = patch->contents;
     const hp_request *first = bundle->items;
+    HP_TRY(hp_refuse_foreign(first->object));
     HP_TRY(hp_apply(session, bundle));
     hp_announce_to_profilers(session);
     if (session->options.count && !session->report.changed)

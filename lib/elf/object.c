@@ -1,5 +1,8 @@
 #include "elf/object.h"
 
+#include "arch/toolchains.h"
+#include "elf/machine.h"
+
 #include <gelf.h>
 #include <hotpatch/patch.h>
 #include <string.h>
@@ -29,7 +32,7 @@ static hp_error *check_header(const uint8_t *bytes, size_t size) {
         return damaged("its header is incomplete");
     memcpy(&header, bytes, sizeof header);
     if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_ident[EI_DATA] != ELFDATA2LSB ||
-        header.e_machine != HP_MACHINE)
+        !hp_toolchain_of(header.e_machine))
         return hp_refuse("the patch is for another architecture (%s), not for " HP_MACHINE_NAME,
                          header.e_ident[EI_DATA] == ELFDATA2MSB ? "a big-endian one"
                          : header.e_machine == HP_MACHINE       ? "its 32-bit form"
@@ -142,7 +145,8 @@ static hp_error *read_relocations(hp_arena *arena, Elf_Scn *table, hp_section *s
     if (!data || !section->bytes)
         return damaged("its relocations cannot be read");
     for (int i = 0; gelf_getrela(data, i, &raw); i++) {
-        uint32_t type = (uint32_t)GELF_R_TYPE(raw.r_info);
+        /* A patch for another architecture is only described, so 0, which is "none", will do. */
+        uint32_t type = hp_is_foreign(object) ? 0 : (uint32_t)GELF_R_TYPE(raw.r_info);
         hp_relocation relocation = {raw.r_offset, hp_relocation_lookup(type),
                                     (uint32_t)GELF_R_SYM(raw.r_info), raw.r_addend};
         if (!relocation.type)

@@ -3,9 +3,7 @@
 
 #include <glob.h>
 
-static const struct {
-    const char *project, *compiler;
-} cases[] = {
+static const project_case cases[] = {
     {"updates/groups", "gcc -O2"},
     {"updates/incidental", "gcc -O2"},
     {"updates/incidental", "clang -O2 -fPIC -shared"},
@@ -32,12 +30,45 @@ static const struct {
     {"updates/catches", "g++ -O2"},
     {"updates/sentinel", "gcc -O2"},
     {"updates/sentinel", "clang -O2 -fPIC -shared"},
+    {"updates/anchors", "gcc -O2"},
 };
 
+static void follow_case(const project_case *one) {
+    follow_script_from_binaries(unpack_project(one->project),
+                                format("%s -I%s/lib/include", one->compiler, source_directory));
+}
+
 TEST_EACH(two_binaries_become_a_patch_or_are_refused, cases) {
-    follow_script_from_binaries(
-        unpack_project(cases[_i].project),
-        format("%s -I%s/lib/include", cases[_i].compiler, source_directory));
+    follow_case(&cases[_i]);
+}
+
+/* What only compilers and linkers for arm64 do. */
+static const project_case arm64_cases[] = {
+    {"updates/anchors", "gcc -O2 -fcf-protection"},
+    {"updates/anchors", "clang -O3 -fuse-ld=lld"},
+    {"updates/anchors", "gcc -Os -mcmodel=tiny"},
+    {"updates/indexed-anchor", "gcc -O2"},
+    {"updates/errata", "gcc -O2"},
+    {"updates/errata", "gcc -O2 -Wl,--fix-cortex-a53-843419=adrp"},
+    {"updates/errata", "gcc -O2 -fuse-ld=lld -Wl,--fix-cortex-a53-843419"},
+    {"updates/catches", "clang++ -O2"},
+    {"imports", "gcc -O2 -fpic -shared"},
+    {"tables", "clang -O2"},
+    {"tables", "clang -Oz"},
+    {"atomics", "gcc -O2 -moutline-atomics"},
+    {"thread-local", "clang -O2 -fPIC -shared"},
+    {"thread-local", "gcc -O2 -fPIC -shared -mtls-dialect=trad"},
+};
+
+TEST_ROWS(two_arm64_binaries_become_a_patch_or_are_refused, IS_ARM64 ? COUNT(arm64_cases) : 0) {
+    follow_case(&arm64_cases[_i]);
+}
+
+LONG_TEST_ROWS(two_binaries_for_arm64_get_their_verdict_on_this_host,
+               COUNT(cases) + COUNT(arm64_cases)) {
+    size_t row = (size_t)_i;
+    CROSS_COMPILE();
+    follow_case(row < COUNT(cases) ? &cases[row] : &arm64_cases[row - COUNT(cases)]);
 }
 
 /* The projects whose binaries cannot give what their diffs do. docs/updates.md has the reasons. */
@@ -121,4 +152,10 @@ REGISTER(every_project_gives_the_same_verdict_from_its_binaries, COUNT(toolchain
     const char *steps = has_script ? script_for_binaries(project, compiler, script)
                                    : verdict_of_unscripted(project);
     follow_script_from_binaries(strdup(steps), compiler);
+}
+
+LONG_TEST_ROWS(every_project_for_arm64_gets_that_verdict_on_this_host,
+               COUNT(toolchains) * MAX_PROJECTS) {
+    CROSS_COMPILE();
+    every_project_gives_the_same_verdict_from_its_binaries_body(_i);
 }

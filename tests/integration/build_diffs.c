@@ -1,9 +1,7 @@
 /* Diffs of each kind, built, applied to a stripped victim and reverted; or refused. */
 #include "tests/integration/build_project.h"
 
-static const struct {
-    const char *project, *compiler;
-} cases[] = {
+static const project_case cases[] = {
     {"statics", "gcc -O2"},
     {"statics", "gcc -O0 -fno-pie -no-pie -fcommon -s"},
     {"statics", "clang -O2 -fPIC -shared -fvisibility=hidden -fuse-ld=mold"},
@@ -77,6 +75,32 @@ static const struct {
 
 TEST_EACH(a_diff_becomes_a_patch_or_is_refused, cases) {
     follow_script(unpack_project(cases[_i].project), cases[_i].compiler);
+}
+
+/* What only compilers and linkers for arm64 do. */
+static const project_case arm64_cases[] = {
+    {"updates/anchors", "gcc -O2 -fcf-protection"},
+    {"updates/anchors", "clang -O3 -fuse-ld=lld"},
+    {"updates/anchors", "gcc -O2 -flto"},
+    {"updates/errata", "gcc -O2 -Wl,--fix-cortex-a53-843419=adrp"},
+    {"atomics", "gcc -O2 -moutline-atomics"},
+    {"imports", "gcc -O2 -fpic -shared"},
+    {"imports", "gcc -O2 -fno-pie -no-pie"},
+    {"own-address", "gcc -O2 -mcmodel=tiny"},
+    {"tables", "clang -Oz"},
+    {"thread-local", "gcc -O2 -fPIC"},
+    {"thread-local", "clang -O2 -fPIC -fuse-ld=lld"},
+};
+
+TEST_ROWS(a_diff_for_arm64_becomes_a_patch, IS_ARM64 ? COUNT(arm64_cases) : 0) {
+    follow_script(unpack_project(arm64_cases[_i].project), arm64_cases[_i].compiler);
+}
+
+LONG_TEST_ROWS(a_diff_for_arm64_gets_its_verdict_on_this_host, COUNT(cases) + COUNT(arm64_cases)) {
+    size_t row = (size_t)_i;
+    const project_case *one = row < COUNT(cases) ? &cases[row] : &arm64_cases[row - COUNT(cases)];
+    CROSS_COMPILE();
+    follow_script(unpack_project(one->project), one->compiler);
 }
 
 static const char *const compilers[][2] = {{"gcc", "g++"}, {"clang", "clang++"}};

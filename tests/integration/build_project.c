@@ -1,5 +1,36 @@
 #include "tests/integration/build_project.h"
 
+static bool is_crossing;
+
+bool has_cross_tools(void) {
+    return !IS_ARM64 && *shell(0, "command -v hotpatch-build-aarch64 >/dev/null && "
+                                  "command -v aarch64-linux-gnu-g++ || true");
+}
+
+void use_cross_tools(void) {
+    is_crossing = true;
+    shell(0, "sh %s/tests/projects/cross-tools cross %s", source_directory, source_directory);
+    setenv("PATH", format("%s/cross:%s", getcwd(NULL, 0), getenv("PATH")), 1);
+}
+
+bool builds_for_arm64(void) {
+    return IS_ARM64 || is_crossing;
+}
+
+static bool is_ours(const char *architecture) {
+    return strcmp(architecture, builds_for_arm64() ? "arm64" : "x86") == 0;
+}
+
+static char *own_lines(char *script) {
+    char *kept = format("%s", "");
+    for (char *line = NULL; (line = strsep(&script, "\n")) && script;) {
+        bool is_marked = strncmp(line, "x86: ", 5) == 0 || strncmp(line, "arm64: ", 7) == 0;
+        if (!is_marked || is_ours(strsep(&line, ":")))
+            kept = format("%s%s\n", kept, line + is_marked);
+    }
+    return kept;
+}
+
 static void append_line(const char *tree, const char *file, const char *line) {
     const char *path = format("%s/%s", tree, file);
     FILE *out = fopen(path, "a");
@@ -19,16 +50,20 @@ char *unpack_text(char *text) {
     char *script = strndup(text, (size_t)(sources - text));
     for (char *line = NULL; (line = strsep(&sources, "\n")) && sources;) {
         if (strncmp(line, "=== ", 4) == 0) {
-            file = line + 4;
+            line += 4;
+            file = strsep(&line, " ");
+            file = !line || is_ours(line) ? file : NULL;
             continue;
         }
+        if (!file)
+            continue;
         if (*line != '+')
             append_line("old", file, line + (*line == '-'));
         if (*line != '-')
             append_line("new", file, line + (*line == '+'));
     }
     shell(1, "diff -ruN old new >fix.diff");
-    return script;
+    return own_lines(script);
 }
 
 char *unpack_project(const char *name) {
@@ -36,7 +71,13 @@ char *unpack_project(const char *name) {
 }
 
 char *project_command(const char *compiler) {
-    const char *harness = format("%s/tests/harness.o", build_directory);
+    static const char protection[] = "-fcf-protection";
+    const char *harness = is_crossing ? format("%s/cross/harness.o", getcwd(NULL, 0))
+                                      : format("%s/tests/harness.o", build_directory);
+    const char *flag = builds_for_arm64() ? strstr(compiler, protection) : NULL;
+    if (flag)
+        compiler = format("%.*s-mbranch-protection=standard%s", (int)(flag - compiler), compiler,
+                          flag + strlen(protection));
     const char *compile = format("%s -pthread -I%s/tests/victims $(find . -name \"*.c\" -o -name "
                                  "\"*.cc\" -o -name \"*.S\" | sort)",
                                  compiler, source_directory);
@@ -115,7 +156,7 @@ static void follow(patch_maker *make, char *script, const char *compiler) {
             assert_has_at(__FILE__, __LINE__, said, says ? says : omits, says);
         } else if (after(line, "build")) {
             said = run_builder(make, 0, compiler, after(line, "build"));
-        } else if (*line && *line != '#' && !after(line, "refused")) {
+        } else if (*line && *line != '#' && !after(line, "refused") && !is_crossing) {
             if (!target.pid) {
                 start_daemon();
                 target = run_victim("./victim");

@@ -1,9 +1,25 @@
 /* The small projects in tests/projects. Each file there has a script, and then sources that begin
  * with "=== PATH". A line that begins with - is only in the old source, one with + only in the new.
- */
+ * "=== PATH x86" and "=== PATH arm64" are for one architecture, and so are the lines of a script
+ * that begin with "x86: " or "arm64: ". */
 #pragma once
 
 #include "tests/support/product.h"
+
+typedef struct {
+    const char *project, *compiler;
+} project_case;
+
+/* From now on the compilers make arm64 code. No victim runs, so a script only checks what the
+ * builder says. */
+#define CROSS_COMPILE()                                                                            \
+    REQUIRE_CROSS_TOOLS();                                                                         \
+    use_cross_tools()
+#define REQUIRE_CROSS_TOOLS()                                                                      \
+    REQUIRE(has_cross_tools(), "it needs another host, and compilers and a builder for arm64")
+bool has_cross_tools(void);
+void use_cross_tools(void);
+bool builds_for_arm64(void);
 
 /* Writes ./old, ./new and ./fix.diff, and returns the script. */
 char *unpack_project(const char *name);

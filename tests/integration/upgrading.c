@@ -188,6 +188,7 @@ TEST(a_rollback_is_seen_after_a_patch_made_by_hand) {
 }
 
 TEST(a_short_function_that_only_main_calls_is_refused) {
+    REQUIRE(!IS_ARM64, "every function there has room for a jump, as the project `short` shows");
     shell(0, "echo '__attribute__((noinline)) int scale(int x) { return x * N; } "
              "int main(int count, char **words) { return scale(count) + !words; }' >short.c && "
              "for n in 2 3; do gcc -O2 -g -fcf-protection=none -fno-toplevel-reorder "

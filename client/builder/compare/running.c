@@ -4,11 +4,28 @@
 
 #include "arch/compiled.h"
 
+#include <string.h>
+
 typedef struct {
     const uint8_t *bytes;
     uint64_t at, end;
     hp_instruction next;
+    const hp_image *image; /* of linked code, or NULL */
+    uint64_t address;      /* of `bytes` in it */
 } instruction_stream;
+
+/* Puts back an instruction that the linker has replaced with a jump to it. */
+static void undo_move(hp_decoder *decoder, instruction_stream *code) {
+    hp_instruction *jump = &code->next;
+    uint64_t there = code->address + jump->target;
+    size_t available = 0;
+    const uint8_t *bytes = code->image && jump->flow == HP_FLOW_JUMP && jump->target >= code->end
+                               ? hp_image_bytes(code->image, there, &available)
+                               : NULL;
+    if (bytes && hp_next_address(jump) < code->end &&
+        hp_is_moved_instruction(bytes, available, there, code->address + hp_next_address(jump)))
+        hp_decode(decoder, bytes, available, code->at, jump);
+}
 
 /* Decodes the next instruction that both compilations must have. No-ops depend on where the code
  * lies. Jumps differ too: at -O0 gcc keeps one for each goto that has a source location of its own,
@@ -16,18 +33,19 @@ typedef struct {
 static bool advance(hp_decoder *decoder, instruction_stream *code) {
     for (; code->at < code->end &&
            hp_decode(decoder, code->bytes + code->at, code->end - code->at, code->at, &code->next);
-         code->at += code->next.size)
+         code->at += code->next.size) {
+        undo_move(decoder, code);
         if (!code->next.is_nop && code->next.flow != HP_FLOW_JUMP &&
             code->next.flow != HP_FLOW_INDIRECT_JUMP)
             return true;
+    }
     return false;
 }
 
-static const hp_edge *edge_within(const hp_atom *atom, const hp_instruction *instruction) {
-    size_t rank = HP_RANK(&atom->edges, hp_next_address(instruction) - 1);
-    return rank && atom->edges.items[rank - 1].offset >= instruction->address
-               ? &atom->edges.items[rank - 1]
-               : NULL;
+static const hp_edge *edge_within(const hp_edges *edges, const hp_instruction *instruction) {
+    size_t rank = HP_RANK(edges, hp_next_address(instruction) - 1);
+    return rank && edges->items[rank - 1].offset >= instruction->address ? &edges->items[rank - 1]
+                                                                         : NULL;
 }
 
 static bool is_same_instruction(const hp_instruction *own, const hp_instruction *linked) {
@@ -38,17 +56,32 @@ static bool is_same_instruction(const hp_instruction *own, const hp_instruction 
     return same;
 }
 
+/* Passes over at most `spare` instructions, until one is like `wanted`. */
+static bool advance_to(hp_decoder *decoder, instruction_stream *linked,
+                       const hp_instruction *wanted, size_t *spare) {
+    for (; advance(decoder, linked); linked->at += linked->next.size, --*spare)
+        if (!*spare || (wanted && (wanted->flow == HP_FLOW_BRANCH
+                                       ? linked->next.flow == wanted->flow
+                                       : is_same_instruction(wanted, &linked->next))))
+            return true;
+    return false;
+}
+
 /* Whether the linked code can have come from the atom's. Its branches may be shorter, and the
  * linker may have rewritten any instruction that has a relocation. */
-static bool is_linked_as(hp_decoder *decoder, const hp_atom *atom, instruction_stream own,
+static bool is_linked_as(hp_decoder *decoder, const hp_edges *edges, instruction_stream own,
                          instruction_stream linked) {
     bool is_joined_to_previous = false;
+    size_t rewritten = 0; /* instructions that may have become anything, or nothing */
     for (; advance(decoder, &own); own.at += own.next.size) {
         const hp_instruction *one = &own.next;
-        const hp_edge *edge = edge_within(atom, one);
+        const hp_edge *edge = edge_within(edges, one);
         hp_relaxation relaxation = edge ? hp_relaxation_of(edge->type) : HP_RELAXES_ALONE;
         bool is_branch = one->flow == HP_FLOW_BRANCH;
-        bool has_next = is_joined_to_previous || advance(decoder, &linked);
+        rewritten += relaxation == HP_RELAXES_TO_ANYTHING;
+        if (relaxation == HP_RELAXES_TO_ANYTHING)
+            continue;
+        bool has_next = is_joined_to_previous || advance_to(decoder, &linked, one, &rewritten);
         if (relaxation == HP_RELAXES_TO_NOP &&
             !(has_next && is_same_instruction(one, &linked.next)))
             continue;
@@ -61,18 +94,33 @@ static bool is_linked_as(hp_decoder *decoder, const hp_atom *atom, instruction_s
         is_joined_to_previous = relaxation == HP_RELAXES_WITH_NEXT;
         linked.at += is_branch ? linked.next.size : one->size;
     }
-    return own.at < own.end || !advance(decoder, &linked);
+    return own.at < own.end || !advance_to(decoder, &linked, NULL, &rewritten);
 }
 
-static bool has_same_code(const hp_diff *diff, const hp_atom *atom, const hp_unit_symbol *symbol,
+static const hp_unit_symbol *function_called(const hp_unit *unit, const char *name) {
+    HP_EACH (symbol, &unit->symbols)
+        if (symbol->type == STT_FUNC && symbol->section && strcmp(symbol->name, name) == 0)
+            return symbol;
+    return NULL;
+}
+
+static bool has_same_code(const hp_diff *diff, const hp_unit *unit, const hp_unit_symbol *symbol,
                           const hp_symbol *linked) {
+    const hp_image *image = diff->before->image;
     size_t available = 0;
-    const uint8_t *bytes = hp_image_bytes(diff->before->image, linked->address, &available);
-    return bytes && symbol->value + symbol->size <= atom->range.end &&
-           is_linked_as(diff->decoder, atom,
-                        (instruction_stream){atom->section->bytes, symbol->value,
+    const uint8_t *bytes = hp_image_bytes(image, linked->address, &available);
+    if (unit->as_built) {
+        unit = unit->as_built;
+        symbol = function_called(unit, symbol->name);
+    }
+    const hp_unit_section *section = symbol ? &unit->sections.items[symbol->section] : NULL;
+    return bytes && section && section->bytes &&
+           symbol->value + symbol->size <= section->header.sh_size &&
+           is_linked_as(diff->decoder, &section->edges,
+                        (instruction_stream){section->bytes, symbol->value,
                                              .end = symbol->value + symbol->size},
-                        (instruction_stream){bytes, 0, .end = hp_min(linked->size, available)});
+                        (instruction_stream){bytes, 0, hp_min(linked->size, available),
+                                             .image = image, .address = linked->address});
 }
 
 hp_error *hp_find_running(hp_diff *diff, hp_atom *old) {
@@ -84,7 +132,7 @@ hp_error *hp_find_running(hp_diff *diff, hp_atom *old) {
             continue;
         /* Of an inline function or a template, the linker may have kept another unit's copy. */
         if (symbol->type == STT_FUNC && !(old->section->header.sh_flags & SHF_GROUP)) {
-            bool is_same = has_same_code(diff, old, symbol, linked);
+            bool is_same = has_same_code(diff, old->unit, symbol, linked);
             if (symbol->is_weak && (!is_same || !(linked->is_weak || linked->is_local)))
                 continue;
             /* At -O0, debug information alters clang's coroutines. They then count as changed. */

@@ -90,11 +90,19 @@ static bool has_literal_beside(const address_use *use, const hp_piece *array) {
                   literal->atom.section->bytes + literal->atom.range.start, hp_size(range)) == 0;
 }
 
+static bool takes(const hp_reference *reference, uint64_t address) {
+    return address && reference->kind == HP_TAKES_ADDRESS && reference->target == address;
+}
+
 static bool old_code_takes(const address_use *use, uint64_t address) {
-    HP_EACH (part, &use->old_parts)
+    HP_EACH (part, &use->old_parts) {
         HP_EACH (reference, &(*part)->scan.references)
-            if (address && reference->kind == HP_TAKES_ADDRESS && reference->target == address)
+            if (takes(reference, address))
                 return true;
+        HP_EACH (offset, &(*part)->scan.offsets)
+            if (takes(&offset->reference, address))
+                return true;
+    }
     return false;
 }
 
@@ -193,6 +201,8 @@ static int64_t bias_of(const hp_piece *user, const hp_edge *edge) {
         return -1;
     if (user->atom.kind != HP_ATOM_CODE)
         return edge->type == hp_pointer_relocation() ? 0 : -1;
+    if (edge->tie)
+        return edge->tie->takes_address ? 0 : -1;
     uint64_t field = user->range.start + (edge->offset - user->atom.range.start);
     size_t rank = HP_RANK(&user->scan.references, field);
     const hp_reference *reference = rank ? &user->scan.references.items[rank - 1] : NULL;
@@ -217,6 +227,7 @@ hp_error *hp_settle_addresses(hp_update *update, hp_piece *piece) {
             use.target = hp_piece_of(edge->atom)->range.start + (uint64_t)(edge->within + use.bias);
             settle(&use);
         }
+        hp_check_ties(update->arena, *part);
     }
     return NULL;
 }

@@ -27,7 +27,8 @@ static hp_error *list_constants(hp_decoder *decoder, hp_arena *arena, const hp_a
             continue;
         if (!hp_only_moves_constant(&one))
             HP_PUSH(arena, &found->tested, (uint64_t)one.immediate.value);
-        else if (one.has_base && is_own_line(hp_piece_of(code), at, one.immediate.value))
+        else if (hp_stores_constant(&one, bytes + at + one.size, size - at - one.size) &&
+                 is_own_line(hp_piece_of(code), at, one.immediate.value))
             HP_PUSH(arena, &found->stored, (uint64_t)one.immediate.value);
     }
     HP_SORT(&found->stored, hp_compare_starts);

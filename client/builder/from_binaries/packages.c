@@ -20,6 +20,19 @@ bool is_package(const char *path) {
     return matches;
 }
 
+hp_error *package_architecture(const builder *run, const char *path, const char **name) {
+    job reader = {.log = scratch_path(run, "unpack.log")};
+    hp_buffer said = {0};
+    APPEND(run->arena, &reader.arguments, "dpkg-deb", "--field", "--", path, "Architecture");
+    HP_TRY(job_run(&reader));
+    HP_TRY(job_check(&reader, hp_format(run->arena, "unpacking %s", path)));
+    HP_TRY(file_read(run->arena, reader.log, &said));
+    /* Any warnings come first. */
+    for (const char *line = *name = (const char *)said.bytes; *line; line = hp_next_line(line))
+        *name = hp_format(run->arena, "%.*s", (int)strcspn(line, "\n"), line);
+    return NULL;
+}
+
 hp_error *package_unpack(builder *run, const char *path, const char **root) {
     job unpack = {.log = scratch_path(run, "unpack.log")};
     const char *folder = mkdtemp((char *)scratch_path(run, "package-XXXXXX"));

@@ -12,6 +12,8 @@ typedef struct {
 typedef HP_VECTOR(module_paths) module_list;
 
 bool is_package(const char *path);
+/* As Debian names it. */
+hp_error *package_architecture(const builder *run, const char *path, const char **name);
 /* `root` lasts as long as the run's scratch directory. */
 hp_error *package_unpack(builder *run, const char *path, const char **root);
 /* Lists the programs and libraries of the old package with their successors in the new. */

@@ -12,7 +12,8 @@ static bool is_compared(hp_decoder *decoder, const hp_atom *code, const hp_edge 
         at--;
     const uint8_t *bytes = code->section->bytes + at;
     size_t size = code->range.end - at;
-    return hp_decode(decoder, bytes, size, at, &taker) && hp_takes_address(&taker) &&
+    return hp_decode(decoder, bytes, size, at, &taker) &&
+           (edge->tie ? edge->tie->takes_address : hp_takes_address(&taker)) &&
            hp_compares_taken_address(decoder, &taker, bytes + taker.size, size - taker.size);
 }
 

@@ -58,6 +58,8 @@ hp_error *hp_check_aliases(hp_update *update);
 hp_excuser hp_excuse_incidental;
 /* Decides which variable each computed address of the piece means, where that matters. */
 hp_error *hp_settle_addresses(hp_update *update, hp_piece *piece);
+/* Notes which offsets of the code no longer hold, and obstructs it if one cannot be mended. */
+void hp_check_ties(hp_arena *arena, hp_piece *code);
 hp_error *hp_find_groups(hp_update *update);
 hp_error *hp_judge_groups(hp_update *update);
 /* Adds a refusal for each carried piece that was not recovered with certainty. */

@@ -1,4 +1,5 @@
 /* A patch from files that were written as one. */
+#include "arch/toolchains.h"
 #include "client/builder/builder.h"
 #include "client/builder/from_c/modules.h"
 #include "client/builder/output/origin.h"
@@ -10,13 +11,45 @@
 #include <string.h>
 #include <unistd.h>
 
+static bool is_in_path(hp_arena *arena, const char *program) {
+    const char *path = getenv("PATH");
+    for (const char *at = path ? path : ""; *(at += strspn(at, ":")); at += strcspn(at, ":"))
+        if (access(hp_format(arena, "%.*s/%s", (int)strcspn(at, ":"), at, program), X_OK) == 0)
+            return true;
+    return false;
+}
+
+/* GNU's tool for the target's architecture, or else LLVM's, which serves them all. */
+static hp_error *add_cross_tool(hp_arena *arena, const char *gnu, const char *llvm,
+                                hp_strings *arguments) {
+    const char *own = hp_format(arena, "%s-%s", hp_toolchain_of(HP_MACHINE)->triplet, gnu);
+    if (!is_in_path(arena, own) && !is_in_path(arena, llvm))
+        return hp_fail(HOTPATCH_FAILED,
+                       "the target is " HP_MACHINE_NAME " code, which takes %s or %s; install one",
+                       own, llvm);
+    APPEND(arena, arguments, is_in_path(arena, own) ? own : llvm);
+    return NULL;
+}
+
 /* $CC may hold flags, as it may for make. */
 static hp_error *add_compiler(hp_arena *arena, bool is_cxx, hp_strings *arguments) {
     const char *words = getenv(is_cxx ? "CXX" : "CC");
     for (const char *at = words ? words : ""; *(at += strspn(at, " ")); at += strcspn(at, " "))
         APPEND(arena, arguments, hp_format(arena, "%.*s", (int)strcspn(at, " "), at));
-    if (!arguments->count)
+    if (!arguments->count && HP_PLANS_FOR_HOST)
         APPEND(arena, arguments, is_cxx ? "c++" : "cc");
+    else if (!arguments->count)
+        HP_TRY(
+            add_cross_tool(arena, is_cxx ? "g++" : "gcc", is_cxx ? "clang++" : "clang", arguments));
+    bool is_clang = false;
+    bool has_target = HP_PLANS_FOR_HOST;
+    HP_EACH (word, arguments) {
+        is_clang |= **word != '-' && has_prefix(basename(*word), "clang");
+        has_target |= has_prefix(*word, "--target") || strcmp(*word, "-target") == 0;
+    }
+    if (is_clang && !has_target)
+        APPEND(arena, arguments,
+               hp_format(arena, "--target=%s", hp_toolchain_of(HP_MACHINE)->triplet));
     return NULL;
 }
 
@@ -43,10 +76,28 @@ static hp_error *compile(const builder *run, const char *source, const char *obj
     return job_check(&compiler, hp_format(arena, "compiling %s", source));
 }
 
+static hp_error *check_machine(const builder *run, const char *source, const char *object) {
+    hp_buffer bytes = {0};
+    Elf64_Ehdr header;
+    HP_TRY(file_read(run->arena, object, &bytes));
+    if (bytes.size < sizeof header || memcmp(bytes.bytes, ELFMAG, SELFMAG) != 0)
+        return NULL;
+    memcpy(&header, bytes.bytes, sizeof header);
+    return header.e_machine == HP_MACHINE
+               ? NULL
+               : hp_refuse("%s is compiled for %s, and the target is " HP_MACHINE_NAME
+                           " code; set CC and CXX to compilers for that, or unset them",
+                           source, hp_machine_name(header.e_machine));
+}
+
 static hp_error *join(const builder *run, const hp_strings *objects, const char *output,
                       hp_buffer *joined) {
     job linker = {.log = scratch_path(run, "log"), .directory = run->scratch};
-    APPEND(run->arena, &linker.arguments, "ld", "-r", "-o", output);
+    if (HP_PLANS_FOR_HOST)
+        APPEND(run->arena, &linker.arguments, "ld");
+    else
+        HP_TRY(add_cross_tool(run->arena, "ld", "ld.lld", &linker.arguments));
+    APPEND(run->arena, &linker.arguments, "-r", "-o", output);
     HP_TRY(strings_append(run->arena, &linker.arguments, objects->items, objects->count));
     HP_TRY(job_run(&linker));
     HP_TRY(job_check(&linker, "joining the objects"));
@@ -95,7 +146,9 @@ hp_error *build_from_c(builder *run) {
     HP_TRY(headers_provide(run->scratch));
     HP_EACH (source, &run->sources) {
         APPEND(arena, &objects, hp_format(arena, "%zu.o", objects.count));
-        HP_TRY(compile(run, *source, scratch_path(run, objects.items[objects.count - 1])));
+        const char *object = scratch_path(run, objects.items[objects.count - 1]);
+        HP_TRY(compile(run, *source, object));
+        HP_TRY(check_machine(run, *source, object));
         hp_buffer text = {0};
         HP_TRY(file_read(arena, *source, &text));
         HP_TRY(origin_add_file(arena, basename(*source), &text, &run->metadata.origin));

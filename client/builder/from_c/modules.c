@@ -12,15 +12,10 @@
 
 static hp_error *find_needed(const builder *run, hp_module_files *files) {
     hp_arena *arena = run->arena;
-    hp_buffer list = {0};
+    library_list list = {0};
     HP_TRY(libraries_list(run, &list));
-    for (char *rest = NULL, *line = strtok_r((char *)list.bytes, "\n", &rest); line;
-         line = strtok_r(NULL, "\n", &rest)) {
-        const char *arrow = strstr(line, " => ");
-        const char *end = strrchr(line, '(');
-        const char *path = arrow ? arrow + 4 : line + strspn(line, "\t ");
-        hp_module_file library = {
-            end > path ? hp_format(arena, "%.*s", (int)(end - path - 1), path) : "", NULL};
+    HP_EACH (one, &list) {
+        hp_module_file library = {one->path, NULL};
         if (hp_succeeded(file_open_image(arena, library.path, &library.image)))
             HP_PUSH(arena, files, library);
     }

@@ -2,6 +2,7 @@
  * keep its own flags, or it would not reproduce the target. */
 #include "client/builder/from_diff/changes.h"
 
+#include "arch/compiled.h"
 #include "client/builder/source/counters.h"
 #include "client/builder/support/files.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     const char *fallback; /* the text with its true line numbers, while `text` has the old ones */
     hp_unit *result;
     const hp_unit *predecessor; /* for a unit of the second build, that of the first */
+    bool is_as_built;           /* see hp_unit */
 } recompilation;
 
 typedef HP_VECTOR(recompilation) recompilations;
@@ -27,11 +29,24 @@ typedef HP_VECTOR(job) jobs;
  */
 static const char *const added_flags[] = {"-w",
                                           "-ffunction-sections",
-                                          "-fdata-sections",
                                           "-g2",
                                           "-gno-split-dwarf",
                                           "-fno-debug-types-section",
                                           "-fno-eliminate-unused-debug-types"};
+
+static const char *const *separating_flags(const compilation *unit) {
+    return hp_flags_for_separate_atoms(compilation_is_by_clang(unit));
+}
+
+static hp_error *add_flags(hp_arena *arena, const recompilation *one, hp_strings *flags) {
+    HP_TRY(strings_append(arena, flags, added_flags, HP_COUNT(added_flags)));
+    if (one->is_as_built)
+        return NULL;
+    APPEND(arena, flags, "-fdata-sections");
+    for (const char *const *flag = separating_flags(one->unit); *flag; flag++)
+        APPEND(arena, flags, *flag);
+    return NULL;
+}
 
 static void place_job(const workspace *space, const compilation *unit, size_t number,
                       job *compiler) {
@@ -144,12 +159,14 @@ static hp_error *adapt_text(const changes *all, const hp_diff *diff, recompilati
 static hp_error *name_object(const workspace *space, recompilation *one) {
     HP_SCRATCH(scratch);
     hp_buffer text = {0};
+    hp_strings flags = {0};
     SHA2_CTX hash;
+    HP_TRY(add_flags(&scratch, one, &flags));
     HP_TRY(file_read(&scratch, one->text, &text));
     SHA256Init(&hash);
     hash_text(&hash, one->unit->key);
-    for (size_t i = 0; i < HP_COUNT(added_flags); i++)
-        hash_text(&hash, added_flags[i]);
+    HP_EACH (flag, &flags)
+        hash_text(&hash, *flag);
     SHA256Update(&hash, text.bytes, text.size);
     one->object = hp_format(space->run->arena, "%s/%s.sections.o", space->cache,
                             hash_finish(&scratch, &hash));
@@ -175,7 +192,7 @@ static hp_error *make_job(const workspace *space, recompilation *one, size_t num
     bool is_clang = compilation_is_by_clang(one->unit);
     HP_TRY(compilation_job(arena, one->unit, compiler));
     drop_forced_headers(&compiler->arguments);
-    HP_TRY(strings_append(arena, &compiler->arguments, added_flags, HP_COUNT(added_flags)));
+    HP_TRY(add_flags(arena, one, &compiler->arguments));
     /* -Wa,-L keeps the labels of literals, which gcc -O0 puts in one section. */
     APPEND(arena, &compiler->arguments, is_clang ? "-Qunused-arguments" : "-Wa,-L",
            is_clang ? "-fstandalone-debug" : "-femit-class-debug-always", "-c", "-x",
@@ -231,9 +248,14 @@ static hp_error *read_result(hp_arena *arena, const recompilation *one) {
     HP_EACH (section, &one->result->sections)
         is_empty &= !(section->header.sh_flags & SHF_ALLOC) ||
                     section->header.sh_type == SHT_NOTE || !section->header.sh_size;
-    return is_empty
+    hp_strings unlocated = {0};
+    HP_EACH (symbol, &one->result->symbols)
+        if (symbol->type == STT_TLS && symbol->size && !hp_dwarf_locates_thread_locals())
+            APPEND(arena, &unlocated, symbol->name);
+    return is_empty || one->is_as_built
                ? NULL
-               : hp_read_declarations(arena, bytes.bytes, bytes.size, &one->result->declarations);
+               : hp_read_declarations(arena, bytes.bytes, bytes.size, &unlocated,
+                                      &one->result->declarations);
 }
 
 static hp_error *list_pair(const changes *all, const changed_unit *unit, hp_diff *diff,
@@ -249,6 +271,13 @@ static hp_error *list_pair(const changes *all, const changed_unit *unit, hp_diff
             hp_format(arena, "%s/%s.i", all->before.directory, unit->before->key);
         HP_PUSH(arena, list,
                 (recompilation){unit->before, pair->before.text_path, .result = &pair->before});
+    }
+    if (unit->before && *separating_flags(unit->before)) {
+        HP_NEW(arena, pair->before.as_built, 1);
+        pair->before.as_built->source = unit->name;
+        HP_PUSH(arena, list,
+                (recompilation){unit->before, pair->before.text_path,
+                                .result = pair->before.as_built, .is_as_built = true});
     }
     if (unit->after) {
         const char *stem = hp_format(arena, "%s/%s", all->after.directory, unit->after->key);

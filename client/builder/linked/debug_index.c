@@ -1,5 +1,8 @@
 #include "client/builder/linked/debug_index.h"
 
+#include "arch/compiled.h"
+#include "client/builder/objects/rebuild.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,11 +10,14 @@ enum {
     MAX_DEPTH = 256
 };
 
+typedef HP_VECTOR(const hp_symbol *) symbol_list;
+
 typedef struct {
     hp_arena *arena;
     hp_debug_index *index;
     hp_source_file *source; /* NULL in a unit that the link-time optimiser made */
     bool is_c;
+    const symbol_list *unlocated; /* variables that only their names lead to */
 } indexer;
 
 static hp_error *unreadable(void) {
@@ -64,12 +70,28 @@ static bool has_thread_offset(const Dwarf_Block *location, uint64_t *offset) {
            location->data[size + 1] == DW_OP_GNU_push_tls_address;
 }
 
+static bool may_be_from(const hp_symbol *symbol, const hp_source_file *source) {
+    return !symbol->file || !*symbol->file || has_prefix(symbol->file, HP_MARK_PREFIX) ||
+           strcmp(symbol->file, basename(source->unit.source)) == 0;
+}
+
+static hp_error *add_by_name(const indexer *with, hp_debug_entry entry) {
+    HP_EACH (symbol, with->unlocated) {
+        entry.address = (*symbol)->address;
+        if (with->source && may_be_from(*symbol, with->source) &&
+            hp_is_symbol_of((*symbol)->name, &entry.die, entry.function))
+            HP_PUSH(with->arena, &with->index->thread_locals, entry);
+    }
+    return NULL;
+}
+
 static hp_error *add_variable(const indexer *with, Dwarf_Die *die, const char *function) {
     Dwarf_Attribute attribute;
     Dwarf_Block location;
     hp_debug_entry entry = {.die = *die, .source = with->source, .function = function};
-    if (!dwarf_attr(die, DW_AT_location, &attribute) ||
-        dwarf_formblock(&attribute, &location) != 0 || !location.length)
+    if (!dwarf_attr(die, DW_AT_location, &attribute))
+        return add_by_name(with, entry);
+    if (dwarf_formblock(&attribute, &location) != 0 || !location.length)
         return NULL;
     bool is_thread_local = has_thread_offset(&location, &entry.address);
     if (!is_thread_local && ((location.data[0] != DW_OP_addr && location.data[0] != DW_OP_addrx) ||
@@ -163,11 +185,17 @@ static hp_error *list_units(hp_arena *arena, Dwarf *dwarf, hp_dies *units) {
     return status < 0 ? unreadable() : NULL;
 }
 
-hp_error *hp_read_debug_index(hp_arena *arena, const hp_image *debug, hp_debug_index *index) {
+hp_error *hp_read_debug_index(hp_arena *arena, const hp_image *debug, const hp_symtab *symbols,
+                              hp_debug_index *index) {
     hp_dies units = {0};
+    symbol_list unlocated = {0};
     *index = (hp_debug_index){.dwarf = hp_image_dwarf(debug)};
     if (!index->dwarf)
         return unreadable();
+    if (!hp_dwarf_locates_thread_locals())
+        HP_EACH (symbol, &symbols->symbols)
+            if (symbol->type == STT_TLS && symbol->size)
+                HP_PUSH(arena, &unlocated, symbol);
     HP_TRY(list_units(arena, index->dwarf, &units));
     HP_EACH (top, &units)
         HP_TRY(add_source(arena, top, index));
@@ -175,7 +203,8 @@ hp_error *hp_read_debug_index(hp_arena *arena, const hp_image *debug, hp_debug_i
         int language = dwarf_srclang(top);
         indexer with = {arena, index, hp_source_of(index, top),
                         .is_c = language == DW_LANG_C89 || language == DW_LANG_C99 ||
-                                language == DW_LANG_C11};
+                                language == DW_LANG_C11,
+                        .unlocated = &unlocated};
         if (with.source)
             HP_TRY(add_code(&with, top, NULL, &index->files));
         if (!with.source || !with.source->is_assembly)

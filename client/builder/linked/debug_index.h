@@ -3,6 +3,7 @@
 
 #include "client/builder/objects/unit.h"
 #include "elf/die.h"
+#include "elf/symtab.h"
 
 /* A file that was compiled into the module. */
 typedef struct {
@@ -37,7 +38,8 @@ typedef struct {
         is_whole_program; /* some code was optimised at link time, and may use any file's statics */
 } hp_debug_index;
 
-hp_error *hp_read_debug_index(hp_arena *arena, const hp_image *debug, hp_debug_index *index);
+hp_error *hp_read_debug_index(hp_arena *arena, const hp_image *debug, const hp_symtab *symbols,
+                              hp_debug_index *index);
 /* The entry that starts at the address or whose code covers it, or NULL. */
 const hp_debug_entry *hp_debug_entry_at(const hp_debug_entries *entries, uint64_t address);
 /* The file whose source has this function or variable. After link-time optimisation that need not

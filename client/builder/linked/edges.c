@@ -18,8 +18,9 @@ typedef struct {
 } function_copy;
 
 static hp_error *add_edge(function_copy *copy, const hp_reference *reference, uint64_t offset) {
-    hp_edge edge = {.offset = offset, .type = hp_distance_relocation(HP_USES_ADDRESS)};
-    hp_put_at(&copy->code, offset, &(uint64_t){0}, HP_DISTANCE_SIZE);
+    hp_edge edge = {.offset = offset, .type = hp_reference_relocation(reference, HP_USES_ADDRESS)};
+    HP_TRY(hp_arena_check(copy->code.arena));
+    hp_clear_reference(reference, copy->code.bytes + offset);
     HP_TRY(hp_resolve_reference(copy->linked, copy->piece, reference, &edge));
     HP_PUSH(copy->linked->arena, &copy->piece->atom.edges, edge);
     return NULL;
@@ -57,18 +58,25 @@ static hp_error *lengthen(function_copy *copy, const hp_reference *reference, ui
     return NULL;
 }
 
+static hp_error *connect_whole_references(function_copy *copy) {
+    hp_piece *piece = copy->piece;
+    HP_EACH (reference, &piece->scan.references) {
+        uint64_t field = HP_CODE_START + (reference->field - piece->range.start);
+        HP_TRY(reference->size == HP_DISTANCE_SIZE ? add_edge(copy, reference, field)
+                                                   : lengthen(copy, reference, field));
+    }
+    if (copy->islands.count)
+        HP_SORT(&piece->atom.edges, hp_compare_starts);
+    return NULL;
+}
+
 static hp_error *connect_function(hp_linked *linked, hp_piece *piece) {
     function_copy copy = {linked, piece, {.arena = linked->arena}, .front = HP_CODE_START};
     hp_put(&copy.code, NULL, HP_CODE_START);
     hp_put(&copy.code, piece->section.bytes, hp_size(piece->range));
     HP_TRY(hp_arena_check(linked->arena));
-    HP_EACH (reference, &piece->scan.references) {
-        uint64_t field = HP_CODE_START + (reference->field - piece->range.start);
-        HP_TRY(reference->size == HP_DISTANCE_SIZE ? add_edge(&copy, reference, field)
-                                                   : lengthen(&copy, reference, field));
-    }
-    if (copy.islands.count)
-        HP_SORT(&piece->atom.edges, hp_compare_starts);
+    HP_TRY(HP_SITES_HAVE_PARTS ? hp_tie_references(linked, piece, copy.code.bytes)
+                               : connect_whole_references(&copy));
     piece->section.bytes = piece->bytes = copy.code.bytes;
     piece->section.header.sh_size = copy.code.size;
     piece->section.header.sh_addralign = HP_CODE_START;

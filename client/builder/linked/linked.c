@@ -48,10 +48,23 @@ hp_error *hp_new_part(hp_linked *linked, const hp_piece *user, const char *secti
     return NULL;
 }
 
-static hp_error *scan_function(hp_linked *linked, hp_piece *function) {
+static hp_error *scan_function(hp_linked *linked, hp_surroundings around, hp_piece *function) {
     const hp_code_scan *scan = &function->scan;
-    HP_TRY(hp_scan_code(linked->arena, linked->decoder, function->section.bytes, function->range,
-                        &function->scan));
+    around.landings = function->landings;
+    HP_TRY(hp_scan_code(linked->arena, linked->decoder, &around, function->section.bytes,
+                        function->range, &function->scan));
+    if (scan->code)
+        function->section.bytes = scan->code;
+    if (scan->unfollowed)
+        hp_obstruct(function, hp_format(linked->arena,
+                                        "it forms an address in steps, and the one at offset "
+                                        "0x%" PRIx64 " cannot be paired with the rest",
+                                        scan->unfollowed - function->range.start));
+    if (scan->strange_jump)
+        hp_obstruct(function, "it jumps by a table of distances whose meaning is not certain");
+    if (HP_SITES_HAVE_PARTS && function->atom.is_part && strstr(function->atom.name, ".cold"))
+        hp_obstruct(function, "it has a cold part, which may complete addresses that the rest has "
+                              "begun");
     if (scan->undecodable)
         hp_obstruct(function,
                     hp_format(linked->arena, "its bytes at offset 0x%" PRIx64 " are no instruction",
@@ -67,7 +80,7 @@ static hp_error *scan_function(hp_linked *linked, hp_piece *function) {
             (*symbol)->size = hp_size(
                 hp_intersect(hp_span((*symbol)->value, (*symbol)->size), function->atom.range));
     }
-    return NULL;
+    return hp_sort_out_offsets(linked, function);
 }
 
 hp_error *hp_recover(hp_arena *arena, hp_decoder *decoder, hp_rebuild *file, const hp_image *debug,
@@ -78,11 +91,14 @@ hp_error *hp_recover(hp_arena *arena, hp_decoder *decoder, hp_rebuild *file, con
         return hp_refuse("it is not position-independent, so the addresses in its code cannot be "
                          "told from numbers; only a diff to C or C++ without -flto can patch it");
     HP_TRY(hp_read_regions(linked));
-    HP_TRY(hp_read_debug_index(arena, debug, &linked->debug));
+    HP_TRY(hp_read_debug_index(arena, debug, &file->symtab, &linked->debug));
     HP_TRY(hp_find_named_pieces(linked));
+    if (HP_SITES_HAVE_PARTS)
+        HP_TRY(hp_find_landings(linked));
+    hp_surroundings around = hp_surroundings_in(file->image);
     HP_EACH (one, &linked->named)
         if (one->piece->atom.kind == HP_ATOM_CODE)
-            HP_TRY(scan_function(linked, one->piece));
+            HP_TRY(scan_function(linked, around, one->piece));
     HP_TRY(hp_find_anchors(linked));
     HP_TRY(hp_recover_frames(linked));
     HP_TRY(hp_connect_pieces(linked));

@@ -19,6 +19,7 @@ typedef struct {
     uint8_t *bytes;           /* of `section`, where the piece has its own */
     const hp_debug_entry *debug;
     hp_source_file *source;
+    hp_landings landings;
     hp_code_scan scan;
     size_t users;          /* how many edges lead to it */
     const char *obstacle;  /* completes "NAME cannot go into a patch, because" */
@@ -122,6 +123,8 @@ void hp_aim_edge(hp_edge *edge, hp_piece *to, uint64_t address, int64_t bias);
 
 hp_error *hp_read_regions(hp_linked *linked);
 hp_error *hp_find_named_pieces(hp_linked *linked);
+hp_error *hp_find_landings(hp_linked *linked);
+hp_error *hp_sort_out_offsets(hp_linked *linked, hp_piece *function);
 hp_error *hp_find_anchors(hp_linked *linked);
 hp_error *hp_connect_pieces(hp_linked *linked);
 hp_error *hp_recover_frames(hp_linked *linked);
@@ -140,3 +143,7 @@ hp_error *hp_resolve_reference(hp_linked *linked, hp_piece *user, const hp_refer
                                hp_edge *edge);
 /* The same for a word that holds what the slot does. */
 hp_error *hp_resolve_pointer(hp_linked *linked, hp_piece *user, const hp_slot *slot, hp_edge *edge);
+/* Gives a function its edges where HP_SITES_HAVE_PARTS. `code` is its section's contents. */
+hp_error *hp_tie_references(hp_linked *linked, hp_piece *function, uint8_t *code);
+/* Makes each edge that follows another lead where that one now does. */
+void hp_follow_leaders(hp_piece *function);

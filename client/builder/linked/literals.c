@@ -163,14 +163,22 @@ static hp_error *anchor_distance_targets(hp_linked *linked) {
     return NULL;
 }
 
+static hp_error *anchor_references(hp_linked *linked, hp_piece *user) {
+    HP_EACH (reference, &user->scan.references)
+        if (!reference->is_only_base && reference->role != HP_BEGINS)
+            HP_TRY(add_anchor(linked,
+                              (hp_anchor){reference->target,
+                                          .starts_table = reference->is_table_base ||
+                                                          is_jump_table(linked, user, reference)}));
+    HP_EACH (offset, &user->scan.offsets)
+        HP_TRY(add_anchor(linked, (hp_anchor){.address = offset->reference.target}));
+    return NULL;
+}
+
 hp_error *hp_find_anchors(hp_linked *linked) {
     HP_TRY(find_runs(linked));
     HP_EACH (one, &linked->named)
-        HP_EACH (reference, &one->piece->scan.references)
-            HP_TRY(add_anchor(
-                linked, (hp_anchor){reference->target,
-                                    .starts_table = reference->is_table_base ||
-                                                    is_jump_table(linked, one->piece, reference)}));
+        HP_TRY(anchor_references(linked, one->piece));
     HP_EACH (slot, &linked->slots)
         if (slot->kind == HP_DYNAMIC_OTHER && !slot->symbol)
             HP_TRY(add_anchor(linked, (hp_anchor){.address = slot->addend}));

@@ -28,7 +28,7 @@ static bool is_function(const hp_symbol *symbol, const hp_region *region) {
     if (!symbol->size && is_word_of(symbol->name, "deregister_tm_clones register_tm_clones "
                                                   "__do_global_dtors_aux frame_dummy"))
         return false;
-    return region->kind == HP_REGION_CODE &&
+    return region->kind == HP_REGION_CODE && !hp_is_linkers_stub(symbol->name) &&
            (symbol->size ? symbol->type != STT_OBJECT
                          : (hp_symbol_is_code(symbol) && !strstr(symbol->name, ".cold")) ||
                                (symbol->type == STT_NOTYPE && !symbol->is_local));
@@ -270,8 +270,9 @@ static hp_error *name_piece(hp_arena *arena, const naming *one) {
     }
     HP_ASSERT(atom->symbols.count);
     atom->name = atom->symbols.items[0]->name;
-    atom->is_part =
-        atom->kind == HP_ATOM_CODE && !hp_atom_is_global(atom) && strstr(atom->name, ".cold");
+    /* clang numbers what it has outlined, and calls that by no convention. */
+    atom->is_part = atom->kind == HP_ATOM_CODE && !hp_atom_is_global(atom) &&
+                    (strstr(atom->name, ".cold") || has_prefix(atom->name, "OUTLINED_FUNCTION_"));
     HP_PUSH(arena, &atom->unit->atoms, atom);
     return NULL;
 }

@@ -88,7 +88,7 @@ static void aim_at_piece(hp_piece *user, const hp_reference *reference, hp_piece
     edge->is_label = !edge->is_call && !enters;
     /* A veneer leads to a symbol, whatever the addend. */
     if (edge->is_call && enters && reference->target == to->range.start)
-        edge->type = hp_distance_relocation(HP_USES_CALL);
+        edge->type = hp_reference_relocation(reference, HP_USES_CALL);
     if (edge->is_call && !enters && !to->atom.is_part && !user->atom.is_part && to != user)
         hp_obstruct(to, "other code jumps into its middle");
     if (reference->kind == HP_ACCESSES && to != user)
@@ -122,18 +122,23 @@ static uint64_t thread_offset_of(const hp_linked *linked, const hp_slot *slot) {
 }
 
 /* A slot takes no addend, so what it holds must be the start of a piece. */
-static hp_error *aim_through_slot(hp_linked *linked, hp_piece *user, uint64_t address,
-                                  hp_relocation_use use, int64_t bias, hp_edge *edge) {
+static hp_error *aim_through_slot(hp_linked *linked, hp_piece *user, const hp_reference *reference,
+                                  uint64_t address, hp_edge *edge) {
     static const hp_relocation_use thread_uses[] = {
         [HP_DYNAMIC_TLS_OFFSET] = HP_USES_TLS_OFFSET_GOT,
         [HP_DYNAMIC_TLS_MODULE] = HP_USES_TLS_INDEX_GOT,
         [HP_DYNAMIC_TLS_DESCRIPTOR] = HP_USES_TLS_DESCRIPTOR};
+    hp_relocation_use use = edge->is_call ? HP_USES_CALL : HP_USES_GOT;
+    int64_t bias = reference->bias;
     size_t count = 0;
     const hp_slot *slot = hp_slots_within(linked, hp_span(address, 1), &count);
     if (!slot || (slot->symbol && slot->addend))
         return leave_open(linked, user, "the GOT in an unknown way", 0, edge);
     bool is_thread_local = slot->kind < HP_COUNT(thread_uses) && thread_uses[slot->kind];
-    edge->type = hp_distance_relocation(is_thread_local ? thread_uses[slot->kind] : use);
+    edge->type =
+        hp_reference_relocation(reference, is_thread_local ? thread_uses[slot->kind] : use);
+    if (!edge->type)
+        return leave_open(linked, user, "the GOT in an unknown way", 0, edge);
     if (slot->symbol)
         return aim_at_name(linked, slot->symbol, -bias, edge);
     if (slot->kind == HP_DYNAMIC_RESOLVED)
@@ -237,15 +242,15 @@ hp_error *hp_resolve_reference(hp_linked *linked, hp_piece *user, const hp_refer
         return NULL;
     }
     if (is_operand && region && region->kind == HP_REGION_PLT && edge->is_call)
-        return aim_through_slot(linked, user,
+        return aim_through_slot(linked, user, reference,
                                 hp_slot_of_plt_entry(linked->decoder,
                                                      region->bytes + (target - region->range.start),
                                                      region->range.end - target, target),
-                                HP_USES_CALL, reference->bias, edge);
+                                edge);
     size_t count = 0;
     if (is_operand && region && region->kind == HP_REGION_GOT && !edge->is_call &&
         hp_slots_within(linked, hp_span(target, 1), &count))
-        return aim_through_slot(linked, user, target, HP_USES_GOT, reference->bias, edge);
+        return aim_through_slot(linked, user, reference, target, edge);
     if ((region && region->kind == HP_REGION_VARIABLES) ||
         (before && before->range.end == target && reference->kind == HP_TAKES_ADDRESS))
         return aim_between_variables(linked, user, reference,

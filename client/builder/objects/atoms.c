@@ -10,7 +10,7 @@ static bool is_loaded(const hp_unit_section *section) {
 
 static bool is_name(const hp_unit_symbol *symbol) {
     return symbol->section && symbol->type != STT_SECTION && *symbol->name &&
-           !has_prefix(symbol->name, ".L");
+           !has_prefix(symbol->name, ".L") && !hp_is_mapping_symbol(symbol->name);
 }
 
 /* Adds a cut before each string or constant of a mergeable section, and each CIE or FDE. */

@@ -17,6 +17,7 @@ typedef struct {
     hp_declarations *found;
     hp_arena *scratch;
     hp_die_tree *tree; /* NULL unless the unit is C++ */
+    hp_strings unlocated;
 } reader;
 
 typedef struct {
@@ -222,12 +223,36 @@ static bool outlasts_calls(Dwarf_Die *variable) {
     return false;
 }
 
+bool hp_is_symbol_of(const char *symbol, Dwarf_Die *variable, const char *function) {
+    HP_SCRATCH(scratch);
+    const char *name = hp_die_string(variable, DW_AT_name);
+    if (!name || !strstr(symbol, name) || dwarf_hasattr(variable, DW_AT_location) ||
+        dwarf_hasattr(variable, DW_AT_declaration))
+        return false;
+    if (has_prefix(symbol, "_Z"))
+        return strstr(symbol, hp_format(&scratch, "%zu%s", strlen(name), name)) &&
+               (function ? has_prefix(symbol, "_ZZ") && strstr(symbol, function)
+                         : !has_prefix(symbol, "_ZZ"));
+    if (!function)
+        return strcmp(symbol, name) == 0 ||
+               has_prefix(symbol, hp_format(&scratch, "%s.l", name)); /* lto_priv, or llvm */
+    return has_prefix(symbol, hp_format(&scratch, "%s.", name)) ||
+           strcmp(symbol, hp_format(&scratch, "%s.%s", function, name)) == 0;
+}
+
+static bool is_unlocated(const reader *from, Dwarf_Die *die, const char *function) {
+    HP_EACH (symbol, &from->unlocated)
+        if (hp_is_symbol_of(*symbol, die, function))
+            return true;
+    return false;
+}
+
 static hp_error *add_variable(const reader *from, Dwarf_Die *die, const scope *within) {
     hp_arena *arena = from->arena;
     const char *own = hp_die_string(die, DW_AT_name);
     Dwarf_Addr address = 0;
     Dwarf_Die type;
-    if (!own || !outlasts_calls(die))
+    if (!own || !(outlasts_calls(die) || is_unlocated(from, die, within->function)))
         return NULL;
     const char *name = within->function ? hp_format(arena, "%s in %s", own, within->function)
                                         : hp_format(arena, "%s%s", within->prefix, own);
@@ -360,10 +385,14 @@ static bool is_c(Dwarf_Die *unit) {
 }
 
 hp_error *hp_read_declarations(hp_arena *arena, const void *object, size_t size,
-                               hp_declarations *declarations) {
+                               const hp_strings *unlocated, hp_declarations *declarations) {
     HP_SCRATCH(scratch);
-    reader from = {arena, hp_open_object_dwarf(&scratch, object, size), 0, declarations,
-                   .scratch = &scratch};
+    reader from = {arena,
+                   hp_open_object_dwarf(&scratch, object, size),
+                   0,
+                   declarations,
+                   .scratch = &scratch,
+                   .unlocated = *unlocated};
     Dwarf *dwarf = from.module ? dwfl_module_getdwarf(from.module, &from.bias) : NULL;
     Dwarf_CU *unit = NULL;
     Dwarf_Die top;

@@ -64,8 +64,9 @@ typedef struct {
     HP_VECTOR(hp_unnamed_type) unnamed_types; /* C++ only; sorted */
 } hp_declarations;
 
+/* `unlocated` names the symbols of the variables that have no location in the debug information. */
 hp_error *hp_read_declarations(hp_arena *arena, const void *object, size_t size,
-                               hp_declarations *declarations);
+                               const hp_strings *unlocated, hp_declarations *declarations);
 
 typedef HP_VECTOR(Dwarf_Die) hp_dies;
 
@@ -75,3 +76,5 @@ hp_error *hp_read_linked_declarations(hp_arena *arena, const Dwarf_Die *unit,
 /* How a function's result and parameters are stored. */
 const char *hp_signature_of(hp_arena *arena, Dwarf_Die *function);
 bool hp_has_fixed_address(Dwarf_Die *variable, Dwarf_Addr *address);
+/* For a variable without a location, within `function` unless that is NULL. */
+bool hp_is_symbol_of(const char *symbol, Dwarf_Die *variable, const char *function);

@@ -26,6 +26,14 @@ static const uint8_t *bytes_of(const hp_image *image, hp_range range) {
     return available >= hp_size(range) ? bytes : NULL;
 }
 
+static const uint8_t *read_image(const void *image, uint64_t address, size_t *available) {
+    return hp_image_bytes(image, address, available);
+}
+
+hp_surroundings hp_surroundings_in(const hp_image *image) {
+    return (hp_surroundings){read_image, image, .got = hp_image_section(image, ".got")};
+}
+
 hp_error *hp_rebuild_read(hp_image *image, hp_rebuild *rebuild) {
     GElf_Ehdr file;
     GElf_Shdr header;
@@ -151,6 +159,74 @@ static hp_error *check_code(hp_rebuild *rebuild, hp_decoder *decoder,
     return blamed ? hp_refuse("the first difference is in %s", blamed) : NULL;
 }
 
+static hp_error *match_references(hp_rebuild *rebuild, const hp_reference *own,
+                                  const hp_reference *there, instruction_match *match) {
+    bool same = true;
+    if (own->role != HP_FINDS_GOT)
+        HP_TRY(match_addresses(rebuild, own->target, there->target, &same));
+    *match = same ? *match : OTHER_ADDRESS;
+    return NULL;
+}
+
+static hp_error *scan_cleared(hp_arena *arena, hp_decoder *decoder, const hp_surroundings *around,
+                              const uint8_t *bytes, hp_range range, hp_code_scan *scan) {
+    HP_TRY(hp_scan_code(arena, decoder, around, bytes, range, scan));
+    HP_EACH (reference, &scan->references)
+        hp_clear_reference(reference, scan->code + (reference->field - range.start));
+    return NULL;
+}
+
+static hp_error *match_function(hp_rebuild *rebuild, hp_decoder *decoder,
+                                const hp_surroundings around[2], const hp_linked_section *section,
+                                hp_range range, instruction_match *match) {
+    HP_SCRATCH(scratch);
+    uint64_t at = range.start - section->range.start;
+    size_t size = hp_size(range);
+    hp_code_scan own;
+    hp_code_scan there;
+    HP_TRY(scan_cleared(&scratch, decoder, &around[0], section->bytes + at, range, &own));
+    HP_TRY(scan_cleared(&scratch, decoder, &around[1], section->bytes_there + at,
+                        hp_span(section->there.start + at, size), &there));
+    bool is_alike = own.references.count == there.references.count &&
+                    (own.code && there.code
+                         ? memcmp(own.code, there.code, size)
+                         : memcmp(section->bytes + at, section->bytes_there + at, size)) == 0;
+    *match = is_alike ? SAME_INSTRUCTION : OTHER_INSTRUCTION;
+    for (size_t i = 0; is_alike && i < own.references.count; i++)
+        HP_TRY(
+            match_references(rebuild, &own.references.items[i], &there.references.items[i], match));
+    for (size_t i = 0; is_alike && i < hp_min(own.offsets.count, there.offsets.count); i++)
+        if (own.offsets.items[i].is_exact)
+            HP_TRY(match_references(rebuild, &own.offsets.items[i].reference,
+                                    &there.offsets.items[i].reference, &(instruction_match){0}));
+    return NULL;
+}
+
+/* The same where an address takes several instructions, which only a whole function can pair. */
+static hp_error *check_functions(hp_rebuild *rebuild, hp_decoder *decoder,
+                                 const hp_linked_section *section) {
+    const hp_surroundings around[] = {hp_surroundings_in(rebuild->image),
+                                      hp_surroundings_in(rebuild->target)};
+    size_t count = 0;
+    const hp_symbol_entry *next = hp_symtab_within(&rebuild->symtab, section->range, &count);
+    const char *blamed = NULL;
+    for (hp_range range = {.end = section->range.start}; range.end < section->range.end;) {
+        instruction_match match = SAME_INSTRUCTION;
+        for (; count && (next->address <= range.end || !hp_symbol_is_code(next->symbol)); count--)
+            next++;
+        range = (hp_range){range.end, count ? next->address : section->range.end};
+        const hp_symbol *first = hp_symtab_covering(&rebuild->symtab, range.start);
+        if (first && hp_is_linkers_stub(first->name))
+            continue;
+        HP_TRY(match_function(rebuild, decoder, around, section, range, &match));
+        if (match == OTHER_INSTRUCTION || (match == OTHER_ADDRESS && !blamed))
+            blamed = name_at(rebuild, section, range.start);
+        if (match == OTHER_INSTRUCTION)
+            break;
+    }
+    return blamed ? hp_refuse("the first difference is in %s", blamed) : NULL;
+}
+
 static bool is_within_text(const uint8_t *bytes, uint64_t at, uint64_t size) {
     return isprint(bytes[at]) &&
            ((at > 0 && isprint(bytes[at - 1])) || (at + 1 < size && isprint(bytes[at + 1])));
@@ -205,7 +281,7 @@ hp_error *hp_rebuild_check(hp_rebuild *rebuild, hp_decoder *decoder, const hp_im
         if (section->flags & SHF_EXECINSTR &&
             (has_moved ||
              memcmp(section->bytes, section->bytes_there, hp_size(section->range)) != 0))
-            HP_TRY(check_code(rebuild, decoder, section));
+            HP_TRY((HP_SITES_HAVE_PARTS ? check_functions : check_code)(rebuild, decoder, section));
     HP_SORT(&rebuild->constants, hp_compare_starts);
     HP_EACH (section, &rebuild->sections)
         has_moved |= section->is_rearranged;

@@ -1,6 +1,7 @@
 /* The target as it was linked again from its source, which gives it symbols. */
 #pragma once
 
+#include "arch/linked.h"
 #include "client/builder/objects/unit.h"
 #include "elf/symtab.h"
 
@@ -35,6 +36,7 @@ typedef struct {
     const char *warning;                    /* about a difference that does no harm, or NULL */
 } hp_rebuild;
 
+hp_surroundings hp_surroundings_in(const hp_image *image);
 hp_error *hp_rebuild_read(hp_image *image, hp_rebuild *rebuild);
 /* Refuses unless the code is the target's, with the first difference. */
 hp_error *hp_rebuild_check(hp_rebuild *rebuild, hp_decoder *decoder, const hp_image *target);

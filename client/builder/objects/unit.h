@@ -28,6 +28,8 @@ typedef struct {
     uint32_t trampoline; /* the symbol of a jump to it within the patch, once written */
 } hp_unit_symbol;
 
+typedef struct hp_tie hp_tie;
+
 /* A relocation. */
 typedef struct {
     uint64_t offset; /* in its section */
@@ -39,7 +41,28 @@ typedef struct {
     bool is_call;    /* or a jump */
     bool is_pointer; /* to a function: it may be stored, or compared with one that was */
     bool is_label;   /* the address of a place within a function */
+    hp_tie *tie;     /* or NULL */
 } hp_edge;
+
+/* Where linked code has formed an address in several steps, their edges depend on each other. */
+struct hp_tie {
+    enum {
+        HP_TIE_LEADS,   /* only others depend on it */
+        HP_TIE_FOLLOWS, /* it leads wherever the other does, plus `distance` */
+        HP_TIE_SHARES,  /* it completes an address that was begun for the other */
+        /* It has no relocation: its field is added to the other's address plus `distance`. */
+        HP_TIE_COUNTS,
+        HP_TIE_ADJOINS /* it has no field: the other's access reaches into this */
+    } kind;
+    hp_edge *edge;
+    hp_tie *other;
+    uint64_t target; /* in the linked file */
+    int64_t distance;
+    bool takes_address, is_movable;
+    bool has_moved; /* the two lie otherwise in the process than in the linked file */
+    uint8_t field[HP_INSTRUCTION_MAX]; /* before it was cleared for the comparison */
+    uint8_t field_size;
+};
 
 typedef HP_VECTOR(hp_edge) hp_edges;
 
@@ -105,6 +128,9 @@ struct hp_unit {
     HP_VECTOR(hp_unit_symbol) symbols;
     HP_VECTOR(hp_atom *) atoms;
     hp_declarations declarations;
+    /* The same source without hp_flags_for_separate_atoms, and so as it runs; NULL if that is this.
+     */
+    hp_unit *as_built;
 };
 
 typedef struct {

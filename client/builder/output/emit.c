@@ -59,8 +59,41 @@ static hp_error *add_trampoline(hp_emitter *out, hp_unit_symbol *function, hp_po
 }
 
 static bool is_only_edge(const hp_atom *code, const hp_instruction *instruction) {
-    return HP_RANK(&code->edges, hp_next_address(instruction) - 1) ==
-           HP_RANK(&code->edges, instruction->address) + 1;
+    size_t earlier = instruction->address ? HP_RANK(&code->edges, instruction->address - 1) : 0;
+    return HP_RANK(&code->edges, hp_next_address(instruction) - 1) == earlier + 1;
+}
+
+static hp_error *write_detours(hp_emitter *out, uint32_t section, const hp_detours *detours,
+                               hp_pointer to, hp_pointer base) {
+    for (const hp_detour *one = detours->items; one < detours->items + detours->count; one++) {
+        hp_pointer pointer = one->is_base ? base : to;
+        HP_TRY(hp_write_relocation(&out->writer, section, one->offset, one->type, pointer.symbol,
+                                   pointer.addend + one->addend));
+    }
+    return NULL;
+}
+
+static hp_error *detour_to_address(hp_emitter *out, const hp_edge *edge, uint32_t section,
+                                   hp_pointer to, hp_pointer base) {
+    hp_detours detours;
+    if (!hp_detour_to_address(hp_written(&out->writer, section), edge->offset, &detours))
+        return hp_refuse("an instruction cannot be made to reach %s", edge->symbol->name);
+    return write_detours(out, section, &detours, to, base);
+}
+
+/* An offset holds as long as its two ends are as far apart as they were. */
+static hp_error *copy_offset(hp_emitter *out, const hp_edge *edge, uint32_t section) {
+    const hp_tie *tie = edge->tie;
+    hp_pointer to = {0};
+    hp_pointer base = {0};
+    bool is_far = false;
+    hp_put_at(hp_written(&out->writer, section), edge->offset, tie->field, tie->field_size);
+    if (!tie->has_moved)
+        return NULL;
+    HP_TRY(hp_bind_edge(out, edge, &to, &is_far));
+    HP_TRY(hp_bind_edge(out, tie->other->edge, &base, &is_far));
+    base.addend += tie->distance;
+    return detour_to_address(out, edge, section, to, base);
 }
 
 /* `moved` is how far the atom lies from where its section had it. */
@@ -71,6 +104,8 @@ static hp_error *copy_edge(hp_emitter *out, const hp_atom *from, const hp_edge *
     const char *user = hp_atom_label(diff->arena, from->owner);
     hp_pointer to = {0};
     bool is_far = false;
+    if (edge->tie && edge->tie->kind >= HP_TIE_COUNTS)
+        return edge->tie->kind == HP_TIE_COUNTS ? copy_offset(out, edge, section) : NULL;
     if (!type)
         return hp_refuse("%s uses relocation type %u, which patches cannot have", user, edge->type);
     hp_error *error = hp_bind_edge(out, edge, &to, &is_far);
@@ -81,22 +116,25 @@ static hp_error *copy_edge(hp_emitter *out, const hp_atom *from, const hp_edge *
                        !edge->symbol->is_weak;
     if (is_function)
         HP_TRY(add_trampoline(out, edge->symbol, &to));
-    if (!is_far || is_function)
+    is_far &= !is_function && hp_relocation_has_limited_reach(type);
+    if (!is_far && hp_reaches_too_little(edge->type) && !edge->is_label)
+        return detour_to_address(out, edge, section, to, to);
+    if (!is_far)
         return hp_write_relocation(&out->writer, section, edge->offset + moved, edge->type,
                                    to.symbol, to.addend);
     hp_instruction instruction;
-    hp_detour detour;
+    hp_detours detours;
     if (from->kind != HP_ATOM_CODE ||
         !hp_atom_instruction(diff->decoder, from, edge->offset, &instruction) ||
         !is_only_edge(from, &instruction) ||
         !hp_detour_through_got(hp_written(&out->writer, section), &instruction, edge->offset,
-                               to.addend, &detour))
+                               to.addend, &detours))
         return hp_refuse(
             "%s uses a library's %s, which the target does not, in a way that needs it "
             "within the executable; use it through a volatile pointer",
             user, edge->symbol->name);
-    return hp_write_relocation(&out->writer, section, detour.offset, detour.type, to.symbol,
-                               detour.addend);
+    to.addend = 0;
+    return write_detours(out, section, &detours, to, to);
 }
 
 static hp_error *copy_edges(hp_emitter *out, const hp_atom *atom, uint32_t section,

@@ -36,7 +36,7 @@ bool hp_relocation_for_operand(const hp_instruction *instruction, hp_detour *rel
     if (!instruction->pc_relative || field->size != SMALLEST_ADDRESS)
         return false;
     *relocation = (hp_detour){instruction->address + field->offset, R_X86_64_PC32,
-                              (int64_t)field->offset - instruction->size};
+                              .addend = (int64_t)field->offset - instruction->size};
     return true;
 }
 
@@ -50,4 +50,19 @@ hp_relaxation hp_relaxation_of(uint32_t relocation_type) {
     default:
         return HP_RELAXES_ALONE;
     }
+}
+
+bool hp_is_moved_instruction(const uint8_t *bytes, size_t size, uint64_t address, uint64_t next) {
+    (void)bytes, (void)size, (void)address, (void)next;
+    return false;
+}
+
+const char *const *hp_flags_for_separate_atoms(bool is_clang) {
+    static const char *const none[] = {NULL};
+    (void)is_clang;
+    return none;
+}
+
+bool hp_dwarf_locates_thread_locals(void) {
+    return true;
 }

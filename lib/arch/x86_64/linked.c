@@ -215,10 +215,11 @@ static hp_error *note_reference(hp_arena *arena, const hp_instruction *one, cons
     return NULL;
 }
 
-hp_error *hp_scan_code(hp_arena *arena, hp_decoder *decoder, const uint8_t *bytes, hp_range range,
-                       hp_code_scan *scan) {
+hp_error *hp_scan_code(hp_arena *arena, hp_decoder *decoder, const hp_surroundings *around,
+                       const uint8_t *bytes, hp_range range, hp_code_scan *scan) {
     registers known = {0};
     hp_instruction one;
+    (void)around;
     *scan = (hp_code_scan){.end = range.start};
     HP_NEW(arena, scan->starts, hp_size(range) / 8 + 1);
     for (uint64_t at = 0; at < hp_size(range); at += one.size) {
@@ -252,6 +253,25 @@ uint32_t hp_distance_relocation(hp_relocation_use use) {
     return use < HP_COUNT(types) ? types[use] : 0;
 }
 
+uint32_t hp_long_distance_relocation(void) {
+    return R_X86_64_PC64;
+}
+
+uint32_t hp_reference_relocation(const hp_reference *reference, hp_relocation_use use) {
+    (void)reference;
+    return hp_distance_relocation(use);
+}
+
+void hp_clear_reference(const hp_reference *reference, uint8_t *field) {
+    (void)reference;
+    memset(field, 0, HP_DISTANCE_SIZE);
+}
+
+bool hp_is_linkers_stub(const char *name) {
+    (void)name;
+    return false;
+}
+
 bool hp_is_relative_relocation(uint32_t type) {
     return type == R_X86_64_RELATIVE;
 }
@@ -261,6 +281,11 @@ bool hp_only_moves_constant(const hp_instruction *instruction) {
     return instruction->immediate.size && !form.map &&
            ((form.opcode & ~7U) == OP_LOAD_CONSTANT || form.opcode == OP_STORE_CONSTANT ||
             form.opcode == OP_PUSH_CONSTANT || form.opcode == OP_PUSH_BYTE);
+}
+
+bool hp_stores_constant(const hp_instruction *mover, const uint8_t *rest, size_t size) {
+    (void)rest, (void)size;
+    return mover->has_base;
 }
 
 /* The decoder tells what is written only for the registers that a callee may clobber. */

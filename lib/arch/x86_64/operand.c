@@ -43,14 +43,14 @@ int64_t hp_field_bias(const hp_instruction *instruction, uint64_t offset) {
 
 hp_detour hp_put_unlinked_jump(hp_buffer *code) {
     hp_put_integer(code, JUMP, 1);
-    return (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_PLT32, -FIELD_SIZE};
+    return (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_PLT32, .addend = -FIELD_SIZE};
 }
 
 static hp_detour put_got_load(hp_buffer *code, unsigned reg) {
     hp_put_integer(code, REX | REX_W | (reg > 7 ? REX_R : 0), 1);
     hp_put_integer(code, LOAD, 1);
     hp_put_integer(code, (reg & 7) << 3 | MOD_RIP, 1);
-    return (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_GOTPCREL, -FIELD_SIZE};
+    return (hp_detour){hp_put(code, NULL, FIELD_SIZE), R_X86_64_GOTPCREL, .addend = -FIELD_SIZE};
 }
 
 /* Adds with `lea`, which leaves the flags alone. */
@@ -112,18 +112,29 @@ static bool put_rebased(hp_buffer *code, const hp_instruction *instruction, int6
 }
 
 bool hp_detour_through_got(hp_buffer *code, const hp_instruction *instruction, uint64_t offset,
-                           int64_t addend, hp_detour *detour) {
+                           int64_t addend, hp_detours *detours) {
     uint8_t jump[HP_SITE_MAX];
+    detours->count = 1;
     bool is_memory = instruction->displacement.size &&
                      offset == instruction->address + instruction->displacement.offset;
     if (instruction->size > HP_JUMP_SIZE)
         hp_encode_nop(instruction->size - HP_JUMP_SIZE, jump + HP_JUMP_SIZE);
     if (!hp_encode_jump(instruction->address, hp_here(code), jump) ||
-        !(is_memory ? put_rebased : put_address_load)(code, instruction, addend, detour))
+        !(is_memory ? put_rebased : put_address_load)(code, instruction, addend, detours->items))
         return false;
     hp_put_at(code, instruction->address, jump, instruction->size);
     if (!hp_encode_jump(hp_here(code), hp_next_address(instruction), jump))
         return false;
     hp_put(code, jump, HP_JUMP_SIZE);
     return true;
+}
+
+bool hp_reaches_too_little(uint32_t relocation_type) {
+    (void)relocation_type;
+    return false;
+}
+
+bool hp_detour_to_address(hp_buffer *code, uint64_t offset, hp_detours *detours) {
+    (void)code, (void)offset, (void)detours;
+    return false;
 }

@@ -1,5 +1,7 @@
 #include "patch/request/bundle.h"
 
+#include "elf/machine.h"
+
 #include <string.h>
 
 #define MAGIC "HPBUNDLE"
@@ -48,6 +50,8 @@ static hp_error *take_patch(hp_arena *arena, reader *from, const char *name, hp_
     from->at += size;
     if (!request.build_id)
         return hp_refuse(DAMAGED "one of its patches is pinned to no build");
+    if (bundle->count && hp_machine_of(request.object) != hp_machine_of(bundle->items->object))
+        return hp_refuse(DAMAGED "it has patches for two architectures");
     HP_EACH (other, bundle)
         if (strcmp(other->build_id, request.build_id) == 0)
             return hp_refuse(DAMAGED "it has two patches for the build %s", request.build_id);

@@ -1,4 +1,5 @@
 /* Edits as a patch file lists them. */
+#include "elf/machine.h"
 #include "patch/request/edit.h"
 #include "patch/request/literal.h"
 #include "patch/sites/kind.h"
@@ -221,6 +222,9 @@ hp_error *hp_request_from_patch(hp_arena *arena, const char *name, const void *b
     HP_TRY(hp_object_read(arena, bytes, size, request->object));
     HP_EACH (entry, &request->object->entries)
         HP_TRY(add_entry(arena, entry, request));
+    /* Whatever else is wrong with such a file, this is what to mend first. */
+    if (request->edits.count == 0)
+        HP_TRY(hp_refuse_foreign(request->object));
     if (request->edits.count == 0)
         return hp_refuse("the patch names no site; add HOTPATCH_REPLACE(\"function\", replacement) "
                          "from <hotpatch/patch.h>");
