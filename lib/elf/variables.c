@@ -263,7 +263,7 @@ bool hp_is_object_variable(const hp_object *object, const hp_object_symbol *symb
 
 hp_error *hp_read_object_types(hp_arena *arena, const hp_object *object, const char ***types) {
     HP_SCRATCH(scratch);
-    size_t room = 4 * HP_MAX_TYPE_PARTS; /* they are all kept in the target */
+    size_t room = 4 * (size_t)HP_MAX_TYPE_PARTS; /* they are all kept in the target */
     bool has_variables = false;
     HP_NEW(arena, *types, object->symbols.count + 1);
     HP_EACH (symbol, &object->symbols)
