@@ -78,6 +78,10 @@ static void classify_immediate(a64 word, a64_facts *out) {
         out->general.reads = any(word, RN);
         replaces(&out->general, operation & 1 ? general(word, RD) : any(word, RD));
         break;
+    case 3: /* addg and subg take sp; the minimum and maximum do not */
+        out->general.reads = any(word, RN);
+        replaces(&out->general, (bits(word, 22, 1) ? general : any)(word, RD));
+        break;
     case 4:
         out->value = (int64_t)a64_bit_pattern(bits(word, 10, 13), is_wide(word));
         out->form = operation == 1 && source_of(word) == ZR ? FORM_MOVE : FORM_LOGICAL;
@@ -93,7 +97,7 @@ static void classify_immediate(a64 word, a64_facts *out) {
         (operation == 1 ? updates : replaces)(&out->general, general(word, RD));
         break;
     default:
-        out->general.reads = general(word, RN) | (bits(word, 25, 1) ? general(word, RM) : 0);
+        out->general.reads = general(word, RN) | general(word, RM);
         replaces(&out->general, general(word, RD));
     }
 }
@@ -115,7 +119,7 @@ static void classify_system(a64 word, a64_facts *out) {
     const uint32_t syscall_inputs = 0x13f;
     bool is_hint = (word & 0xfffff01f) == NOP;
     unsigned hint = bits(word, 5, 7);
-    if (word == SVC) {
+    if (with_bits(word, 5, 16, 0) == SVC) {
         out->general = (a64_usage){syscall_inputs, .writes = BIT(X0)};
     } else if (!bits(word, 24, 1)) {
         out->flow = HP_FLOW_TRAP;
@@ -218,6 +222,16 @@ static void classify_pair(a64 word, a64_facts *out) {
         out->form = FORM_PAIR;
 }
 
+/* ld64b and st64b move eight registers, and st64bv also gives a status. */
+static void classify_block(a64 word, a64_facts *out) {
+    uint32_t block = run_of(word, RD, 8) & ~BIT(ZR);
+    if (bits(word, 14, 1))
+        replaces(&out->general, block);
+    else
+        out->general.reads |= block;
+    replaces(&out->general, general(word, RM));
+}
+
 static void classify_single(a64 word, a64_facts *out) {
     unsigned size = bits(word, 30, 2);
     unsigned operation = bits(word, 22, 2);
@@ -226,6 +240,10 @@ static void classify_single(a64 word, a64_facts *out) {
     bool is_scaled = bits(word, 24, 1);
     bool has_register = !is_scaled && bits(word, 21, 1);
     out->access_size = (uint8_t)(is_vector && operation & 2 ? 16 : BIT(size));
+    if (has_register && !mode && bits(word, 15, 1) && (bits(word, 12, 3) & 3)) {
+        classify_block(word, out);
+        return;
+    }
     if (has_register && mode != 2) { /* an atomic of LSE, or a load with authentication */
         out->is_atomic = mode == 0;
         out->general.reads |= out->is_atomic ? general(word, RM) : 0;
@@ -253,11 +271,15 @@ static void classify_newer_access(a64 word, a64_facts *out) {
     bool is_tagging = bits(word, 21, 1);
     unsigned mode = bits(word, 10, 2);
     if (!is_tagging && mode == 1) {
-        updates(&out->general, general(word, RD) | general(word, RN) | general(word, RM));
+        bool sets = bits(word, 22, 2) == 3;
+        out->general.reads |= general(word, RM);
+        updates(&out->general,
+                general(word, RD) | general(word, RN) | (sets ? 0 : general(word, RM)));
         return;
     }
-    out->general.reads |= general(word, RD);
-    updates(&out->general, mode == 0 && bits(word, 22, 2) ? general(word, RD) : 0);
+    bool loads = mode == 0 && (is_tagging ? bits(word, 22, 1) : bits(word, 22, 2));
+    out->general.reads |= is_tagging && mode ? any(word, RD) : general(word, RD);
+    updates(&out->general, loads ? general(word, RD) : 0);
     updates(&out->general, mode & 1 ? any(word, RN) : 0);
 }
 
@@ -283,7 +305,11 @@ static void classify_access(a64 word, a64_facts *out) {
 static void classify_registers(a64 word, a64_facts *out) {
     unsigned group = bits(word, 21, 8);
     bool is_extended = (group & 0xf9) == 0x59;
+    bool is_on_pointers = group == 0xd6 && !bits(word, 30, 1) &&
+                          (bits(word, 10, 6) < 6 ? !bits(word, 11, 1) : bits(word, 10, 6) == 12);
     out->general.reads = is_extended ? any(word, RN) : general(word, RN);
+    if (is_on_pointers) /* subp, irg, gmi and pacga take sp */
+        out->general.reads = any(word, RN) | any(word, RM);
     if (group == 0xd2 && bits(word, 11, 1)) {
         out->form = FORM_CONDITIONAL_COMPARE;
         out->value = bits(word, RM, 5);
@@ -291,7 +317,8 @@ static void classify_registers(a64 word, a64_facts *out) {
         (bits(word, RM, 5) ? updates : replaces)(&out->general, general(word, RD));
     } else {
         bool only_sets_flags = group == 0xd2 || (group == 0xd0 && bits(word, 10, 6));
-        bool may_set_sp = is_extended && !bits(word, 29, 1);
+        bool may_set_sp =
+            (is_extended && !bits(word, 29, 1)) || (is_on_pointers && bits(word, 10, 6) == 4);
         out->general.reads |= general(word, RM) | (group >= 0xd8 ? general(word, RA) : 0);
         if (!only_sets_flags)
             replaces(&out->general, may_set_sp ? any(word, RD) : general(word, RD));
@@ -323,6 +350,8 @@ static void classify_vectors(a64 word, a64_facts *out) {
     bool is_constant = (word & 0x9ff80400) == 0x0f000400 ||
                        (word & 0x5f201c00) == 0x1e201000; /* movi and fmov, or orr and bic */
     bool looks_up = (word & 0xbfe08c00) == 0x0e000000;
+    bool is_by_element =
+        (word & 0x8f000400) == 0x0f000000; /* a lane's number may take a bit of Rm */
     bool keeps_lanes = is_constant && !is_scalar ? bits(word, 12, 1) && bits(word, 14, 2) != 3
                                                  : !is_scalar || (way && bits(word, 19, 2) == 1);
     if (way == FROM_GENERAL)
@@ -330,6 +359,7 @@ static void classify_vectors(a64 word, a64_facts *out) {
     else if (!is_constant)
         out->vectors.reads = run_of(word, RN, looks_up ? bits(word, 13, 2) + 1 : 1) |
                              (way ? 0 : any(word, RM)) |
+                             (is_by_element ? BIT(bits(word, RM, 4)) : 0) |
                              (bits(word, 24, 5) == 0x1f || is_wide(word) ? any(word, RA) : 0);
     if (way == TO_GENERAL)
         replaces(&out->general, general(word, RD));
@@ -339,35 +369,68 @@ static void classify_vectors(a64 word, a64_facts *out) {
 
 static bool sets_general_register(a64 word) {
     return (word & 0xff20e000) == 0x0420e000 || /* cntb, incb and their kin */
-           (word & 0xff20f000) == 0x04205000 || /* addvl and rdvl */
+           (word & 0xffe0f000) == 0x04a05000 || /* rdvl */
            (word & 0xff2ee000) == 0x0520a000 || /* lasta and clasta */
            (word & 0xff38c000) == 0x25208000 || /* cntp */
            (word & 0xff38f800) == 0x25288800;   /* incp */
 }
 
-static bool sets_vector(a64 word) {
+static bool is_prefetch(a64 word) {
+    bool has_no_size = !bits(word, 23, 2) && bits(word, 21, 1) &&
+                       bits(word, 15, 1) <= bits(word, 30, 1) * bits(word, 22, 1);
+    return has_no_size || (word & 0xffc08000) == 0x85c00000 || (word & 0xbe60e000) == 0x8400e000 ||
+           (word & 0xfe60e000) == 0x8400c000;
+}
+
+/* How many vectors it writes, from Rd on. Many write a predicate, memory or SME's matrix instead.
+ */
+static unsigned vectors_set_by(a64 word) {
+    unsigned operation = bits(word, 13, 3);
+    if (!bits(word, 26, 1)) /* SME */
+        return (word & 0xff3e0000) == 0xc0020000;
     switch (bits(word, 24, 8)) {
+    case 0x05: /* permutations */
+        return !bits(word, 21, 1) || operation != 2;
     case 0x24: /* comparisons */
     case 0xe4: /* stores */
     case 0xe5:
-        return false;
-    case 0x25: /* predicates, except with a wide immediate */
-        return bits(word, 21, 1) && bits(word, 14, 2) == 3;
+        return 0;
+    case 0x25: /* predicates, except with a wide immediate, or to count them */
+        return bits(word, 21, 1) && (bits(word, 14, 2) == 3 || (word & 0x38f800) == 0x288000);
+    case 0x45: /* match */
+        return !bits(word, 21, 1) || operation != 4;
+    case 0x65: /* floating-point comparisons */
+        return bits(word, 21, 1) || !(operation & 2 || (operation == 1 && bits(word, 19, 2) == 2));
+    case 0x84:
+    case 0x85:
+    case 0xc4:
+    case 0xc5:
+        return !is_prefetch(word) && (word & 0xffc0e000) != 0x85800000;
+    case 0xa4: /* loads, some of structures */
+    case 0xa5:
+        return operation >= 6 ? bits(word, 21, 2) + 1 : 1;
     default:
-        return true;
+        return 1;
     }
 }
 
+/* Every field that may name a source counts as one. */
 static void classify_scalable(a64 word, a64_facts *out) {
+    const uint32_t slice_indexes = 0xf000; /* w12 to w15 */
+    bool has_slice = !bits(word, 26, 1) || (word & 0xff20c000) == 0x25204000;
     out->is_scalable = true;
-    out->general.reads = general(word, RN) | general(word, RM);
-    out->vectors.reads = run_of(word, RD, 4) | any(word, RN) | any(word, RM);
-    if ((word & 0xffa0f000) == 0x04205000) /* addvl takes sp */
-        updates(&out->general, any(word, RD) | (any(word, RM) & BIT(SP)));
-    else if (sets_general_register(word))
+    out->general.reads = (is_wide(word) || bits(word, 24, 1) ? any : general)(word, RN) |
+                         general(word, RM) | (has_slice ? slice_indexes : 0);
+    out->vectors.reads = run_of(word, RD, 4) | run_of(word, RN, 2) | any(word, RM) |
+                         BIT(bits(word, RM, 4)) | BIT(bits(word, RM, 3));
+    if ((word & 0xffa0f000) == 0x04205000) { /* addvl takes sp */
+        out->general.reads |= any(word, RM);
+        updates(&out->general, any(word, RD));
+    } else if (sets_general_register(word)) {
         updates(&out->general, general(word, RD));
-    else if (sets_vector(word))
-        updates(&out->vectors, any(word, RD));
+    } else {
+        updates(&out->vectors, run_of(word, RD, vectors_set_by(word)));
+    }
 }
 
 a64_facts a64_classify(a64 word) {
