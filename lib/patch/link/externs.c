@@ -1,6 +1,8 @@
 #include "patch/link/externs.h"
 
 #include "patch/link/caller.h"
+#include "program/code.h"
+#include "program/landing.h"
 #include "program/lifetime.h"
 
 #include <string.h>
@@ -241,6 +243,19 @@ static hp_error *drop_unsafe_destructors(const binder *with, hp_link *link) {
     return NULL;
 }
 
+/* The program has no pointer to such a function, so none can differ from the patch's. */
+static void find_missing_landings(hp_program *program, hp_link *link) {
+    for (size_t i = 0; HP_FAR_JUMP_NEEDS_REGISTER && i < link->object->symbols.count; i++) {
+        hp_binding *binding = &link->symbols[i].binding;
+        hp_function function;
+        binding->lacks_landing =
+            binding->is_bound && !hp_lies_in_veneer(binding) && !binding->is_own_control &&
+            !binding->tls_owner && hp_function_at(program, binding->address, &function) &&
+            function.range.start == binding->address &&
+            hp_landing_faults(program, binding->address, (hp_indirect_branch){.is_call = true});
+    }
+}
+
 hp_error *hp_link_object(hp_program *program, const hp_records *records, hp_scope *scope,
                          const hp_object *object, hp_link *link) {
     const binder with = {program, records, scope};
@@ -255,6 +270,7 @@ hp_error *hp_link_object(hp_program *program, const hp_records *records, hp_scop
             HP_TRY(bind_shared_definition(&with, symbol, binding));
     }
     HP_TRY(drop_unsafe_destructors(&with, link));
+    find_missing_landings(program, link);
     HP_TRY(bind_tls_block(link));
     HP_TRY(find_tls_lookup(&with, link));
     HP_TRY(hp_keep_calling_module(program, &scope->patched, link));

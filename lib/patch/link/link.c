@@ -48,7 +48,8 @@ static void place_sections(hp_link *link, hp_section_role role, uint64_t *size,
 }
 
 static bool needs_veneer(const hp_binding *binding, const hp_relocation_type *type) {
-    return hp_lies_in_veneer(binding) || (binding->is_bound && type->use == HP_USES_CALL);
+    return hp_lies_in_veneer(binding) || binding->lacks_landing ||
+           (binding->is_bound && type->use == HP_USES_CALL);
 }
 
 static uint64_t veneer_room(const hp_binding *binding) {
@@ -195,6 +196,13 @@ static uint64_t address_for_code(const hp_link *link, uint32_t index) {
     return proxy ? proxy : hp_link_address(link, (hp_pointer){index, 0});
 }
 
+/* The same, for a pointer to it. */
+static uint64_t address_for_pointers(const hp_link *link, uint32_t index) {
+    const hp_link_symbol *linked = &link->symbols[index];
+    return linked->binding.lacks_landing ? link->code + linked->veneer
+                                         : address_for_code(link, index);
+}
+
 static hp_error *fill_descriptor(const hp_link *link, const hp_link_symbol *linked, uint8_t *code) {
     const hp_binding *binding = &linked->binding;
     tls_descriptor_slots slots = {{link->static_tls_resolver, binding->address},
@@ -215,7 +223,7 @@ static hp_error *emit_indirections(const hp_link *link, uint32_t index, uint8_t 
     if (linked->tls_descriptor)
         HP_TRY(fill_descriptor(link, linked, code));
     if (linked->got)
-        memcpy(code + linked->got, &address, sizeof address);
+        memcpy(code + linked->got, &(uint64_t){address_for_pointers(link, index)}, SLOT_SIZE);
     if (linked->tls_got)
         memcpy(code + linked->tls_got, &(tls_index){binding->tls_module, address},
                sizeof(tls_index));
@@ -232,7 +240,7 @@ static hp_error *emit_indirections(const hp_link *link, uint32_t index, uint8_t 
         hp_emit_jump_through(&veneer, link->data + linked->resolved);
     else if (binding->is_helper)
         hp_emit_compiler_helper(&veneer, link->object->symbols.items[index].name);
-    else if (binding->is_exported)
+    else if (binding->is_exported && !binding->lacks_landing)
         hp_emit_quick_veneer(&veneer, address);
     else
         hp_emit_veneer(&veneer, address);
@@ -261,7 +269,9 @@ static uint64_t referent_of(const hp_link *link, const hp_relocation *relocation
     HP_EACH (thunk, &link->thunks)
         if (hp_ranges_contain(&thunk->transfers, place - link->code))
             return address + (thunk->address - thunk->function);
-    return address;
+    return relocation->type->use == HP_USES_CALL || relocation->addend
+               ? address
+               : address_for_pointers(link, relocation->symbol);
 }
 
 static hp_error *relocate(const hp_link *link, const hp_relocation *relocation, uint64_t place,

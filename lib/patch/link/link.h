@@ -13,6 +13,7 @@ typedef struct {
     bool is_helper;      /* one of hp_is_compiler_helper, which the patch gets a copy of */
     bool is_table;       /* _GLOBAL_OFFSET_TABLE_; `is_own_control` is set too */
     bool is_exported;    /* so any indirect branch may land on it */
+    bool lacks_landing;  /* an indirect call would fault, so its veneer serves as its address */
     uint64_t address;    /* or a thread-local variable's offset */
     uint64_t tls_module; /* 0 if that offset is from the thread pointer */
     uint64_t tls_owner;  /* an address in the module that defines a thread-local variable */

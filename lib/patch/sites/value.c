@@ -3,6 +3,7 @@
 #include "patch/request/literal.h"
 #include "patch/sites/instruction.h"
 #include "patch/sites/real.h"
+#include "program/landing.h"
 #include "program/shape.h"
 
 #include <inttypes.h>
@@ -107,11 +108,33 @@ static hp_error *check_destination(const hp_evaluator *evaluator, const hp_plann
     return NULL;
 }
 
+/* The program itself branches to what a slot or a far site holds, so no veneer can step in. */
+static hp_error *check_landing(hp_program *program, const hp_planned *planned, hp_value value) {
+    hp_holder holder = hp_traits_of(planned)->holder;
+    hp_function function;
+    if (!value.is_address || value.in_patch ||
+        (holder != HP_IN_SLOT && planned->site.kind != HP_SITE_FAR) ||
+        !hp_function_at(program, value.number, &function))
+        return NULL;
+    hp_indirect_branch branch = {planned->meaning != HP_MEANS_JUMP_TARGET,
+                                 planned->instruction.loads_register};
+    if (!hp_means_code(planned->meaning))
+        branch.is_call = function.range.start == value.number;
+    if (!hp_landing_faults(program, value.number, branch))
+        return NULL;
+    return hp_refuse("%s has no landing pad for an indirect %s, which the processor demands there; "
+                     "lead %s to a function of a patch that calls it",
+                     hp_describe(program, value.number), branch.is_call ? "call" : "jump",
+                     planned->edit->place);
+}
+
 hp_error *hp_evaluate_values(const hp_evaluator *evaluator, const hp_planned *planned,
                              hp_values *values) {
     const hp_edit *edit = planned->edit;
     const hp_operand operands[2] = {edit->value, edit->second};
     HP_TRY(evaluate(evaluator, planned, operands, values));
+    HP_TRY(check_landing(evaluator->program, planned, values->first));
+    HP_TRY(check_landing(evaluator->program, planned, values->second));
     if (edit->value.form == HP_NO_OPERAND || !hp_means_code(planned->meaning))
         return NULL;
     if (values->first.in_patch)
