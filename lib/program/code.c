@@ -51,11 +51,22 @@ hp_error *hp_decode_range(const hp_program *program, hp_arena *arena, hp_range r
     uint8_t *bytes = NULL;
     HP_NEW(&scratch, bytes, size);
     HP_TRY(hp_read_original(program, range.start, bytes, size));
+    bool *is_literal = NULL; /* for each byte; such data need not decode, and code may follow it */
+    HP_NEW(&scratch, is_literal, HP_HAS_LITERAL_POOLS ? size : 0);
     size_t at = 0;
-    for (hp_instruction one;
-         at < size && hp_decode(program->decoder, bytes + at, size - at, range.start + at, &one);
-         at += one.size)
+    for (hp_instruction one; at < size; at += one.size) {
+        if (HP_HAS_LITERAL_POOLS && is_literal[at] && size - at >= HP_INSTRUCTION_ALIGNMENT) {
+            one = (hp_instruction){range.start + at, HP_INSTRUCTION_ALIGNMENT, .text = ".word",
+                                   .flow = HP_FLOW_TRAP};
+            memcpy(one.bytes, bytes + at, one.size);
+        } else if (!hp_decode(program->decoder, bytes + at, size - at, range.start + at, &one)) {
+            break;
+        }
+        if (HP_HAS_LITERAL_POOLS && one.pc_relative &&
+            hp_covers(range, hp_span(one.target, one.access_size)))
+            memset(is_literal + (one.target - range.start), true, one.access_size);
         HP_PUSH(arena, instructions, one);
+    }
     if (end)
         *end = range.start + at;
     return hp_join_instructions(instructions);

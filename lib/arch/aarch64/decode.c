@@ -212,7 +212,8 @@ const char *hp_instruction_text(hp_arena *arena, const hp_instruction *instructi
                                 const char *target_name) {
     const char *text = instruction->text;
     const char *last_space = strrchr(text, ' ');
-    if (target_name && instruction->relative.size && last_space)
+    bool is_page = a64_classify(word_at(instruction->bytes)).form == FORM_ADRP;
+    if (target_name && (instruction->relative.size || is_page) && last_space)
         return hp_format(arena, "%.*s %s", (int)(last_space - text), text, target_name);
     if (target_name && instruction->pc_relative)
         return hp_format(arena, "%s <%s>", text, target_name);

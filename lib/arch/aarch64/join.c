@@ -22,7 +22,8 @@ typedef struct {
     state *arrival; /* only where execution can arrive from elsewhere */
     bool is_target; /* of a direct branch */
     bool is_data;
-    uint32_t keeps; /* how many movk complete this mov */
+    bool meets_others; /* its value reaches a place where the register may also hold another */
+    uint32_t keeps;    /* how many movk complete this mov */
 } node;
 
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
     node *nodes;
     a64_territory territory;
     state at_indirect_jumps;
+    uint32_t kept_after_meeting; /* the registers with a movk whose mov is not known */
 } joiner;
 
 static node *node_at(const joiner *self, uint64_t address) {
@@ -52,6 +54,8 @@ static bool merge(const joiner *self, state *into, const state *from) {
         *into = *from;
     for (size_t reg = 0; from->is_reached && reg < REGISTER_COUNT; reg++) {
         uint32_t *origin = &into->origin[reg];
+        if (!*origin && from->origin[reg])
+            self->nodes[from->origin[reg] - 1].meets_others = true;
         if (!*origin || *origin == from->origin[reg] ||
             (page_from(self, *origin) &&
              page_from(self, *origin) == page_from(self, from->origin[reg])))
@@ -91,20 +95,24 @@ static void note_address(hp_instruction *one, uint64_t address, bool takes_addre
     one->displacement = (hp_field){.size = WORD_SIZE, .value = (int64_t)(address - one->address)};
 }
 
-static void annotate(const joiner *self, size_t index, const state *now) {
+static void annotate(joiner *self, size_t index, const state *now) {
     const node *own = &self->nodes[index];
     hp_instruction *one = &self->body->items[index];
     bool keeps = own->facts.form == FORM_MOVE_KEEP;
     unsigned reg = keeps ? destination_of(own->word) : source_of(own->word);
     uint32_t origin = reg == ZR ? 0 : now->origin[reg];
-    if (!origin)
+    if (!origin) {
+        self->kept_after_meeting |= (uint32_t)keeps << reg;
         return;
-    const hp_instruction *source = &self->body->items[origin - 1];
+    }
+    hp_instruction *source = &self->body->items[origin - 1];
     if (keeps) {
         self->nodes[origin - 1].keeps++;
     } else if (completes_address(own->word, &own->facts) && page_from(self, origin)) {
         note_address(one, page_from(self, origin) + (uint64_t)own->facts.value,
                      own->facts.form == FORM_ADD);
+        /* An adrp is shown with the first address that is made from it. */
+        source->target = source->target ? source->target : one->target;
     } else if (one->through_register && source->pc_relative && source->access_size == 8) {
         one->pc_relative = true;
         one->target = source->target;
@@ -211,7 +219,7 @@ static void join_constant(const joiner *self, size_t first) {
         self->body->items[last = next].is_part = true;
     }
     /* To change some parts of a constant would give a value that nobody asked for. */
-    if (found < own->keeps) {
+    if (found < own->keeps || (own->meets_others && self->kept_after_meeting >> reg & 1)) {
         site->is_part = true;
         return;
     }

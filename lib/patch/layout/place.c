@@ -51,7 +51,7 @@ static hp_error *find_main_window(const hp_blueprint *blueprint, hp_range *windo
         }
     }
     if (!hp_size(*window))
-        return hp_refuse("no address is within " HP_REACH_TEXT " of all that the patch refers to "
+        return hp_refuse("no address is within reach of all that the patch refers to "
                          "directly, such as %s; compile it with -fPIC",
                          tightest);
     return NULL;

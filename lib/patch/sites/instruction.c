@@ -20,10 +20,28 @@ const char *hp_show_excerpt(hp_program *program, const hp_excerpt *excerpt) {
     return text;
 }
 
+bool hp_holds_code(const hp_program *program, uint64_t address) {
+    const hp_mapping *mapping = hp_mapping_at(program->process, address);
+    const hp_module *module = hp_module_at(program, address);
+    hp_ranges sections = {0};
+    if (!mapping || !(mapping->protection & PROT_EXEC))
+        return false;
+    if (!module || !hp_succeeded(hp_image_code(module->image, &sections)))
+        return true;
+    HP_EACH (section, &sections)
+        if (hp_contains(*section, address - module->bias))
+            return true;
+    HP_EACH (segment, &module->image->segments)
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            hp_contains(hp_span(module->bias + segment->p_vaddr, segment->p_memsz), address))
+            return false;
+    return true;
+}
+
 hp_error *hp_find_instruction(hp_program *program, const hp_place *place, hp_excerpt *excerpt) {
     const hp_mapping *mapping = hp_mapping_at(program->process, place->address);
     *excerpt = (hp_excerpt){0};
-    if (!mapping || !(mapping->protection & PROT_EXEC))
+    if (!mapping || !hp_holds_code(program, place->address))
         return hp_refuse("%s is not code", place->text);
     uint64_t ahead = (uint64_t)(HP_FAR_LOOKAHEAD + 1) * HP_INSTRUCTION_MAX;
     hp_range range = {place->base, place->address + ahead};

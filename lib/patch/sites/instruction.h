@@ -19,3 +19,6 @@ const char *hp_show_excerpt(hp_program *program, const hp_excerpt *excerpt);
 static inline size_t hp_excerpt_rest(const hp_excerpt *excerpt) {
     return excerpt->body.count - excerpt->index - 1;
 }
+
+/* An executable mapping may also hold a file's constants and tables. */
+bool hp_holds_code(const hp_program *program, uint64_t address);

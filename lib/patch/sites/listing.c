@@ -258,12 +258,17 @@ static hp_error *add_pointers_in(listing *list, hp_range data, hp_range target) 
 }
 
 static hp_error *add_pointers(listing *list, const hp_module *module, uint64_t target) {
-    /* The first segment holds the symbol tables, and no data of the program's. */
-    HP_EACH (segment, &module->image->segments)
-        if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_X) &&
-            (segment->p_offset || segment->p_flags & PF_W))
-            HP_TRY(add_pointers_in(list, hp_span(module->bias + segment->p_vaddr, segment->p_memsz),
+    hp_range constants = hp_image_section(module->image, ".rodata");
+    HP_EACH (segment, &module->image->segments) {
+        hp_range data = hp_span(segment->p_vaddr, segment->p_memsz);
+        /* The first segment holds the symbol tables. Some linkers put the constants there too, or
+         * with the code. */
+        if (segment->p_flags & PF_X || (!segment->p_offset && !(segment->p_flags & PF_W)))
+            data = hp_intersect(data, constants);
+        if (segment->p_type == PT_LOAD && hp_size(data))
+            HP_TRY(add_pointers_in(list, hp_span(module->bias + data.start, hp_size(data)),
                                    hp_span(target, 1)));
+    }
     return NULL;
 }
 

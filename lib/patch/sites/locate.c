@@ -9,7 +9,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
 
 static bool suits(const hp_edit *edit, hp_site_kind kind, const hp_instruction *instruction) {
     const hp_kind_traits *traits = hp_traits(kind);
@@ -165,12 +164,13 @@ static hp_error *check_may_be_written(hp_locator *locator, const char *text, con
     return hp_check_not_managed(locator->program, locator->runtimes, text, place->address);
 }
 
-static hp_error *locate(hp_locator *locator, const hp_mapping *mapping, hp_planned *planned) {
+static hp_error *locate(hp_locator *locator, hp_planned *planned) {
     const hp_edit *edit = planned->edit;
     const hp_place *place = &planned->place;
     const hp_kind_traits *asked = hp_traits(edit->kind);
     const hp_generated *generated = hp_generated_at(locator->program, place->address);
-    bool is_code = mapping->protection & PROT_EXEC && !(generated && generated->is_data) &&
+    bool is_code = hp_holds_code(locator->program, place->address) &&
+                   !(generated && generated->is_data) &&
                    !(place->symbol && place->symbol->type == STT_OBJECT);
     /* A kind of slot that has a matcher can also be named by an instruction that uses it. */
     if (!asked->is_code && !(is_code && asked->matches))
@@ -192,7 +192,7 @@ hp_error *hp_locate_site(hp_locator *locator, const hp_edit *edit, hp_planned *p
     HP_ASSERT(mapping);
     HP_TRY(check_may_be_written(locator, edit->place, &planned->place, mapping));
     planned->site.inode = mapping->inode;
-    HP_TRY(locate(locator, mapping, planned));
+    HP_TRY(locate(locator, planned));
     hp_debug("%s is a site of kind %s at %#" PRIx64, edit->place, hp_traits_of(planned)->name,
              planned->site.address);
     return NULL;

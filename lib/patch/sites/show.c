@@ -23,7 +23,7 @@ const char *hp_show_address(hp_program *program, uint64_t address) {
 }
 
 const char *hp_show_instruction(hp_program *program, const hp_instruction *one) {
-    bool has_target = one->relative.size || one->pc_relative;
+    bool has_target = one->relative.size || one->pc_relative || one->target;
     return hp_instruction_text(program->arena, one,
                                has_target ? hp_show_address(program, one->target) : NULL);
 }
@@ -53,6 +53,31 @@ static const char *show_at_site(hp_program *program, const hp_site *site, const 
         hp_format(program->arena, "%s for %s", site->is_counted ? "counter" : "thunk", value));
 }
 
+static const char *show_code(hp_program *program, const hp_site *site, const uint8_t *bytes) {
+    /* The last instruction may reach past the site, or begin an address that later ones complete.
+     */
+    uint8_t code[HP_SITE_MAX + HP_INSTRUCTION_MAX] = {0};
+    hp_read_some_code(program, site->address, code, sizeof code);
+    memcpy(code, bytes, site->size);
+    hp_instruction decoded[sizeof code / HP_INSTRUCTION_ALIGNMENT];
+    hp_instructions body = {decoded, 0, 0};
+    hp_instruction one = {0};
+    size_t at = 0;
+    for (; at < (HP_SITES_HAVE_PARTS ? sizeof code : site->size) && hp_falls_through(&one) &&
+           hp_decode(program->decoder, code + at, sizeof code - at, site->address + at, &one);
+         at += one.size)
+        decoded[body.count++] = one;
+    hp_ignore(hp_join_instructions(&body));
+    const char *text = "";
+    HP_EACH (shown, &body)
+        if (shown->address < site->address + site->size)
+            text = hp_format(program->arena, "%s%s%s", text, *text ? "; " : "",
+                             show_at_site(program, site, bytes, shown));
+    return at < site->size && hp_falls_through(&one)
+               ? hp_format(program->arena, "%s%s(unknown)", text, at ? "; " : "")
+               : text;
+}
+
 const char *hp_show_site(hp_program *program, const hp_site *site, const uint8_t *bytes) {
     const size_t word = sizeof(uint64_t);
     if (site->flags & HP_SITE_REAL && site->size <= sizeof(long double))
@@ -68,17 +93,5 @@ const char *hp_show_site(hp_program *program, const hp_site *site, const uint8_t
                    : hp_format(program->arena, "%s,%s", first,
                                hp_show_number(program, hp_load_signed(bytes + word, word), word));
     }
-    /* The last instruction may reach past the site. */
-    uint8_t code[HP_SITE_MAX + HP_INSTRUCTION_MAX] = {0};
-    hp_read_some_code(program, site->address, code, sizeof code);
-    memcpy(code, bytes, site->size);
-    const char *text = "";
-    hp_instruction one = {0};
-    for (size_t at = 0; at < site->size && hp_falls_through(&one); at += one.size) {
-        if (!hp_decode(program->decoder, code + at, sizeof code - at, site->address + at, &one))
-            return hp_format(program->arena, "%s%s(unknown)", text, at ? "; " : "");
-        text = hp_format(program->arena, "%s%s%s", text, at ? "; " : "",
-                         show_at_site(program, site, bytes, &one));
-    }
-    return text;
+    return show_code(program, site, bytes);
 }

@@ -1,5 +1,6 @@
 /* Sites in data: variables, table entries, GOT slots and pairs. */
 #include "base/debug.h"
+#include "patch/sites/instruction.h"
 #include "patch/sites/locate.h"
 #include "program/patch_variables.h"
 #include "program/shape.h"
@@ -110,7 +111,7 @@ static hp_error *choose_kind_and_size(hp_locator *locator, hp_planned *planned) 
     return hp_choose_slot_type(locator, planned);
 }
 
-static hp_meaning meaning_of(const hp_process *process, const hp_planned *planned) {
+static hp_meaning meaning_of(const hp_program *program, const hp_planned *planned) {
     const hp_import *import = planned->place.import;
     hp_meaning meaning = hp_traits_of(planned)->meaning;
     if (meaning == HP_MEANS_NUMBER && planned->format == HP_TABLE_OFFSET)
@@ -118,9 +119,8 @@ static hp_meaning meaning_of(const hp_process *process, const hp_planned *planne
     if (meaning != HP_MEANS_CALLEE || !import || import->kind != HP_DYNAMIC_ADDRESS_SLOT)
         return meaning;
     /* Such a GOT slot may hold the address of a function or of a variable. */
-    const hp_mapping *held =
-        hp_mapping_at(process, hp_load(planned->site.original, sizeof(uint64_t)));
-    return held && held->protection & PROT_EXEC ? meaning : HP_MEANS_DATA_ADDRESS;
+    uint64_t held = hp_load(planned->site.original, sizeof held);
+    return hp_holds_code(program, held) ? meaning : HP_MEANS_DATA_ADDRESS;
 }
 
 static bool is_named_constant(const hp_planned *planned) {
@@ -149,7 +149,7 @@ hp_error *hp_locate_slot(hp_locator *locator, hp_planned *planned) {
     if (planned->format == HP_FLOAT)
         site->flags |= HP_SITE_REAL;
     HP_TRY(hp_read_original(program, site->address, site->original, site->size));
-    planned->meaning = meaning_of(program->process, planned);
+    planned->meaning = meaning_of(program, planned);
     if (is_named_constant(planned))
         hp_notice(program,
                   "%s is a constant, so code that the compiler gave its value keeps the old one; "
