@@ -8,6 +8,14 @@ static victim start_shop(void) {
     return start_victim(victim_source("shop.c"));
 }
 
+/* Where the jump goes: on arm64 the victim may have been compiled with landing pads. */
+static uint64_t entry_of(const victim *target, const char *function) {
+    if (!IS_ARM64)
+        return address_of(target, function);
+    return strtoull(text_at(ctl_json(0, "sites", target, "%s", function), "sites.0.address"), NULL,
+                    16);
+}
+
 TEST(revert_restores_every_byte) {
     victim target = start_shop();
     assert_answer(&target, "price 100", 120);
@@ -51,8 +59,8 @@ TEST(a_dry_run_shows_the_instructions_and_leaves_no_trace) {
     char *maps = proc_file(target.pid, "maps");
     char *output = ctl(0, "apply", &target, "--dry-run fix.o");
     assert_has(output, "before: ");
-    assert_has(output, "<vat_percent>");
-    assert_has(output, "jmp fixed [fix]");
+    assert_has(output, BY_ARCH("<vat_percent>", ", vat_percent"));
+    assert_has(output, BY_ARCH("jmp", "b") " fixed [fix]");
     ck_assert_str_eq(proc_file(target.pid, "maps"), maps);
     assert_answer(&target, "price 100", 120);
     ctl(0, "apply", &target, "fix.o");
@@ -98,9 +106,11 @@ TEST(the_client_starts_a_private_daemon) {
 TEST(verify_shows_the_bytes_that_differ_at_a_site) {
     victim target = start_shop();
     ctl(0, "apply", &target, "fix.o");
-    uint64_t site = address_of(&target, "price");
-    poke(target.pid, site, "\xb8\x2a\x00\x00\x00\xc3", 6);
-    assert_has(ctl(6, "verify", &target, " "), "b8 2a 00 00 00");
+    uint64_t site = entry_of(&target, "price");
+    static const char gives_42[] =
+        BY_ARCH("\xb8\x2a\x00\x00\x00\xc3", "\x40\x05\x80\x52\xc0\x03\x5f\xd6");
+    poke(target.pid, site, gives_42, sizeof gives_42 - 1);
+    assert_has(ctl(6, "verify", &target, " "), BY_ARCH("b8 2a 00 00 00", "40 05 80 52"));
     assert_has(ctl(0, "list", &target, " "), "drifted");
     ctl(6, "apply", &target, "fix.o");
     assert_has(ctl(6, "revert", &target, "fix"), "--keep-drifted");
@@ -111,10 +121,11 @@ TEST(verify_shows_the_bytes_that_differ_at_a_site) {
 TEST(verify_shows_the_bytes_that_differ_in_the_patch) {
     victim target = start_shop();
     ctl(0, "apply", &target, "fix.o");
-    uint64_t site = address_of(&target, "price");
+    uint64_t site = entry_of(&target, "price");
     int32_t distance = 0;
-    peek(target.pid, site + 1, &distance, sizeof distance);
-    poke(target.pid, site + 5 + (uint64_t)(int64_t)distance, "\xcc", 1);
+    peek(target.pid, site + BY_ARCH(1, 0), &distance, sizeof distance);
+    distance = BY_ARCH(distance + 5, (int32_t)((uint32_t)distance << 6) / 16);
+    poke(target.pid, site + (uint64_t)(int64_t)distance, "\xcc", 1);
     json_t *difference =
         json_at(ctl_json(6, "verify", &target, " "), "processes.0.patches.0.differences.0");
     ck_assert_str_eq(text_at(difference, "place"), "fixed [fix]");
@@ -139,7 +150,7 @@ TEST(a_write_that_reads_back_wrong_rolls_all_sites_back) {
     start_faulty_daemon();
     victim target = start_shop();
     build_patch("two", patch_source("price_and_discount.c"));
-    const char *fault = format("corrupt %lu", address_of(&target, "discount") + 1);
+    const char *fault = format("corrupt %lu", entry_of(&target, "discount") + 1);
     write_file("fault", fault, strlen(fault));
     assert_has(ctl(1, "apply", &target, "two.o"), "read back changed");
     assert_answer(&target, "both", 120099);
@@ -198,13 +209,16 @@ TEST(a_replacement_that_calls_itself_through_other_code_is_refused) {
     assert_answer(&target, "both", 120121);
 }
 
-TEST(endbr64_stays_in_place) {
+TEST(a_landing_pad_stays_in_place) {
     build_patch("fix", patch_source("doubled_price.c"));
-    victim target = start_victim_with("gcc -O2 -fcf-protection", victim_source("shop.c"), "");
+    victim target =
+        start_victim_with("gcc -O2 " BY_ARCH("-fcf-protection", "-mbranch-protection=bti"),
+                          victim_source("shop.c"), "");
     ctl(0, "apply", &target, "fix.o");
-    uint8_t bytes[5];
+    uint8_t bytes[8];
     peek(target.pid, address_of(&target, "price"), bytes, sizeof bytes);
-    ck_assert_mem_eq(bytes, "\xf3\x0f\x1e\xfa\xe9", sizeof bytes);
+    ck_assert_mem_eq(bytes, BY_ARCH("\xf3\x0f\x1e\xfa", "\x5f\x24\x03\xd5"), 4);
+    ck_assert(BY_ARCH(bytes[4] == 0xe9, bytes[7] >> 2 == 5)); /* a jump */
     assert_answer(&target, "price 100", 220);
 }
 

@@ -1,4 +1,5 @@
 /* Bad input gets a message that names the cause, and target and daemon carry on. */
+#include "patch/record/record.h"
 #include "tests/support/product.h"
 
 #define PROGRAM victim_source("price_and_other.c")
@@ -21,16 +22,17 @@ static const struct {
     {": >bad.o", 3, "empty"},
     {"head -c 40 fix.o >bad.o", 3, "truncated"},
     {"head -c 900 fix.o >bad.o", 3, "truncated"},
-    {"echo 'int f;' | clang -target aarch64-linux-gnu -xc -c - -o bad.o", 3,
-     "another architecture"},
-    {"echo 'int f;' | clang -m32 -xc -c - -o bad.o", 3, "another architecture"},
+    {"echo 'int f;' | clang -target " BY_ARCH("aarch64", "x86_64") "-linux-gnu -xc -c - -o bad.o",
+     3, "another architecture " BY_ARCH("(aarch64), not for x86-64", "(x86-64), not for aarch64")},
+    {"echo 'int f;' | clang -m32 -xc -c - -o bad.o", 3,
+     "another architecture " BY_ARCH("(32-bit x86)", "(32-bit Arm)")},
     {"cp victim bad.o", 3, "not a relocatable object"},
     {"echo 'int f;' | gcc -xc -c - -o bad.o", 3, "names no site"},
     {"echo 'int f;' | gcc -flto -xc -c - -o bad.o", 3, "without -flto"},
     {"echo 'int f;' | clang -flto -xc -c - -o bad.o", 3, "without -flto"},
     {"echo '__thread int f;' | gcc -xc -c - -o bad.o", 3, "thread-local"},
     {"echo 'char big[257 << 20];' | gcc -xc -c - -o bad.o", 3, "256 MiB, which is the limit"},
-    {"echo '.section .ctors,\"aw\"; .quad 0' | as -o bad.o", 3, "would never run"},
+    {"echo '.section .ctors,\"aw\"; .quad 0' | as - -o bad.o", 3, "would never run"},
     {"strip fix.o -o bad.o", 3, "do not strip"},
     {"truncate -s 33M bad.o", 3, "larger than 32 MiB"},
     {"true", 1, "cannot read bad.o: No such file"},
@@ -46,6 +48,17 @@ TEST_EACH(a_bad_patch_file_is_refused_with_its_cause, bad_files) {
                bad_files[_i].cause);
     assert_has(shell(bad_files[_i].code, "hotpatchctl inspect bad.o"), bad_files[_i].cause);
     assert_both_carry_on(&target);
+}
+
+TEST(a_record_of_another_architecture_is_refused_by_name) {
+    victim target = start_victim(PROGRAM);
+    ctl(0, "redirect", &target, "price other");
+    uint64_t field = record_address(target.pid) + offsetof(hp_header, machine);
+    hp_header header = {.machine = EM_S390};
+    poke(target.pid, field, &header.machine, sizeof header.machine);
+    assert_has(ctl(3, "revert", &target, "price"), "a patch record for s390x");
+    assert_has(ctl(3, "redirect", &target, "other price"), "a patch record for s390x");
+    assert_answer(&target, "price 1", 3);
 }
 
 TEST(an_unresolved_symbol_is_named_with_its_nearest_match) {

@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #define CHAIN_COMPILER "gcc -O2 -fno-ipa-cp"
+#define WIDE_VECTORS BY_ARCH("-mavx2", "")
 
 static void build_price_patch(const char *place, const char *flags) {
     build_patch_with("fix", format("gcc -O2 -g -fPIC %s -DPLACE='\"%s\"'", flags, place),
@@ -165,18 +166,18 @@ TEST(a_caller_that_lies_in_a_patch_keeps_its_registers_in_any_order) {
 }
 
 TEST(a_wide_vector_is_kept_for_a_caller_further_up) {
-    REQUIRE(HAS_AVX2, "the processor has no AVX2");
+    REQUIRE(IS_ARM64 || HAS_AVX2, "the processor has no AVX2");
     victim target =
-        start_victim_with(CHAIN_COMPILER " -mavx2", victim_source("passing_vector.c"), "");
-    build_price_patch("price", "-mavx2");
+        start_victim_with(CHAIN_COMPILER " " WIDE_VECTORS, victim_source("passing_vector.c"), "");
+    build_price_patch("price", WIDE_VECTORS);
     assert_answer(&target, "total", 611);
     ctl(0, "apply", &target, "fix.o");
     assert_answer(&target, "total", 660);
 }
 
 TEST(a_caller_without_symbols_or_unwind_tables_keeps_its_registers) {
-    build_victim(CHAIN_COMPILER " -fno-asynchronous-unwind-tables", victim_source("call_chain.c"),
-                 "");
+    build_victim(CHAIN_COMPILER " -fno-asynchronous-unwind-tables -fno-unwind-tables",
+                 victim_source("call_chain.c"), "");
     uint64_t price = strtoul(shell(0, "nm victim | grep ' price$'"), NULL, 16);
     shell(0, "strip -o stripped victim");
     build_price_patch(format("stripped:%#lx", price), "");

@@ -77,9 +77,10 @@ TEST(a_patch_file_that_could_not_work_is_refused) {
 
 TEST(a_patch_can_be_linked_with_the_compilers_library_as_advised) {
     victim target = start();
-    build_patch("fix", SOURCE(static long bits(long n) {
-                    return __builtin_popcountl(n);
-                } HOTPATCH_REPLACE("outer", bits);));
+    build_patch("fix",
+                format("static long bits(long n) { return %s; } HOTPATCH_REPLACE(\"outer\", bits);",
+                       BY_ARCH("__builtin_popcountl(n)",
+                               "((__int128)n << 64) / ((__int128)(n - 5) << 64)")));
     shell(0, "%s", strstr(ctl(3, "apply", &target, "fix.o"), "cc -r"));
     ctl(0, "apply", &target, "linked.o");
     assert_answer(&target, "outer 7", 3);

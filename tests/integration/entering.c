@@ -6,7 +6,7 @@ static const struct {
 } callers[] = {
     {"", ""},
     {"-fno-omit-frame-pointer", "-DDOUBLES"},
-    {"", "-DVECTORS -mavx2"},
+    {"", "-DVECTORS" BY_ARCH(" -mavx2", "")},
     {"", "-DSTACK_ARGUMENTS"},
     {"-fno-ipa-sra", "-DSTRUCT_ARGUMENT"},
     {"", "-DINDIRECT"},
@@ -16,8 +16,7 @@ static const struct {
 
 TEST_EACH(a_replacement_does_not_corrupt_a_caller_that_counts_on_the_old_code, callers) {
     const char *variant = callers[_i].variant;
-    REQUIRE(!strstr(variant, "avx2") || HAS_AVX2,
-            "the processor has no AVX2");
+    REQUIRE(!strstr(variant, "avx2") || HAS_AVX2, "the processor has no AVX2");
     victim target =
         start_victim_with(format("gcc -O2 -fno-ipa-cp %s %s", callers[_i].flags, variant),
                           victim_source("counting_callers.c"), "");
@@ -32,11 +31,18 @@ TEST_EACH(a_replacement_does_not_corrupt_a_caller_that_counts_on_the_old_code, c
 
 /* The victim has 20 callers, and runs each at 4 alignments. */
 TEST(a_thunk_keeps_every_register_and_passes_every_argument_whichever_register_clashes) {
+#ifdef __aarch64__
+    static const char *const general[] = {"x0",  "x1",  "x2",  "x3",  "x4",  "x5",
+                                          "x6",  "x7",  "x8",  "x9",  "x10", "x11",
+                                          "x12", "x13", "x14", "x15", "x18", "all"};
+#else
     static const char *const general[] = {"rax", "rcx", "rdx", "rsi", "rdi",
                                           "r8",  "r9",  "r10", "r11", "all"};
+#endif
     victim target = start_victim_with("gcc -O2 -g", victim_source("all_registers.c"), "");
-    for (size_t i = 0; i < COUNT(general) + 16; i++) {
-        const char *name = i < COUNT(general) ? general[i] : format("xmm%zu", i - COUNT(general));
+    for (size_t i = 0; i < COUNT(general) + BY_ARCH(16, 32); i++) {
+        const char *name =
+            i < COUNT(general) ? general[i] : format(BY_ARCH("xmm", "v") "%zu", i - COUNT(general));
         ctl(0, "redirect", &target, "callee spoil_%s --name spoil", name);
         ck_assert_msg(ask(&target, "replaced_calls") == 80, "a call failed with %s spoiled", name);
         ctl(0, "revert", &target, "spoil");
@@ -46,8 +52,8 @@ TEST(a_thunk_keeps_every_register_and_passes_every_argument_whichever_register_c
 
 TEST(a_thunk_behind_a_thunk_keeps_the_rest_of_the_registers) {
     victim target = start_victim_with("gcc -O2 -g", victim_source("all_registers.c"), "");
-    ctl(0, "redirect", &target, "callee spoil_rsi --name one");
-    ctl(0, "redirect", &target, "spoil_rsi spoil_general --name all");
+    ctl(0, "redirect", &target, "callee spoil_%s --name one", BY_ARCH("rsi", "x3"));
+    ctl(0, "redirect", &target, "spoil_%s spoil_general --name all", BY_ARCH("rsi", "x3"));
     assert_answer(&target, "replaced_calls", 80);
 }
 
@@ -72,15 +78,39 @@ TEST(a_doubtful_result_register_is_settled_by_the_patchs_debug_information) {
 #define GLOBAL(name, body)                                                                         \
     ".globl " name "; .type " name ", @function; " name ": .cfi_startproc; " body                  \
     "; .cfi_endproc; .size " name ", . - " name "; "
-#define NEIGHBOUR GLOBAL("neighbour", "mov eax, 7; ret")
-#define WALL GLOBAL("wall", ".rept 70; inc eax; .endr; ret")
-#define WALL2 GLOBAL("wall2", ".rept 70; inc eax; .endr; ret")
+#define NEIGHBOUR GLOBAL("neighbour", BY_ARCH("mov eax, 7", "mov x0, #7") "; ret")
+#define BRICKS ".rept 70; " BY_ARCH("inc eax", "add x0, x0, #1") "; .endr; ret"
+#define WALL GLOBAL("wall", BRICKS)
+#define WALL2 GLOBAL("wall2", BRICKS)
+/* A format for a victim's source. */
+#define ASSEMBLED "__asm__(\".text;\" IN_OUR_SYNTAX(\"%s\"));"
 
 /* f(3) is 3, and neighbour(3) is 7. */
 static const struct {
     const char *code;
     const char *refusal, *wrapper_refusal;
 } entries[] = {
+#ifdef __aarch64__
+    /* One instruction, alone and behind a landing pad. */
+    {WALL GLOBAL("f", "ret") NEIGHBOUR, NULL, NULL},
+    {WALL GLOBAL("f", "bti c; ret") NEIGHBOUR, NULL, NULL},
+    /* One that may be exchanged under running threads. */
+    {WALL GLOBAL("f", "nop; ret") NEIGHBOUR, NULL, NULL},
+    /* The second instruction begins a loop, or another function enters there. */
+    {WALL GLOBAL("f", "mov x1, #0; 1: add x1, x1, #1; cmp x1, x0; b.ne 1b; ret") NEIGHBOUR, NULL,
+     NULL},
+    {WALL GLOBAL("f", "mov x1, x0; 1: mov x0, x1; ret") GLOBAL("neighbour", "mov x1, #7; b 1b"),
+     NULL, NULL},
+    /* A loop to the very start, and to the instruction behind the landing pad. */
+    {WALL GLOBAL("f", "1: mov x1, x0; cmp x1, x0; b.ne 1b; ret") NEIGHBOUR, NULL, "loops back"},
+    {WALL GLOBAL("f", "bti c; 1: mov x1, x0; cmp x1, x0; b.ne 1b; ret") NEIGHBOUR, NULL,
+     "loops back"},
+    /* First instructions that cannot run elsewhere. */
+    {WALL GLOBAL("f", "ldxr x1, [sp]; clrex; ret") NEIGHBOUR, NULL, "cannot be moved"},
+    {WALL GLOBAL("f", "prfm pldl1keep, 1f; 1: ret") NEIGHBOUR, NULL, "cannot be moved"},
+    /* The landing pad ends a page. */
+    {".p2align 12; .skip 4092;" GLOBAL("f", "bti c; mov x1, x0; ret") NEIGHBOUR, NULL, NULL},
+#else
     /* Short, with padding behind it; with padding nearby; with none. */
     {".p2align 4;" GLOBAL("f", "mov eax, edi; ret") ".p2align 4;" NEIGHBOUR, NULL, NULL},
     {".p2align 4;" GLOBAL("f", "mov eax, edi; ret") NEIGHBOUR ".p2align 5;" WALL, NULL, NULL},
@@ -106,16 +136,19 @@ static const struct {
     {".p2align 12; .skip 4093, 0xcc;" GLOBAL(
          "f", "mov eax, edi; cdqe; nop; ret") ".p2align 5;" NEIGHBOUR,
      NULL, NULL},
+#endif
 };
 
 TEST_EACH(an_entry_without_room_for_a_jump_is_patched_or_refused, entries) {
-    victim target = start_victim(format(
-        "__asm__(\".text; .intel_syntax noprefix; %s .att_syntax\"); long f(long), neighbour(long);"
-        "PROBE(both) { return f(3) * 10 + neighbour(3); }",
-        entries[_i].code));
-    build_patch("fix",
-                SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("f", fixed);));
-    build_patch("wrap", patch_source("f_plus_one.c"));
+    victim target =
+        start_victim(format(ASSEMBLED "long f(long), neighbour(long);"
+                                      "PROBE(both) { return f(3) * 10 + neighbour(3); }",
+                            entries[_i].code));
+    /* On arm64 f leaves its result where its argument was, and only types tell that. */
+    const char *compiler = "gcc -O2 -fPIC" BY_ARCH("", " -g");
+    build_patch_with("fix", compiler,
+                     SOURCE(static long fixed(long x) { return 9; } HOTPATCH_REPLACE("f", fixed);));
+    build_patch_with("wrap", compiler, patch_source("f_plus_one.c"));
     tell(&target, "spin both 2");
     for (int round = 0; round < 4; round++) {
         const char *refusal = round < 2 ? entries[_i].refusal : entries[_i].wrapper_refusal;
@@ -145,26 +178,37 @@ TEST(an_operand_in_a_function_without_a_size_is_not_taken_for_a_jump) {
     assert_answer(&target, "f", 2);
 }
 
+#ifdef __aarch64__
+#define SESSION(body)                                                                              \
+    GLOBAL("session", "stp x29, x30, [sp, #-16]!; " body "; ldp x29, x30, [sp], #16; ret")
+#define SHORT_CALL SESSION("blr x0")
+#else
 #define LOOP_AT(prologue)                                                                          \
     GLOBAL("session", prologue "; 1: call yield; test eax, eax; jne 1b; pop rax; ret")
 #define SHORT_CALL GLOBAL("session", "push rax; call rdi; pop rax; ret")
+#endif
 
-/* In each, a suspended coroutine goes on within the first five bytes of `session`. */
+/* In each, a suspended coroutine goes on within the first five bytes of `session`. On arm64 that is
+ * just behind the jump. */
 static const struct {
     const char *code;
     long next_rounds; /* 0 if the redirect is refused */
 } suspensions[] = {
+#ifdef __aarch64__
+    {WALL SESSION("1: bl yield; cbnz x0, 1b") WALL2, 2},
+    {WALL SHORT_CALL WALL2, 102},
+#else
     {".p2align 4;" LOOP_AT("push rax") ".p2align 5;" NEIGHBOUR, 0},
     {WALL LOOP_AT("sub rsp, 8") WALL2, 0},
     {".p2align 4;" LOOP_AT("sub rsp, 8") ".p2align 5;" NEIGHBOUR, 2},
     {WALL SHORT_CALL WALL2, 0},
     {".p2align 4;" SHORT_CALL ".p2align 5;" NEIGHBOUR, 102},
+#endif
 };
 
 TEST_EACH(a_suspended_coroutine_is_never_resumed_inside_a_jump, suspensions) {
     victim target =
-        start_victim(format("%s __asm__(\".text; .intel_syntax noprefix; %s .att_syntax\");",
-                            victim_source("coroutine.c"), suspensions[_i].code));
+        start_victim(format("%s " ASSEMBLED, victim_source("coroutine.c"), suspensions[_i].code));
     long next = suspensions[_i].next_rounds;
     assert_answer(&target, "resume", 1);
     assert_has(ctl(next ? 0 : 3, "redirect", &target, "session other_session"),
@@ -175,9 +219,8 @@ TEST_EACH(a_suspended_coroutine_is_never_resumed_inside_a_jump, suspensions) {
 }
 
 TEST(a_coroutine_that_is_suspended_in_displaced_code_survives_the_revert) {
-    victim target = start_victim(
-        format("%s __asm__(\".text; .intel_syntax noprefix; %s .att_syntax\");",
-               victim_source("coroutine.c"), ".p2align 4;" SHORT_CALL ".p2align 5;" NEIGHBOUR));
+    victim target = start_victim(format("%s " ASSEMBLED, victim_source("coroutine.c"),
+                                        ".p2align 4;" SHORT_CALL ".p2align 5;" NEIGHBOUR));
     build_patch(
         "wrap",
         "static void (*old)(void *); static void twice(void *step) { old(step); old(step); }"
@@ -208,21 +251,23 @@ TEST(a_process_without_coroutines_gets_no_note_about_them) {
     assert_lacks(ctl(0, "set", &target, "f 'return 2'"), "coroutine");
 }
 
+#define INNER_AND_LAST                                                                             \
+    GLOBAL("inner", "1: " BY_ARCH("mov eax, 5", "mov x0, #5") "; ret")                             \
+    GLOBAL("last", "\" LANDING_PAD \"" BY_ARCH("jmp", "b") " 1b")
+
 /* `last` ends .text. The only padding near it follows frame_dummy, which has neither a size nor an
  * unwind table; or there is none, and only the gap before .fini is left. */
 static const struct {
     const char *flags, *code;
 } last_functions[] = {
-    {"", ".p2align 4;" GLOBAL("inner", "1: mov eax, 5; ret") GLOBAL("last", "jmp 1b")},
-    {"-s", ".p2align 4;" GLOBAL("inner", "1: mov eax, 5; ret") GLOBAL("last", "jmp 1b")},
-    {"", ".p2align 4;" WALL GLOBAL("inner", "1: mov eax, 5; ret")
-             GLOBAL("last", "jmp 1b") ".section .fini; .p2align 4; .text;"},
+    {"", ".p2align 4;" INNER_AND_LAST},
+    {"-s", ".p2align 4;" INNER_AND_LAST},
+    {"", ".p2align 4;" WALL INNER_AND_LAST ".section .fini; .p2align 4; .text;"},
 };
 
 TEST_EACH(a_short_function_at_the_end_of_its_section_can_be_replaced, last_functions) {
     build_library("liblast", format("gcc %s", last_functions[_i].flags),
-                  format("__asm__(\".text; .intel_syntax noprefix; %s .att_syntax\");",
-                         last_functions[_i].code));
+                  format(ASSEMBLED, last_functions[_i].code));
     victim target = start_victim_with("gcc -O2", "long last(void); PROBE(last) { return last(); }",
                                       "-L. -llast");
     ctl(0, "set", &target, "last 'return 6'");

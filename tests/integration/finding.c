@@ -216,11 +216,11 @@ TEST(an_ifunc_is_replaced_at_the_implementation_in_use) {
     ctl(0, "set", &target, "own 'return 7'");
     assert_answer(&target, "own", 7);
     assert_answer(&target, "span", 0);
-    ctl(0, "set", &target, "strpbrk 'return 5'");
+    ctl(0, "set", &target, BY_ARCH("strpbrk", "memchr") " 'return 5'");
     assert_answer(&target, "span", 5);
     assert_answer(&target, "copy", 'a');
     ctl(3, "set", &target, "memmove trap --dry-run");
-    assert_has(ctl(3, "set", &target, "time return --dry-run"), "time");
+    assert_has(ctl(3, "set", &target, BY_ARCH("time", "gettimeofday") " return --dry-run"), "time");
 }
 
 static const char *const foldings[] = {

@@ -1,8 +1,8 @@
 /* TLS descriptors, in patches and in the target; and functions that ask which module calls them. */
 #include "tests/support/product.h"
 
-#define DESCRIPTORS "gcc -O2 -fPIC -mtls-dialect=gnu2"
-#define TRADITIONAL "gcc -O2 -fPIC -mtls-dialect=gnu"
+#define DESCRIPTORS "gcc -O2 -fPIC -mtls-dialect=" BY_ARCH("gnu2", "desc")
+#define TRADITIONAL "gcc -O2 -fPIC -mtls-dialect=" BY_ARCH("gnu", "trad")
 #define LINKED "-Wl,--no-as-needed -L. -llocal"
 /* Without spare room, glibc gives a library that is opened later no fixed offset. */
 #define NO_SPARE_TLS "env GLIBC_TUNABLES=glibc.rtld.optional_static_tls=0 "

@@ -10,7 +10,17 @@ static const char *const builds[][2] = {
     {"gcc -O2", "gcc -O2 -fPIC"},
     {"gcc -O2", "gcc -O0 -g"},
     {"gcc -O2", "gcc -O2 -fPIC -fno-plt -ffunction-sections -fdata-sections -fstack-protector-all"},
+#ifdef __aarch64__
+    {"gcc -O2", "gcc -O2 -fpic"},
+    {"gcc -O2", "gcc -O2 -fPIC -mcmodel=tiny"},
+    {"gcc -O2", "gcc -O2 -fno-pic"},
+    {"gcc -O2", "clang -O2 -fpic"},
+    {"gcc -O2", "clang -O2 -fno-pic -mcmodel=large"},
+    {"gcc -O2", "clang -O2 -fPIC -mcmodel=tiny"},
+    {"gcc -O2 -no-pie -fno-pic", "gcc -O2 -fno-pic -mcmodel=tiny"},
+#else
     {"gcc -O2", "gcc -O2 -fPIC -mcmodel=large"},
+#endif
     {"gcc -O2", "gcc -O2 -fno-pic -mcmodel=large"},
     {"gcc -O2", "clang -Os -fPIC"},
     {"gcc -O2 -no-pie -fno-pic", "gcc -O2 -fPIC"},
@@ -80,6 +90,19 @@ static const char *const tls_builds[][3] = {
     {"gcc -O2", "clang -O2 -fPIC", "-L. -ltls"},
     {"gcc -O2 -static", "gcc -O2 -fPIC", "libtls.c"},
     {"gcc -O2 -static", "gcc -O2", "libtls.c"},
+#ifdef __aarch64__
+    {"gcc -O2", "gcc -O2 -fPIC -mtls-dialect=trad", "-L. -ltls"},
+    {"gcc -O2", "gcc -O2 -fPIC -mcmodel=tiny", "-L. -ltls"},
+    {"gcc -O2", "gcc -O2 -fPIC -ftls-model=local-dynamic", "libtls.c"},
+    {"gcc -O2", "gcc -O2 -mcmodel=tiny", "libtls.c"},
+    {"gcc -O2", "gcc -O2 -ftls-model=local-exec", "libtls.c"},
+    {"gcc -O2", "gcc -O2 -ftls-model=local-exec -mtls-size=12", "libtls.c"},
+    {"gcc -O2", "gcc -O2 -ftls-model=local-exec -mtls-size=32", "libtls.c"},
+    {"gcc -O2", "gcc -O2 -fno-pic -mcmodel=large -ftls-model=local-exec -mtls-size=48", "libtls.c"},
+    {"gcc -O2", "clang -O2 -ftls-model=local-exec", "libtls.c"},
+    {"gcc -O2", "clang -O2 -fPIC -ftls-model=initial-exec", "libtls.c"},
+    {"gcc -O2 -static", "gcc -O2 -fPIC -mtls-dialect=trad", "libtls.c"},
+#endif
 };
 
 TEST_EACH(a_patch_reads_each_threads_own_variables, tls_builds) {
@@ -92,3 +115,18 @@ TEST_EACH(a_patch_reads_each_threads_own_variables, tls_builds) {
     ctl(0, "apply", &target, "fix.o");
     assert_fresh(&target, "311 322");
 }
+
+#ifdef __aarch64__
+static const char *const atomic_compilers[] = {"gcc", "clang"};
+
+TEST_EACH(a_patch_gets_the_atomic_helpers_of_the_compilers_library, atomic_compilers) {
+    victim target = start_victim("OPAQUE long f(long x) { return -1; } PROBE(f) { return f(x); }");
+    build_patch_with("fix", format("%s -O2 -fPIC -moutline-atomics", atomic_compilers[_i]),
+                     patch_source("atomics.c"));
+    /* Six operations in four sizes and four orders, and the swap of a pair. */
+    ck_assert_uint_ge(count_of(shell(0, "nm -u fix.o"), " __aarch64_"), 6 * 4 * 4 + 1);
+    ctl(0, "apply", &target, "fix.o");
+    assert_answer(&target, "f 0", 0);
+    assert_answer(&target, "f 200000", 4 * 200000);
+}
+#endif

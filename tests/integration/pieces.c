@@ -5,7 +5,7 @@ static const char *const strippings[] = {"true", "strip -K f victim"};
 
 TEST_EACH(a_cold_piece_counts_as_part_of_its_function, strippings) {
     start_daemon();
-    build_victim("gcc -O2", victim_source("cold_piece.c"), "");
+    build_victim("gcc -O2 -freorder-blocks-and-partition", victim_source("cold_piece.c"), "");
     assert_has(shell(0, "nm victim && %s", strippings[_i]), " f.cold");
     victim target = run_victim("./victim");
     tell(&target, "start f 99");

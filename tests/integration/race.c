@@ -73,7 +73,7 @@ static void race(int rewrites) {
     ck_assert_str_eq(tell(&target, "seen"), "1 2");
     ck_assert_int_ge(counts.atomic_words + counts.spinlock_jumps + counts.stops, rewrites);
     ck_assert_int_gt(counts.atomic_words, rewrites / 5);
-    ck_assert_int_gt(counts.spinlock_jumps, rewrites / 5);
+    ck_assert(IS_ARM64 ? counts.spinlock_jumps == 0 : counts.spinlock_jumps > rewrites / 5);
     /* Only an entry on the last byte of a word has no sequence. */
     ck_assert_int_lt(counts.stops, rewrites / 10);
     assert_pristine(target.pid);
@@ -97,6 +97,7 @@ TEST(the_race_is_lost_with_byte_by_byte_stores) {
     ck_assert_msg(end > 128, "the victim ended with %d, not by a signal", end);
 }
 
+/* On arm64 these lie just before and behind the end of a page. */
 TEST(a_site_across_two_pages_is_written_at_a_safe_point_too) {
     victim target = start_victim(victim_source("race.c"));
     long destination = ask(&target, "generate");
@@ -105,7 +106,8 @@ TEST(a_site_across_two_pages_is_written_at_a_safe_point_too) {
     for (long index = 32; index < 38; index++) {
         long site = ask(&target, "choose %ld", index);
         json_t *reply = ctl_json(0, "redirect", &target, "%#lx %#lx", site, destination);
-        ck_assert_str_eq(text_at(reply, "change.sites.0.sequence"), "spinlock-jump");
+        ck_assert_str_eq(text_at(reply, "change.sites.0.sequence"),
+                         BY_ARCH("spinlock-jump", "atomic-word"));
         ck_assert(json_is_true(json_at(reply, "change.threadsStopped")));
         assert_fresh(&target, "2");
         ctl(0, "revert", &target, "--all-patches");

@@ -1,71 +1,21 @@
 /* Every kind of site, edited while threads execute or read it. */
 #include "tests/support/product.h"
 
+#ifdef __aarch64__
+#include "tests/integration/sites_aarch64.h"
+#else
+#include "tests/integration/sites_x86_64.h"
+#endif
+
 #include <signal.h>
+#include <sys/resource.h>
 
 static victim start_sites(void) {
-    return start_victim_with("gcc -O2 -no-pie -fno-pic", victim_source("sites.c"), "");
+    return start_victim_with("gcc -O2 -no-pie -fno-pic", victim_source("sites.c"),
+                             BY_ARCH("", "-Wl,--section-start=.distant=0x800000"));
 }
 
-typedef struct {
-    const char *probe;
-    const char *edit;  /* for `set` */
-    const char *macro; /* the same in a patch file */
-    const char *before, *after;
-    bool must_stop;
-} site_case;
-
-static const site_case cases[] = {
-    {"calls", "calls+6 two", "HOTPATCH_CALL(\"calls+6\", two)", "1", "2", false},
-    {"calls", "calls+6 libc.so.6:getpagesize", "HOTPATCH_CALL(\"calls+6\", getpagesize)", "1",
-     "4096", false},
-    {"calls", "calls+6 nop", "HOTPATCH_SKIP_CALL(\"calls+6\")", "1", "3", false},
-    {"short_jump", "short_jump+2 short_jump_third",
-     "HOTPATCH_JUMP(\"short_jump+2\", \"short_jump_third\")", "1", "3", false},
-    {"long_jump", "long_jump+2 long_jump_third",
-     "HOTPATCH_JUMP(\"long_jump+2\", \"long_jump_third\")", "1", "3", false},
-    {"long_jump", "long_jump+2 libc.so.6:getpagesize",
-     "HOTPATCH_JUMP(\"long_jump+2\", \"getpagesize\")", "1", "4096", false},
-    {"long_jump", "long_jump+2 never", "HOTPATCH_NEVER(\"long_jump+2\")", "1", "2", false},
-    {"short_branch", "short_branch+2 short_branch_third",
-     "HOTPATCH_JUMP(\"short_branch+2\", \"short_branch_third\")", "1", "3", false},
-    {"long_branch", "long_branch+2 long_branch_third",
-     "HOTPATCH_JUMP(\"long_branch+2\", \"long_branch_third\")", "1", "3", false},
-    {"short_branch", "short_branch+2 never", "HOTPATCH_NEVER(\"short_branch+2\")", "1", "2", false},
-    {"long_branch", "long_branch+2 never", "HOTPATCH_NEVER(\"long_branch+2\")", "1", "2", false},
-    {"short_untaken", "short_untaken+2 always", "HOTPATCH_ALWAYS(\"short_untaken+2\")", "2", "1",
-     false},
-    {"long_untaken", "long_untaken+2 always", "HOTPATCH_ALWAYS(\"long_untaken+2\")", "2", "1",
-     false},
-    {"far_call", "far_call+1 libc.so.6:getpagesize", "HOTPATCH_FAR(\"far_call+1\", getpagesize)",
-     "1", "4096", false},
-    {"far_jump", "far_jump+0 two", "HOTPATCH_FAR(\"far_jump+0\", own_two)", "1", "2", false},
-    {"calls_import", "labs@got two", "HOTPATCH_IMPORT(\"victim:labs\", own_two)", "1", "2", false},
-    {"immediate8", "immediate8+2 -128", "HOTPATCH_IMMEDIATE(\"immediate8+2\", -128)", "1", "-128",
-     false},
-    {"immediate32", "immediate32+0 0xffffffff", "HOTPATCH_IMMEDIATE(\"immediate32+0\", 0xffffffff)",
-     "1", "4294967295", false},
-    {"immediate64", "immediate64+0 -2_000_000_000_000",
-     "HOTPATCH_IMMEDIATE(\"immediate64+0\", -2000000000000)", "1", "-2000000000000", false},
-    {"limit", "limit+2 100000 --expect 1000", "HOTPATCH_IMMEDIATE(\"limit+2\", 100000)", "0", "1",
-     false},
-    {"store", "store+9/immediate 5", "HOTPATCH_IMMEDIATE(\"store+9\", 5)", "1", "5", false},
-    {"store", "store+18 -16", "HOTPATCH_DISPLACEMENT(\"store+18\", -16)", "1", "7", false},
-    {"load8", "load8+9 0", "HOTPATCH_DISPLACEMENT(\"load8+9\", 0)", "1", "2", false},
-    {"load32", "load32+9 320", "HOTPATCH_DISPLACEMENT(\"load32+9\", 320)", "3", "4", false},
-    {"load_sib", "load_sib+9 -8", "HOTPATCH_DISPLACEMENT(\"load_sib+9\", -8)", "3", "1", false},
-    {"load_sse", "load_sse+9 -8", "HOTPATCH_DISPLACEMENT(\"load_sse+9\", -8)", "3", "1", false},
-    {"load_word", "load_word+14 -8", "HOTPATCH_DISPLACEMENT(\"load_word+14\", -8)", "3", "1",
-     false},
-    {"load_vex", "load_vex+9 -8", "HOTPATCH_DISPLACEMENT(\"load_vex+9\", -8)", "3", "1", false},
-    {"add_offset", "add_offset+9 100", "HOTPATCH_DISPLACEMENT(\"add_offset+9\", 100)", "1", "100",
-     false},
-    {"load_global", "load_global+0 other_field",
-     "HOTPATCH_REFERENCE(\"load_global+0\", &own_field)", "1", "2", false},
-    {"compare_global", "compare_global+2 fields+8",
-     "HOTPATCH_REFERENCE(\"compare_global+2\", &other_field)", "1", "0", false},
-    {"switched", "switched+0 'jump switched_on'",
-     "HOTPATCH_NOP_TO_JUMP(\"switched+0\", \"switched_on\")", "1", "2", false},
+static const site_case data_cases[] = {
     {"small", "small -3", "HOTPATCH_DATA(\"small\", -3)", "1", "-3", false},
     {"variable", "variable 70000 --expect 1", "HOTPATCH_DATA(\"variable\", 70000)", "1", "70000",
      false},
@@ -79,15 +29,19 @@ static const site_case cases[] = {
      "HOTPATCH_POINTER(\"jump_table+4/relative\", dispatch_two)", "1", "2", false},
     {"read_cache", "cache/pair 2,two --reader read_cache --expect 1,one",
      "HOTPATCH_PAIR(\"cache\", 2, own_two); HOTPATCH_OFF_STACK(\"read_cache\")", "11", "22", true},
-    {"one", "one 'return -5'", "HOTPATCH_RETURN(\"one\", -5)", "1", "-5", false},
-    {"add_offset", "add_offset return:7", "HOTPATCH_RETURN(\"add_offset\", 7)", "1", "7", false},
-    {"limit", "limit 'return 1'", "HOTPATCH_RETURN(\"limit\", 1)", "0", "1", true},
 };
 
 static const char declarations[] = SOURCE(
-    long two(long), dispatch_two(long), count_barrier(long); extern long other_field;
+    long two(long), dispatch_two(long), count_barrier(long); extern long other_field, fields[];
     __attribute__((used)) static long own_field = 2;
     __attribute__((used)) static long own_two(long x) { return 2; });
+
+/* On a single processor, as in an arm64 guest, they would take most of the time. */
+static void spin(victim *target, const char *probe) {
+    if (sysconf(_SC_NPROCESSORS_ONLN) == 1)
+        ck_assert_int_eq(setpriority(PRIO_PROCESS, (id_t)target->pid, 9), 0);
+    tell(target, "spin %s 2", probe);
+}
 
 static void assert_only_seen(victim *target, const site_case *site) {
     bool ascending = strtol(site->before, NULL, 10) < strtol(site->after, NULL, 10);
@@ -95,11 +49,13 @@ static void assert_only_seen(victim *target, const site_case *site) {
                                                   ascending ? site->after : site->before));
 }
 
-TEST_EACH(each_kind_of_site_changes_under_running_threads, cases) {
-    const site_case *site = &cases[_i];
+TEST_ROWS(each_kind_of_site_changes_under_running_threads, COUNT(code_cases) + COUNT(data_cases)) {
+    size_t row = (size_t)_i;
+    const site_case *site =
+        row < COUNT(code_cases) ? &code_cases[row] : &data_cases[row - COUNT(code_cases)];
     victim target = start_sites();
     build_patch("edit", format("%s %s;", declarations, site->macro));
-    tell(&target, "spin %s 2", site->probe);
+    spin(&target, site->probe);
     for (int round = 0; round < 4; round++) {
         const char *mode = round % 2 ? "--immediate" : "";
         json_t *reply = round < 2 ? ctl_json(0, "set", &target, "%s --name edit --timeout 60 %s",
@@ -124,7 +80,7 @@ static const char *const modes[] = {"", "--immediate"};
 
 TEST_EACH(a_no_op_calls_c_and_disturbs_nothing, modes) {
     victim target = start_sites();
-    tell(&target, "spin barrier 2");
+    spin(&target, "barrier");
     const char *site = find_site(&target, "barrier", "nop", "");
     ctl(0, "set", &target, "%s 'call count_barrier' %s", site, modes[_i]);
     ck_assert_str_eq(tell(&target, "seen"), "211 1211");
@@ -145,13 +101,14 @@ TEST_EACH(a_no_op_calls_c_and_disturbs_nothing, modes) {
 
 TEST_EACH(a_group_of_no_ops_flips_together, modes) {
     victim target = start_sites();
-    tell(&target, "spin group 2");
+    spin(&target, "group");
     for (int round = 0; round < 20; round++) {
         /* A call that straddles the flip may pass the first site old and the second new. Never the
          * reverse, in whichever order the sites are given. */
         assert_fresh(&target, "0");
-        const char *edits = round % 2 ? "group+2 jump:group_first group+8 jump:group_second"
-                                      : "group+8 jump:group_second group+2 jump:group_first";
+        const char *edits = round % 2
+                                ? FIRST_NOP " jump:group_first " SECOND_NOP " jump:group_second"
+                                : SECOND_NOP " jump:group_second " FIRST_NOP " jump:group_first";
         assert_has(ctl(0, "set", &target, "%s --name group %s", edits, modes[_i]),
                    _i ? "threads not stopped" : "threads stopped");
         const char *seen = tell(&target, "seen");
@@ -172,13 +129,14 @@ TEST_EACH(a_function_is_made_to_trap, traps) {
     ctl(0, traps[_i][0], &target, "%s", traps[_i][1]);
     ctl(0, "revert", &target, "--all-patches");
     assert_answer(&target, "one", 1);
-    assert_has(ctl(0, traps[_i][0], &target, "%s", traps[_i][1]), "ud2");
+    assert_has(ctl(0, traps[_i][0], &target, "%s", traps[_i][1]), BY_ARCH("ud2", "udf"));
     fputs("one\n", target.input);
     ck_assert_int_eq(finish(&target, NULL), 128 + SIGILL);
 }
 
-static const char *const bindings[] = {"-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-fno-plt",
-                                       "-Wl,-z,lazy -fcf-protection -Wl,-z,ibtplt"};
+static const char *const bindings[] = {
+    "-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-fno-plt",
+    "-Wl,-z,lazy " BY_ARCH("-fcf-protection -Wl,-z,ibtplt", "-Wl,-z,pac-plt")};
 
 TEST_EACH(one_modules_import_is_rebound_and_others_are_left_alone, bindings) {
     build_library("libother", "gcc -O2", "long in_library(long x) { return getpagesize(); }");
@@ -191,9 +149,9 @@ TEST_EACH(one_modules_import_is_rebound_and_others_are_left_alone, bindings) {
         ck_assert(json_is_true(json_at(reply, "change.threadsStopped")) ==
                   (round == 0 && strstr(bindings[_i], "lazy")));
         assert_answer(&target, "own", 2);
-        assert_answer(&target, "library", 4096);
+        assert_answer(&target, "library", getpagesize());
         ctl(0, "revert", &target, "getpagesize@got");
-        assert_answer(&target, "own", 4096);
+        assert_answer(&target, "own", getpagesize());
     }
     char *callers = ctl(0, "sites", &target, "--to libc.so.6:getpagesize");
     assert_has(callers, "victim:probe_own+0x");
@@ -205,22 +163,20 @@ TEST_EACH(one_modules_import_is_rebound_and_others_are_left_alone, bindings) {
 TEST(sites_lists_a_function_and_what_refers_to_a_symbol) {
     victim target = start_sites();
     json_t *sites = json_at(ctl_json(0, "sites", &target, "calls"), "sites");
-    static const char *const expected[][4] = {{"calls", "entry", "push rbx; mov eax, 3", ""},
-                                              {"calls+0x1", "immediate", "mov eax, 3", "3"},
-                                              {"calls+0x6", "call", "call one", "one"}};
-    ck_assert_uint_eq(json_array_size(sites), COUNT(expected));
-    for (size_t i = 0; i < COUNT(expected); i++) {
+    ck_assert_uint_eq(json_array_size(sites), COUNT(sites_of_calls));
+    for (size_t i = 0; i < COUNT(sites_of_calls); i++) {
         static const char *const keys[] = {"place", "kind", "before", "value"};
         for (size_t j = 0; j < COUNT(keys); j++)
-            ck_assert_str_eq(text_at(json_array_get(sites, i), keys[j]), expected[i][j]);
+            ck_assert_str_eq(text_at(json_array_get(sites, i), keys[j]), sites_of_calls[i][j]);
     }
-    ck_assert_str_eq(text_at(sites, "1.sequence"), "atomic-word");
-    ck_assert_str_eq(text_at(sites, "2.sequence"), "spinlock-jump");
-    ctl(0, "set", &target, "calls+6 two");
-    assert_has(ctl(0, "sites", &target, "calls"), "call two");
+    ck_assert_str_eq(text_at(sites, "1.sequence"), BY_ARCH("atomic-word", "stopped-write"));
+    ck_assert_str_eq(text_at(sites, "2.sequence"), BY_ARCH("spinlock-jump", "atomic-word"));
+    ctl(0, "set", &target, CALL " two");
+    assert_has(ctl(0, "sites", &target, "calls"), BY_ARCH("call", "bl") " two");
     char *referrers = ctl(0, "sites", &target, "--to one");
-    static const char *const places[] = {"victim:calls+0x6 ", "victim:far_call+0x1 ", "vtable+0x8 ",
-                                         "callback ", "cache+0x8 "};
+    static const char *const places[] = {BY_ARCH("victim:calls+0x6 ", "victim:calls+0x8 "),
+                                         BY_ARCH("victim:far_call+0x1 ", "victim:far_call+0x4 "),
+                                         "vtable+0x8 ", "callback ", "cache+0x8 "};
     for (size_t i = 0; i < COUNT(places); i++)
         assert_has(referrers, places[i]);
     assert_has(ctl(0, "sites", &target, "--to fields"), "victim:load_global+0 ");
@@ -229,12 +185,12 @@ TEST(sites_lists_a_function_and_what_refers_to_a_symbol) {
 TEST(a_patch_file_mixes_edits_with_replacements) {
     victim target = start_sites();
     build_patch("mix",
-                format("%s %s", declarations,
-                       SOURCE(HOTPATCH_REPLACE("one", own_two); HOTPATCH_IMMEDIATE("limit+2", 9000);
-                              HOTPATCH_DATA("variable", 8); HOTPATCH_NEVER("long_jump+2");)));
+                format("%s HOTPATCH_REPLACE(\"one\", own_two); HOTPATCH_IMMEDIATE(\"%s\", 8192);"
+                       "HOTPATCH_DATA(\"variable\", 8); HOTPATCH_NEVER(\"%s\");",
+                       declarations, LIMIT, JUMP));
     char *table = shell(0, "hotpatchctl inspect mix.o");
-    assert_has(table, "limit+2      immediate  9000");
-    assert_has(table, "long_jump+2  jump       never");
+    assert_has(table, LIMIT "      immediate  8192");
+    assert_has(table, JUMP "  jump       never");
     ctl(0, "apply", &target, "mix.o");
     assert_answer(&target, "one", 2);
     assert_answer(&target, "limit", 1);
@@ -246,22 +202,9 @@ TEST(a_patch_file_mixes_edits_with_replacements) {
 }
 
 static const char *const refusals[][3] = {
-    {"calls+7 two", "not an instruction boundary", "> calls+0x6"},
-    {"calls+0 5", "no kind of site", "push rbx"},
-    {"calls+1 always", "of kind immediate", "mov eax, 3"},
-    {"calls+6/immediate 5", "of kind call", "> calls+0x6"},
-    {"calls+6 two+1", "not an instruction boundary", "> two"},
-    {"calls+6 calls+1", "not a function's entry", ""},
-    {"calls+6 5", "takes a place", ""},
     {"calls+600 two", "beyond the end", ""},
     {"calls 5", "return N", ""},
-    {"immediate8+2 128", "the field has 8 bits", "add eax, 1"},
-    {"immediate32+0 0x100000000", "the field has 32 bits", "mov eax, 1"},
-    {"limit+2 0x80000000", "32 bits, signed", "cmp rdi"},
-    {"load8+9 128", "8 bits", "r9"},
-    {"short_jump+2 libc.so.6:labs", "127 bytes", "jmp"},
-    {"load_global+0 libc.so.6:_IO_2_1_stdin_", "2 GiB", "rip"},
-    {"store+9 5", "store+9/immediate", "rsp"},
+    {CALL " 5", "takes a place", ""},
     {"switched+0 two", "of kind nop", "nop"},
     {"small 256", "8 bits", ""},
     {"variable 1,000", "not a whole number", ""},
@@ -270,22 +213,24 @@ static const char *const refusals[][3] = {
     {"variable/64 1", "past the end", ""},
     {"fields+8 1", "fields+8/8", ""},
     {"variable nop", "is data", ""},
-    {"calls+1/32 1", "is code", ""},
+    {BY_ARCH("calls+1", "calls+4") "/32 1", "is code", ""},
     {"cache/pair 2,two", "--reader", ""},
     {"variable 2 --expect 3", "holds 1, not the expected 3", ""},
-    {"limit+2 2 --expect 999", "holds 1000", ""},
-    {"calls+6 two --expect two", "holds one", ""},
+    {LIMIT " 2 --expect 999", "holds 1000", ""},
+    {CALL " two --expect two", "holds one", ""},
     {"variable 2 wide 2 --expect 1 --expect 5", "wide holds 1", ""},
     {"variable 2 variable 3", "same site", ""},
-    {"one 'return 2' one+0 3", "overlap", ""},
+    {BY_ARCH("one 'return 2' one+0 3", "immediate16 'return 2' immediate16+0 3"), "overlap", ""},
 };
 
 TEST(a_wrong_place_or_value_is_refused_with_the_disassembly) {
     victim target = start_sites();
-    for (size_t i = 0; i < COUNT(refusals); i++) {
-        char *output = ctl(3, "set", &target, "%s", refusals[i][0]);
-        assert_has(output, refusals[i][1]);
-        assert_has(output, refusals[i][2]);
+    for (size_t i = 0; i < COUNT(refusals) + COUNT(code_refusals); i++) {
+        const char *const *row =
+            i < COUNT(refusals) ? refusals[i] : code_refusals[i - COUNT(refusals)];
+        char *output = ctl(3, "set", &target, "%s", row[0]);
+        assert_has(output, row[1]);
+        assert_has(output, row[2]);
     }
     assert_answer(&target, "variable", 1);
     assert_pristine(target.pid);
@@ -293,7 +238,7 @@ TEST(a_wrong_place_or_value_is_refused_with_the_disassembly) {
 
 TEST(revert_does_not_overwrite_what_the_program_has_stored) {
     victim target = start_sites();
-    ctl(0, "set", &target, "variable 5 limit+2 9000");
+    ctl(0, "set", &target, "variable 5 " LIMIT " 8192");
     tell(&target, "assign 77");
     assert_has(ctl(6, "revert", &target, "variable"), "it holds 4d 00 00 00");
     assert_answer(&target, "limit", 1);
@@ -307,7 +252,7 @@ TEST(revert_does_not_overwrite_what_the_program_has_stored) {
 
 TEST_EACH(a_variable_that_threads_keep_changing_is_set, modes) {
     victim target = start_sites();
-    tell(&target, "spin count 2");
+    spin(&target, "count");
     assert_has(ctl(3, "set", &target, "wide 0 --expect 1 %s", modes[_i]), "not the expected");
     ctl(0, "set", &target, "wide 2000000000000 %s", modes[_i]);
     assert_fresh(&target, "1");
@@ -323,26 +268,75 @@ TEST(edits_of_one_variable_stack_and_revert_in_any_order) {
     assert_answer(&target, "variable", 1);
 }
 
-/* First instructions that need care when they move. Each returns 5 for 0, and 6 for 1. */
-static const char *const beginnings[] = {
-    "mov rax, [rip + five]; add rax, rdi; ret",
-    "cmp qword ptr [rip + five], 5; mov eax, 4; sete al; lea rax, [rax + rdi + 4]; ret",
-    "test edi, edi; jz 1f; mov eax, 6; ret; 1: mov eax, 5; ret",
-    "test edi, edi; {disp32} jz 1f; mov eax, 6; ret; 1: mov eax, 5; ret",
-    "mov ecx, edi; jrcxz 1f; mov eax, 6; ret; 1: mov eax, 5; ret",
-    "jmp 1f; ud2; ud2; 1: lea eax, [rdi + 5]; ret",
-    "push rbx; .cfi_def_cfa_offset 16; call add_five; pop rbx; .cfi_def_cfa_offset 8; ret",
-    "push rbx; .cfi_def_cfa_offset 16; call [rip + pointer]; pop rbx; .cfi_def_cfa_offset 8; ret",
-    "{disp32} jmp add_five",
-    "endbr64; lea eax, [rdi + 5]; ret",
-};
-
 TEST_EACH(a_wrapper_calls_the_code_that_it_replaced, beginnings) {
-    victim target =
-        start_victim(format("ASSEMBLY(f, \"%s\"); %s", beginnings[_i], victim_source("wrapped.c")));
+    victim target = start_victim(
+        format("ASSEMBLY(f, LANDING_PAD \"%s\"); %s", beginnings[_i], victim_source("wrapped.c")));
     build_patch("wrap", patch_source("f_plus_ten.c"));
     ctl(0, "apply", &target, "wrap.o");
     assert_answer(&target, "f", 15016);
     ctl(0, "revert", &target, "wrap");
     assert_answer(&target, "f", 5006);
 }
+
+#ifdef __aarch64__
+static const char *const paused_edits[][3] = {
+    {"pauses_in_address", "pauses_in_address+0 next_page+4896", "2"},
+    {"pauses_in_constant", "pauses_in_constant+0 0x20002", "131074"}};
+
+TEST_ROWS(a_site_does_not_change_while_a_thread_is_between_its_parts, 2 * COUNT(paused_edits)) {
+    const char *const *row = paused_edits[_i / 2];
+    const char *mode = modes[_i % 2];
+    victim target = start_sites();
+    tell(&target, "start %s 1", row[0]);
+    ctl(4, "set", &target, "%s --timeout 0 %s", row[1], mode);
+    assert_answer(&target, "release", 1);
+    ctl(0, "set", &target, "%s %s", row[1], mode);
+    tell(&target, "start %s 1", row[0]);
+    ctl(4, "revert", &target, "--all-patches --timeout 0 %s", mode);
+    ck_assert_str_eq(tell(&target, "release"), row[2]);
+    ctl(0, "revert", &target, "--all-patches %s", mode);
+    assert_answer(&target, row[0], 1);
+}
+
+TEST(only_b_bl_and_nop_are_exchanged_under_running_threads) {
+    static const char *const live[] = {"calls+8 two", "long_jump+4 never", "switched 'return 2'"};
+    static const char *const stopped[] = {"if_equal+4 never", "if_zero+4 if_zero_third",
+                                          "limit+4 7", "immediate16 'return 2'", "switched trap"};
+    victim target = start_sites();
+    for (size_t i = 0; i < COUNT(live); i++) {
+        json_t *reply = ctl_json(0, "set", &target, "%s --immediate", live[i]);
+        ck_assert_str_eq(text_at(reply, "change.sites.0.sequence"), "atomic-word");
+        ck_assert(json_is_false(json_at(reply, "change.threadsStopped")));
+    }
+    for (size_t i = 0; i < COUNT(stopped); i++) {
+        json_t *reply = ctl_json(0, "set", &target, "%s --immediate --name n%zu", stopped[i], i);
+        ck_assert_str_eq(text_at(reply, "change.sites.0.sequence"), "stopped-write");
+        ck_assert(json_is_true(json_at(reply, "change.threadsStopped")));
+        assert_has(json_dumps(reply, 0), "because only b, bl and nop may be exchanged");
+    }
+}
+
+TEST(a_no_op_takes_one_patch_at_a_time) {
+    victim target = start_sites();
+    ctl(0, "set", &target, "group+4 jump:group_first --name a");
+    assert_has(ctl(3, "set", &target, "group+4 jump:group_second --name b"), "revert that first");
+    assert_answer(&target, "group", 1);
+    ctl(0, "revert", &target, "a");
+    ctl(0, "set", &target, "group+4 call:count_barrier --name b");
+    assert_answer(&target, "group", 0);
+    assert_answer(&target, "barrier", 1211);
+}
+
+TEST(the_parts_of_an_address_are_listed_as_one_site) {
+    victim target = start_sites();
+    assert_has(ctl(0, "sites", &target, "load_global"), "adrp x0, fields; ldr x0, [x0");
+    char *referrers = ctl(0, "sites", &target, "--to fields");
+    static const char *const places[] = {"take_address+0 ", "shared_page+0x4 ", "shared_page+0x8 ",
+                                         "distant_page+0x10 ", "near_address+0 "};
+    for (size_t i = 0; i < COUNT(places); i++)
+        assert_has(referrers, places[i]);
+    assert_lacks(referrers, "take_address+0x8 ");
+    assert_lacks(referrers, "shared_page+0 ");
+    assert_lacks(ctl(0, "sites", &target, "pooled"), "cannot decode");
+}
+#endif

@@ -109,7 +109,8 @@ TEST(a_stripped_static_program_that_catches_needs_symbols_for_a_patch_that_calls
 
 TEST(a_patch_without_unwind_tables_is_refused_where_an_exception_could_pass) {
     victim target = start_victim_with("g++ -O2", victim_source("throwing.cc"), "");
-    build_patch_with("fix", "gcc -O2 -fPIC -fno-asynchronous-unwind-tables", passing);
+    build_patch_with("fix", "gcc -O2 -fPIC -fno-asynchronous-unwind-tables -fno-unwind-tables",
+                     passing);
     assert_has(ctl(3, "apply", &target, "fix.o"), "has no unwind table");
     assert_answer(&target, "f 1", -1);
 }

@@ -1,5 +1,6 @@
 /* What a release has stored opens in every later one. The samples are never regenerated. */
 #include "api/edit_file.h"
+#include "arch/relocation.h"
 #include "java/patch/format.h"
 #include "patch/request/bundle.h"
 #include "patch/request/relation.h"
@@ -13,12 +14,44 @@ static const char every_entry[] =
     "own_data;nop e+10 jump e+30;"
     "nop e+11 call replacement;data g 7;data h+8 replacement;pair i own_data,replacement;";
 
-static void assert_every_entry(const char *path) {
+static hp_bytes sample(const char *name) {
+    hp_bytes file = {0};
+    file.bytes = (const uint8_t *)read_file(format("%s/tests/formats/%s", source_directory, name),
+                                            &file.size);
+    return file;
+}
+
+/* The samples were made for x86-64. Nothing in the formats differs elsewhere but the machine's
+ * number and the relocations. */
+static void make_native(uint8_t *object) {
+    Elf64_Ehdr *header = (Elf64_Ehdr *)object;
+    Elf64_Shdr *sections = (Elf64_Shdr *)(object + header->e_shoff);
+    header->e_machine = HP_MACHINE;
+    for (Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
+        Elf64_Rela *entries = (Elf64_Rela *)(object + section->sh_offset);
+        if (section->sh_type == SHT_X86_64_UNWIND)
+            section->sh_type = HP_UNWIND_SECTION_TYPE;
+        for (size_t i = 0; section->sh_type == SHT_RELA && i < section->sh_size / sizeof *entries;
+             i++)
+            entries[i].r_info = ELF64_R_INFO(
+                ELF64_R_SYM(entries[i].r_info),
+                ELF64_R_TYPE(entries[i].r_info) == R_X86_64_64 ? hp_pointer_relocation() : 0);
+    }
+}
+
+static hp_bytes native_sample(const char *name) {
+    hp_bytes file = sample(name);
+    uint8_t *copy = memcpy(malloc(file.size), file.bytes, file.size);
+    for (size_t at = 0; HP_MACHINE != EM_X86_64 && at + SELFMAG < file.size; at++)
+        if (memcmp(copy + at, ELFMAG, SELFMAG) == 0)
+            make_native(copy + at);
+    return (hp_bytes){copy, file.size};
+}
+
+static void assert_every_entry(hp_bytes file) {
     HP_SCRATCH(arena);
     hp_request request;
-    size_t size = 0;
-    const char *bytes = read_file(path, &size);
-    ck_assert_ptr_null(hp_request_from_patch(&arena, "stem", bytes, size, &request));
+    ck_assert_ptr_null(hp_request_from_patch(&arena, "stem", file.bytes, file.size, &request));
     HP_EACH (edit, &request.edits)
         assert_has(every_entry, format("%s %s %s;", hp_site_kind_name(edit->kind), edit->place,
                                        hp_edit_value(&arena, edit)));
@@ -29,23 +62,18 @@ static void assert_every_entry(const char *path) {
 }
 
 TEST(a_patch_file_of_version_1_opens) {
-    assert_every_entry(format("%s/tests/formats/patch-1.elf", source_directory));
+    assert_every_entry(native_sample("patch-1.elf"));
     shell(0, "clang -O2 -fPIC -I%s/lib/include -c %s/tests/formats/every-entry.c", source_directory,
           source_directory);
-    assert_every_entry("every-entry.o");
-}
-
-static hp_bytes sample(const char *name) {
     hp_bytes file = {0};
-    file.bytes = (const uint8_t *)read_file(format("%s/tests/formats/%s", source_directory, name),
-                                            &file.size);
-    return file;
+    file.bytes = (const uint8_t *)read_file("every-entry.o", &file.size);
+    assert_every_entry(file);
 }
 
 TEST(a_bundle_of_version_1_opens) {
     HP_SCRATCH(arena);
     hp_bundle bundle;
-    hp_bytes file = sample("bundle-1.bin");
+    hp_bytes file = native_sample("bundle-1.bin");
     ck_assert_ptr_null(hp_bundle_read(&arena, "stem", file.bytes, file.size, &bundle));
     ck_assert_uint_eq(bundle.count, 2);
     const hp_request *library = &bundle.items[0];
@@ -68,6 +96,12 @@ static hp_record open_record(hp_arena *arena, const char *name) {
     hp_bytes file = sample(name);
     memcpy(&header, file.bytes, sizeof header);
     ck_assert_uint_eq(sizeof header + hp_size(header.body), file.size);
+    if (HP_MACHINE != EM_X86_64) {
+        hp_error *refusal = hp_record_decode(arena, &header, file.bytes + sizeof header, &record);
+        ck_assert_ptr_nonnull(refusal);
+        assert_has(refusal->message, "a patch record for x86-64");
+        header.machine = HP_RECORD_MACHINE;
+    }
     ck_assert_ptr_null(hp_record_decode(arena, &header, file.bytes + sizeof header, &record));
     return record;
 }

@@ -4,6 +4,8 @@
 #include "arch/instruction.h"
 #include "tests/support/support.h"
 
+/* encoders_aarch64.c has the counterpart. */
+#ifdef __x86_64__
 typedef enum {
     TARGET,
     NOP,
@@ -141,6 +143,7 @@ TEST_EACH(every_state_of_a_write_decodes_to_old_new_or_self_jump, samples) {
         check_states(decoder, &back);
     }
 }
+#endif
 
 TEST(a_data_slot_takes_one_store_or_none) {
     uint64_t seed = 1;
@@ -161,11 +164,13 @@ TEST(a_data_slot_takes_one_store_or_none) {
 TEST(the_search_for_transfers_finds_a_call_at_every_offset) {
     const uint64_t start = UINT64_C(0x7f00ffffffe0); /* its low half wraps within the code */
     uint64_t seed = 3;
-    for (size_t at = 0; at + HP_JUMP_SIZE <= 70; at++) {
+    for (size_t at = 0; at + HP_JUMP_SIZE <= 70; at += HP_INSTRUCTION_ALIGNMENT) {
         HP_SCRATCH(arena);
         uint8_t code[70] = {0};
         hp_suspects found = {0};
-        uint64_t target = start + 4096 + next_random(&seed) % (1U << 31) - (1U << 30);
+        const uint64_t reach = BY_ARCH(1U << 30, 1U << 26);
+        uint64_t target = hp_align_down(start + 4096 + next_random(&seed) % (2 * reach) - reach,
+                                        HP_INSTRUCTION_ALIGNMENT);
         hp_range wanted = hp_span(target - at % 3, 3);
         ck_assert(hp_encode_jump(start + at, target, code + at));
         ck_assert_ptr_null(hp_find_suspects(&arena, code, hp_span(start, sizeof code),

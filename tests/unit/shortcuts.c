@@ -15,14 +15,18 @@ TEST(an_address_is_decoded_anew_when_its_bytes_have_changed) {
     /* More than are remembered, and far enough apart to share their slots. */
     for (uint32_t round = 0; round < 2; round++)
         for (uint64_t address = 0x1000; address < 0x1000 + 20000 * 16; address += 16) {
-            const uint8_t jump[] = {0xe9, (uint8_t)round, 0, 0, 0};
-            const uint8_t farther[] = {0xe9, (uint8_t)round, 0, 0, 1};
-            bool is_right = hp_decode(decoder, jump, 5, address, &one) &&
-                            one.target == address + 5 + round &&
-                            !hp_decode(decoder, jump, 4, address, &one);
+            /* The two differ in their last byte only. */
+            const uint64_t target = address + 8 + 4 * (uint64_t)round;
+            const uint64_t further = target + BY_ARCH(0x1000000, 0x4000000);
+            uint8_t jump[HP_JUMP_SIZE];
+            bool is_right = hp_encode_jump(address, target, jump) &&
+                            hp_decode(decoder, jump, sizeof jump, address, &one) &&
+                            one.target == target &&
+                            !hp_decode(decoder, jump, sizeof jump - 1, address, &one);
             if (address % 4096 == 0)
-                is_right = is_right && hp_decode(decoder, farther, 5, address, &one) &&
-                           one.target == address + 5 + round + 0x1000000;
+                is_right = is_right && hp_encode_jump(address, further, jump) &&
+                           hp_decode(decoder, jump, sizeof jump, address, &one) &&
+                           one.target == further;
             if (!is_right)
                 ck_abort_msg("the jump at %#lx is wrong", address);
         }

@@ -16,7 +16,11 @@ NOINLINE static long third_price(long x) {
 
 /* It changes some of the registers that `total` uses, so a call that is sent here gets a thunk. */
 NOINLINE static long wider_price(long x) {
+#ifdef __aarch64__
+    __asm__ volatile("mov x1, #-1; mov x2, x1" ::: "x1", "x2");
+#else
     __asm__ volatile("mov $-1, %%rsi" ::: "rsi");
+#endif
     return x + 4;
 }
 

@@ -46,6 +46,17 @@ int harness_main(void);
 #else
 #define IN_OUR_SYNTAX(text) text
 #endif
+#ifdef __ARM_FEATURE_BTI_DEFAULT
+#define LANDING_PAD "bti c; " /* for a function that is called through a pointer */
+#else
+#define LANDING_PAD ""
+#endif
+#ifdef __aarch64__
+#define PUSH_FRAME                                                                                 \
+    "stp x29, x30, [sp, #-16]!; .cfi_def_cfa_offset 16; .cfi_offset 29, -16; .cfi_offset 30, -8; "
+#define POP_FRAME                                                                                  \
+    "ldp x29, x30, [sp], #16; .cfi_def_cfa_offset 0; .cfi_restore 29; .cfi_restore 30; "
+#endif
 #define ASSEMBLY(name, body)                                                                       \
     __asm__(".text; .p2align 4\n" IN_OUR_SYNTAX(FUNCTION(name, body)));                            \
     long name(long)

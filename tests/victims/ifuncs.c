@@ -20,7 +20,11 @@ PROBE(own) {
 }
 
 PROBE(span) {
+#ifdef __aarch64__
+    return (long)memchr("abc", 'x', 3);
+#else
     return (long)strpbrk("abc", "x");
+#endif
 }
 
 PROBE(copy) {

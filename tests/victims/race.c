@@ -18,6 +18,37 @@ typedef long (*function)(void);
 static uint8_t *area;
 static function volatile current;
 
+#ifdef __aarch64__
+#define FILLER 0
+
+/* Instructions are aligned, so these lie in each word of a cache line, and on both sides of a
+ * page's end. */
+static uint8_t *site_at(long index) {
+    long place = index / 2;
+    uint8_t *page = area + (index + 1) * 2 * PAGE;
+    return place < OFFSETS ? page + FIRST_OFFSET + 4 * place
+                           : page + PAGE + 8 - 4 * (place - OFFSETS);
+}
+
+static void put_constant(uint8_t *at, int32_t value) {
+    const uint32_t words[] = {0xd503201f, 0x52800000 | (uint32_t)value << 5, 0xd65f03c0};
+    memcpy(at, words, sizeof words); /* nop; mov w0, #value; ret */
+}
+
+/* A thread enters one instruction before the call, to keep its return address. */
+static void put_call(uint8_t *at) {
+    const uint32_t words[] = {0xf81f0ffe, 0x94000000 | ((uint32_t)(area - at) >> 2 & 0x3ffffff),
+                              0xf84107fe, 0xd65f03c0};
+    memcpy(at - 4, words, sizeof words);
+}
+
+static uint8_t *start_of(long index) {
+    return site_at(index) - index % 2 * 4;
+}
+
+#else
+#define FILLER 0xcc
+
 static uint8_t *site_at(long index) {
     long place = index / 2;
     uint8_t *page = area + (index + 1) * 2 * PAGE;
@@ -30,18 +61,29 @@ static void put_constant(uint8_t *at, int32_t value) {
     at[5] = 0xc3;
 }
 
+static void put_call(uint8_t *at) {
+    put_constant(at, (int32_t)(area - at - 5));
+    at[0] = 0xe8;
+}
+
+static uint8_t *start_of(long index) {
+    return site_at(index);
+}
+#endif
+
 /* Even sites are entries that return 1, odd ones calls of such a function. All else traps. */
 PROBE(generate) {
     const size_t size = (size_t)64 << 20;
     area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    uint8_t *far = area + size - 0x7f7f7f;
-    memset(area, 0xcc, (size_t)(SITES + 2) * 2 * PAGE);
+    uint8_t *far = area + size - (FILLER ? 0x7f7f7f : 0x7f7f7c);
+    memset(area, FILLER, (size_t)(SITES + 2) * 2 * PAGE);
     put_constant(area, 1);
     put_constant(far, 2);
     for (long i = 0; i < SITES; i++) {
-        uint8_t *site = site_at(i);
-        put_constant(site, i % 2 ? (int32_t)(area - site - 5) : 1);
-        site[0] = i % 2 ? 0xe8 : 0xb8;
+        if (i % 2)
+            put_call(site_at(i));
+        else
+            put_constant(site_at(i), 1);
     }
     mprotect(area, size, PROT_READ | PROT_EXEC);
     return (long)far;
@@ -52,11 +94,11 @@ PROBE(count) {
 }
 
 PROBE(choose) {
-    uint8_t *site = site_at(x);
+    uint8_t *start = start_of(x);
     function chosen = NULL;
-    memcpy(&chosen, &site, sizeof chosen);
+    memcpy(&chosen, &start, sizeof chosen);
     current = chosen;
-    return (long)site;
+    return (long)site_at(x);
 }
 
 /* Binds the calling thread to the xth processor that it may use. */

@@ -26,5 +26,6 @@ PROBE(both) {
 }
 
 PROBE(drop_page) {
-    return madvise((void *)((uintptr_t)price & -4096), 4096, MADV_DONTNEED);
+    uintptr_t page = (uintptr_t)getpagesize();
+    return madvise((void *)((uintptr_t)price & -page), page, MADV_DONTNEED);
 }

@@ -1,5 +1,5 @@
 /* A library whose `total` keeps its arguments in scratch registers across a call that uses a
- * thread-local variable. gcc allows that only with -mtls-dialect=gnu2. */
+ * thread-local variable. gcc allows that only with TLS descriptors. */
 __thread long calls;
 static __thread volatile long first_private = 100;
 static __thread volatile long second_private = 20;

@@ -10,7 +10,11 @@ const volatile money fee = 5;
 double grid[2][3] = {{5, 5, 5}, {5, 5, 5}};
 _Complex float wave = 5;
 int count = 5;
+#ifndef __aarch64__
 __float128 quad = 5;
+#elif !defined(__clang__)
+_Float128 quad = 5;
+#endif
 long total;
 unsigned mask;
 _Bool is_open;
