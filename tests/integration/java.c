@@ -6,6 +6,7 @@
 
 #define JAVAC                                                                                      \
     "javac -J-XX:TieredStopAtLevel=1 -J-Xshare:auto -J-XX:+UseSerialGC --release 11 -nowarn"
+#define JDK "$(dirname $(realpath $(command -v jcmd)))/.."
 
 static victim start_java_in(const char *wrapper, const char *flags) {
     prepare_java();
@@ -360,10 +361,17 @@ TEST(only_a_jvm_that_handles_sigquit_is_sent_it) {
     assert_has(ctl(3, "redirect", &other, pair), "not a HotSpot JVM");
     assert_has(ctl(3, "apply", &other, "Cart.class"), "not a HotSpot JVM");
     assert_has(ctl(3, "symbols", &other, "'java:*'"), "not a HotSpot JVM");
-    shell(0, "ln -s $(dirname $(realpath $(command -v javac)))/../lib/server/libjvm.so");
+    shell(0, "ln -s " JDK "/lib/server/libjvm.so");
     assert_answer(&other, "load", 1);
     assert_has(ctl(3, "redirect", &other, pair), "no JVM is running");
     assert_answer(&other, "load", 1);
+}
+
+TEST(the_agent_needs_nothing_that_musl_lacks) {
+    shell(0,
+          "echo 'int main(void) { return 0; }' >host.c && cp %s/obj/agent.so . && "
+          "musl-gcc host.c -Wl,--no-as-needed,--no-allow-shlib-undefined ./agent.so",
+          build_directory);
 }
 
 TEST(a_stopped_jvm_and_a_killed_daemon_leave_it_whole) {
@@ -392,9 +400,9 @@ TEST(a_stopped_jvm_and_a_killed_daemon_leave_it_whole) {
 
 TEST(native_functions_in_a_jvm_are_patched_and_seen_beneath_java_frames) {
     victim target = start_java();
-    const char *headers = "-I$(dirname $(realpath $(command -v javac)))/../include";
-    build_library("jni", format("gcc -O2 -g %s %s/linux", headers, headers),
-                  victim_source("jni.c"));
+    /* For an arm64 guest the compiler runs on the host, which has no such JDK. */
+    shell(0, "cp " JDK "/include/jni.h " JDK "/include/linux/jni_md.h .");
+    build_library("jni", "gcc -O2 -g -I.", victim_source("jni.c"));
     build_patch("fix", patch_source("jni.c"));
     tell(&target, "library %s", realpath("jni.so", NULL));
     tell(&target, "spin 1");
