@@ -100,14 +100,29 @@ hp_error *hp_program_load_modules(hp_program *program) {
     return hp_arena_check(program->arena);
 }
 
+/* The kernel leaves the room between the segments of what it loads free for other mappings. */
+static bool is_in_hole(const hp_module *module, uint64_t address) {
+    if (!(module->is_executable || module->is_interpreter) ||
+        hp_contains(module->code.range, address))
+        return false;
+    uint64_t page = hp_page_size();
+    HP_EACH (segment, &module->image->segments) {
+        hp_range loaded = hp_span(module->bias + segment->p_vaddr, segment->p_memsz);
+        if (segment->p_type == PT_LOAD && address >= hp_align_down(loaded.start, page) &&
+            address < hp_align_up(loaded.end, page))
+            return false;
+    }
+    return true;
+}
+
 hp_module *hp_module_at(const hp_program *program, uint64_t address) {
     size_t rank = HP_RANK(&program->modules, address);
     hp_module *module = rank ? &program->modules.items[rank - 1] : NULL;
-    /* The kernel leaves a hole between the dynamic linker's segments, and may put the vDSO there.
-     */
+    /* The vDSO may lie in a hole of the dynamic linker. */
     if (rank > 1 && module->is_vdso && address >= module->range.end)
         module--;
-    return module && hp_contains(module->range, address) ? module : NULL;
+    return module && hp_contains(module->range, address) && !is_in_hole(module, address) ? module
+                                                                                         : NULL;
 }
 
 hp_error *hp_add_modules_with_holes(const hp_program *program, hp_ranges *ranges) {
