@@ -5,6 +5,8 @@
 
 /* Whether this is the frame at a function's first instruction, with nothing pushed yet. */
 bool hp_frame_is_empty(hp_frame_origin frame);
+/* Whether the last bytes of a function show that no call returns to the address behind them. */
+bool hp_ends_without_call(const uint8_t last[HP_INSTRUCTION_ALIGNMENT]);
 
 /* A direct call whose callee is about to be replaced. */
 typedef struct {

@@ -1,5 +1,6 @@
 /* Searches a stack that cannot be unwound to its root, word by word. A scan may take a stale word
  * for a frame, but it misses no real frame. */
+#include "arch/convention.h"
 #include "unwind/stack.h"
 
 #define MAX_SCANNED_BYTES (UINT64_C(256) << 20)
@@ -40,6 +41,24 @@ static bool add_stack(stack_list *list, uint64_t sp, uint64_t top) {
     return true;
 }
 
+/* Where functions have no padding between them, a pointer to one looks like the return address of
+ * a call that ends the one before it. */
+static bool points_to_neighbour(const hp_process *process, const hp_zones *zones, uint64_t word) {
+    uint8_t last[HP_INSTRUCTION_ALIGNMENT];
+    return !hp_ranges_contain(&zones->functions, word) &&
+           !hp_ranges_contain(&zones->interiors, word) &&
+           hp_read_some(process, word - sizeof last, last, sizeof last) == sizeof last &&
+           hp_ends_without_call(last);
+}
+
+static void judge_word(const hp_process *process, const hp_zones *zones, uint64_t word,
+                       hp_verdict *verdict) {
+    bool was_clear = !verdict->obstacle;
+    hp_judge_frame(zones, (hp_frame){word, .was_interrupted = false}, verdict);
+    if (was_clear && verdict->obstacle && points_to_neighbour(process, zones, word))
+        verdict->obstacle = verdict->in_function = 0;
+}
+
 static void scan_range(stack_list *list, hp_range stack, const hp_zones *zones,
                        hp_verdict *verdict) {
     /* Chunks overlap, so that a signal frame lies whole in one of them. */
@@ -52,9 +71,7 @@ static void scan_range(stack_list *list, hp_range stack, const hp_zones *zones,
             verdict->is_unknown = true;
         for (size_t i = 0; i < count && i < CHUNK_WORDS; i++) {
             hp_frame_registers under;
-            hp_judge_frame(zones,
-                           (hp_frame){hp_return_address_in(words[i]), .was_interrupted = false},
-                           verdict);
+            judge_word(list->process, zones, hp_return_address_in(words[i]), verdict);
             if (!hp_is_signal_frame(words + i, count - i, &under))
                 continue;
             verdict->has_signal_frame = true;

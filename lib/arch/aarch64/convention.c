@@ -1,6 +1,7 @@
 /* The procedure call standard, AAPCS64. */
 #include "arch/convention.h"
 
+#include "arch/aarch64/classify.h"
 #include "arch/aarch64/decode.h"
 
 enum {
@@ -12,6 +13,11 @@ enum {
 
 bool hp_frame_is_empty(hp_frame_origin frame) {
     return frame.base == HP_DWARF_STACK_POINTER && frame.offset == 0;
+}
+
+bool hp_ends_without_call(const uint8_t last[HP_INSTRUCTION_ALIGNMENT]) {
+    hp_flow flow = a64_classify(word_at(last)).flow;
+    return flow == HP_FLOW_RETURN || flow == HP_FLOW_JUMP || flow == HP_FLOW_INDIRECT_JUMP;
 }
 
 bool hp_may_need_thunk(hp_register_set old_clobbers, hp_register_set new_clobbers) {

@@ -63,6 +63,12 @@ hp_call_verdict hp_judge_undescribed_call(uint64_t return_address, hp_register_s
         .caller = {return_address, (uint32_t)stack_reach + SPARE_ARGUMENT_BYTES, 0}};
 }
 
+/* Any byte can be the last of a call. */
+bool hp_ends_without_call(const uint8_t last[HP_INSTRUCTION_ALIGNMENT]) {
+    (void)last;
+    return false;
+}
+
 hp_caller hp_thunk_as_caller(uint64_t return_address) {
     return (hp_caller){return_address, .frame_pointer = true};
 }
