@@ -102,8 +102,8 @@ lint-product: lint-tests
 	$(call tidy,$(filter-out $(ARM64_SOURCES),$(PRODUCT_SOURCES)),$(ANALYZE))
 	$(call tidy,$(ARM64_SOURCES),$(ANALYZE) --extra-arg=-DHP_FOR_AARCH64)
 
-$(BUILD)/tests/runtime: tests/victims/jit.c $(BUILD)/tests/harness.o
-	$(COMPILE_VICTIM) -pthread -o $@ $^
+$(BUILD)/tests/runtime: tests/victims/jit.c tests/victims/jit_$(MACHINE).h $(BUILD)/tests/harness.o
+	$(COMPILE_VICTIM) -pthread -o $@ $(filter-out %.h,$^)
 
 .PHONY: demo-jit
 demo-jit:

@@ -7,11 +7,11 @@
  * sets `end` behind it. False if decoding fails, or leaves the range, before that. */
 bool hp_follow_code(const hp_program *program, hp_range range, uint64_t *end);
 
-/* A checksum of the instructions without their operands, which runtimes change as they go. */
+/* A checksum of the code without its operands and literals, which runtimes change as they go. */
 uint32_t hp_shape_of(const hp_program *program, hp_range range);
 
 typedef struct {
-    bool arrives;         /* `to` is reached, with the stack untouched and no call on the way */
+    bool arrives;         /* `to` is reached, with the stack and the return address untouched */
     bool keeps_arguments; /* no argument register changes on the way */
     bool tests;           /* there is a branch on the way */
     bool keeps_branch;    /* one of those branches stays within the method */

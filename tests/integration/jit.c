@@ -1,5 +1,6 @@
 /* Runtimes that publish their generated code. */
 #include "tests/support/product.h"
+#include "tests/support/programs.h"
 
 static const struct {
     const char *settings, *mode;
@@ -194,6 +195,56 @@ TEST(code_that_is_replaced_while_a_command_waits_is_not_written) {
     assert_answer(&target, "optimised 2", 300);
 }
 
+#ifdef __aarch64__
+TEST_EACH(a_far_call_in_generated_code_is_changed_under_load, runtimes) {
+    victim target = start_runtime(runtimes[_i].settings);
+    const char *mode = runtimes[_i].mode;
+    const char *call = find_site(&target, "jit:Shop.bare", "far", "");
+    assert_has(ctl(0, "sites", &target, "--to jit:Cart.total"), call);
+    tell(&target, "spin bare 1");
+    for (int round = 0; round < 3; round++) {
+        json_t *reply =
+            ctl_json(0, "set", &target, "%s jit:Cart.totalFixed+0x10 --name far %s", call, mode);
+        ck_assert(json_is_true(json_at(reply, "change.threadsStopped")));
+        assert_fresh(&target, "200");
+        ctl(0, "verify", &target, " ");
+        ctl(0, "revert", &target, "far %s", mode);
+        assert_fresh(&target, "100");
+    }
+}
+
+TEST(no_entry_is_assumed_where_the_return_address_is_signed) {
+    victim target = start_runtime("");
+    tell(&target, "add_signing 0");
+    assert_answer(&target, "optimised_start 0", 1);
+    assert_lacks(ctl(0, "redirect", &target, "jit:Cart.total jit:Gift.total"), "[optimised]+0x10");
+    assert_answer(&target, "optimised_start 0", 300);
+    ctl(0, "revert", &target, "jit:Cart.total");
+    assert_answer(&target, "optimised_start 0", 1);
+    assert_has(ctl(3, "set", &target, "'jit:Cart.total [optimised]+16/entry' 'return 2'"),
+               "not a function's entry");
+}
+
+/* As instructions, these would be a trap, a jump, and nothing at all. */
+static const long literals[] = {40, 0x14000002, 0x02000000};
+
+TEST_EACH(a_literal_within_a_method_is_data_whatever_it_looks_like, literals) {
+    static const char method[] = "jit:Gift.total [optimised]";
+    victim target = start_runtime("");
+    tell(&target, "literal %ld", literals[_i]);
+    ctl(0, "set", &target, "'%s+24/64' 70 --name literal", method);
+    assert_answer(&target, "optimised 2", 71);
+    ctl(0, "revert", &target, "literal");
+    ctl(0, "set", &target, "'%s+32' 5 --name addend", method);
+    assert_answer(&target, "optimised 2", literals[_i] + 5);
+    long next = literals[((size_t)_i + 1) % COUNT(literals)];
+    tell(&target, "literal %ld", next);
+    ctl(0, "verify", &target, " ");
+    ctl(0, "revert", &target, "addend");
+    assert_answer(&target, "optimised 2", next + 1);
+}
+#endif
+
 static const char *const second_views[] = {"JIT_CACHE=dual", "JIT_CACHE=copied"};
 
 TEST_EACH(a_code_cache_that_is_mapped_twice_is_refused, second_views) {
@@ -235,6 +286,7 @@ TEST(a_perf_map_is_read_in_the_targets_own_namespaces) {
 static const char *const engines[] = {"mcjit", "orc"};
 
 TEST_EACH(a_function_that_lli_compiled_is_redirected_and_replaced, engines) {
+    REQUIRE_PROGRAM("lli");
     const char *program = victim_source("lli_shop.c");
     write_file("shop.c", program, strlen(program));
     shell(0, "clang -O2 -S -emit-llvm shop.c");
@@ -253,6 +305,7 @@ TEST_EACH(a_function_that_lli_compiled_is_redirected_and_replaced, engines) {
 }
 
 TEST(code_that_v8_generated_is_refused_and_its_native_code_is_not) {
+    REQUIRE_PROGRAM("node");
     static const char script[] =
         "function hot(x) { return x * 3; }\n"
         "let sum = 0; for (let i = 0; i < 3e6; i++) sum += hot(i);\n"

@@ -11,6 +11,12 @@
 #include <stddef.h>
 #include <sys/mman.h>
 
+#ifdef __aarch64__
+#define MACHINE EM_AARCH64
+#else
+#define MACHINE EM_X86_64
+#endif
+
 enum {
     ROOM = 128,
     ROOMS = 32,
@@ -46,7 +52,7 @@ static const char *const method_names[METHODS] = {"Cart.total", "Cart.totalFixed
                                                   "long Order::ship(int, char *) + 1"};
 static uint8_t *cache, *writable, *cursor;
 static bool is_taken[ROOMS];
-static uint8_t *copies[METHODS][TIERS], *callers[CALLERS], *call_ends[CALLERS], *miss_stub;
+static uint8_t *copies[METHODS][TIERS], *callers[CALLERS], *calls[CALLERS], *miss_stub;
 static uint64_t *pool; /* each method's result, then a call slot */
 static compiled verified_entries[METHODS];
 static pthread_rwlock_t safe_point = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -80,7 +86,7 @@ static void describe_to_gdb(const uint8_t *start, size_t size, const char *name)
     *made = (description){__jit_debug_descriptor.first, NULL, file, .file_size = sizeof *file};
     file->header = (Elf64_Ehdr){ELFMAG "\2\1\1",
                                 ET_REL,
-                                EM_X86_64,
+                                MACHINE,
                                 EV_CURRENT,
                                 .e_shoff = sizeof(Elf64_Ehdr),
                                 .e_ehsize = sizeof(Elf64_Ehdr),
@@ -137,17 +143,15 @@ static void stop_the_world(bool stop) {
 
 static void put(const void *bytes, size_t size) {
     memcpy(writable + (cursor - cache), bytes, size);
+#ifdef __aarch64__
+    /* Nothing that is put here lies across two cache lines. */
+    __asm__ volatile("dc cvau, %0; dsb ish; ic ivau, %0; dsb ish; isb" ::"r"(cursor) : "memory");
+#endif
     cursor += size;
 }
 
-#define PUT(bytes) put(bytes, sizeof(bytes) - 1)
-
 static void put_number(uint64_t number, size_t size) {
     put(&number, size);
-}
-
-static void put_distance(const void *target) {
-    put_number((uintptr_t)target - (uintptr_t)cursor - 4, 4);
 }
 
 static uint8_t *take_room(void) {
@@ -165,35 +169,32 @@ static void count_invocation(void) {
         harness_wait();
 }
 
+#ifdef __aarch64__
+#include "jit_aarch64.h"
+#else
+#include "jit_x86_64.h"
+#endif
+
 static void link_callers(int method, uint8_t *code) {
     uint8_t *verified = code + VERIFIED;
     memcpy(&verified_entries[method], &verified, sizeof verified);
     for (int caller = 0; method == TOTAL && caller < CALLERS; caller++) {
-        cursor = caller == SLOT_CALLER ? (uint8_t *)&pool[METHODS] : call_ends[caller] - 4;
+        cursor = caller == SLOT_CALLER ? (uint8_t *)&pool[METHODS] : calls[caller];
         if (caller == SLOT_CALLER)
             put_number((uintptr_t)verified, 8);
         else
-            put_distance(caller == VIRTUAL_CALLER ? code : verified);
+            put_call(caller, caller == VIRTUAL_CALLER ? code : verified);
     }
 }
 
 static void compile(int method, int tier) {
     char name[64];
     uint8_t *code = copies[method][tier] = take_room();
-    PUT("\x48\x3b\x07\x0f\x85"); /* cmp rax, [rdi]; jne */
-    put_distance(miss_stub);
-    PUT("\x0f\x1f\x80\0\0\0\0");
-    if (tier == BASELINE) {
-        PUT("\x55\x48\x89\xe5\x48\x83\xe4\xf0\x48\xb8"); /* a frame, with no unwind table */
-        put_number((uintptr_t)count_invocation, 8);
-        PUT("\xff\xd0\x48\x8b\x05"); /* call rax; load from the pool */
-        put_distance(&pool[method]);
-        PUT("\xc9\xc3");
-    } else {
-        PUT("\xb8");
-        put_number(pool[method], 4);
-        PUT("\xc3");
-    }
+    put_check();
+    if (tier == BASELINE)
+        put_baseline(&pool[method]);
+    else
+        put_return(pool[method]);
     snprintf(name, sizeof name, "%s%s", method_names[method],
              tier == BASELINE ? "" : " [optimised]");
     publish(code, (size_t)(cursor - code), name);
@@ -202,18 +203,10 @@ static void compile(int method, int tier) {
 
 static void compile_caller(int caller, const char *name) {
     callers[caller] = take_room();
-    if (caller != BARE_CALLER)
-        PUT("\x50");     /* aligns the stack */
-    PUT("\xb8\0\0\0\0"); /* the class that the inline cache expects */
-    if (caller == SLOT_CALLER)
-        PUT("\xff\x15");
-    else
-        PUT("\xe8");
-    put_distance(&pool[METHODS]);
-    call_ends[caller] = cursor;
-    if (caller != BARE_CALLER)
-        PUT("\x59");
-    PUT("\xc3");
+    put_caller_start(caller);
+    calls[caller] = cursor;
+    put_call(caller, &pool[METHODS]);
+    put_caller_end(caller);
     publish(callers[caller], (size_t)(cursor - callers[caller]), name);
 }
 
@@ -238,9 +231,7 @@ __attribute__((constructor)) static void start_runtime(void) {
         put_number(100 * (method + 1), 8);
     publish(cache, (METHODS + 1) * sizeof *pool, "constant pool");
     miss_stub = take_room();
-    PUT("\x50\x48\xb8");
-    put_number((uintptr_t)resolve_miss, 8);
-    PUT("\xff\xd0\x59\xc3");
+    put_miss_stub();
     publish(miss_stub, (size_t)(cursor - miss_stub), "inline cache miss");
     for (int caller = 0; caller < CALLERS; caller++)
         compile_caller(caller, caller_names[caller]);
@@ -323,7 +314,9 @@ PROBE(move_caller) {
 PROBE(add_entry) {
     stop_the_world(true);
     uint8_t *code = copies[x][OPTIMISED] = take_room();
-    PUT("\xb8\x01\0\0\0\xc3\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xcc\xb8\x02\0\0\0\xc3");
+    put_return(1);
+    put_traps_until(code + VERIFIED);
+    put_return(2);
     publish(code, (size_t)(cursor - code), "Cart.total [optimised]");
     publish(code + VERIFIED, (size_t)(cursor - code) - VERIFIED, "Cart.total [optimised] adapter");
     stop_the_world(false);
@@ -334,7 +327,52 @@ PROBE(add_entry) {
 PROBE(rewrite) {
     stop_the_world(true);
     cursor = copies[x][BASELINE] + VERIFIED;
-    PUT("\x31\xc0\xb0\x07\x90\xc3"); /* returns 7 */
+    put_other_return_of_7();
     stop_the_world(false);
     return 0;
 }
+
+#ifdef __aarch64__
+/* A copy that signs its return address, and then looks as if it checked its receiver. */
+PROBE(add_signing) {
+    stop_the_world(true);
+    uint8_t *code = copies[x][OPTIMISED] = take_room();
+    put_word(PACIASP);
+    put_near(CBZ_X0, miss_stub);
+    put_word(NOP);
+    put_word(NOP);
+    put_word(MOV_X0 | 1 << 5);
+    put_word(AUTIASP);
+    put_word(RET);
+    publish(code, (size_t)(cursor - code), "Cart.total [optimised]");
+    stop_the_world(false);
+    return 0;
+}
+
+PROBE(optimised_start) {
+    return enter(&copies[x][OPTIMISED], 0, x);
+}
+
+/* A copy of Gift.total that jumps over its literal, and returns that plus 1. Later calls change
+ * only the literal. */
+PROBE(literal) {
+    uint8_t **code = &copies[GIFT_TOTAL][OPTIMISED];
+    bool is_new = !*code;
+    stop_the_world(true);
+    if (is_new) {
+        *code = take_room();
+        put_check();
+        put_near(LOAD_X0, cursor + 8);
+        put_word(B | 3);
+    }
+    cursor = *code + VERIFIED + 8;
+    put_number((uint64_t)x, 8);
+    if (is_new) {
+        put_word(ADD_X0 | 1 << 10);
+        put_word(RET);
+        publish(*code, (size_t)(cursor - *code), "Gift.total [optimised]");
+    }
+    stop_the_world(false);
+    return 0;
+}
+#endif
