@@ -91,8 +91,9 @@ static hp_error *read_section(hp_arena *arena, const hp_object *object, const GE
         return hp_refuse("the patch's section %s is larger than 256 MiB, which is the limit; "
                          "allocate that memory in a load hook",
                          name);
-    if (section->alignment > hp_page_size())
-        return hp_refuse("the patch's section %s is aligned to more than a page", name);
+    /* The machine that builds a patch may have larger pages than those that apply it. */
+    if (section->alignment > HP_MIN_PAGE)
+        return hp_refuse("the patch's section %s is aligned to more than a page of 4 KiB", name);
     if (section->alignment & (section->alignment - 1) || header->sh_flags & SHF_COMPRESSED ||
         (!section->bytes && section->role != HP_DATA))
         return damaged(hp_format(arena, "its section %s cannot be loaded", name));
