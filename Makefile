@@ -9,6 +9,7 @@ SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
 TMPFILESDIR ?= $(PREFIX)/lib/tmpfiles.d
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
 BUILD ?= build
+PKG_CONFIG ?= pkg-config
 
 comma := ,
 CFLAGS ?= -O2 -g
@@ -20,12 +21,12 @@ LIBRARY_PACKAGES := libunwind-ptrace capstone libdw libelf libmd zlib liblzma
 PACKAGES := $(LIBRARY_PACKAGES) libzip libsystemd jansson nettle hogweed
 # Expanded late, so that `make test` can install the packages first.
 INCLUDES = -D_GNU_SOURCE -DHOTPATCH_VERSION='"$(VERSION)"' -I. -Ilib -Ilib/include \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null))
 COMPILE = $(CC) -std=c17 $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) $(CFLAGS) -MMD -MP
 COMPILE_LIBRARY = $(COMPILE) -fPIC -fvisibility=hidden
 # Symbols are bound when the daemon starts, so that each forked worker does not bind them again.
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,-z,now $(LDFLAGS)
-libs_of = $(shell pkg-config --libs $1 2>/dev/null)
+libs_of = $(shell $(PKG_CONFIG) --libs $1 2>/dev/null)
 LIBRARY_LIBS = $(call libs_of,$(LIBRARY_PACKAGES)) -liberty
 PROTO_LIBS = $(call libs_of,jansson nettle)
 
@@ -57,7 +58,7 @@ LINK_INPUTS = $(LINK) $(AR) $(DAEMON_LIBS) $(LIBRARY_OBJECTS) $(DAEMON_OBJECTS) 
 all: $(BUILD)/bin/hotpatchd $(BUILD)/bin/hotpatchctl $(SHARED_LIBRARY)
 
 check-packages:
-	@pkg-config --print-errors --exists $(PACKAGES) || { .ci/packages --list build; exit 1; }
+	@$(PKG_CONFIG) --print-errors --exists $(PACKAGES) || { .ci/packages --list build; exit 1; }
 
 $(BUILD)/obj/lib/%.o: lib/% $(call value_of,COMPILE_LIBRARY) | check-packages
 	@mkdir -p $(@D)
@@ -68,7 +69,7 @@ $(BUILD)/obj/%.o: % $(call value_of,COMPILE) | check-packages
 	$(COMPILE) -c -o $@ $<
 
 # libzip and libhogweed are loaded when needed, by the names that linking would have recorded.
-library_of = $(realpath $(shell pkg-config --variable=libdir $1 2>/dev/null)/$2.so)
+library_of = $(realpath $(shell $(PKG_CONFIG) --variable=libdir $1 2>/dev/null)/$2.so)
 soname_of = $(shell objdump -p $(call library_of,$1,$2) 2>/dev/null | sed -n 's/^ *SONAME *//p')
 NAME_LIBHOGWEED = -DHP_LIBHOGWEED='"$(call soname_of,hogweed,libhogweed)"'
 $(BUILD)/obj/daemon/trust/ssh.c.o: private COMPILE += $(NAME_LIBHOGWEED)
@@ -155,13 +156,14 @@ uninstall:
 	$(refresh_libraries)
 
 # The packages are built from a copy, because dpkg-buildpackage writes into the source's parent.
+# DEB_ARCH=arm64 cross-builds them.
 deb:
 	@.ci/packages build build-essential debhelper default-jdk-headless
 	rm -rf $(BUILD)/deb && mkdir -p $(BUILD)/deb/source
 	cp -a Makefile README.md client daemon debian deploy docs examples lib proto systemd \
 		$(BUILD)/deb/source
 	cd $(BUILD)/deb/source && env -u MAKEFLAGS -u BUILD -u SANITIZE \
-		dpkg-buildpackage --build=binary --no-sign
+		dpkg-buildpackage --build=binary --no-sign $(DEB_ARCH:%=--host-arch=%)
 	rm -rf $(BUILD)/deb/source
 
 demo:
