@@ -2,6 +2,7 @@
  * Varlink interface, which must never be edited. The long tests need its programs too: see `make
  * test-compatibility`. */
 #include "tests/integration/pinned.h"
+#include "tests/support/programs.h"
 
 #include <signal.h>
 
@@ -44,6 +45,7 @@ static char *layouts_in(const char *headers) {
 }
 
 TEST(released_fields_and_constants_keep_their_places) {
+    REQUIRE_PROGRAM("gdb");
     char *now = layouts_in(format("%s/lib/include", source_directory));
     char *released = layouts_in(RELEASED_HEADERS);
     assert_has(released, "@hotpatch_options /* 24 | 1 */ _Bool dry_run;");
@@ -58,7 +60,9 @@ static const char *released(void) {
     return folder ? format("%s/", folder) : "";
 }
 
-#define REQUIRE_RELEASE() REQUIRE(*released(), "it is run by `make test-compatibility`")
+#define REQUIRE_RELEASE()                                                                          \
+    REQUIRE(!IS_ARM64, "release 0.1.0 exists only for x86-64");                                    \
+    REQUIRE(*released(), "it is run by `make test-compatibility`")
 
 /* Its client, which finds whichever daemon is running. */
 #define released_ctl(code, verb, target, ...)                                                      \

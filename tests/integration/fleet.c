@@ -2,9 +2,11 @@
  * store and victim, and all run the same build. */
 #include "tests/integration/pinned.h"
 #include "tests/integration/signing.h"
+#include "tests/support/programs.h"
 
 #define REQUIRE_FLEET()                                                                            \
     REQUIRE_ROOT();                                                                                \
+    REQUIRE_PROGRAM("ansible-playbook");                                                           \
     REQUIRE(!IS_SANITIZED, "it runs no code that other tests do not")
 
 /* The victim talks through FIFOs, so that a health check can ask it too. */

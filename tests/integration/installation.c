@@ -1,6 +1,7 @@
 /* What `make install` leaves, used from outside the checkout; and a client that is not ours. */
 #include "tests/integration/isolated.h"
 #include "tests/integration/pinned.h"
+#include "tests/support/programs.h"
 
 #define REQUIRE_PLAIN_BUILD() REQUIRE(!IS_SANITIZED, "it runs no code that other tests do not")
 
@@ -10,6 +11,7 @@ static void install_here(void) {
 }
 
 TEST(systemd_accepts_the_units) {
+    REQUIRE_PROGRAM("systemd-analyze");
     REQUIRE_PLAIN_BUILD();
     install_here();
     ck_assert_str_eq(
@@ -39,6 +41,7 @@ TEST(the_example_links_with_the_installed_library_and_patches) {
 }
 
 TEST(the_manuals_name_every_command_and_option) {
+    REQUIRE_PROGRAM("man");
     REQUIRE_PLAIN_BUILD();
     install_here();
     ck_assert_str_eq(
@@ -63,6 +66,7 @@ static char *complete_in_bash(const char *line) {
 }
 
 TEST(bash_and_zsh_complete_commands_options_and_names) {
+    REQUIRE_PROGRAM("zsh");
     REQUIRE_PLAIN_BUILD();
     start_isolated_daemon();
     build_pinned_pair(PINNED_PROGRAM);
@@ -106,6 +110,7 @@ static void assert_step(child *client, const char *expected) {
 }
 
 TEST(a_generated_go_client_drives_the_daemon) {
+    REQUIRE_PROGRAM("varlink-go-interface-generator");
     REQUIRE_PLAIN_BUILD();
     start_daemon();
     build_pinned_pair(PINNED_PROGRAM);

@@ -2,6 +2,7 @@
 #include "patch/record/record.h"
 #include "tests/integration/isolated.h"
 #include "tests/integration/pinned.h"
+#include "tests/support/programs.h"
 #include "tests/support/servers.h"
 
 #include <fcntl.h>
@@ -80,7 +81,7 @@ TEST(every_command_takes_exe_also_once_the_file_is_replaced) {
     ck_assert_uint_eq(count_of(shell(0, "hotpatchctl list --exe victim"), " applied "), 2);
     ck_assert_uint_eq(count_of(shell(0, "hotpatchctl symbols --exe victim g"), "victim:g"), 2);
     ck_assert_uint_eq(count_of(shell(0, "hotpatchctl sites --exe victim f"), "(victim):"), 2);
-    poke(old.pid, address_of(&old, "f"), "\x90", 1);
+    poke(old.pid, address_of(&old, "f"), BY_ARCH("\x90", "\x1f\x20\x03\xd5"), BY_ARCH(1, 4));
     json_t *reply = json_of(6, "verify --exe victim");
     ck_assert_str_eq(outcome_in(reply, &old), "drifted");
     ck_assert_str_eq(outcome_in(reply, &fresh), "done");
@@ -263,6 +264,8 @@ static char *fetch(int port) {
 
 /* The daemon shares a PID namespace with this nginx alone, so --all reaches no other. */
 TEST(stock_nginx_is_patched_in_every_worker_under_load) {
+    REQUIRE_PROGRAM("nginx");
+    REQUIRE_PROGRAM("wrk");
     REQUIRE_ROOT();
     int port = free_port();
     char *settings = format(

@@ -72,8 +72,10 @@ TEST(a_compiled_in_limit_of_redis_is_changed) {
     start_daemon();
     victim server = start_redis();
     assert_has(long_inline_request(65530, ""), "too big inline request");
-    ctl(0, "set", &server, "%s 1000000 --expect 65536 --name inline-limit",
-        find_site(&server, "processInlineBuffer", "immediate", ", 0x10000\n"));
+    ctl(0, "set", &server, "%s %d --expect 65536 --name inline-limit",
+        find_site(&server, "processInlineBuffer", "immediate",
+                  BY_ARCH(", 0x10000\n", ", #0x10, lsl #12\n")),
+        BY_ARCH(1000000, 1 << 20));
     assert_has(long_inline_request(200000, "\r\n"), ":200000");
     ctl(0, "revert", &server, "inline-limit");
     assert_has(long_inline_request(65530, ""), "too big inline request");

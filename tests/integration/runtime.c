@@ -1,7 +1,9 @@
 /* A patch among debuggers; its shadow fields; and the headers that it includes. */
 #include "tests/support/product.h"
+#include "tests/support/programs.h"
 
 TEST(gdb_shows_the_patchs_function_names) {
+    REQUIRE_PROGRAM("gdb");
     victim target = start_victim("OPAQUE long f(long x) { return 1; }\n"
                                  "OPAQUE long g(long x) { return f(x) + 1; }\n"
                                  "PROBE(g) { return g(x) + 1; }");

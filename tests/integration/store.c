@@ -10,7 +10,7 @@ TEST(status_tells_drift_and_speaks_prometheus) {
     build_pinned_pair(PINNED_PROGRAM);
     victim sound = run_victim("./victim");
     victim changed = run_victim("./victim");
-    uint8_t original[5];
+    uint8_t original[8];
     uint64_t address = address_of(&changed, "f");
     peek(changed.pid, address, original, sizeof original);
     shell(0, "hotpatchctl install fix.o");
@@ -193,6 +193,7 @@ static const char *const samples[] = {"store-1.bin", "store-2.bin"};
 /* The samples are pinned to this victim's build ID, which only a PID namespace keeps unique. The
  * second is the first after its migration. */
 TEST_EACH(a_store_of_each_version_is_applied_and_ends_in_the_newest, samples) {
+    REQUIRE(!IS_ARM64, "what release 0.1.0 stored exists only for x86-64");
     REQUIRE_ROOT();
     build_victim(compiler_for("686f7470617463682073746f72652073616d706c"), PINNED_PROGRAM, "");
     shell(0, "install -Dm600 %s/tests/formats/%s store/sample.patch", source_directory,

@@ -1,5 +1,8 @@
 /* One patch, on the same program from every compiler, linker and set of flags. */
 #include "tests/support/product.h"
+#include "tests/support/programs.h"
+
+#define LANDING_PADS BY_ARCH("-fcf-protection", "-mbranch-protection=standard")
 
 static const char *const compilers[] = {"gcc", "clang"};
 static const char *const linkers[] = {"bfd", "gold", "lld", "mold"};
@@ -9,10 +12,10 @@ static const char *const others[] = {
     "gcc -O2 -flto -flto-partition=max",
     "clang -O2 -flto -fuse-ld=lld",
     "clang -O2 -flto=thin -fuse-ld=lld -g",
-    "gcc -O2 -fcf-protection",
-    "clang -O2 -fcf-protection",
+    "gcc -O2 " LANDING_PADS,
+    "clang -O2 " LANDING_PADS,
     "gcc -O2 -fpatchable-function-entry=5",
-    "gcc -O2 -fpatchable-function-entry=16,14 -fcf-protection",
+    "gcc -O2 -fpatchable-function-entry=16,14 " LANDING_PADS,
     "clang -O2 -fpatchable-function-entry=5",
     "gcc -O2 -no-pie -fno-pic",
     "gcc -O2 -static",
@@ -56,6 +59,7 @@ TEST_EACH(every_other_kind_of_build_is_patched, others) {
 }
 
 TEST(a_c_abi_function_in_a_rust_program_is_patched) {
+    REQUIRE_PROGRAM("rustc");
     shell(0,
           "rustc -O -g --crate-name victim %s/tests/victims/price.rs -C "
           "link-arg=%s/tests/harness.o -C link-arg=-lc",

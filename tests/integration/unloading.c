@@ -9,7 +9,7 @@ static const char fix[] =
 static victim start_with_plugins(const char *flags) {
     for (int version = 1; version <= 2; version++) {
         build_library("plugin", format("gcc -O2 %s -DVERSION=%d", flags, version),
-                      "char before[9000] __attribute__((aligned(64))), after[9000]; int verbose;"
+                      "char before[70000] __attribute__((aligned(64))), after[70000]; int verbose;"
                       "__thread long calls;"
                       "long price(long x) { volatile long y = x; return y + VERSION; }"
                       "long count(void) { return ++calls; }");
