@@ -1,5 +1,10 @@
 #include "tests/integration/jvm.h"
 
+const char *stretched_timeout(void) {
+    return getenv("CK_TIMEOUT_MULTIPLIER") ? format(" --timeout %ldms", support_timeout_ms() / 6)
+                                           : "";
+}
+
 const char *java(void) {
     const char *home = getenv("JAVA_HOME");
     return home ? format("%s/bin/java", home) : "java";

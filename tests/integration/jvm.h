@@ -8,6 +8,13 @@
 
 #define assert_says(target, command, expected) ck_assert_str_eq(tell(target, command), expected)
 
+/* A JVM must answer within a command's timeout, which CK_TIMEOUT_MULTIPLIER stretches here. */
+const char *stretched_timeout(void);
+#undef ctl
+#define ctl(code, verb, target, ...)                                                               \
+    shell(code, "hotpatchctl %s%s %d %s", verb, stretched_timeout(), (target)->pid,                \
+          format(__VA_ARGS__))
+
 const char *java(void);
 /* Copies the compiled victims and the library's jars here, and starts a daemon, unless one runs. */
 void prepare_java(void);
