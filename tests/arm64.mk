@@ -16,3 +16,19 @@ test-arm64:
 ifeq ($(MACHINE),aarch64)
 $(BUILD)/tests/harness.o: private COMPILE_VICTIM += -mbranch-protection=standard -mno-outline-atomics
 endif
+
+# What CI has time for: some rows of the tests that depend most on the back end.
+ARM_SAMPLE := integration/apply.c integration/sites.c entering.c linking.c stack_rules.c \
+	a_blocked_call_sees a_seccomp_filter hooks_run_wherever
+ARM_PROTECTED_SAMPLE := a_return_address_counts sve_ the_old_function_beneath
+
+.PHONY: test-arm64-sample
+test-arm64-sample: export ARM_KERNEL := norandmaps
+test-arm64-sample:
+ifeq ($(shell id -u),0)
+	+@PART=1/3 $(MAKE) --no-print-directory test-arm64 ARM_VARIANT=small ONLY='$(ARM_SAMPLE)' GUESTS=1
+	+@ARM_CPU=max $(MAKE) --no-print-directory test-arm64 ARM_VARIANT=small GUESTS=1 \
+		ONLY='$(ARM_PROTECTED_SAMPLE)'
+else
+	@echo "skipped the arm64 guest: it needs root"; echo "0 passed, 0 failed, 1 skipped"
+endif
