@@ -10,6 +10,9 @@
 /* `verify --all NAME` has no result if no process has that patch. */
 static bool is_exposed(const command *request, const json_t *result) {
     const json_t *results = json_object_get(result, "results");
+    for (size_t i = 0; i < json_array_size(results); i++)
+        if (number_of(json_array_get(results, i), "exposed"))
+            return true;
     return number_of(result, "exposed") ||
            (strcmp(request->verb, "verify") == 0 && request->subject && results &&
             !json_array_size(results));
@@ -26,7 +29,9 @@ static int run(command *request) {
     const char *error = json_string_value(json_object_get(reply, "error"));
     int code = error ? proto_exit_code(error) : EXIT_DONE;
     const json_t *result = json_object_get(reply, "parameters");
-    if (!error && (is_exposed(request, result) || number_of(result, "suspended")))
+    bool has_rows = json_array_size(json_object_get(result, "results")) > 0;
+    if ((!error || (has_rows && code < EXIT_EXPOSED)) &&
+        (is_exposed(request, result) || number_of(result, "suspended")))
         code = EXIT_EXPOSED;
     output_reply(request, reply, code);
     json_decref(reply);

@@ -16,6 +16,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define UNRELATED "it does not run the module that the patch is for"
+
 typedef struct {
     const call_method *method;
     call *request;
@@ -149,7 +151,7 @@ static json_t *work(void *context, pid_t pid) {
          * the module goes on to the library, which refuses it. */
         if (found.standing == HOTPATCH_UNRELATED && !self->exe && !self->pids &&
             !maps_any_module(self->pin, pid))
-            return batch_skip("it does not run the module that the patch is for");
+            return batch_skip(UNRELATED);
     }
     return self->method->answer(self->request);
 }
@@ -262,6 +264,33 @@ static json_t *account_for_listed(const json_t *pids, json_t *results) {
     return all;
 }
 
+/* Only a process that has the patch can tell which modules it is for. */
+static const json_t *find_verified_patches(const json_t *results) {
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        const json_t *row = json_array_get(results, i);
+        const json_t *patches =
+            json_object_get(json_array_get(json_object_get(row, "processes"), 0), "patches");
+        if (json_object_get(row, "exposed") && call_string(json_array_get(patches, 0), "module"))
+            return patches;
+    }
+    return NULL;
+}
+
+/* `verify` must not count a group's helper programs as exposed, since `apply` skips them. */
+static void skip_unrelated(json_t *results) {
+    const json_t *patches = find_verified_patches(results);
+    for (size_t i = 0; patches && i < json_array_size(results); i++) {
+        json_t *row = json_array_get(results, i);
+        bool is_related =
+            !call_number(row, "exposed") || exposure_is_for_jvms(json_array_get(patches, 0));
+        for (size_t j = 0; !is_related && j < json_array_size(patches); j++)
+            is_related = maps_any_module(json_array_get(patches, j), call_pid(row));
+        if (!is_related)
+            json_object_update_new(row, json_pack("{s:s,s:s,s:i}", "outcome", "skipped", "message",
+                                                  UNRELATED, "exposed", 0));
+    }
+}
+
 json_t *selectors_answer(const call_method *method, call *request) {
     HP_SCRATCH(scratch);
     selection self = {.method = method,
@@ -282,6 +311,8 @@ json_t *selectors_answer(const call_method *method, call *request) {
     json_t *results = batch_run(request, &job, self.pids);
     if (results && self.pids)
         results = account_for_listed(self.pids, results);
+    if (self.group && !self.exe && !self.pids)
+        skip_unrelated(results);
     reply = results ? fail_if_none(&self, results) : NULL;
     if (reply)
         json_object_set_new(json_object_get(reply, "parameters"), "results", results);

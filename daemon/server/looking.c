@@ -5,6 +5,7 @@
 #include "proto/text.h"
 #include "proto/varlink.h"
 
+#include <hotpatch/view.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,6 +32,20 @@ static size_t count_in(const json_t *patches, const char *state) {
     return count;
 }
 
+/* A patch beneath another is intact, but one who asks for it by name wants it to be in force. */
+static hotpatch_error *mark_covered(const call *request, const char *name, json_t *patches) {
+    hotpatch_view *view = NULL;
+    bool is_covered = false;
+    hotpatch_error *error = hotpatch_view_open(request->pid, request->options.owner, &view);
+    if (view)
+        error = hotpatch_view_is_covered(view, name, &is_covered);
+    hotpatch_view_free(view);
+    for (size_t i = 0; is_covered && i < json_array_size(patches); i++)
+        if (strcmp(call_string(json_array_get(patches, i), "state"), "applied") == 0)
+            json_object_set_new(json_array_get(patches, i), "state", json_string("hidden"));
+    return error;
+}
+
 /* To one who asks for it by name, a patch that went with its library is not there. */
 json_t *looking_verify(call *request) {
     const char *name = call_string(request->parameters, "name");
@@ -42,11 +57,19 @@ json_t *looking_verify(call *request) {
     json_t *process = encode_process(request->pid, command, all);
     json_t *patches = json_object_get(process, "patches");
     json_t *others = name ? keep_named(patches, name) : NULL;
+    if (name && (error = mark_covered(request, name, patches))) {
+        json_decref(others);
+        json_decref(process);
+        return outcome_of_failure(request, error);
+    }
     size_t count = json_array_size(patches);
     size_t gone = name ? count_in(patches, "unloaded") : 0;
     bool has_drift = count_in(patches, "applied") + count_in(patches, "waiting") + gone < count;
-    json_t *reply = has_drift ? proto_error(EXIT_DRIFT, "its bytes are not what the records say")
-                              : json_pack("{s:{}}", "parameters");
+    json_t *reply =
+        has_drift ? proto_error(EXIT_DRIFT, count_in(patches, "hidden") == count
+                                                ? "a later patch keeps its fix from taking effect"
+                                                : "its bytes are not what the records say")
+                  : json_pack("{s:{}}", "parameters");
     json_t *parameters = json_object_get(reply, "parameters");
     json_object_set_new(parameters, "processes", json_pack("[o]", process));
     if (has_drift)

@@ -3,7 +3,9 @@
 
 #include "api/backends.h"
 #include "base/clock.h"
+#include "commit/covering.h"
 #include "commit/outline.h"
+#include "commit/transition.h"
 #include "patch/record/counters.h"
 #include "patch/request/relation.h"
 #include "process/loaded.h"
@@ -140,6 +142,19 @@ hotpatch_error *hotpatch_view_container(hotpatch_view *view, const char *build_i
     }
     *hash = found;
     return hp_arena_check(session->arena);
+}
+
+hotpatch_error *hotpatch_view_is_covered(hotpatch_view *view, const char *name, bool *is_covered) {
+    hp_session *session = &view->session;
+    hp_layers layers = {0};
+    *is_covered = false;
+    HP_TRY(hp_records_read(&session->process, &session->records));
+    HP_TRY(hp_collect_layers(session, session->arena, &layers));
+    HP_EACH (record, &session->records)
+        if ((*record)->is_on && strcmp((*record)->header.name.text, name) == 0 &&
+            hp_find_cover(&layers, *record))
+            *is_covered = true;
+    return NULL;
 }
 
 hotpatch_error *hotpatch_view_calls(hotpatch_view *view, const char *hash,

@@ -19,6 +19,14 @@ typedef struct {
     int directory, fd;
 } perf_map;
 
+/* A name ends at a control character, which perf would pass to the terminal. */
+static int plain_length(const char *name) {
+    int length = 0;
+    while ((unsigned char)name[length] >= ' ' && name[length] != '\177')
+        length++;
+    return length;
+}
+
 static void add_line(perf_map *map, const hp_record *record, hp_range range, const char *symbol) {
     hp_arena *arena = map->text.arena;
     const char *plain = hp_demangle(arena, symbol, HP_NAME_ONLY);
@@ -26,7 +34,7 @@ static void add_line(perf_map *map, const hp_record *record, hp_range range, con
     const char *patch = record->header.name.text;
     const char *line =
         hp_format(arena, "%" PRIx64 " %" PRIx64 " %.*s" HP_PATCH_TAG "%.*s]\n", range.start,
-                  hp_size(range), (int)strcspn(name, "\n"), name, (int)strcspn(patch, "\n"), patch);
+                  hp_size(range), plain_length(name), name, plain_length(patch), patch);
     if (hp_size(range))
         hp_put(&map->text, line, strlen(line));
 }

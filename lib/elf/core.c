@@ -46,9 +46,11 @@ hp_error *hp_core_open(hp_arena *arena, int fd, hp_core *core) {
     Elf *elf = fstat(fd, &file) == 0 ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
     if (elf)
         HP_TRY(hp_defer(arena, end_elf, elf));
-    if (!elf || !gelf_getehdr(elf, &header) || header.e_type != ET_CORE)
+    if (!elf || !gelf_getehdr(elf, &header))
         return hp_refuse("that is not a core file; a compressed one must be unpacked first, as by "
                          "`coredumpctl dump -o FILE`");
+    if (header.e_type != ET_CORE)
+        return hp_refuse("that is not a core file, but a program, a library or an object");
     if (header.e_machine != HP_MACHINE || header.e_ident[EI_CLASS] != ELFCLASS64)
         return hp_refuse("the core file is not from an " HP_MACHINE_NAME " process");
     if (elf_getphdrnum(elf, &count) != 0)

@@ -59,6 +59,11 @@ uint64_t hp_die_size(Dwarf_Die *type) {
 }
 
 /* DWARF 2 gives a member's offset as an expression, which libdw makes of a constant too. */
+bool hp_die_is_reversed(Dwarf_Die *type) {
+    Dwarf_Word foreign = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? DW_END_big : DW_END_little;
+    return hp_die_number(type, DW_AT_endianity) == foreign && hp_die_size(type) > 1;
+}
+
 uint64_t hp_die_member_offset(Dwarf_Die *member) {
     Dwarf_Attribute attribute;
     Dwarf_Op *steps = NULL;

@@ -14,6 +14,9 @@ hp_return_kind hp_die_return_kind(Dwarf_Die *function);
 bool hp_die_type(Dwarf_Die *holder, Dwarf_Die *type);
 /* 0 if it is unknown, as that of a flexible array is. */
 uint64_t hp_die_size(Dwarf_Die *type);
+/* Whether a scalar's bytes are not in the processor's order, as gcc's scalar_storage_order has it.
+ */
+bool hp_die_is_reversed(Dwarf_Die *type);
 uint64_t hp_die_member_offset(Dwarf_Die *member);
 
 /* The image's DWARF, which lives as long as the image. NULL if it cannot be read, or if it needs an

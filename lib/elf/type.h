@@ -21,9 +21,10 @@ typedef enum {
     HP_TYPE_ENCODED, /* the compiler stores one bit, from which it computes the value */
     HP_TYPE_ENUM,    /* its children are its enumerators */
     HP_TYPE_ENUMERATOR,
-    HP_TYPE_RECORD, /* a struct, class or union; its children are its members */
-    HP_TYPE_ARRAY,  /* its child is its element */
-    HP_TYPE_TEXT,   /* an array of characters */
+    HP_TYPE_RECORD,   /* a struct, class or union; its children are its members */
+    HP_TYPE_ARRAY,    /* its child is its element */
+    HP_TYPE_TEXT,     /* an array of characters */
+    HP_TYPE_REVERSED, /* a scalar whose bytes are not in the processor's order */
     HP_TYPE_KINDS
 } hp_type_kind;
 

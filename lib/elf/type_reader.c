@@ -164,6 +164,10 @@ static hp_error *add_array(const reader *self, Dwarf_Die *type, hp_type_part par
 static hp_error *add_by_tag(const reader *self, Dwarf_Die *type, hp_type_part part,
                             unsigned depth) {
     bool has_room = self->type->count < self->limit && depth + MAX_DIMENSIONS < HP_MAX_TYPE_DEPTH;
+    if (hp_die_is_reversed(type)) {
+        part.kind = HP_TYPE_REVERSED;
+        return add(self, part);
+    }
     switch (dwarf_tag(type)) {
     case DW_TAG_base_type:
         if (hp_die_number(type, DW_AT_encoding) == DW_ATE_complex_float)

@@ -188,7 +188,9 @@ static bool find_scalar(Dwarf_Die *holder, uint64_t offset, int depth, size_t *s
         return false;
     if (tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type)
         return find_in_members(&type, offset, depth, steps, scalar);
-    if (tag == DW_TAG_base_type)
+    if (hp_die_is_reversed(&type))
+        *scalar = (hp_scalar){.kind = HP_SCALAR_REVERSED};
+    else if (tag == DW_TAG_base_type)
         *scalar = base_scalar(&type, offset);
     else
         *scalar =
@@ -315,6 +317,8 @@ static hp_scalar scalar_of(const hp_type_part *part, uint64_t offset) {
     case HP_TYPE_OTHER_FLOAT:
         scalar.kind = part->kind == HP_TYPE_FLOAT ? HP_SCALAR_FLOAT : HP_SCALAR_OTHER_FLOAT;
         return scalar;
+    case HP_TYPE_REVERSED:
+        return (hp_scalar){.kind = HP_SCALAR_REVERSED};
     case HP_TYPE_ENCODED:
         return (hp_scalar){.kind = HP_SCALAR_ENCODED};
     default:

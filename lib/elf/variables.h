@@ -24,6 +24,7 @@ typedef struct {
         HP_SCALAR_BITS,        /* bit-fields, padding, or a union of different integers */
         HP_SCALAR_AMBIGUOUS,   /* a union of a floating-point number and something else */
         HP_SCALAR_ENCODED,     /* the compiler stores something from which it computes the value */
+        HP_SCALAR_REVERSED,    /* its bytes are not in the processor's order */
     } kind;
     const char *name; /* of its type; NULL unless it is one integer or floating-point number */
     uint64_t size;

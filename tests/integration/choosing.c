@@ -44,6 +44,8 @@ TEST(a_tree_is_a_process_and_all_its_descendants) {
     assert_answer(&under_shell, "f", 2);
     AWAIT(access("patched", F_OK) == 0);
     assert_answer(&outside, "f", 1);
+    output = shell(0, "hotpatchctl verify --tree %d fix", under_shell.pid);
+    ck_assert_uint_eq(count_of(output, "skipped"), 1);
     assert_has(shell(1, "hotpatchctl list --tree 2147483647"), "no process runs in the tree of");
     assert_has(shell(2, "hotpatchctl list --tree nginx"), "--tree takes one process ID");
 }

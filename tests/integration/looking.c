@@ -54,6 +54,13 @@ TEST(get_says_what_it_cannot_know) {
     assert_has(ctl(2, "get", &target, " "), "usage");
 }
 
+TEST(a_variable_in_another_byte_order_is_shown_as_bytes_and_not_set) {
+    victim target = start_looked_at("gcc -O2 -g");
+    assert_has(ctl(3, "set", &target, "wire 443"), "another byte order");
+    assert_has(ctl(0, "get", &target, "wire"), "{00 50}");
+    assert_has(ctl(0, "get", &target, "wire/32"), "includes what follows it");
+}
+
 static const char *const patch_compilers[] = {"gcc -O2 -g -fPIC", "clang -O2 -gdwarf-5 -fPIC"};
 
 TEST_EACH(a_patchs_variables_are_listed_read_and_set, patch_compilers) {
@@ -152,6 +159,26 @@ TEST(sites_shows_what_a_branch_tests) {
     ctl(0, "set", &target, "%s 18", find_site(&target, "check", "immediate", "0x4d"));
     assert_answer(&target, "check 20", 60);
     assert_has(shell(0, "hotpatchctl sites %d check | grep ' branch '", target.pid), "0x12");
+}
+
+TEST(sites_has_no_row_for_what_a_jump_has_overwritten) {
+    victim target = start_looked_at("gcc -O2 -g");
+    const char *second = BY_ARCH("check+0x4 ", "check+0x0 ");
+    assert_has(ctl(0, "sites", &target, "check"), second);
+    ctl(0, "set", &target, "check 'return 7' --count");
+    ck_assert_int_eq(strstr(ctl(0, "sites", &target, "check"), second) != NULL, BY_ARCH(0, 1));
+}
+
+TEST(verify_with_a_name_fails_for_a_covered_patch) {
+    victim target = start_looked_at("gcc -O2 -g");
+    ctl(0, "set", &target, "f 'return 0' --name lower");
+    ctl(0, "set", &target, "f 'return 1' --name upper");
+    assert_has(ctl(6, "verify", &target, "lower"), "hidden");
+    ctl(0, "verify", &target, "upper");
+    ctl(0, "verify", &target, " ");
+    ctl(0, "revert", &target, "upper");
+    ctl(0, "verify", &target, "lower");
+    shell(7, "hotpatchctl verify %d,%d upper", target.pid, INT32_MAX);
 }
 
 TEST(verify_with_a_name_exits_7_where_that_patch_is_missing) {

@@ -29,6 +29,12 @@ struct settings {
     struct settings *next;
 } config = {7, GREEN, NONE, -2, 5000, "shop", {{1.5F, 2.5F}}, &config};
 
+#ifndef __clang__
+struct __attribute__((scalar_storage_order("big-endian"))) {
+    short port;
+} wire = {80};
+#endif
+
 OPAQUE long f(long x) {
     return x + 1;
 }

@@ -47,6 +47,9 @@ HOTPATCH_API hotpatch_error *hotpatch_view_name(hotpatch_view *view, const char 
 /* The sites whose calls the applied patch with this hash counts. */
 HOTPATCH_API hotpatch_error *hotpatch_view_calls(hotpatch_view *view, const char *hash,
                                                  const hotpatch_site **sites);
+/* Whether a later patch takes all effect from a site of the applied patch with this name. */
+HOTPATCH_API hotpatch_error *hotpatch_view_is_covered(hotpatch_view *view, const char *name,
+                                                      bool *is_covered);
 /* Whether a JVM holds the patch with this hash, and has loaded no class that it is for. */
 HOTPATCH_API bool hotpatch_view_is_waiting(hotpatch_view *view, const char *hash);
 /* Whether the process holds a patch of this name, native or Java. */

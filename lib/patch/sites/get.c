@@ -156,6 +156,11 @@ static hp_error *add_stated(getter *self, const hp_edit *edit, const hp_place *p
         part.kind = HP_TYPE_FLOAT;
         part.type_name = edit->width == sizeof(float) ? "float" : "double";
     }
+    const hp_symbol *symbol = place->symbol;
+    if (symbol && !place->has_offset && symbol->size && symbol->size < edit->width)
+        hp_notice(self->program,
+                  "%s has %" PRIu64 " bytes, so its value here includes what follows it",
+                  place->text, (uint64_t)symbol->size);
     return add_one(self, place, part);
 }
 

@@ -167,6 +167,13 @@ static const char *show_comparison(hp_program *program, const hp_instruction *on
                : hp_show_instruction(program, one);
 }
 
+/* A patch's jump may reach past the start of the next instruction, which is then no site. */
+static bool is_overwritten(const hp_program *program, uint64_t address) {
+    size_t rank = HP_RANK(&program->originals, address);
+    return rank && !hp_is_patched(program, address) &&
+           hp_contains(program->originals.items[rank - 1].range, address);
+}
+
 static hp_error *add_body(listing *list, const char *base, const hp_instructions *body) {
     HP_SCRATCH(scratch);
     hp_program *program = list->program;
@@ -175,6 +182,8 @@ static hp_error *add_body(listing *list, const char *base, const hp_instructions
     for (size_t i = 0; i < body->count; i++) {
         const hp_instruction *one = &body->items[i];
         hotpatch_site **row = list->tail;
+        if (is_overwritten(program, one->address))
+            continue;
         HP_TRY(add_instruction(
             list,
             hp_format(program->arena, "%s+%#" PRIx64, base, one->address - body->items->address),

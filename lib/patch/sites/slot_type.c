@@ -185,6 +185,11 @@ static hp_error *take_known_type(hp_program *program, const hp_scalar *type, hp_
         return hp_refuse("the compiler saw that %s has only two values, and stores one bit that "
                          "chooses between them; write %s/8 to set that bit",
                          place, place);
+    case HP_SCALAR_REVERSED:
+        return hp_refuse(
+            "%s is stored in another byte order than the processor's; swap the value's "
+            "bytes, and write %s/16, /32 or /64",
+            place, place);
     case HP_SCALAR_BITS:
     case HP_SCALAR_UNKNOWN:
         break;
