@@ -5,12 +5,13 @@ AGENT_INCLUDES = -isystem $(JAVA_HOME)/include -isystem $(JAVA_HOME)/include/lin
 AGENT := $(if $(wildcard $(JAVA_HOME)/include/jvmti.h),$(BUILD)/obj/agent.so)
 AGENT_SOURCES := $(wildcard $(addprefix lib/java/,agent/*.c classfile/*.c patch/*.c)) \
 	$(addprefix lib/base/,arena.c buffer.c error.c range.c)
+# On aarch64 these avoid libgcc's atomic helpers, which need a name that musl lacks.
+AGENT_FLAGS := $(strip $(file <lib/arch/$(MACHINE)/agent-flags))
 # It names no C library, because a container may have any, and it is never sanitized. Under
 # _GNU_SOURCE, newer glibc headers would give strtol a name that other C libraries lack.
-# lib/arch/aarch64/agent-flags avoids libgcc's atomic helpers, which need a name that musl lacks.
 COMPILE_AGENT = $(CC) -std=c17 -D_DEFAULT_SOURCE -Ilib \
 	-Ilib/include $(AGENT_INCLUDES) $(WARNINGS) -O2 -fPIC -fvisibility=hidden -ffunction-sections \
-	-U_FORTIFY_SOURCE -fno-stack-protector $(file <lib/arch/$(MACHINE)/agent-flags) -MMD -MP
+	-U_FORTIFY_SOURCE -fno-stack-protector $(AGENT_FLAGS) -MMD -MP
 LINK_AGENT = $(CC) -shared -s -nostdlib -Wl,--gc-sections,--version-script=lib/java/agent/agent.map \
 	-Wl,-z,nodelete,-z,now,-z,relro,-z,noexecstack
 EMBED_AGENT = $(COMPILE_LIBRARY) $(if $(AGENT),-DAGENT='"$(AGENT)"')
