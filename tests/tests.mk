@@ -100,7 +100,7 @@ lint-tests: lint-format
 
 lint-product: lint-tests
 	$(call tidy,$(filter-out $(ARM64_SOURCES),$(PRODUCT_SOURCES)),$(ANALYZE))
-	$(call tidy,$(ARM64_SOURCES),$(ANALYZE) --extra-arg=-DHP_FOR_AARCH64)
+	$(call tidy,$(ARM64_SOURCES) lib/trace/rewinding.c,$(ANALYZE) --extra-arg=-DHP_FOR_AARCH64)
 
 $(BUILD)/tests/runtime: tests/victims/jit.c tests/victims/jit_$(MACHINE).h $(BUILD)/tests/harness.o
 	$(COMPILE_VICTIM) -pthread -o $@ $(filter-out %.h,$^)
