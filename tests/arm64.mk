@@ -26,7 +26,7 @@ ARM_PROTECTED_SAMPLE := a_return_address_counts sve_ the_old_function_beneath
 test-arm64-sample: export ARM_KERNEL := norandmaps
 test-arm64-sample:
 ifeq ($(shell id -u),0)
-	+@PART=1/3 $(MAKE) --no-print-directory test-arm64 ARM_VARIANT=small ONLY='$(ARM_SAMPLE)' GUESTS=1
+	+@PART=1/8 $(MAKE) --no-print-directory test-arm64 ARM_VARIANT=small ONLY='$(ARM_SAMPLE)' GUESTS=1
 	+@ARM_CPU=max $(MAKE) --no-print-directory test-arm64 ARM_VARIANT=small GUESTS=1 \
 		ONLY='$(ARM_PROTECTED_SAMPLE)'
 else

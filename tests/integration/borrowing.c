@@ -121,7 +121,7 @@ TEST(a_thread_that_is_parked_keeps_its_sve_arguments) {
         start_victim_with("gcc -O2 -march=armv8-a+sve", victim_source("scalable.c"), "");
     tell(&target, "spin sum 6");
     assert_has(ctl(0, "redirect", &target, "sum other_sum --timeout 60 --max-pause 1s --verbose"),
-               "park");
+               "gates are in");
     ctl(0, "revert", &target, "sum --timeout 60 --max-pause 1s");
     ck_assert_str_eq(tell(&target, "seen"), "1 2");
 }
