@@ -15,11 +15,24 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+static bool is_constant_at_entry(Dwarf_Die *function, Dwarf_Attribute *location) {
+    Dwarf_Addr entry = 0;
+    Dwarf_Op *steps = NULL;
+    size_t count = 0;
+    return dwarf_entrypc(function, &entry) == 0 &&
+           dwarf_getlocation_addr(location, entry, &steps, &count, 1) == 1 && count == 2 &&
+           steps[1].atom == DW_OP_stack_value &&
+           ((steps[0].atom >= DW_OP_const1u && steps[0].atom <= DW_OP_consts) ||
+            (steps[0].atom >= DW_OP_lit0 && steps[0].atom <= DW_OP_lit31));
+}
+
 /* clang may drop or rewrite the parameters of a static function without renaming it. From version
- * 15 on it marks the function DW_CC_nocall. Before that, the parameter just has no location. */
+ * 15 on it marks the function DW_CC_nocall. Before that, the parameter has no location, or a
+ * constant one. */
 static bool has_private_convention(Dwarf_Die *function) {
     Dwarf_Die unit;
     Dwarf_Die child;
+    Dwarf_Attribute location;
     const char *producer =
         dwarf_diecu(function, &unit, NULL, NULL) ? hp_die_string(&unit, DW_AT_producer) : NULL;
     if (hp_die_number(function, DW_AT_calling_convention) == DW_CC_nocall)
@@ -29,7 +42,9 @@ static bool has_private_convention(Dwarf_Die *function) {
         return false;
     for (int status = dwarf_child(function, &child); status == 0;
          status = dwarf_siblingof(&child, &child))
-        if (dwarf_tag(&child) == DW_TAG_formal_parameter && !dwarf_hasattr(&child, DW_AT_location))
+        if (dwarf_tag(&child) == DW_TAG_formal_parameter &&
+            (!dwarf_attr(&child, DW_AT_location, &location) ||
+             is_constant_at_entry(function, &location)))
             return true;
     return false;
 }
