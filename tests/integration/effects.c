@@ -24,7 +24,8 @@ TEST(an_edit_in_code_that_does_not_run_gets_a_note) {
 }
 
 TEST(a_librarys_name_is_followed_to_what_the_process_uses) {
-    victim target = start();
+    /* On arm64 only a program at a fixed address gets copies of a library's variables. */
+    victim target = start_with("gcc -O2 -g" BY_ARCH("", " -fno-pie -no-pie"));
     assert_has(ctl(0, "set", &target, "interposed.so:limit 20 --expect 10"), "victim:limit");
     assert_answer(&target, "limits", 2020);
     assert_has(ctl(0, "set", &target, "interposed.so:limit 20 --expect 10"), "already applied");

@@ -1,5 +1,6 @@
 /* Finding the function: in stripped, deleted and unloaded files, and among namesakes. */
 #include "tests/support/product.h"
+#include "tests/support/programs.h"
 
 #define PROGRAM victim_source("static_price.c")
 #define FIX patch_source("rate_times.c")
@@ -47,6 +48,7 @@ TEST(a_debug_file_is_found_by_build_id_in_the_targets_own_root) {
 }
 
 TEST(a_debug_file_is_fetched_from_a_configured_debuginfod) {
+    REQUIRE_PROGRAM("debuginfod-find");
     start_daemon();
     build_stripped("");
     victim target = run_victim("./victim");
@@ -219,7 +221,8 @@ TEST(an_ifunc_is_replaced_at_the_implementation_in_use) {
     ctl(0, "set", &target, BY_ARCH("strpbrk", "memchr") " 'return 5'");
     assert_answer(&target, "span", 5);
     assert_answer(&target, "copy", 'a');
-    ctl(3, "set", &target, "memmove trap --dry-run");
+    assert_has(ctl(3, "set", &target, BY_ARCH("memmove", "left") " trap --dry-run"),
+               "shares its code");
     assert_has(ctl(3, "set", &target, BY_ARCH("time", "gettimeofday") " return --dry-run"), "time");
 }
 

@@ -103,7 +103,7 @@ static const char *const code_refusals[][3] = {
     {"load_pair+8 512", "7 bits", "ldp"},
     {"if_clear+4 beyond_tests", "32 KiB", "tbz"},
     {"if_equal+4 beyond_branches", "1 MiB", "b.eq"},
-    {"short_far_jump+0 libc.so.6:labs", "more bits than its instructions", "movk"},
+    {"short_far_jump+0 libc.so.6:labs", "are too few", "movk"},
     {"load_global+0 libc.so.6:_IO_2_1_stdin_", "4 GiB", "adrp"},
     {"load_global+0 fields+4", "not aligned", "adrp"},
     {"load_global+4 other_field", "only one part of a value", ""},

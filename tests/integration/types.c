@@ -83,7 +83,9 @@ TEST(set_finds_types_in_classes_templates_and_libraries) {
     static const char *const places[] = {"shop::derived::shared", "shop::object", "shop::object+8",
                                          "atomic_rate",           "rates+8",      "library_rate"};
     build_library("rates", "gcc -O2 -g0", "double library_rate = 5;");
-    victim target = start_victim_with("g++ -O2 -g", victim_source("typed_data.cc"), "./rates.so");
+    /* The program describes its copy of library_rate. On arm64 that takes a fixed address. */
+    victim target = start_victim_with("g++ -O2 -g" BY_ARCH("", " -fno-pie -no-pie"),
+                                      victim_source("typed_data.cc"), "./rates.so");
     for (size_t i = 0; i < COUNT(places); i++) {
         ctl(0, "set", &target, "%s 7", places[i]);
         assert_answer(&target, "sum", 30 + 2 * ((long)i + 1));

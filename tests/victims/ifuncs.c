@@ -19,6 +19,22 @@ PROBE(own) {
     return own(0);
 }
 
+/* Two that choose one implementation, as memcpy and memmove do on x86. */
+static void *choose_left(void) {
+    return (void *)slow;
+}
+
+OPAQUE void *choose_right(void) {
+    return choose_left();
+}
+
+long left(long) __attribute__((ifunc("choose_left")));
+long right(long) __attribute__((ifunc("choose_right")));
+
+PROBE(both) {
+    return left(0) + right(0);
+}
+
 PROBE(span) {
 #ifdef __aarch64__
     return (long)memchr("abc", 'x', 3);

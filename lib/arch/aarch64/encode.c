@@ -101,10 +101,11 @@ bool hp_encode_displacement(const hp_instruction *old, int64_t value, uint8_t *o
     int64_t half = facts.access_size / 2;
     bool is_unprivileged = facts.form == FORM_UNSCALED && bits(word, 10, 2);
     a64 scaled = word | IS_SCALED;
-    if (facts.form == FORM_PAIR && value % half == 0 && fits_bits(value / half, 7))
-        word = with_bits(word, 15, 7, (uint64_t)(value / half));
-    else if (facts.form == FORM_PAIR || facts.form < FORM_SCALED || is_unprivileged)
+    if (facts.form < FORM_SCALED || is_unprivileged ||
+        (facts.form == FORM_PAIR && (value % half || !fits_bits(value / half, 7))))
         return false;
+    if (facts.form == FORM_PAIR)
+        word = with_bits(word, 15, 7, (uint64_t)(value / half));
     else if (set_low_bits(&scaled, (uint64_t)value))
         word = scaled;
     else if (fits_bits(value, 9))
