@@ -59,7 +59,11 @@ static const char *show_code(hp_program *program, const hp_site *site, const uin
     uint8_t code[HP_SITE_MAX + HP_INSTRUCTION_MAX] = {0};
     hp_read_some_code(program, site->address, code, sizeof code);
     memcpy(code, bytes, site->size);
-    hp_instruction decoded[sizeof code / HP_INSTRUCTION_ALIGNMENT];
+    HP_SCRATCH(scratch);
+    hp_instruction *decoded =
+        hp_allocate(&scratch, sizeof code / HP_INSTRUCTION_ALIGNMENT, sizeof *decoded);
+    if (!decoded)
+        return "(unknown)";
     hp_instructions body = {decoded, 0, 0};
     hp_instruction one = {0};
     size_t at = 0;
