@@ -122,8 +122,12 @@ static const json_t *governing(const json_t *notes, const char *hash, pid_t pid,
     return latest;
 }
 
+typedef struct {
+    int64_t made_at, expires_at;
+} note_times;
+
 static json_t *write_note(const call *request, const store *patches, const json_t *change,
-                          int64_t began_at) {
+                          note_times times) {
     int64_t applied_at = 0;
     hp_origin origin = hp_origin_of(request->pid);
     hotpatch_error *error =
@@ -136,8 +140,8 @@ static json_t *write_note(const call *request, const store *patches, const json_
         json_pack("{s:s,s:s,s:i,s:I,s:I,s:I,s:I,s:I,s:o*}", "name", call_string(change, "name"),
                   "hash", call_string(change, "hash"), "pid", request->pid, "startedAt",
                   (json_int_t)origin.started_at, "stack", (json_int_t)origin.stack, "appliedAt",
-                  (json_int_t)applied_at, "madeAt", (json_int_t)began_at, "expiresAt",
-                  (json_int_t)expiry_deadline(request), "options", options);
+                  (json_int_t)applied_at, "madeAt", (json_int_t)times.made_at, "expiresAt",
+                  (json_int_t)times.expires_at, "options", options);
     json_t *failure = deadlines_write(patches, note);
     json_decref(note);
     return failure;
@@ -174,7 +178,8 @@ json_t *expiry_note(call *request, int64_t began_at, json_t *reply) {
     bool ends_limit =
         !failure && !is_wanted && has_deadline(&patches, call_string(change, "hash"), request->pid);
     if (!failure && (is_wanted || ends_limit))
-        failure = write_note(request, &patches, change, began_at);
+        failure =
+            write_note(request, &patches, change, (note_times){began_at, expiry_deadline(request)});
     close_store(&patches);
     if (failure && (is_wanted || ends_limit)) {
         json_t *error = take_back(request, change, call_message(failure));
@@ -187,8 +192,37 @@ json_t *expiry_note(call *request, int64_t began_at, json_t *reply) {
     return reply;
 }
 
+json_t *expiry_hand_over(const call *request, const store *patches, int64_t began_at,
+                         json_t *reply) {
+    const json_t *change = json_object_get(json_object_get(reply, "parameters"), "change");
+    if (!call_string(change, "hash") || request->options.dry_run ||
+        !has_deadline(patches, call_string(change, "hash"), request->pid))
+        return reply;
+    json_t *failure = write_note(request, patches, change, (note_times){began_at, 0});
+    if (failure) {
+        json_decref(reply);
+        reply = call_error(EXIT_FAILED, "its time limit could not be lifted: %s",
+                           call_message(failure));
+    } else if (!call_flag(change, "changed")) {
+        call_add_notice(reply, json_string("a process had it with a time limit, and now keeps it "
+                                           "as long as it is installed"));
+    }
+    json_decref(failure);
+    return reply;
+}
+
+/* An Install that fails for all of its processes has still put the patch in the store. */
+static bool has_taken_effect(const json_t *reply) {
+    const json_t *parameters = json_object_get(reply, "parameters");
+    const json_t *results = json_object_get(parameters, "results");
+    for (size_t i = 0; i < json_array_size(results); i++)
+        if (json_object_get(json_array_get(results, i), "change"))
+            return true;
+    return !json_object_get(reply, "error") || json_object_get(parameters, "changed");
+}
+
 void expiry_announce(const call *request, json_t *reply) {
-    if (expiry_is_wanted(request) && !json_object_get(reply, "error"))
+    if (expiry_is_wanted(request) && has_taken_effect(reply))
         json_object_set_new(json_object_get(reply, "parameters"), "expiresAt",
                             json_integer(expiry_deadline(request) / 1000));
 }

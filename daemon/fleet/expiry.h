@@ -16,7 +16,11 @@ json_t *expiry_check_patch(const call *request, store_patch patch);
  * deadline, or that an earlier one no longer holds. Takes the reply, and returns the one to give.
  */
 json_t *expiry_note(call *request, int64_t began_at, json_t *reply);
-/* Tells the caller of the deadline, unless the reply is an error. */
+/* The same after Install has served a process: from now on only the store's deadline holds there.
+ */
+json_t *expiry_hand_over(const call *request, const store *patches, int64_t began_at,
+                         json_t *reply);
+/* Tells the caller of the deadline, unless the call has failed as a whole. */
 void expiry_announce(const call *request, json_t *reply);
 
 /* An array of the interface's Expiry, for each process that holds such a change; or NULL. */

@@ -2,6 +2,7 @@
 
 #include "daemon/fleet/batch.h"
 #include "daemon/fleet/exclusions.h"
+#include "daemon/fleet/expiry.h"
 #include "daemon/fleet/exposure.h"
 #include "daemon/fleet/witness.h"
 #include "daemon/log.h"
@@ -183,6 +184,7 @@ static json_t *work(void *context, pid_t pid) {
     const rollout *job = context;
     call *request = job->request;
     rollout_try self = {job, request->options, .claim = -1};
+    int64_t began_at = failures_now_ms();
     request->pid = pid;
     if (job->is_ordered && !call_flag(request->parameters, "resume") &&
         suspensions_cover(job->patches, job->entry, pid))
@@ -202,6 +204,8 @@ static json_t *work(void *context, pid_t pid) {
         reply = apply(&self, request);
     if (reply && !self.outer.dry_run)
         note_outcome(&self, pid, reply);
+    if (job->is_ordered)
+        reply = expiry_hand_over(request, job->patches, began_at, reply);
     hotpatch_view_free(self.found.view);
     return reply;
 }

@@ -109,6 +109,25 @@ TEST(installed_edits_reach_new_processes_until_their_time_is_up) {
     ck_assert_str_eq(shell(0, "ls -A store"), "probe_calls.patch\n");
 }
 
+TEST(installing_a_patch_ends_the_time_limit_of_its_trial) {
+    child daemon = start_with_program("fragile.c");
+    victim target = run_victim("./victim");
+    assert_has(shell(1, "hotpatchctl apply %d,2147483647 fix.o --for 1h", target.pid),
+               "will revert it at");
+    assert_lacks(shell(1, "hotpatchctl apply 2147483646,2147483647 fix.o --for 1h"), "will revert");
+    ask(&target, "bear");
+    shell(0, "hotpatchctl install fix.o --dry-run");
+    assert_has(shell(0, "hotpatchctl status"), "time limit");
+    assert_has(shell(0, "hotpatchctl install fix.o"), "as long as it is installed");
+    assert_lacks(shell(0, "hotpatchctl status"), "time limit");
+    stop_daemon(&daemon, SIGTERM);
+    skip_ahead();
+    start_isolated_daemon();
+    AWAIT(has_no_deadline());
+    assert_answer(&target, "f", 2);
+    assert_has(shell(0, "hotpatchctl status"), "2 patched, 0 exposed");
+}
+
 TEST(a_time_limit_that_could_not_be_kept_is_refused) {
     start_with_program("pinned.c");
     victim target = run_victim("./victim");
