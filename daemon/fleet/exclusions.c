@@ -1,18 +1,18 @@
 #include "daemon/fleet/exclusions.h"
 
+#include "base/arena.h"
 #include "daemon/config.h"
-#include "process/host.h"
+#include "daemon/fleet/program_names.h"
 #include "proto/varlink.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define BLANKS " \t\r"
+#define QUOTES "\"'"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
@@ -23,8 +23,10 @@ enum {
 static const char *read_text(const char *path, char text[static MAX_SIZE + 1]) {
     struct stat file;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 && errno == ENOENT)
+        return lstat(path, &file) == 0 ? "it is a link to a file that is missing" : NULL;
     if (fd < 0)
-        return errno == ENOENT ? NULL : strerror(errno);
+        return strerror(errno);
     const char *problem = NULL;
     ssize_t size = 0;
     if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode))
@@ -42,7 +44,7 @@ static const char *read_text(const char *path, char text[static MAX_SIZE + 1]) {
 }
 
 /* A comment begins with a # at the start of the line, or after a blank. */
-static const char *pattern_in(char *line) {
+static char *pattern_in(char *line) {
     line += strspn(line, BLANKS);
     size_t length = 0;
     while (line[length] && (line[length] != '#' || (length && !strchr(BLANKS, line[length - 1]))))
@@ -51,6 +53,22 @@ static const char *pattern_in(char *line) {
         length--;
     line[length] = 0;
     return line;
+}
+
+/* Takes the quotes off. Returns NULL, or why the line would not mean what it seems to. */
+static const char *check_pattern(char **pattern) {
+    char *text = *pattern;
+    size_t length = strlen(text);
+    if (length > 2 && strchr(QUOTES, *text) && strchr(text + 1, *text) == text + length - 1) {
+        text[length - 1] = 0;
+        *pattern = ++text;
+    } else if (strpbrk(text, BLANKS QUOTES ",;")) {
+        return "is not one program; give one a line, without arguments, and put a name with "
+               "blanks or commas in quotes";
+    }
+    return strchr(text, '/') && *text != '/' && *text != '*'
+               ? "is neither an absolute path nor a file's name"
+               : NULL;
 }
 
 json_t *exclusions_read(json_t **patterns) {
@@ -64,12 +82,11 @@ json_t *exclusions_read(json_t **patterns) {
     size_t mark = strlen(BYTE_ORDER_MARK);
     char *rest = text + (strncmp(text, BYTE_ORDER_MARK, mark) == 0 ? mark : 0);
     for (int number = 1; rest; number++) {
-        const char *pattern = pattern_in(strsep(&rest, "\n"));
-        if (strchr(pattern, '/') && *pattern != '/' && *pattern != '*') {
+        char *pattern = pattern_in(strsep(&rest, "\n"));
+        problem = check_pattern(&pattern);
+        if (problem) {
             json_decref(found);
-            return call_error(
-                EXIT_FAILED, "cannot use %s: line %d is neither an absolute path nor a file's name",
-                path, number);
+            return call_error(EXIT_FAILED, "cannot use %s: line %d %s", path, number, problem);
         }
         if (*pattern)
             json_array_append_new(found, json_string_nocheck(pattern));
@@ -79,18 +96,12 @@ json_t *exclusions_read(json_t **patterns) {
 }
 
 bool exclusions_match(const json_t *patterns, pid_t pid) {
-    char path[PATH_MAX];
-    if (!json_array_size(patterns) || !hp_program_path(pid, path))
+    program_names names;
+    if (!json_array_size(patterns) || !program_names_read(pid, &names))
         return false;
-    for (size_t i = 0; i < json_array_size(patterns); i++) {
-        const char *pattern = json_string_value(json_array_get(patterns, i));
-        if (fnmatch(pattern, strchr(pattern, '/') ? path : basename(path), 0) == 0)
+    for (size_t i = 0; i < json_array_size(patterns); i++)
+        if (program_names_match(&names, json_string_value(json_array_get(patterns, i))))
             return true;
-        /* /proc shows the path without symbolic links, such as /sbin for /usr/sbin. */
-        char real[PATH_MAX];
-        if (*pattern == '/' && realpath(pattern, real) && strcmp(real, path) == 0)
-            return true;
-    }
     return false;
 }
 

@@ -108,8 +108,8 @@ TEST(excluded_programs_are_patched_only_when_they_are_named) {
     shell(0, "mkdir real && ln -s real link && for name in db-main gone real/tool 'a b'; do "
              "cp victim \"$name\"; done");
     exclude(format(
-        "\xef\xbb\xbf# Not these.\r\n  db-*  # the databases\r\n\n%s/link/tool\n%s/go?e\na b", here,
-        here));
+        "\xef\xbb\xbf# Not these.\r\n  db-*  # the databases\r\n\n%s/link/tool\n%s/go?e\n'a b'",
+        here, here));
     victim plain = run_victim("./victim");
     victim spared[] = {run_victim("./db-main"), run_victim("./gone"), run_victim("real/tool"),
                        run_victim("'./a b'")};
@@ -141,6 +141,36 @@ TEST(excluded_programs_are_patched_only_when_they_are_named) {
     exclude("");
     await_sweep(&daemon);
     await_answer(&late, "f", 2);
+}
+
+TEST(an_excluded_program_is_known_by_its_links_and_its_folder) {
+    start_isolated_daemon();
+    build_pinned_pair(PINNED_PROGRAM);
+    char *here = get_current_dir_name();
+    shell(0, "mkdir real && mv victim real/tool-1.2 && ln -s tool-1.2 real/tool && "
+             "ln -s real link && ln -s real/tool a-name-that-the-kernel-cuts");
+    run_victim("./a-name-that-the-kernel-cuts");
+    const char *const matching[] = {"a-name-that-the-kernel-cuts",
+                                    "a-n*",
+                                    "tool",
+                                    "\"tool\"",
+                                    format("%s/real/", here),
+                                    format("%s/real", here),
+                                    format("%s/link", here),
+                                    format("%s/link/t*", here)};
+    for (size_t i = 0; i < COUNT(matching); i++) {
+        exclude(matching[i]);
+        assert_has(shell(3, "hotpatchctl apply --all fix.o --dry-run"), "is excluded");
+    }
+    exclude(format("too\na-name\nreal\n%s/rea\n%s/link/x*\n", here, here));
+    shell(0, "hotpatchctl apply --all fix.o --dry-run");
+    static const char *const unclear[] = {"tool,other", "tool other", "\"tool", "'tool' 'other'"};
+    for (size_t i = 0; i < COUNT(unclear); i++) {
+        exclude(unclear[i]);
+        assert_has(shell(1, "hotpatchctl status"), "line 1 is not one program");
+    }
+    shell(0, "ln -sf unmounted config/exclude");
+    assert_has(shell(1, "hotpatchctl status"), "link to a file that is missing");
 }
 
 TEST(upgrading_all_leaves_an_excluded_program_alone) {
