@@ -6,6 +6,7 @@
 #include "daemon/fleet/batch.h"
 #include "daemon/fleet/exclusions.h"
 #include "daemon/fleet/expiry.h"
+#include "daemon/fleet/remarks.h"
 #include "daemon/fleet/rollout.h"
 #include "daemon/fleet/succession.h"
 #include "daemon/log.h"
@@ -183,6 +184,17 @@ static void mention_suspensions(const store_change *self, json_t *reply) {
     json_decref(suspensions);
 }
 
+static void mention_changes(const store_change *self, bool had_deadline, json_t *reply) {
+    const json_t *earlier = store_find(self->entries, self->name, STORE_INSTALLED);
+    if (!has_same(earlier, self->entry, "hash"))
+        return;
+    remarks_compare_options(earlier, self->entry, reply);
+    if (had_deadline != expiry_is_wanted(self->request))
+        call_add_notice(reply,
+                        json_string(had_deadline ? "this drops --for, so it stays installed"
+                                                 : "this adds --for; it was installed for good"));
+}
+
 static json_t *install(store_change *self, store_patch patch, json_t *superseded) {
     call *request = self->request;
     bool has_new_limits = false;
@@ -194,6 +206,7 @@ static json_t *install(store_change *self, store_patch patch, json_t *superseded
     failure = failure ? failure : store_change_begin(self);
     failure = failure ? failure : succession_check(self, self->contents, superseded);
     failure = failure ? failure : check_conflicts(self, superseded);
+    bool had_deadline = !failure && deadlines_of_entry(&self->patches, self->entry);
     failure = failure ? failure : set_limits(self, superseded, &has_new_limits);
     failure = failure ? failure : put_in_store(self, patch);
     failure = failure ? failure : succession_remove(self, superseded);
@@ -207,6 +220,7 @@ static json_t *install(store_change *self, store_patch patch, json_t *superseded
     for (size_t i = 0; i < json_array_size(superseded); i++)
         call_add_notice(reply, json_sprintf("it takes the place of %s in the store",
                                             call_string(json_array_get(superseded, i), "name")));
+    mention_changes(self, had_deadline, reply);
     mention_suspensions(self, reply);
     if (!hp_succeeded(hp_check_architecture(patch.bytes, patch.size)))
         call_add_notice(reply, json_sprintf("it is for %s, so it stays idle on this machine",

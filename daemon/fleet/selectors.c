@@ -9,12 +9,14 @@
 #include "daemon/fleet/exposure.h"
 #include "daemon/fleet/groups.h"
 #include "daemon/outcome.h"
+#include "daemon/store/suspensions.h"
 #include "process/host.h"
 #include "proto/text.h"
 #include "proto/varlink.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define UNRELATED "it does not run the module that the patch is for"
 
@@ -138,9 +140,21 @@ static bool maps_any_module(const json_t *pin, pid_t pid) {
     return false;
 }
 
+static bool is_suspended(const selection *self, pid_t pid) {
+    store patches;
+    json_t *failure = store_open(self->request->store, &patches);
+    bool is_covered = !failure && suspensions_cover(&patches, self->pin, pid);
+    if (patches.directory >= 0)
+        close(patches.directory);
+    json_decref(failure);
+    return is_covered;
+}
+
 static json_t *work(void *context, pid_t pid) {
     selection *self = context;
     self->request->pid = pid;
+    if (self->pin && call_flag(self->request->parameters, "all") && is_suspended(self, pid))
+        return proto_error(EXIT_REFUSED, SUSPENDED);
     if (self->pin) {
         exposure found;
         json_t *failure = exposure_await(pid, self->pin, &self->request->options, &found);

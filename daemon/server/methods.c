@@ -4,6 +4,7 @@
 #include "daemon/encode.h"
 #include "daemon/fleet/expiry.h"
 #include "daemon/fleet/install.h"
+#include "daemon/fleet/remarks.h"
 #include "daemon/fleet/selectors.h"
 #include "daemon/fleet/witness.h"
 #include "daemon/options.h"
@@ -27,7 +28,9 @@ static json_t *after_change(const call *request, json_t *reply) {
 }
 
 static json_t *after_patching(call *request, int64_t began_at, hotpatch_error *error) {
-    return after_change(request, expiry_note(request, began_at, outcome_of_change(request, error)));
+    json_t *reply = expiry_note(request, began_at, outcome_of_change(request, error));
+    remarks_add_from_store(request, reply);
+    return after_change(request, reply);
 }
 
 static json_t *apply(call *request) {

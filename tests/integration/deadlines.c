@@ -128,6 +128,22 @@ TEST(installing_a_patch_ends_the_time_limit_of_its_trial) {
     assert_has(shell(0, "hotpatchctl status"), "2 patched, 0 exposed");
 }
 
+TEST(a_command_tells_what_it_changes_about_an_installed_patch) {
+    start_with_program("pinned.c");
+    victim target = run_victim("./victim");
+    assert_lacks(shell(0, "hotpatchctl install fix.o --count --for 1h --timeout 9"), "note: this");
+    assert_has(ctl(0, "apply", &target, "fix.o"), "installed with a time limit");
+    const char *command = "hotpatchctl install fix.o --timeout 8 --max-pause 2";
+    char *said = shell(0, "%s", command);
+    static const char *const notes[] = {"drops --count;", "drops --for,", "changes --timeout;",
+                                        "adds --max-pause;"};
+    for (size_t i = 0; i < COUNT(notes); i++)
+        assert_has(said, notes[i]);
+    assert_lacks(shell(0, "%s", command), "note: this");
+    assert_has(shell(0, "%s --for 1h --dry-run", command), "adds --for");
+    assert_has(ctl(0, "apply", &target, "fix.o --for 1h"), "will stay off");
+}
+
 TEST(a_time_limit_that_could_not_be_kept_is_refused) {
     start_with_program("pinned.c");
     victim target = run_victim("./victim");

@@ -70,6 +70,8 @@ TEST(three_crashes_suspend_a_patch_until_it_is_resumed) {
     await_sweep(&daemon);
     assert_has(shell(3, "hotpatchctl install fix.o"), "until you add --resume");
     shell(0, "hotpatchctl install fix.o --resume --dry-run");
+    assert_has(shell(3, "hotpatchctl apply --all fix.o"), "is suspended");
+    assert_has(ctl(0, "apply", &spared, "fix.o --dry-run"), "kept crashing");
     assert_answer(&spared, "f 1", 1);
     ck_assert_str_eq(state_of(spared.pid), "suspended");
     shell(0, "hotpatchctl install fix.o --resume && hotpatchctl status");
