@@ -56,7 +56,7 @@ static const char common_options[] =
     "  --socket PATH        the daemon's socket (also: HOTPATCH_SOCKET)\n"
     "  --help, --version\n"
     "\nExit codes: 0 done, 1 failed, 2 usage, 3 refused, 4 busy, 5 not permitted, 6 drift,\n"
-    "7 a process is still exposed, or a patch is suspended.\n";
+    "7 a process is still exposed, a patch is suspended, or a change is overdue.\n";
 
 static const char set_details[] =
     "\nSITE is a place, with /KIND where that is needed. VALUE depends on the site:\n"

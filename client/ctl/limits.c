@@ -56,8 +56,11 @@ void limits_print_expiries(const json_t *expiries) {
         json_t *row = json_array_get(rows, i);
         moment when = moment_of(row, "expiresAt");
         json_object_set_new(row, "until", json_string(when.text));
-        if (number_of(row, "expiresAt") + 1 < time(NULL))
-            json_object_set_new(row, "detail", json_string("overdue; see the service's log"));
+        const char *cause =
+            *text_of(row, "message") ? text_of(row, "message") : "see the service's log";
+        if (json_object_get(row, "overdue"))
+            json_object_set_new(row, "detail",
+                                json_sprintf("overdue; %.*s", (int)strcspn(cause, "\n"), cause));
     }
     putchar('\n');
     output_line("changes with a time limit:");

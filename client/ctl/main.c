@@ -31,7 +31,8 @@ static int run(command *request) {
     const json_t *result = json_object_get(reply, "parameters");
     bool has_rows = json_array_size(json_object_get(result, "results")) > 0;
     if ((!error || (has_rows && code < EXIT_EXPOSED)) &&
-        (is_exposed(request, result) || number_of(result, "suspended")))
+        (is_exposed(request, result) || number_of(result, "suspended") ||
+         number_of(result, "overdue")))
         code = EXIT_EXPOSED;
     output_reply(request, reply, code);
     json_decref(reply);

@@ -173,6 +173,10 @@ void status_print_metrics(const json_t *result) {
     printf("# HELP hotpatch_installed_patches Patches in the store.\n"
            "# TYPE hotpatch_installed_patches gauge\nhotpatch_installed_patches %zu\n",
            json_array_size(patches));
+    printf("# HELP hotpatch_overdue_changes Changes that outlast their time limit, one for each "
+           "process.\n"
+           "# TYPE hotpatch_overdue_changes gauge\nhotpatch_overdue_changes %lld\n",
+           number_of(result, "overdue"));
     for (size_t i = 0; i < sizeof metrics / sizeof *metrics; i++) {
         printf("# HELP %s %s\n# TYPE %s gauge\n", metrics[i].name, metrics[i].help,
                metrics[i].name);

@@ -8,6 +8,7 @@
 #include "daemon/log.h"
 #include "daemon/options.h"
 #include "daemon/store/deadlines.h"
+#include "daemon/store/overdue.h"
 #include "patch/request/relation.h"
 #include "process/host.h"
 #include "proto/text.h"
@@ -18,11 +19,17 @@
 #include <syslog.h>
 #include <unistd.h>
 
+/* How long a revert may take before it is overdue, unless it has failed by then. */
+enum {
+    GRACE_MS = 10000
+};
+
 /* The notes that are looked at together, and the time at which they are. */
 typedef struct {
     const json_t *notes;
     const char *hash;
     int64_t now;
+    json_t *causes; /* as in overdue.h */
 } expiry_round;
 
 bool expiry_is_wanted(const call *request) {
@@ -227,24 +234,48 @@ void expiry_announce(const call *request, json_t *reply) {
                             json_integer(expiry_deadline(request) / 1000));
 }
 
+static bool is_over(const json_t *note, int64_t now) {
+    return call_number(note, "expiresAt") && call_number(note, "expiresAt") <= now;
+}
+
+static json_t *describe(const expiry_round *round, const json_t *note, pid_t pid) {
+    const char *cause = is_over(note, round->now)
+                            ? overdue_cause(round->causes, call_string(note, "hash"), pid)
+                            : NULL;
+    bool is_overdue = cause || is_over(note, round->now - GRACE_MS);
+    return json_pack("{s:i,s:s,s:I,s:o*,s:s*}", "pid", pid, "name", call_string(note, "name"),
+                     "expiresAt", call_number(note, "expiresAt") / 1000, "overdue",
+                     is_overdue ? json_true() : NULL, "message", cause);
+}
+
+/* Once the time of an installed patch is up, it concerns each process that still holds it. */
+static bool outlasts_install(const expiry_round *round, const json_t *note, pid_t pid) {
+    const char *hash = call_string(note, "hash");
+    int64_t applied_at = 0;
+    if (call_pid(note) || !is_over(note, round->now))
+        return false;
+    return hp_succeeded(retraction_applied_at(pid, hash, &applied_at))
+               ? applied_at != 0
+               : overdue_cause(round->causes, hash, pid) != NULL;
+}
+
 static json_t *survey_one(void *context, pid_t pid) {
-    const json_t *notes = context;
+    const expiry_round *round = context;
     hp_origin origin = hp_origin_of(pid);
     json_t *rows = json_object();
-    for (size_t i = 0; i < json_array_size(notes); i++) {
-        const char *hash = call_string(json_array_get(notes, i), "hash");
+    for (size_t i = 0; i < json_array_size(round->notes); i++) {
+        const json_t *note = json_array_get(round->notes, i);
+        const char *hash = call_string(note, "hash");
         int64_t applied_at = 0;
-        if (!hash || json_object_get(rows, hash) ||
-            !covers(json_array_get(notes, i), pid, origin, RETRACTION_ANY_TIME))
+        if (hash && outlasts_install(round, note, pid))
+            json_object_set_new(rows, hash, describe(round, note, pid));
+        if (!hash || json_object_get(rows, hash) || !covers(note, pid, origin, RETRACTION_ANY_TIME))
             continue;
         if (!hp_succeeded(retraction_applied_at(pid, hash, &applied_at)))
             applied_at = RETRACTION_ANY_TIME;
-        const json_t *note = governing(notes, hash, pid, applied_at);
+        note = governing(round->notes, hash, pid, applied_at);
         if (call_number(note, "expiresAt"))
-            json_object_set_new(rows, hash,
-                                json_pack("{s:i,s:s,s:I}", "pid", pid, "name",
-                                          call_string(note, "name"), "expiresAt",
-                                          call_number(note, "expiresAt") / 1000));
+            json_object_set_new(rows, hash, describe(round, note, pid));
     }
     hotpatch_view *view = json_object_size(rows) ? exposure_open(pid) : NULL;
     json_t *finding = view ? exposure_choose(pid, view, "it has a change with a time limit") : NULL;
@@ -255,9 +286,10 @@ static json_t *survey_one(void *context, pid_t pid) {
 
 json_t *expiry_survey(const call *request, const store *patches) {
     json_t *notes = deadlines_list(patches, NULL);
+    expiry_round round = {notes, .now = deadlines_now(), .causes = overdue_read(patches)};
     json_t *findings =
         json_array_size(notes)
-            ? search_run(&(search_job){survey_one, notes, SEARCH_TIMEOUT_MS, request}, NULL)
+            ? search_run(&(search_job){survey_one, &round, SEARCH_TIMEOUT_MS, request}, NULL)
             : NULL;
     json_t *all = NULL;
     for (size_t i = 0; i < json_array_size(findings); i++) {
@@ -271,12 +303,9 @@ json_t *expiry_survey(const call *request, const store *patches) {
         }
     }
     json_decref(findings);
+    json_decref(round.causes);
     json_decref(notes);
     return all;
-}
-
-static bool is_over(const json_t *note, int64_t now) {
-    return call_number(note, "expiresAt") && call_number(note, "expiresAt") <= now;
 }
 
 static bool is_due(const void *context, pid_t pid, int64_t applied_at) {
@@ -293,7 +322,8 @@ static bool is_due(const void *context, pid_t pid, int64_t applied_at) {
     return false;
 }
 
-static bool uninstall(const call *sweep, const store *patches, const json_t *note) {
+static bool uninstall(const call *sweep, const store *patches, const expiry_round *round,
+                      const json_t *note) {
     json_t *entries = NULL;
     json_t *reply = store_list(patches, &entries);
     const json_t *entry = NULL;
@@ -315,6 +345,8 @@ static bool uninstall(const call *sweep, const store *patches, const json_t *not
         json_decref(options);
     }
     bool is_done = !json_object_get(reply, "error");
+    overdue_add(round->causes, round->hash,
+                json_object_get(json_object_get(reply, "parameters"), "results"), "uninstall");
     json_decref(reply);
     json_decref(entries);
     return is_done;
@@ -331,10 +363,13 @@ static bool carry_out(const call *request, const store *patches, expiry_round *r
         return true;
     }
     if (!call_pid(note))
-        return uninstall(request, patches, note);
-    retraction job = {request, round->hash, json_object_get(note, "options"), is_due, round};
+        return uninstall(request, patches, round, note);
+    retraction job = {request, round->hash, json_object_get(note, "options"),
+                      is_due,  round,       json_array()};
     if (!json_object_get(outcomes, round->hash))
         json_object_set_new(outcomes, round->hash, json_boolean(retraction_run(&job)));
+    overdue_add(round->causes, round->hash, job.results, "revert");
+    json_decref(job.results);
     return call_flag(outcomes, round->hash);
 }
 
@@ -359,7 +394,7 @@ static void drop_needless(const store *patches) {
 bool expiry_enforce(const call *request, const store *patches) {
     json_t *notes = deadlines_list(patches, NULL);
     json_t *outcomes = json_object();
-    expiry_round round = {notes, .now = deadlines_now()};
+    expiry_round round = {notes, .now = deadlines_now(), .causes = json_object()};
     bool is_done = true;
     for (size_t i = 0; i < json_array_size(notes); i++) {
         const json_t *note = json_array_get(notes, i);
@@ -370,7 +405,9 @@ bool expiry_enforce(const call *request, const store *patches) {
         else
             is_done = false;
     }
+    overdue_write(patches, round.causes);
     drop_needless(patches);
+    json_decref(round.causes);
     json_decref(outcomes);
     json_decref(notes);
     return is_done;

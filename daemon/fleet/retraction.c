@@ -93,6 +93,7 @@ bool retraction_run(const retraction *job) {
     bool is_done = results && !call_is_cancelled(&self.request);
     for (size_t i = 0; i < json_array_size(results); i++)
         is_done = is_done && !call_string(json_array_get(results, i), "error");
+    json_array_extend(job->results, results);
     options_clear(&self.request.options);
     json_decref(results);
     json_decref(options);

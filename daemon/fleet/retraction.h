@@ -13,6 +13,7 @@ typedef struct {
      * process's patch was applied. */
     bool (*is_due)(const void *context, pid_t pid, int64_t applied_at);
     const void *context;
+    json_t *results; /* optional: an array that gets the interface's Result for each process */
 } retraction;
 
 /* False if a process that is due may still hold the patch. */

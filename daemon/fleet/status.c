@@ -191,6 +191,17 @@ static size_t add_limits(const store *patches, const json_t *entry, json_t *patc
     return count;
 }
 
+static void add_expiries(const status_query *self, json_t *parameters) {
+    json_t *expiries = expiry_survey(self->request, &self->patches);
+    json_int_t overdue = 0;
+    for (size_t i = 0; i < json_array_size(expiries); i++)
+        overdue += call_flag(json_array_get(expiries, i), "overdue");
+    if (expiries)
+        json_object_set_new(parameters, "expiries", expiries);
+    if (overdue)
+        json_object_set_new(parameters, "overdue", json_integer(overdue));
+}
+
 static json_t *report(status_query *self) {
     json_t *findings =
         json_array_size(self->entries)
@@ -212,9 +223,9 @@ static json_t *report(status_query *self) {
         closed += call_flag(json_array_get(findings, i), "closed");
     json_decref(findings);
     json_t *reply =
-        json_pack("{s:{s:o,s:I,s:o*,s:o*}}", "parameters", "patches", patches, "exposed", exposed,
-                  "suspended", suspended ? json_integer((json_int_t)suspended) : NULL, "expiries",
-                  expiry_survey(self->request, &self->patches));
+        json_pack("{s:{s:o,s:I,s:o*}}", "parameters", "patches", patches, "exposed", exposed,
+                  "suspended", suspended ? json_integer((json_int_t)suspended) : NULL);
+    add_expiries(self, json_object_get(reply, "parameters"));
     if (closed)
         call_add_notice(reply,
                         json_sprintf("%zu process%s that the daemon may not trace %s left out",

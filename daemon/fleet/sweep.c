@@ -160,7 +160,7 @@ static void retract_suspended(const sweep *self) {
         if (is_usable(entry) && json_array_size(suspensions))
             retraction_run(&(retraction){&request, call_string(entry, "hash"),
                                          json_object_get(entry, "options"), is_suspended,
-                                         &(suspect){&self->patches, entry}});
+                                         &(suspect){&self->patches, entry}, NULL});
         json_decref(suspensions);
     }
 }

@@ -79,9 +79,32 @@ TEST(a_process_that_is_busy_at_its_deadline_is_tried_again) {
     skip_ahead();
     start_isolated_daemon();
     AWAIT(strstr(read_file("daemon.log", NULL), "stayed in use"));
-    assert_has(shell(0, "hotpatchctl status"), "overdue");
+    AWAIT(access("store/overdue/causes", F_OK) == 0);
+    assert_has(text_at(json_of(7, "status"), "expiries.0.message"), "stayed in use");
     tell(&target, "release");
     await_answer(&target, "f", 1);
+    AWAIT(access("store/overdue", F_OK) != 0);
+}
+
+static const char *const drifting[][2] = {{"", "revert"}, {"--install", "uninstall"}};
+
+TEST_EACH(a_change_that_cannot_be_reverted_in_time_fails_the_status, drifting) {
+    child daemon = start_isolated_daemon();
+    build_pinned_pair(format("%s\nvolatile int rate = 20;", PINNED_PROGRAM));
+    victim target = run_victim("./victim");
+    ctl(0, "set", &target, "rate 5 --for 1h %s", drifting[_i][0]);
+    assert_has(shell(0, "hotpatchctl status --prometheus"), "hotpatch_overdue_changes 0\n");
+    poke(target.pid, address_of(&target, "rate"), &(int){6}, sizeof(int));
+    stop_daemon(&daemon, SIGTERM);
+    skip_ahead();
+    start_isolated_daemon();
+    AWAIT(access("store/overdue/causes", F_OK) == 0);
+    assert_has(shell(7, "hotpatchctl status"),
+               format("overdue; use `%s --keep-drifted`", drifting[_i][1]));
+    assert_has(shell(7, "hotpatchctl status --prometheus"), "hotpatch_overdue_changes 1\n");
+    shell(0, "hotpatchctl %s %s rate --keep-drifted", drifting[_i][1],
+          _i ? "" : format("%d", target.pid));
+    assert_lacks(shell(0, "hotpatchctl status"), "overdue");
 }
 
 TEST(installed_edits_reach_new_processes_until_their_time_is_up) {
