@@ -6,3 +6,5 @@
 /* NULL and "" mean the default. The text must outlast the daemon. */
 void config_set_directory(const char *path);
 const char *config_directory(void);
+/* Logs a warning if another directory than the default was named, and is not there. */
+void config_warn_if_missing(void);

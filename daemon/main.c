@@ -120,6 +120,7 @@ static int run(sd_event *event, server *self, const char *path, bool is_private)
     } else {
         sd_event_add_signal(event, NULL, SIGHUP, on_reload_signal, self);
         sd_event_set_watchdog(event, true);
+        config_warn_if_missing();
         server_reload(self);
         log_message(LOG_INFO, "listening on %s",
                     is_activated ? "the socket from systemd" : own_socket);
@@ -150,14 +151,11 @@ static void prepare_process(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {{"socket", required_argument, NULL, 's'},
-                                            {"store", required_argument, NULL, 'S'},
-                                            {"config", required_argument, NULL, 'c'},
-                                            {"private", no_argument, NULL, 'p'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {"version", no_argument, NULL, 'v'},
-                                            {"verbose", no_argument, NULL, 'V'},
-                                            {0}};
+    static const struct option options[] = {
+        {"socket", required_argument, NULL, 's'}, {"store", required_argument, NULL, 'S'},
+        {"config", required_argument, NULL, 'c'}, {"private", no_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},         {"version", no_argument, NULL, 'v'},
+        {"verbose", no_argument, NULL, 'V'},      {0}};
     const char *path = NULL;
     const char *store_path = getenv("HOTPATCH_STORE");
     bool is_private = false;

@@ -18,6 +18,18 @@ static json_t *stem_of(const char *path) {
     return string;
 }
 
+/* These lie beside a patch, so a shell's completion or a wildcard may pick them. */
+static const char *signing_file_kind(const char *bytes, size_t size) {
+    static const char *const kinds[][2] = {{"-----BEGIN SSH SIGNATURE", "a signature"},
+                                           {"-----BEGIN PGP SIGNATURE", "a signature"},
+                                           {"-----BEGIN OPENSSH PRIVATE KEY", "a private key"},
+                                           {"ssh-ed25519 ", "a public key"}};
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        if (size >= strlen(kinds[i][0]) && memcmp(bytes, kinds[i][0], strlen(kinds[i][0])) == 0)
+            return kinds[i][1];
+    return NULL;
+}
+
 static int take_file(command *parsed, const char *path, json_t *object, const char *key) {
     FILE *file = fopen(path, "rbe");
     char *bytes = file ? malloc(PROTO_MAX_PATCH + 1) : NULL;
@@ -34,6 +46,10 @@ static int take_file(command *parsed, const char *path, json_t *object, const ch
                            "%s is Java source; compile it, and give the class file or a jar", path);
     else if (!bytes || ferror(file))
         code = command_reject(parsed, EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
+    else if (signing_file_kind(bytes, size))
+        code = command_reject(parsed, EXIT_REFUSED,
+                              "%s is %s; give the patch itself, and keep PATCH.sig beside it", path,
+                              signing_file_kind(bytes, size));
     else if (size > PROTO_MAX_PATCH)
         code = command_reject(
             parsed, EXIT_REFUSED, "%s is larger than 32 MiB, the limit for a patch%s", path,

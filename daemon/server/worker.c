@@ -86,6 +86,7 @@ static json_t *dispatch(const call_method *method, call *request) {
     else
         reply = method->answer(request);
     expiry_announce(request, reply);
+    trust_mention_unchecked(request, reply);
     return reply;
 }
 

@@ -68,3 +68,14 @@ hp_error *trust_admit(const call *request) {
                          keys_directory(&scratch));
     return admit_patch(&scratch, request, patch);
 }
+
+void trust_mention_unchecked(const call *request, json_t *reply) {
+    HP_SCRATCH(scratch);
+    bool is_taken = !json_object_get(reply, "error") ||
+                    json_object_get(json_object_get(reply, "parameters"), "results");
+    if (reply && is_taken && call_string(request->parameters, "signature") &&
+        !keys_are_configured())
+        call_add_notice(reply, proto_string(hp_format(
+                                   &scratch, "its signature was not checked: there is no key in %s",
+                                   keys_directory(&scratch))));
+}

@@ -12,3 +12,5 @@ hp_error *trust_check(hp_arena *arena, const void *patch, size_t size, const cha
                       const char **signer);
 /* Refuses a call that brings code or edits which no trusted key has signed. */
 hp_error *trust_admit(const call *request);
+/* Whoever sends a signature may believe that it is checked, so the reply says if it was not. */
+void trust_mention_unchecked(const call *request, json_t *reply);

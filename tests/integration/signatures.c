@@ -53,6 +53,8 @@ TEST(keys_and_signatures_as_people_have_them_are_accepted) {
     shell(0, "hotpatchctl apply %d /dev/stdin --signature fix.o.sig <fix.o", target.pid);
     assert_answer(&target, "f", 2);
     assert_has(ctl(1, "apply", &target, "fix.o --signature lost"), "cannot read lost");
+    assert_has(ctl(3, "apply", &target, "fix.o.sig"), "fix.o.sig is a signature");
+    assert_has(shell(3, "hotpatchctl install alice"), "alice is a private key");
 }
 
 TEST(a_patch_without_a_sound_and_trusted_signature_is_refused) {
@@ -136,8 +138,12 @@ TEST(without_keys_a_signature_changes_nothing) {
     build_pinned_pair(PINNED_PROGRAM);
     victim target = run_victim("./victim");
     shell(0, "mkdir -p config/keys && touch config/keys/.keep && echo junk >fix.o.sig");
-    assert_lacks(shell(0, "hotpatchctl inspect fix.o"), "signed");
-    ctl(0, "apply", &target, "fix.o");
+    assert_has(read_file("daemon.log", NULL), "there is no folder config");
+    const char *shown = shell(0, "hotpatchctl inspect fix.o");
+    assert_lacks(shown, "signed");
+    assert_has(shown, "not checked: there is no key in config/keys");
+    assert_has(ctl(0, "apply", &target, "fix.o --signature fix.o.sig"), "not checked");
+    assert_lacks(shell(0, "rm fix.o.sig && hotpatchctl inspect fix.o"), "not checked");
     assert_answer(&target, "f", 2);
     assert_lacks(shell(0, "ldd %s/bin/hotpatchd", build_directory), "hogweed");
 }
