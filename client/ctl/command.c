@@ -140,7 +140,11 @@ int command_reject(command *parsed, int code, const char *format, ...) {
     return code;
 }
 
-static bool parse_time(const char *text, double *seconds) {
+#define BLANKS " \t\r\n"
+#define DIGITS "0123456789."
+
+/* 0 if it is no unit. */
+static double seconds_in(const char *unit, size_t length) {
     static const struct {
         const char *unit;
         double seconds;
@@ -149,21 +153,33 @@ static bool parse_time(const char *text, double *seconds) {
         {"ms", 1e-3},   {"msec", 1e-3},  {"us", 1e-6},   {"\xc2\xb5s", 1e-6}, {"m", 60},
         {"min", 60},    {"mins", 60},    {"minute", 60}, {"minutes", 60},     {"h", 3600},
         {"hour", 3600}, {"hours", 3600}, {"d", 86400},   {"day", 86400},      {"days", 86400}};
-    text += strspn(text, " \t");
-    size_t digits = strspn(text, "0123456789.");
-    char *end = NULL;
-    double count = strtod(text, &end);
-    if (digits == 0 || end != text + digits)
-        return false;
-    end += strspn(end, " \t");
-    size_t length = strcspn(end, " \t\r\n");
-    for (size_t i = 0; i < COUNT(units) && !end[length + strspn(end + length, " \t\r\n")]; i++) {
-        if (strlen(units[i].unit) == length && strncasecmp(end, units[i].unit, length) == 0) {
-            *seconds = count * units[i].seconds;
-            return true;
-        }
+    for (size_t i = 0; i < COUNT(units); i++)
+        if (strlen(units[i].unit) == length && strncasecmp(unit, units[i].unit, length) == 0)
+            return units[i].seconds;
+    return 0;
+}
+
+/* Of several parts each needs a unit, and a smaller one than the last: "1h30" could mean either. */
+static bool parse_time(const char *text, double *seconds) {
+    double last_unit = 0;
+    *seconds = 0;
+    for (text += strspn(text, BLANKS); *text; text += strspn(text, BLANKS)) {
+        size_t digits = strspn(text, DIGITS);
+        char *end = NULL;
+        double count = strtod(text, &end);
+        if (digits == 0 || end != text + digits)
+            return false;
+        text = end + strspn(end, BLANKS);
+        size_t length = strcspn(text, BLANKS DIGITS);
+        double unit = seconds_in(text, length);
+        if (unit <= 0 || (!length && (*text || last_unit > 0)) ||
+            (last_unit > 0 && unit >= last_unit))
+            return false;
+        *seconds += count * unit;
+        last_unit = unit;
+        text += length;
     }
-    return false;
+    return last_unit > 0;
 }
 
 bool command_parse_duration(const char *text, double *seconds) {
@@ -199,7 +215,7 @@ static int store_option(command_parser *state, size_t index, const char *value) 
         if (!parse_time(value, &seconds) || seconds <= 0 || seconds > PROTO_MAX_FOR_SECONDS)
             return command_reject(parsed, EXIT_USAGE,
                                   "--%s takes a duration above 0 and of up to a year, such as 90s, "
-                                  "10m, 1.5h or 3d, not \"%s\"",
+                                  "10m, 1h30m or 3d, not \"%s\"",
                                   known_options[index].name, value);
         json_object_set_new(object, key, json_real(seconds));
     } else {

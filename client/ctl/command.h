@@ -25,5 +25,5 @@ int command_parse(int argc, char **argv, command *parsed);
 __attribute__((format(printf, 3, 4))) int command_reject(command *parsed, int code,
                                                          const char *format, ...);
 void command_clear(command *parsed);
-/* "5", "1.5s", "100ms", "2 min". */
+/* "5", "1.5s", "100ms", "2 min", "1h30m". */
 bool command_parse_duration(const char *text, double *seconds);

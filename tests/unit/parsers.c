@@ -49,10 +49,14 @@ TEST_EACH(a_place_parses_or_is_refused, places) {
 static const struct {
     const char *text;
     double seconds; /* negative if it is no duration */
-} durations[] = {{"5", 5},          {"1.5s", 1.5},      {".5", 0.5},   {"100ms", 0.1},
-                 {" 100 MS ", 0.1}, {"250us", 0.00025}, {"2min", 120}, {"0", 0},
-                 {"", -1},          {"s", -1},          {"1,5", -1},   {"1e3", -1},
-                 {"0x10", -1},      {"nan", -1},        {"5 s x", -1}, {"25h", -1}};
+} durations[] = {{"5", 5},       {"1.5s", 1.5},     {".5", 0.5},
+                 {"100ms", 0.1}, {" 100 MS ", 0.1}, {"250us", 0.00025},
+                 {"2min", 120},  {"0", 0},          {"", -1},
+                 {"s", -1},      {"1,5", -1},       {"1e3", -1},
+                 {"0x10", -1},   {"nan", -1},       {"5 s x", -1},
+                 {"25h", -1},    {"1h30m", 5400},   {"1 min 2.5s", 62.5},
+                 {"1h30", -1},   {"1 5ms", -1},     {"1m1h", -1},
+                 {"23h61m", -1}};
 
 TEST_EACH(a_duration_parses_or_is_refused, durations) {
     double seconds = -1;
