@@ -34,6 +34,8 @@ TEST(a_folder_of_patches_is_kept_installed) {
     sign("alice", "other.o");
     victim target = run_victim("./victim");
     publish("cp ../fix.o 'a $fix.o' && cp ../fix.o.sig 'a $fix.o.sig'");
+    assert_has(shell(2, "%s/deploy/container/keep-installed patches --for 1s", source_directory),
+               "--for cannot be used");
     child keeper = start_keeper();
     AWAIT(IS_IN_STEP);
     assert_answer(&target, "f", 2);
@@ -41,6 +43,12 @@ TEST(a_folder_of_patches_is_kept_installed) {
     publish("cp ../other.o 'a $fix.o'");
     await_report("nothing is uninstalled while a $fix.o is refused");
     ck_assert(!IS_IN_STEP);
+    assert_answer(&target, "f", 2);
+
+    build_patch("loose", "HOTPATCH_RETURN(\"f\", 6);");
+    sign("alice", "loose.o");
+    publish("cp ../loose.o ../loose.o.sig .");
+    await_report("nothing is uninstalled while loose.o is refused");
     assert_answer(&target, "f", 2);
 
     publish("cp ../other.o 'a $fix.o' && cp ../other.o.sig 'a $fix.o.sig'");
