@@ -1,4 +1,5 @@
 /* A patch file or a bundle: read, laid out and relocated. */
+#include "api/provenance.h"
 #include "patch/link/link.h"
 #include "patch/request/bundle.h"
 #include "tests/fuzz/fuzz.h"
@@ -33,6 +34,7 @@ static hp_error *load(hp_arena *arena, const uint8_t *bytes, size_t size) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     HP_SCRATCH(arena);
+    hp_ignore(hp_provenance_of(&arena, bytes, size, &(hp_provenance){0}));
     hp_ignore(load(&arena, bytes, size));
     return 0;
 }

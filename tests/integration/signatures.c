@@ -39,8 +39,8 @@ TEST(keys_and_signatures_as_people_have_them_are_accepted) {
         "sed -i 's/$/\\r/' fix.o.sig config/keys/alice.pub",
         "sed -i 's/^/  /; 1i Here it is:' fix.o.sig",
         "ssh-keygen -q -Y sign -n hotpatch -O hashalg=sha256 -f alice <fix.o >fix.o.sig",
-        "(printf '\\357\\273\\277# the team\\n\\n'; cat bob.pub; cut -d' ' -f1,2 alice.pub | "
-        "head -c -1) >config/keys/alice.pub",
+        ("(printf '\\357\\273\\277# the team\\n\\n'; cat bob.pub; cut -d' ' -f1,2 alice.pub | "
+         "head -c -1) >config/keys/alice.pub"),
         "ln -sf $PWD/alice.pub config/keys/alice.pub && echo junk >config/keys/aa.pub",
     };
     victim target = start_with_key();

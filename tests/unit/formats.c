@@ -1,5 +1,6 @@
 /* What a release has stored opens in every later one. The samples are never regenerated. */
 #include "api/edit_file.h"
+#include "api/provenance.h"
 #include "arch/relocation.h"
 #include "java/patch/format.h"
 #include "patch/request/bundle.h"
@@ -182,6 +183,19 @@ TEST(a_java_patch_of_version_1_and_a_ledger_of_version_2_open) {
     ck_assert(ledger.patches.count == 1 && ledger.reverted.count == 1 && ledger.last_serial == 7);
     assert_is_sample_fix(&arena, ledger.patches.items);
     ck_assert_str_eq(ledger.patches.items[0].spared.items[0], "Loader@1");
+}
+
+TEST(a_java_patch_of_version_2_and_provenance_of_version_1_open) {
+    HP_SCRATCH(arena);
+    hp_java_patch patch;
+    hp_provenance found;
+    hp_bytes file = sample("java-patch-2.bin");
+    ck_assert_ptr_null(hp_java_file_decode(&arena, file, &patch));
+    assert_is_sample_fix(&arena, &patch);
+    ck_assert_ptr_null(hp_provenance_of(&arena, file.bytes, file.size, &found));
+    ck_assert_str_eq(found.author, "Sample");
+    ck_assert_str_eq(found.tool, "hotpatch-build 0.1.0");
+    ck_assert(found.sources.count == 2 && found.compilers.count == 1);
 }
 
 TEST(installed_edits_of_version_1_open) {
