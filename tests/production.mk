@@ -36,5 +36,5 @@ KUBERNETES ?= $(VM)/kubernetes/bin
 test-kubernetes: deb $(VM)/root.img $(KUBERNETES)/kubelet
 	@.ci/packages test qemu-system-x86
 	KUBERNETES=$(abspath $(KUBERNETES)) STEPS="the_packages_enable_and_start_the_service \
-		the_recipe_makes_an_image a_cluster_starts \
-		the_daemonset_keeps_a_pod_patched_and_is_ready_only_then" tests/vm/run $(BUILD)
+		the_api_server_takes_the_manifest the_recipe_makes_an_image containerd_gets_the_images \
+		a_kubelet_runs_its_pod_which_is_ready_only_while_in_step" tests/vm/run $(BUILD)

@@ -1,4 +1,4 @@
-# A pod for the DaemonSet to patch. The guest has no pod network, so its node never counts as ready.
+# A pod for the DaemonSet to patch.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -6,8 +6,6 @@ metadata:
 spec:
   hostNetwork: true
   automountServiceAccountToken: false
-  tolerations:
-    - operator: Exists
   containers:
     - name: till
       image: localhost/hotpatch
