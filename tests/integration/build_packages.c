@@ -1,5 +1,6 @@
 /* Where hotpatch-build --new finds its inputs: packages, debug files and debuginfod. */
 #include "tests/integration/build_project.h"
+#include "tests/support/programs.h"
 
 #define FROM_FILES "hotpatch-build --target victim --new new.stripped -o fix.hp "
 
@@ -39,12 +40,6 @@ TEST(debug_information_is_found_by_build_id_or_its_absence_is_explained) {
     start_daemon();
     assert_has(shell(0, "hotpatchctl inspect given.hp"),
                format("built from:  the update of victim to build %s\ncompiler:    GCC: ", new));
-    shell(0,
-          "install -D old.debug debug/.build-id/%.2s/%s.debug && install -D new.debug "
-          "served/buildid/%s/debuginfo",
-          old, old + 2, new);
-    shell(0, "DEBUGINFOD_URLS=file://$PWD/served DEBUGINFOD_CACHE_PATH=$PWD/cache " FROM_FILES
-             "--debug-file debug/ && cmp fix.hp given.hp");
     shell(0, "objcopy --add-gnu-debuglink=old.debug victim && " FROM_FILES
              "--debug-file new.debug && cmp fix.hp given.hp");
 
@@ -54,6 +49,15 @@ TEST(debug_information_is_found_by_build_id_or_its_absence_is_explained) {
     assert_has(shell(2, "hotpatch-build --target victim --new new.full -o new.full"),
                "also an input");
     assert_has(shell(3, "hotpatch-build --target victim --new price.c -o fix.hp"), "price.c");
+
+    REQUIRE_PROGRAM("debuginfod-find");
+    shell(0, "cp old.stripped victim");
+    shell(0,
+          "install -D old.debug debug/.build-id/%.2s/%s.debug && install -D new.debug "
+          "served/buildid/%s/debuginfo",
+          old, old + 2, new);
+    shell(0, "DEBUGINFOD_URLS=file://$PWD/served DEBUGINFOD_CACHE_PATH=$PWD/cache " FROM_FILES
+             "--debug-file debug/ && cmp fix.hp given.hp");
 }
 
 static const struct {

@@ -39,6 +39,18 @@ static void ask_all(trial *run, const char *phase, bool is_patched) {
     assert_answer(&run->subject, "version 0", is_patched ? 2 : 1);
 }
 
+static void switch_and_compare(trial *run) {
+    start_daemon();
+    run->subject = run_victim("./victim");
+    run->old = run_victim("./victim");
+    run->rebuilt = run_victim("env -C rebuilt LD_LIBRARY_PATH=. ./victim");
+    ask_all(run, "before the patch", false);
+    ctl(0, "apply", &run->subject, "fix.hp");
+    ask_all(run, "while patched", true);
+    ctl(0, "revert", &run->subject, "fix");
+    ask_all(run, "after the revert", false);
+}
+
 /* Any eight seeds in a row cover both languages and both compilers, with and without optimising. */
 static const char *compiler_for(size_t seed, uint64_t *state) {
     static const char *const compilers[] = {"gcc", "g++", "clang", "clang++"};
@@ -66,14 +78,28 @@ TEST_ROWS(a_patched_random_program_answers_like_the_rebuilt_one, setting("SEEDS"
     REQUIRE(!strstr(compiler, "-Os") || !strstr(said, "is too short for a jump"),
             "a probe has no room for a jump");
     ck_assert_msg(access("fix.hp", F_OK) == 0, "%s: %.2000s", run.description, said);
+    switch_and_compare(&run);
+}
 
-    start_daemon();
-    run.subject = run_victim("./victim");
-    run.old = run_victim("./victim");
-    run.rebuilt = run_victim("env -C rebuilt LD_LIBRARY_PATH=. ./victim");
-    ask_all(&run, "before the patch", false);
-    ctl(0, "apply", &run.subject, "fix.hp");
-    ask_all(&run, "while patched", true);
-    ctl(0, "revert", &run.subject, "fix");
-    ask_all(&run, "after the revert", false);
+/* New variables move the old ones, which on arm64 changes the offsets from their section anchors.
+ */
+LONG_TEST_ROWS(a_randomly_updated_program_answers_like_the_new_one,
+               setting("SEEDS", DEFAULT_SEEDS)) {
+    static const char *const compilers[] = {"gcc -O2", "g++ -O2", "gcc -Os -fPIC -shared",
+                                            "clang++ -O3"};
+    size_t seed = setting("FIRST_SEED", 0) + (size_t)_i;
+    trial run = {.state = (seed + 1) * UINT64_C(0x9e3779b97f4a7c15)};
+    const char *compiler =
+        format("%s -w -I%s/lib/include", compilers[seed % COUNT(compilers)], source_directory);
+    const char *module = strstr(compiler, "-shared") ? "libpart.so" : "victim";
+    run.description = format("seed %zu, %s", seed, compiler);
+    unpack_text(random_program(&run.state, seed % 2));
+    build_both_versions(compiler);
+    char *said = shell(0,
+                       "mv updated rebuilt && hotpatch-build -q --target built/%s --new rebuilt/%s "
+                       "-o fix.hp || true",
+                       module, module);
+    REQUIRE(!strstr(said, "not safe for a running process"), said);
+    ck_assert_msg(access("fix.hp", F_OK) == 0, "%s: %.2000s", run.description, said);
+    switch_and_compare(&run);
 }

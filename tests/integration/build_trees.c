@@ -1,5 +1,6 @@
 /* hotpatch-build and the user's tree: build systems, diffs as people have them, and bad input. */
 #include "tests/integration/build_project.h"
+#include "tests/support/programs.h"
 
 #include <signal.h>
 
@@ -35,17 +36,18 @@ static const char *fingerprint(void) {
 }
 
 static const struct {
-    const char *setup, *command;
+    const char *program, *setup, *command;
 } systems[] = {
-    {"true", "CC=/usr/bin/clang LDFLAGS=-Wl,-z,now,-s make"},
-    {"true", "'cmake -B out -DCMAKE_C_FLAGS=-O2 && cmake --build out'"},
-    {"true", "'meson setup out && ninja -C out'"},
-    {"autoreconf -i", "'./configure && make'"},
-    {"chmod +x debian/rules", "make -f debian/rules build"},
+    {"make", "true", "CC=/usr/bin/clang LDFLAGS=-Wl,-z,now,-s make"},
+    {"cmake", "true", "'cmake -B out -DCMAKE_C_FLAGS=-O2 && cmake --build out'"},
+    {"meson", "true", "'meson setup out && ninja -C out'"},
+    {"autoreconf", "autoreconf -i", "'./configure && make'"},
+    {"make", "chmod +x debian/rules", "make -f debian/rules build"},
 };
 
 TEST_EACH(any_build_system_will_do, systems) {
     REQUIRE(!IS_SANITIZED || _i == 0, "it spends its time in the build system");
+    REQUIRE(*shell(0, "command -v %s || true", systems[_i].program), "it needs that build system");
     unpack_service();
     shell(0, "cd old && %s", systems[_i].setup);
     build_target(format("eval %s", systems[_i].command));
@@ -62,6 +64,7 @@ static bool has_namespaces(void) {
 TEST(a_tree_that_is_configured_and_built_stays_untouched) {
     REQUIRE(!IS_SANITIZED, "it spends its time in the build system");
     REQUIRE(has_namespaces(), "it needs user namespaces");
+    REQUIRE_PROGRAM("cmake");
     unpack_service();
     shell(0, "cd old && cmake -B out && cmake --build out && cp out/victim ..");
     const char *before = fingerprint();

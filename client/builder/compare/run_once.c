@@ -56,6 +56,23 @@ static chains leading_to(const chains *all, uint64_t address) {
     return (chains){end > first ? all->items + first : NULL, end - first, 0};
 }
 
+/* Where an address takes several instructions, none of them shows it by itself. */
+static bool forms_address(const hp_diff *diff, const hp_symbol *function, uint64_t address) {
+    HP_SCRATCH(scratch);
+    const hp_surroundings around = hp_surroundings_in(diff->before->image);
+    size_t available = 0;
+    const uint8_t *bytes = hp_image_bytes(diff->before->image, function->address, &available);
+    hp_range range = hp_span(function->address, hp_min(function->size, available));
+    hp_code_scan scan;
+    if (!bytes ||
+        !hp_succeeded(hp_scan_code(&scratch, diff->decoder, &around, bytes, range, &scan)))
+        return true;
+    HP_EACH (reference, &scan.references)
+        if (reference->kind == HP_TAKES_ADDRESS && reference->target == address)
+            return true;
+    return false;
+}
+
 static void note_reference(hp_diff *diff, const hp_suspect *suspect, chain *one) {
     const hp_symbol *user = hp_symtab_covering(&diff->before->symtab, suspect->from);
     if (!user || one->has_ended)
@@ -63,8 +80,10 @@ static void note_reference(hp_diff *diff, const hp_suspect *suspect, chain *one)
     control_flow found = control_flow_of(diff, user, suspect->from);
     const hp_instruction *there = &found.there;
     if (there->size && there->target != one->address &&
-        (uint64_t)there->immediate.value != one->address)
+        (uint64_t)there->immediate.value != one->address) {
+        one->has_ended = HP_SITES_HAVE_PARTS && forms_address(diff, user, one->address);
         return;
+    }
     one->has_ended =
         !there->relative.size || found.loops || (one->caller && one->call != there->address);
     one->caller = user;

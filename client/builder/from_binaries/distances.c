@@ -32,7 +32,7 @@ static bool stay_in_one_page(const hp_tie *tie, placement place) {
 
 static const char *label_of(hp_arena *arena, const hp_edge *edge) {
     if (!edge->atom)
-        return edge->symbol->name;
+        return "something without a symbol";
     return *edge->atom->name ? hp_atom_label(arena, edge->atom) : "a constant";
 }
 

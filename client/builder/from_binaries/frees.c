@@ -23,10 +23,15 @@ typedef struct {
     hp_addresses tested;  /* those of them that it reads just before a branch */
 } freeings;
 
-static const char *freeing_callee(const hp_atom *code, const hp_instruction *call) {
-    size_t rank = HP_RANK(&code->edges, hp_next_address(call) - 1);
+static const hp_edge *edge_of(const hp_atom *code, const hp_instruction *one) {
+    size_t rank = HP_RANK(&code->edges, hp_next_address(one) - 1);
     const hp_edge *edge = rank ? &code->edges.items[rank - 1] : NULL;
-    if (!edge || edge->offset < call->address)
+    return edge && edge->offset >= one->address ? edge : NULL;
+}
+
+static const char *freeing_callee(const hp_atom *code, const hp_instruction *call) {
+    const hp_edge *edge = edge_of(code, call);
+    if (!edge)
         return NULL;
     const char *name = *edge->symbol->name || !edge->atom ? edge->symbol->name : edge->atom->name;
     const char *word = strcasestr(name, "free");
@@ -52,6 +57,8 @@ static hp_error *list_in_code(hp_update *update, hp_arena *arena, const hp_atom 
         const char *callee = leaves && loaded ? freeing_callee(code, &one) : NULL;
         if (callee)
             HP_PUSH(arena, found, (freeing){function, callee, offset});
+        /* With an edge, the base holds part of a variable's address and no object's. */
+        one.has_base = one.has_base && !edge_of(code, &one);
         if (one.has_base && !one.uses_stack) {
             HP_PUSH(arena, &found->members, (uint64_t)one.displacement.value);
             read = one.takes_address ? 0 : one.displacement.value;

@@ -111,6 +111,12 @@ static bool are_line_numbers(const function_lines *lines, int64_t old, int64_t n
     return false;
 }
 
+static bool differ_in_operands_only(hp_instruction first, hp_instruction second) {
+    hp_mask_operands(&first);
+    hp_mask_operands(&second);
+    return first.size == second.size && memcmp(first.bytes, second.bytes, first.size) == 0;
+}
+
 static bool code_differs_in_lines(hp_decoder *decoder, const function_lines *lines,
                                   const hp_atom *old, const hp_atom *new) {
     uint64_t size = hp_size(new->range);
@@ -130,7 +136,7 @@ static bool code_differs_in_lines(hp_decoder *decoder, const function_lines *lin
             start--;
         if (!hp_decode(decoder, was + start, size - start, start, &first) ||
             !hp_decode(decoder, is + start, size - start, start, &second) ||
-            first.size != second.size || !hp_only_moves_constant(&first) ||
+            !differ_in_operands_only(first, second) || !hp_only_moves_constant(&first) ||
             at < start + first.immediate.offset || at >= start + first.size ||
             !are_line_numbers(lines, first.immediate.value, second.immediate.value,
                               number << 32 | (int64_t)start))

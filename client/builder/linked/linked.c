@@ -80,7 +80,7 @@ static hp_error *scan_function(hp_linked *linked, hp_surroundings around, hp_pie
             (*symbol)->size = hp_size(
                 hp_intersect(hp_span((*symbol)->value, (*symbol)->size), function->atom.range));
     }
-    return hp_sort_out_offsets(linked, function);
+    return HP_SITES_HAVE_PARTS ? hp_sort_out_offsets(linked, function) : NULL;
 }
 
 hp_error *hp_recover(hp_arena *arena, hp_decoder *decoder, hp_rebuild *file, const hp_image *debug,

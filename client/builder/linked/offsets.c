@@ -63,8 +63,6 @@ hp_error *hp_sort_out_offsets(hp_linked *linked, hp_piece *function) {
     hp_code_scan *scan = &function->scan;
     size_t *stands_for = NULL; /* for each offset, the `parent` of those that count from it */
     size_t kept = 0;
-    if (!HP_SITES_HAVE_PARTS)
-        return NULL;
     find_mere_bases(linked, scan);
     HP_NEW(&scratch, stands_for, scan->offsets.count + 1);
     for (size_t i = 0; i < scan->offsets.count; i++) {

@@ -135,10 +135,12 @@ hp_error *hp_tie_references(hp_linked *linked, hp_piece *function, uint8_t *code
         HP_TRY(add_edge(&self, reference, &self.of_references[reference - scan->references.items]));
         hp_clear_reference(reference, code + offset_of(&self, reference));
     }
-    HP_EACH (offset, &scan->offsets)
-        hp_clear_reference(&offset->reference, code + offset_of(&self, &offset->reference));
     HP_EACH (edge, &function->atom.edges)
         edge->tie->edge = edge;
+    /* An offset that leads to nothing known may be a plain number, and is compared as one. */
+    HP_EACH (offset, &scan->offsets)
+        if (self.of_offsets[offset - scan->offsets.items].edge->atom)
+            hp_clear_reference(&offset->reference, code + offset_of(&self, &offset->reference));
     hp_follow_leaders(function);
     return NULL;
 }
