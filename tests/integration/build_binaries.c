@@ -77,7 +77,10 @@ static const struct {
     const char *refusal;
     const char *script;   /* if the binaries give a patch instead */
     const char *compiler; /* the only one with which it differs, or NULL */
+    bool is_for_arm64;
 } differences[] = {
+    {"library", .refusal = "cannot go into a patch", .is_for_arm64 = true},
+    {"counter-values", .script = "\napply\nrevert\n", .is_for_arm64 = true},
     {"constants", .refusal = "the size of rates changes"},
     {"counters", .refusal = "a macro may number them"},
     {"lambdas", .refusal = "cannot be told from the others"},
@@ -109,6 +112,7 @@ static const char *flags_for(const char *project) {
 static const char *script_for_binaries(const char *project, const char *compiler, char *script) {
     for (size_t i = 0; i < COUNT(differences); i++)
         if (strcmp(differences[i].project, project) == 0 &&
+            (!differences[i].is_for_arm64 || builds_for_arm64()) &&
             (!differences[i].compiler || strstr(compiler, differences[i].compiler) == compiler))
             return differences[i].refusal ? format("\nrefused\nsays %s\n", differences[i].refusal)
                                           : differences[i].script;
