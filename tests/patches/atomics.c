@@ -11,7 +11,7 @@
 #define CHECK(type, operation, result, stored)                                                     \
     {                                                                                              \
         static type cells[3];                                                                      \
-        type *cell = &cells[1], expected = (type)OLD;                                              \
+        __typeof__(cells[0]) *cell = &cells[1], expected = (type)OLD;                              \
         *cell = expected;                                                                          \
         wrong += (type)(operation) != (type)(result);                                              \
         wrong += cells[0] || *cell != (type)(stored) || cells[2];                                  \

@@ -1,5 +1,5 @@
 /* Functions with each kind of landing pad, and one with none. Where the kernel guards the pages, a
- * missing pad or a wrong signature ends the process. */
+ * missing pad or a wrong signature ends the process. Not linted: it is for arm64. */
 #include "harness.h"
 
 #include <setjmp.h>
