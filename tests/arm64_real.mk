@@ -19,4 +19,5 @@ test-arm64-redis:
 	@$(QUIET_MAKE) all
 	+@tests/arm64/make --no-print-directory -s -j$$(nproc) all
 	tests/arm64/redis-build $(ARM_REAL)
-	tests/arm64/run --shell 'tests/arm64/redis-check $(ARM_REAL)'
+	tests/arm64/run --shell \
+		'for patch in written fix; do tests/arm64/redis-check $(ARM_REAL) $$patch.hp || exit; done'
