@@ -5,10 +5,13 @@
 static const char fix[] =
     SOURCE(static long fixed(long x) { return 111; } HOTPATCH_REPLACE("price", fixed););
 
-/* Plug-ins 1 and 2 differ in one constant. The padding keeps `verbose` out of the file's pages. */
+/* Plug-ins 1 and 2 differ in one constant. The padding keeps `verbose` out of the file's pages.
+ * With a larger alignment than a page's, a plug-in would not fit the hole that it has left. */
 static victim start_with_plugins(const char *flags) {
     for (int version = 1; version <= 2; version++) {
-        build_library("plugin", format("gcc -O2 %s -DVERSION=%d", flags, version),
+        build_library("plugin",
+                      format("gcc -O2 %s -DVERSION=%d -Wl,-z,max-page-size=%d", flags, version,
+                             getpagesize()),
                       "char before[70000] __attribute__((aligned(64))), after[70000]; int verbose;"
                       "__thread long calls;"
                       "long price(long x) { volatile long y = x; return y + VERSION; }"
