@@ -11,8 +11,8 @@
 #define MOVK_X0 0xf2800000U
 #define NOP 0xd503201fU
 #define PACIASP 0xd503233fU
-#define POP_FRAME 0xa8c17bfdU
-#define PUSH_FRAME 0xa9bf7bfdU
+#define POP_X29_X30 0xa8c17bfdU
+#define PUSH_X29_X30 0xa9bf7bfdU
 #define RET 0xd65f03c0U
 
 static void put_word(uint64_t word) {
@@ -43,10 +43,10 @@ static void put_check(void) {
 }
 
 static void put_baseline(const uint64_t *result) {
-    put_word(PUSH_FRAME); /* with no unwind table */
+    put_word(PUSH_X29_X30); /* with no unwind table */
     put_far_call((uintptr_t)count_invocation);
     put_near(LOAD_X0, result);
-    put_word(POP_FRAME);
+    put_word(POP_X29_X30);
     put_word(RET);
 }
 
@@ -73,7 +73,7 @@ static void put_miss_stub(void) {
 
 static void put_caller_start(int caller) {
     (void)caller;
-    put_word(PUSH_FRAME);
+    put_word(PUSH_X29_X30);
     put_word(MOV_X0 | 9); /* the class that the inline cache expects */
 }
 
@@ -91,6 +91,6 @@ static void put_call(int caller, const void *target) {
 
 static void put_caller_end(int caller) {
     (void)caller;
-    put_word(POP_FRAME);
+    put_word(POP_X29_X30);
     put_word(RET);
 }
