@@ -14,10 +14,9 @@ test-arm64-redis: export ARM_ROOT := $(ARM_ROOT)
 test-arm64-redis: export ARM_BUILD := $(BUILD)/arm64
 test-arm64-redis: export PATH := $(abspath $(BUILD))/bin:$(PATH)
 test-arm64-redis:
-	@.ci/packages test $(ARM_NEEDS) dpkg-dev
+	@.ci/packages test $(ARM_NEEDS)
 	@[ -e $(ARM_ROOT) ] || tests/arm64/make-root $(ARM_VARIANT) $(ARM_ROOT)
 	@$(QUIET_MAKE) all
 	+@tests/arm64/make --no-print-directory -s -j$$(nproc) all
 	tests/arm64/redis-build $(ARM_REAL)
-	tests/arm64/run --shell \
-		'for patch in written fix; do tests/arm64/redis-check $(ARM_REAL) $$patch.hp || exit; done'
+	tests/arm64/run --shell 'tests/arm64/redis-check $(ARM_REAL)'
