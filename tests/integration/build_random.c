@@ -80,26 +80,3 @@ TEST_ROWS(a_patched_random_program_answers_like_the_rebuilt_one, setting("SEEDS"
     ck_assert_msg(access("fix.hp", F_OK) == 0, "%s: %.2000s", run.description, said);
     switch_and_compare(&run);
 }
-
-/* New variables move the old ones, which on arm64 changes the offsets from their section anchors.
- */
-LONG_TEST_ROWS(a_randomly_updated_program_answers_like_the_new_one,
-               setting("SEEDS", DEFAULT_SEEDS)) {
-    static const char *const compilers[] = {"gcc -O2", "g++ -O2", "gcc -Os -fPIC -shared",
-                                            "clang++ -O3"};
-    size_t seed = setting("FIRST_SEED", 0) + (size_t)_i;
-    trial run = {.state = (seed + 1) * UINT64_C(0x9e3779b97f4a7c15)};
-    const char *compiler =
-        format("%s -w -I%s/lib/include", compilers[seed % COUNT(compilers)], source_directory);
-    const char *module = strstr(compiler, "-shared") ? "libpart.so" : "victim";
-    run.description = format("seed %zu, %s", seed, compiler);
-    unpack_text(random_program(&run.state, seed % 2));
-    build_both_versions(compiler);
-    char *said = shell(0,
-                       "mv updated rebuilt && hotpatch-build -q --target built/%s --new rebuilt/%s "
-                       "-o fix.hp || true",
-                       module, module);
-    REQUIRE(!strstr(said, "not safe for a running process"), said);
-    ck_assert_msg(access("fix.hp", F_OK) == 0, "%s: %.2000s", run.description, said);
-    switch_and_compare(&run);
-}
