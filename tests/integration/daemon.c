@@ -115,6 +115,7 @@ TEST(the_demo_fixes_its_service) {
 }
 
 TEST(each_change_and_refusal_is_one_escaped_log_line) {
+    shell(0, "mkdir config");
     victim target = start_victim(victim_source("pinned.c"));
     const char *name = "\"$(printf 'a\\033[2Jb\\nc\\302\\233')\"";
     json_t *reply = ctl_json(0, "redirect", &target, "f g --name %s", name);
