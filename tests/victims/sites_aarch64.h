@@ -100,11 +100,11 @@ PROBE(pauses_in_constant) {
     return pauses_in_constant(maybe_forbidden(x));
 }
 
-__asm__(
-    ".text; .p2align 12; .skip 4092\n" FUNCTION(across_pages, "movz x0, #1; movk x0, #0, lsl #16; "
-                                                              "ret") ".skip 40000\n" FUNCTION(
-        beyond_tests, "mov x0, #4; ret") ".section .distant, \"ax\"\n" FUNCTION(beyond_branches,
-                                                                                "ret") ".text");
+#define ACROSS_PAGES FUNCTION(across_pages, "movz x0, #1; movk x0, #0, lsl #16; ret")
+#define BEYOND_TESTS FUNCTION(beyond_tests, "mov x0, #4; ret")
+#define BEYOND_BRANCHES FUNCTION(beyond_branches, "ret")
+__asm__(".text; .p2align 12; .skip 4092\n" ACROSS_PAGES ".skip 40000\n" BEYOND_TESTS
+        ".section .distant, \"ax\"\n" BEYOND_BRANCHES ".text");
 
 // clang-format off
 RUNS(if_equal) RUNS(if_unequal) RUNS(if_zero) RUNS(if_nonzero) RUNS(if_clear) RUNS(if_set)
