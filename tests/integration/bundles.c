@@ -121,9 +121,9 @@ TEST(a_killed_worker_leaves_all_modules_of_a_bundle_old_or_all_new) {
     start_faulty_daemon();
     victim target = run_victim("./victim");
     int outcomes[2] = {0, 0};
-    /* From now on the patches' memory is reused, so that the steps are those of the commit. */
-    ctl(0, "apply", &target, "fix.hp");
     for (int step = 1;; step += IS_SANITIZED ? 3 : 1) {
+        /* After a whole apply the memory is reused, so that each round has the same steps. */
+        ctl(0, "apply", &target, "fix.hp");
         ctl(0, "revert", &target, "fix");
         shell(0, "echo kill %d >fault; hotpatchctl apply %d fix.hp || true", step, target.pid);
         long answer = ask(&target, "whole 1");
