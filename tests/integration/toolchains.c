@@ -12,7 +12,7 @@ static const char *const others[] = {
     "gcc -O2 -flto -flto-partition=max",
     "clang -O2 -flto -fuse-ld=lld",
     "clang -O2 -flto=thin -fuse-ld=lld -g",
-    "gcc -O2 " LANDING_PADS,
+    ("gcc -O2 " LANDING_PADS),
     "clang -O2 " LANDING_PADS,
     "gcc -O2 -fpatchable-function-entry=5",
     "gcc -O2 -fpatchable-function-entry=16,14 " LANDING_PADS,
