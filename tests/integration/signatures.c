@@ -103,7 +103,7 @@ TEST(no_changed_bit_of_a_signature_goes_unnoticed) {
     ck_assert_ptr_null(ssh_verify(&parsed, "abc", 3));
     uint8_t *bytes = proto_decode_bytes(shell(0, "grep -v ^--- text.sig"), &size);
     for (size_t at = 0; at < 2 * size; at++) {
-        uint8_t flip = at < size ? (uint8_t)(1U << at % 8) : 0;
+        uint8_t flip = (uint8_t)(at < size ? 1U << at % 8 : 0);
         bytes[at % size] ^= flip;
         char *text = format("-----BEGIN SSH SIGNATURE-----%s-----END SSH SIGNATURE-----",
                             json_string_value(proto_encode_bytes(bytes, flip ? size : at - size)));
