@@ -116,7 +116,8 @@ TEST(a_leak_in_any_kind_of_worker_is_reported) {
     assert_answer(&target, "f", 2);
     await_sweep(&daemon);
     stop_daemon(&daemon, SIGTERM);
-    size_t forks = strlen(read_file("forks", NULL));
-    ck_assert_uint_ge(forks, 5);
-    ck_assert_uint_eq(count_of(shell(0, "grep -l 'in leak ' leak.*"), "\n"), forks);
+    /* One child is no worker: it ends at once, to show whether a pidfd keeps its status. */
+    size_t workers = strlen(read_file("forks", NULL)) - 1;
+    ck_assert_uint_ge(workers, 5);
+    ck_assert_uint_eq(count_of(shell(0, "grep -l 'in leak ' leak.*"), "\n"), workers);
 }
